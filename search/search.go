@@ -1,0 +1,140 @@
+// Package search chooses which configuration to launch next, and which to recommend.
+//
+// It assumes that a launch is dear, that readings are noisy and that some configurations crash.
+// It does no I/O and keeps no state: every function is given the whole history, and the same
+// arguments give the same answer, so a resumed study repeats itself.
+package search
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+
+	"github.com/c-bata/goptuna"
+)
+
+// ErrExhausted means that every allowed point has been tried or is running.
+var ErrExhausted = errors.New("every allowed configuration has been tried")
+
+// Dimension is one parameter: unordered choices, a list of numbers, or a range.
+type Dimension struct {
+	Name string
+	// Choices, if positive, is the number of unordered choices. The coordinate is a choice's index.
+	Choices int
+	// Values, otherwise, lists numbers in ascending order. The coordinate is the number itself.
+	Values []float64
+	// Min, Max and Step, otherwise, are a range that includes both ends. With a Step, its
+	// points are Min+k*Step up to Max; without one it is continuous.
+	Min, Max, Step float64
+	// Log says that ratios matter rather than differences. It needs a positive Min.
+	Log bool
+}
+
+// Point has one coordinate for each dimension. NaN marks a parameter that is switched off.
+type Point []float64
+
+// Domain is the set of points to search.
+type Domain struct {
+	Dimensions []Dimension
+	// Resolve, if set, is given a point without NaN. It returns a copy in which the inactive
+	// coordinates are NaN, and whether the constraints allow that point.
+	Resolve func(Point) (Point, bool)
+}
+
+// State says what became of a launch.
+type State int
+
+const (
+	// Measured is a launch that gave readings.
+	Measured State = iota
+	// Failed is a launch that crashed, or gave nothing usable.
+	Failed
+	// Pending is a launch that is running now.
+	Pending
+)
+
+// Observation is one launch. The first of a history is the baseline.
+type Observation struct {
+	// Point may lie off the grid or outside the range, and may hold NaN for an active
+	// parameter whose value is unknown. Such a point equals no proposal.
+	Point Point
+	State State
+	// Values holds the raw reading of each objective.
+	Values []float64
+	// Excess has an entry for each limit, which is met at or below 0: log(value/limit) for an upper
+	// limit where both are positive, else a scaled difference; +Inf if it could not be measured.
+	Excess []float64
+	// Seconds is what the launch cost.
+	Seconds float64
+}
+
+// Options are the settings of a study.
+type Options struct {
+	// Sampler is one of [Samplers]. Empty means the first.
+	Sampler string
+	Seed    uint64
+	// Maximize has an entry for each objective. Empty means one objective, minimised.
+	Maximize []bool
+	// Logger is optional; an hclog.Logger fits.
+	Logger goptuna.Logger
+}
+
+// A sampler returns a resolved point that the domain allows.
+type sampler func(*problem, *rand.Rand) (Point, error)
+
+var samplers = []struct {
+	name    string
+	propose sampler
+}{
+	{"tpe", proposeTPE},
+	{"random", proposeRandom},
+	{"grid", proposeGrid},
+}
+
+// Samplers lists the names that [Options.Sampler] takes, the default first.
+func Samplers() []string {
+	names := make([]string, len(samplers))
+	for i, s := range samplers {
+		names[i] = s.name
+	}
+	return names
+}
+
+func samplerNamed(name string) (sampler, error) {
+	for _, s := range samplers {
+		if s.name == name || name == "" {
+			return s.propose, nil
+		}
+	}
+	return nil, fmt.Errorf("unknown sampler %q: choose from %s", name, strings.Join(Samplers(), ", "))
+}
+
+// Propose returns the point to launch next, resolved and allowed by the domain. It is never one
+// that is already in the history. When none is left, the error is [ErrExhausted].
+func Propose(domain Domain, history []Observation, options Options) (Point, error) {
+	propose, err := samplerNamed(options.Sampler)
+	if err != nil {
+		return nil, err
+	}
+	p, err := newProblem(domain, history, options)
+	if err != nil {
+		return nil, err
+	}
+	return ask(p, propose)
+}
+
+// Recommend returns the index of the best observation, and whether it meets every limit. If none
+// does, it is the nearest miss. A point that has ever failed is never recommended. The index is
+// -1 if nothing else was measured, or if [Propose] would refuse the domain or the history.
+func Recommend(domain Domain, history []Observation, options Options) (index int, feasible bool) {
+	p, err := newProblem(domain, history, options)
+	if err != nil {
+		return -1, false
+	}
+	ranked := p.ranked()
+	if len(ranked) == 0 {
+		return -1, false
+	}
+	return ranked[0].first, ranked[0].violation() == 0
+}

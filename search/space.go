@@ -1,0 +1,166 @@
+package search
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"math/rand/v2"
+	"slices"
+)
+
+const (
+	// maxListed is the largest space that is walked in full, which takes about a second.
+	maxListed = 1 << 20
+	// maxDraws bounds the hunt for an allowed point in a space too big to list.
+	maxDraws = 100_000
+)
+
+var errNothingAllowed = errors.New("found no configuration that the constraints allow: loosen them, or narrow the ranges")
+
+// A space is a checked Domain, with the points that have been tried in it.
+type space struct {
+	axes    []axis
+	resolve func(Point) (Point, bool)
+	tried   map[string]bool
+	known   []Point // the tried points, in order
+}
+
+func newSpace(domain Domain, history []Observation) (*space, error) {
+	s := &space{resolve: domain.Resolve, tried: make(map[string]bool, len(history))}
+	if s.resolve == nil {
+		s.resolve = func(p Point) (Point, bool) { return slices.Clone(p), true }
+	}
+	for _, d := range domain.Dimensions {
+		a, err := newAxis(d)
+		if err != nil {
+			return nil, fmt.Errorf("parameter %q: %w", d.Name, err)
+		}
+		s.axes = append(s.axes, a)
+	}
+	for _, o := range history {
+		s.tried[o.Point.key()] = true
+		s.known = append(s.known, o.Point)
+	}
+	return s, nil
+}
+
+// key is equal for equal points, taking all NaNs as one value.
+func (p Point) key() string {
+	key := make([]byte, 0, 8*len(p))
+	for _, x := range p {
+		if math.IsNaN(x) {
+			x = math.NaN()
+		}
+		key = binary.LittleEndian.AppendUint64(key, math.Float64bits(x+0))
+	}
+	return string(key)
+}
+
+// size counts the points before conditions and constraints; +Inf if an axis is continuous.
+func (s *space) size() float64 {
+	size := 1.0
+	for _, a := range s.axes {
+		if a.levels == 0 {
+			return math.Inf(1)
+		}
+		size *= float64(a.levels)
+	}
+	return size
+}
+
+// all yields every point of a finite space, unresolved, in one reused slice.
+func (s *space) all() iter.Seq[Point] {
+	return func(yield func(Point) bool) {
+		p := make(Point, len(s.axes))
+		for n := range int(s.size()) {
+			for i, a := range s.axes {
+				p[i] = a.level(n % a.levels)
+				n /= a.levels
+			}
+			if !yield(p) {
+				return
+			}
+		}
+	}
+}
+
+// draw returns an unresolved point, uniform on each axis's own scale.
+func (s *space) draw(rng *rand.Rand) Point {
+	p := make(Point, len(s.axes))
+	for i, a := range s.axes {
+		p[i] = a.fromUnit(rng.Float64())
+	}
+	return p
+}
+
+// fill returns the valid unresolved point nearest to p, with a random value for each NaN.
+func (s *space) fill(p Point, rng *rand.Rand) Point {
+	full := make(Point, len(p))
+	for i, a := range s.axes {
+		if math.IsNaN(p[i]) {
+			full[i] = a.fromUnit(rng.Float64())
+		} else {
+			full[i] = a.snap(p[i])
+		}
+	}
+	return full
+}
+
+// mutate returns an unresolved point that differs from p on an axis or two.
+func (s *space) mutate(p Point, rng *rand.Rand) Point {
+	full := s.fill(p, rng)
+	for range 1 + rng.IntN(2) {
+		i := rng.IntN(len(full))
+		full[i] = s.axes[i].fromUnit(rng.Float64())
+	}
+	return full
+}
+
+// untried returns between 1 and n distinct, allowed, untried points in random order.
+func (s *space) untried(n int, rng *rand.Rand) ([]Point, error) {
+	var found []Point
+	seen := map[string]bool{}
+	anyAllowed := false
+	offer := func(full Point) {
+		p, allowed := s.resolve(full)
+		if !allowed {
+			return
+		}
+		anyAllowed = true
+		if key := p.key(); !s.tried[key] && !seen[key] {
+			seen[key] = true
+			found = append(found, p)
+		}
+	}
+
+	size := s.size()
+	for draws := 0; len(found) < n && draws < 4*n+200 && float64(n) < size; draws++ {
+		offer(s.draw(rng))
+	}
+	switch {
+	case len(found) > 0:
+	case size <= maxListed:
+		for p := range s.all() {
+			offer(p)
+		}
+		rng.Shuffle(len(found), func(i, j int) { found[i], found[j] = found[j], found[i] })
+	default:
+		// Under tight constraints, the neighbours of allowed points are the best place to look.
+		for draws := 0; len(found) < n && draws < maxDraws; draws++ {
+			if draws%2 == 0 && len(s.known) > 0 {
+				offer(s.mutate(s.known[rng.IntN(len(s.known))], rng))
+			} else {
+				offer(s.draw(rng))
+			}
+		}
+		if !anyAllowed {
+			return nil, errNothingAllowed
+		}
+	}
+	if len(found) == 0 {
+		return nil, ErrExhausted
+	}
+	return found[:min(n, len(found))], nil
+}
