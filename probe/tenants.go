@@ -1,0 +1,45 @@
+package probe
+
+// tenants tracks the GPU memory held by processes that are not known to be ours.
+type tenants struct {
+	ours func(pid int) bool
+	// recognised outlasts ours, because NVML still lists a process that is exiting.
+	recognised map[int]bool
+	earlier    map[int]bool
+
+	othersPeak, unattributedPeak *uint64
+}
+
+func newTenants(ours func(pid int) bool, atStart []Process) tenants {
+	t := tenants{ours: ours, recognised: map[int]bool{}, earlier: map[int]bool{}}
+	for _, p := range atStart {
+		t.earlier[p.PID] = true
+	}
+	return t
+}
+
+func (t *tenants) add(processes []Process) {
+	var others, unattributed *uint64
+	for _, p := range processes {
+		switch {
+		case t.recognised[p.PID] || t.ours(p.PID):
+			t.recognised[p.PID] = true
+		case t.earlier[p.PID]:
+			others = sum(others, p.MemoryBytes)
+		default:
+			unattributed = sum(unattributed, p.MemoryBytes)
+		}
+	}
+	t.othersPeak = larger(t.othersPeak, others)
+	t.unattributedPeak = larger(t.unattributedPeak, unattributed)
+}
+
+func sum(a, b *uint64) *uint64 {
+	switch {
+	case a == nil:
+		return b
+	case b == nil:
+		return a
+	}
+	return new(*a + *b)
+}

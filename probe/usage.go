@@ -1,0 +1,145 @@
+package probe
+
+import (
+	"slices"
+	"time"
+)
+
+// Usage is what a Watch saw of one GPU. The figures are the whole GPU's, other tenants included.
+type Usage struct {
+	UUID            string  `json:"uuid"`
+	PeakMemoryBytes *uint64 `json:"peak_memory_bytes,omitempty"`
+
+	// MeanUtilization is in percent. Both means are weighted by time.
+	MeanUtilization *float64 `json:"mean_utilization,omitempty"`
+	MeanPowerWatts  *float64 `json:"mean_power_watts,omitempty"`
+	// EnergyJoules comes from the GPU's own counter, not from the samples.
+	EnergyJoules *float64 `json:"energy_joules,omitempty"`
+	// Throttling holds every reason seen, named as in GPU.
+	Throttling []string `json:"throttling,omitempty"`
+
+	// OthersPeakMemoryBytes is the most held by processes that were there when
+	// the watch began and are not ours: other tenants, for certain.
+	OthersPeakMemoryBytes *uint64 `json:"others_peak_memory_bytes,omitempty"`
+	// UnattributedPeakMemoryBytes is the most held by unrecognised processes that
+	// came later. They may be ours: in a container, NVML gives the host's pids.
+	UnattributedPeakMemoryBytes *uint64 `json:"unattributed_peak_memory_bytes,omitempty"`
+
+	// Timeline spans the whole watch in a bounded number of samples.
+	Timeline []Sample `json:"timeline,omitempty"`
+}
+
+// Sample is one point of a timeline.
+type Sample struct {
+	// Seconds counts from the start of the watch.
+	Seconds         float64  `json:"seconds"`
+	MemoryUsedBytes *uint64  `json:"memory_used_bytes,omitempty"`
+	Utilization     *float64 `json:"utilization,omitempty"`
+	PowerWatts      *float64 `json:"power_watts,omitempty"`
+}
+
+// tally folds one GPU's readings into a Usage. It owns no clock.
+type tally struct {
+	uuid       string
+	peakMemory *uint64
+	tenants    tenants
+	timeline   timeline
+	lastAt     time.Duration
+	window     window
+}
+
+// window holds the figures that a mark starts afresh.
+type window struct {
+	utilization, power      mean
+	firstEnergy, lastEnergy *uint64
+	throttling              []string
+}
+
+func newTally(uuid string, ours func(pid int) bool, first reading) *tally {
+	t := &tally{uuid: uuid, tenants: newTenants(ours, first.Processes)}
+	t.mark(0, first)
+	return t
+}
+
+// mark opens a new window. NVML's rates describe the moments before a reading,
+// so this one gives the window nothing but its energy baseline.
+func (t *tally) mark(at time.Duration, r reading) {
+	t.add(at, r)
+	t.window = window{firstEnergy: r.energyMillijoules}
+}
+
+func (t *tally) add(at time.Duration, r reading) {
+	t.peakMemory = larger(t.peakMemory, r.MemoryUsedBytes)
+	t.tenants.add(r.Processes)
+	if r.MemoryUsedBytes != nil || r.Utilization != nil || r.PowerWatts != nil {
+		t.timeline.add(Sample{
+			Seconds:         at.Round(time.Millisecond).Seconds(),
+			MemoryUsedBytes: r.MemoryUsedBytes,
+			Utilization:     r.Utilization,
+			PowerWatts:      r.PowerWatts,
+		})
+	}
+	t.window.add(at-t.lastAt, r)
+	t.lastAt = at
+}
+
+func (t *tally) usage() Usage {
+	return Usage{
+		UUID:                        t.uuid,
+		PeakMemoryBytes:             t.peakMemory,
+		MeanUtilization:             t.window.utilization.result(),
+		MeanPowerWatts:              t.window.power.result(),
+		EnergyJoules:                t.window.joules(),
+		Throttling:                  slices.Clone(t.window.throttling),
+		OthersPeakMemoryBytes:       t.tenants.othersPeak,
+		UnattributedPeakMemoryBytes: t.tenants.unattributedPeak,
+		Timeline:                    t.timeline.samples(),
+	}
+}
+
+func (w *window) add(span time.Duration, r reading) {
+	w.utilization.add(r.Utilization, span)
+	w.power.add(r.PowerWatts, span)
+	w.lastEnergy = r.energyMillijoules
+	for _, reason := range r.Throttling {
+		if !slices.Contains(w.throttling, reason) {
+			w.throttling = append(w.throttling, reason)
+		}
+	}
+}
+
+// joules needs both ends of the window. A counter that stood still or was reset measured nothing.
+func (w *window) joules() *float64 {
+	if w.firstEnergy == nil || w.lastEnergy == nil || *w.lastEnergy <= *w.firstEnergy {
+		return nil
+	}
+	return new(float64(*w.lastEnergy-*w.firstEnergy) / 1000)
+}
+
+// mean is weighted by time, and updated in the form that keeps a constant exact.
+type mean struct {
+	value float64
+	span  time.Duration
+}
+
+func (m *mean) add(value *float64, span time.Duration) {
+	if value == nil || span <= 0 {
+		return
+	}
+	m.span += span
+	m.value += (*value - m.value) * (float64(span) / float64(m.span))
+}
+
+func (m *mean) result() *float64 {
+	if m.span == 0 {
+		return nil
+	}
+	return new(m.value)
+}
+
+func larger(a, b *uint64) *uint64 {
+	if a == nil || b != nil && *b > *a {
+		return b
+	}
+	return a
+}
