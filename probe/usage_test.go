@@ -1,0 +1,92 @@
+package probe
+
+import (
+	"bytes"
+	"encoding/json"
+	"testing"
+	"time"
+)
+
+func wantJSON(t *testing.T, value any, want string) {
+	t.Helper()
+	got, err := json.Marshal(value)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, []byte(want)); err != nil {
+		t.Fatal(err)
+	}
+	if string(got) != compact.String() {
+		t.Errorf("got  %s\nwant %s", got, &compact)
+	}
+}
+
+func nobody(int) bool { return false }
+
+func TestMeansAreWeightedByTimeAndSkipGaps(t *testing.T) {
+	busy := func(percent float64) reading { return reading{GPU: GPU{Utilization: &percent}} }
+	tally := newTally("GPU-a", nobody, busy(5))
+	tally.add(3*time.Second, busy(100))
+	tally.add(9*time.Second, reading{})
+	tally.add(10*time.Second, busy(20))
+	wantJSON(t, tally.usage().MeanUtilization, `80`)
+}
+
+func TestEnergyNeedsACounterThatAdvanced(t *testing.T) {
+	counter := func(millijoules uint64) reading { return reading{energyMillijoules: &millijoules} }
+	for name, c := range map[string]struct {
+		first, last reading
+		want        string
+	}{
+		"advanced":    {counter(1000), counter(3500), `2.5`},
+		"stood still": {counter(1000), counter(1000), `null`},
+		"reset":       {counter(1000), counter(10), `null`},
+		"no start":    {reading{}, counter(3500), `null`},
+		"no end":      {counter(1000), reading{}, `null`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			tally := newTally("GPU-a", nobody, c.first)
+			tally.add(time.Second, counter(2000))
+			tally.add(2*time.Second, c.last)
+			wantJSON(t, tally.usage().EnergyJoules, c.want)
+		})
+	}
+}
+
+func TestOurProcessesAreNeverCalledOtherTenants(t *testing.T) {
+	server := reading{GPU: GPU{Processes: []Process{{PID: 4242, MemoryBytes: new(uint64(900))}}}}
+
+	inContainer := newTally("GPU-a", nobody, reading{})
+	inContainer.add(time.Second, server)
+	wantJSON(t, inContainer.usage(), `{"uuid":"GPU-a","unattributed_peak_memory_bytes":900}`)
+
+	alive := true
+	exiting := newTally("GPU-a", func(int) bool { return alive }, server)
+	alive = false
+	exiting.add(time.Second, server)
+	wantJSON(t, exiting.usage(), `{"uuid":"GPU-a"}`)
+}
+
+func TestTimelineStaysBoundedEvenAndWhole(t *testing.T) {
+	var line timeline
+	for n := range 20 * maxSamples {
+		line.add(Sample{Seconds: float64(n)})
+		got := line.samples()
+		last := len(got) - 1
+		if len(got) > maxSamples || len(got) < min(n+1, maxSamples/2) || got[0].Seconds != 0 || got[last].Seconds != float64(n) {
+			t.Fatalf("after sample %d: %d samples, from %v to %v", n, len(got), got[0].Seconds, got[last].Seconds)
+		}
+		for i := 1; i <= last; i++ {
+			if gap := got[i].Seconds - got[i-1].Seconds; gap <= 0 || gap > got[1].Seconds || i < last && gap != got[1].Seconds {
+				t.Fatalf("after sample %d: a gap of %v at %d, where the first is %v", n, gap, i, got[1].Seconds)
+			}
+		}
+	}
+}
+
+func TestWatchWithoutGPUs(t *testing.T) {
+	r := &Reader{}
+	wantJSON(t, r.Watch(nil, 0, nil).Stop(), `[]`)
+	wantJSON(t, r.Watch([]string{"GPU-gone"}, 0, nil).Stop(), `[{"uuid":"GPU-gone"}]`)
+}
