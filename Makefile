@@ -1,0 +1,68 @@
+# ENGINES holds the real engines for `demo` and `test-engines`, engine E in $(ENGINES)/E.
+ENGINES ?= .engines
+override ENGINES := $(if $(filter /%,$(firstword $(ENGINES))),$(ENGINES),$(CURDIR)/$(ENGINES))
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+NATIVE := $(shell go env GOHOSTOS)/$(shell go env GOHOSTARCH)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64
+
+# Go turns cgo off by itself where it finds no C compiler.
+CGO := $(shell go env CGO_ENABLED)
+# go-nvml wraps functions that its own header deprecates.
+override CGO_CFLAGS := $(shell go env CGO_CFLAGS) -Wno-deprecated-declarations
+export CGO_CFLAGS
+
+GO_LDFLAGS = -X autotune/internal/cli.version=$(VERSION)
+ifeq ($(shell go env GOHOSTOS),linux)
+# NVML's symbols must be bound at first use, whatever the linker's default: see docs/gpus.md.
+GO_LDFLAGS += -extldflags=-Wl,-z,lazy
+endif
+BUILD_FLAGS = -trimpath -ldflags "$(GO_LDFLAGS)"
+
+PYTHON_TOOLS := .tools/python
+
+.PHONY: build install dist test test-engines lint demo clean cgo-notice
+
+build: cgo-notice
+	go build $(BUILD_FLAGS) -o autotune ./cmd/autotune
+
+install: cgo-notice
+	go install $(BUILD_FLAGS) ./cmd/autotune
+
+dist: cgo-notice
+	scripts/dist "$(VERSION)" "$(GO_LDFLAGS)" $(patsubst native,$(NATIVE),$(PLATFORMS))
+
+cgo-notice:
+ifneq ($(CGO),1)
+	@echo "Building without cgo (no C compiler, or CGO_ENABLED=0): autotune will tune, but cannot read GPUs." >&2
+endif
+
+test:
+	go test ./...
+	CGO_ENABLED=0 go test ./probe
+
+test-engines:
+	for engine in llamacpp vllm sglang; do scripts/install-engine $$engine "$(ENGINES)/$$engine" || exit; done
+	AUTOTUNE_ENGINES="$(ENGINES)" go test -count=1 -timeout 20m -v -run '^TestReal' ./e2e/
+
+lint: $(PYTHON_TOOLS)/.installed
+	$(PYTHON_TOOLS)/bin/ruff check .
+	$(PYTHON_TOOLS)/bin/mypy
+	go vet ./...
+	CGO_ENABLED=0 go vet ./...
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go vet ./...
+	go tool -modfile=tools/go.mod golangci-lint run
+
+$(PYTHON_TOOLS)/.installed: tools/requirements.txt
+	scripts/make-venv $(PYTHON_TOOLS) -r $<
+	touch $@
+
+demo: build
+	scripts/install-engine llamacpp "$(ENGINES)/llamacpp"
+	PATH="$(ENGINES)/llamacpp/bin:$$PATH" ./autotune --space llamacpp.yaml --objective p50-latency \
+		--model "$(ENGINES)/llamacpp/model.gguf" --prompt-tokens 256 --output-tokens 32 --requests 12 \
+		--trials 12 --time 8m --study autotune-studies/demo
+
+# Engines and studies took long to make, and stay.
+clean:
+	rm -rf autotune dist .tools .mypy_cache .ruff_cache
