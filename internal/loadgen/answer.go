@@ -1,0 +1,151 @@
+package loadgen
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/tmaxmax/go-sse"
+)
+
+// Limits on what a server may send.
+const (
+	maxEventBytes = 1 << 20
+	maxBodyBytes  = 16 << 20
+)
+
+// An answer of this many tokens in one chunk was not streamed, whatever its framing.
+const wholeAnswerTokens = 16
+
+// answer records one request. Its times count from the start of the run.
+type answer struct {
+	class           string
+	asked           int // output tokens; 0 if the request set no length
+	scheduled, sent time.Duration
+	clock           func() time.Duration
+	onToken         func(at time.Duration)
+
+	first, last, end time.Duration // first token, last token, end of the answer
+	gaps             []float32     // between chunks, in milliseconds
+	chunks, words    int
+	leastTokens      int // what the text alone proves: a token for each chunk, or for each word in it
+	usage            usage
+	finish           string
+	whole            bool // came as one JSON body
+	failure          *failure
+}
+
+// tokens is the answer's length: by the server's count if it gave one.
+func (a *answer) tokens() int {
+	if a.usage.output > 0 {
+		return a.usage.output
+	}
+	return a.leastTokens
+}
+
+// streamed reports whether the time of the first chunk is the time of the first token.
+func (a *answer) streamed() bool { return !a.whole && (a.chunks > 1 || a.tokens() < wholeAnswerTokens) }
+
+func (a *answer) readStream(body io.Reader) error {
+	for event, err := range sse.Read(body, &sse.ReadConfig{MaxEventSize: maxEventBytes}) {
+		switch {
+		case errors.Is(err, bufio.ErrTooLong):
+			return &failure{causeBadResponse, fmt.Sprintf("an event is larger than the limit of %d MiB", maxEventBytes>>20)}
+		case err != nil && a.finish != "": // only the trailer was lost
+			return a.verdict()
+		case err != nil:
+			return err
+		}
+		data := strings.TrimSpace(event.Data)
+		if data == "" || event.Type == "ping" {
+			continue
+		}
+		if event.Type == "error" {
+			return &failure{causeStreamError, serverWords(data)}
+		}
+		c, err := parseChunk(data)
+		if err != nil {
+			return err
+		}
+		a.add(c)
+		if c.done {
+			return a.verdict()
+		}
+	}
+	if a.finish == "" {
+		return &failure{causeStreamCut, "the stream ended with neither a finish reason nor an end marker"}
+	}
+	return a.verdict()
+}
+
+func (a *answer) readWhole(body io.Reader) error {
+	data, err := io.ReadAll(io.LimitReader(body, maxBodyBytes+1))
+	if err != nil {
+		return err
+	}
+	if len(data) > maxBodyBytes {
+		return &failure{causeBadResponse, fmt.Sprintf("an answer is larger than the limit of %d MiB", maxBodyBytes>>20)}
+	}
+	c, err := parseChunk(string(data))
+	if err != nil {
+		return err
+	}
+	a.whole = true
+	a.add(c)
+	return a.verdict()
+}
+
+func (a *answer) add(c chunk) {
+	now := a.clock()
+	a.end = now
+	if c.finish != "" {
+		a.finish = strings.Clone(c.finish)
+	}
+	a.usage.prompt = max(a.usage.prompt, c.usage.prompt)
+	a.usage.output = max(a.usage.output, c.usage.output)
+	if !c.output {
+		return
+	}
+	if a.chunks == 0 {
+		a.first = now
+	} else {
+		a.gaps = append(a.gaps, float32(milliseconds(now-a.last)))
+	}
+	a.last = now
+	a.chunks++
+	a.words += c.words
+	a.leastTokens += max(c.words, 1)
+	a.onToken(now)
+}
+
+// verdict judges an answer that the server ended in good order.
+func (a *answer) verdict() error {
+	switch {
+	case a.finish == "error" || a.finish == "abort":
+		return &failure{causeStreamError, "the server ended the answer with the finish reason " + a.finish}
+	case a.chunks == 0:
+		return &failure{causeEmpty, "the answer held no token"}
+	case a.cutShort():
+		return &failure{causeCutShort, fmt.Sprintf("the server cut an answer off at %d of %d tokens: its context is too small for the request", a.tokens(), a.asked)}
+	}
+	return nil
+}
+
+// cutShort reports an answer that hit a length limit other than the one asked for. Engines do that, without an
+// error, when a slot's context is full; it is fast, and must not pass for speed.
+func (a *answer) cutShort() bool {
+	if a.finish != "length" && a.finish != "max_tokens" && a.finish != "model_context_window_exceeded" {
+		return false
+	}
+	if a.usage.output > 0 {
+		return a.usage.output < a.asked-max(1, a.asked/50)
+	}
+	// Without usage only a stream of single words can be counted, and only roughly.
+	wordByWord := !a.whole && a.leastTokens == a.chunks && 2*a.words > a.chunks
+	return wordByWord && 3*a.chunks < 2*a.asked
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

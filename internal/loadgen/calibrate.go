@@ -1,0 +1,131 @@
+package loadgen
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"autotune/internal/workload"
+)
+
+// Goal says what a study's measurements are for.
+type Goal struct {
+	// Saturate asks for a closed loop that saturates the server; otherwise the loop is open, at 80% of saturation.
+	Saturate bool
+	// Percentile is the objective's, such as 99; 0 for none.
+	Percentile float64
+	// Budget is about how long one measurement may take; 0 for 90 s. The search for saturation may take twice that.
+	Budget time.Duration
+}
+
+// Calibration is a workload with nothing left open.
+type Calibration struct {
+	Spec       workload.Spec `json:"spec"`
+	Saturation float64       `json:"saturation,omitempty"` // requests/s; 0 if it was not searched for
+	Notes      []string      `json:"notes,omitempty"`
+	Hung       bool          `json:"hung,omitempty"`
+}
+
+const (
+	defaultBudget = 90 * time.Second
+	openLoopShare = 0.8
+	minRequests   = 8   // even if they overrun the budget
+	usualRequests = 200 // for a mean, a median or a rate
+	tailRequests  = 5   // beyond the percentile; with fewer than about 4 its 95% interval has no upper end
+	minRunTime    = 2 * time.Second
+	steadyRounds  = 8 // a run lasts this many request latencies, so that its start and end weigh little
+)
+
+// Calibrate fixes everything that the Spec leaves open, on the baseline server, so that every later Run sends the
+// same requests. It searches for saturation only if the Spec names no load.
+//
+// On an error the Spec is still complete, from what was known by then.
+func Calibrate(ctx context.Context, target Target, spec workload.Spec, goal Goal, options Options) (Calibration, error) {
+	d, err := newDriver(target, spec, options)
+	if err != nil {
+		return Calibration{Spec: spec}, err
+	}
+	defer d.client.close()
+	goal.Budget = cmp.Or(goal.Budget, defaultBudget)
+
+	var c Calibration
+	var pace level // how fast the study's requests will go
+	c.Spec, c.Notes, err = d.fit(ctx, spec)
+	switch {
+	case err != nil:
+	case !spec.HasLoad():
+		var found saturation
+		found, err = d.findSaturation(ctx, c.Spec, 2*goal.Budget)
+		pace = c.fixLoad(found, goal)
+	case spec.Concurrency > 0 && !spec.HasSize():
+		pace, err = d.measureLevel(ctx, closedLoop(c.Spec, spec.Concurrency, max(spec.Concurrency, 2)), 0)
+	default:
+		pace.rate = spec.Rate
+	}
+	c.fixSize(pace, goal)
+	c.Spec = c.Spec.WithDefaults()
+	c.Hung = errors.Is(err, errHung)
+	if err != nil && ctx.Err() == nil {
+		err = fmt.Errorf("calibrating the load: %w", err)
+	}
+	return c, err
+}
+
+func (c *Calibration) note(format string, args ...any) {
+	c.Notes = append(c.Notes, fmt.Sprintf(format, args...))
+}
+
+func (c *Calibration) fixLoad(found saturation, goal Goal) level {
+	pace := found.best
+	if pace.rate == 0 {
+		return pace
+	}
+	c.Saturation = threeDigits(pace.rate)
+	if found.limit == "" {
+		c.note("the baseline saturates at about %g requests/s", c.Saturation)
+	} else {
+		c.note("the baseline serves at least %g requests/s; the search ended there because %s", c.Saturation, found.limit)
+	}
+	if goal.Saturate {
+		// The highest level tried lies past the baseline's knee, which leaves a better configuration room to show it.
+		c.Spec.Concurrency = max(min(found.highest, int(pace.rate*goal.Budget.Seconds()/3)), pace.users)
+		c.Spec.Arrival = ""
+		return pace
+	}
+	c.Spec.Rate = threeDigits(openLoopShare * pace.rate)
+	pace.rate, pace.latency = c.Spec.Rate, found.kneeLatency
+	return pace
+}
+
+func (c *Calibration) fixSize(pace level, goal Goal) {
+	if pace.rate == 0 {
+		return
+	}
+	if c.Spec.Warmup == nil && pace.rate < 1 {
+		c.Spec.Warmup = new(2)
+	}
+	if c.Spec.HasSize() {
+		return
+	}
+	needed := 0
+	if goal.Percentile > 0 && goal.Percentile < 100 {
+		needed = int(math.Round(tailRequests * 100 / (100 - goal.Percentile)))
+	}
+	steady := int(pace.rate * max(minRunTime, steadyRounds*pace.latency).Seconds())
+	affordable := int(pace.rate * goal.Budget.Seconds())
+	c.Spec.Requests = max(min(max(needed, usualRequests, steady, 4*c.Spec.Concurrency), affordable), minRequests, 2*c.Spec.Concurrency)
+	if c.Spec.Requests < needed {
+		c.note("p%g will rest on %d requests, where %d are needed: more would not fit in %s a trial; name requests to change that",
+			goal.Percentile, c.Spec.Requests, needed, goal.Budget)
+	}
+}
+
+// threeDigits rounds a measured rate to what is worth printing and storing.
+func threeDigits(x float64) float64 {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 3, 64), 64)
+	return rounded
+}

@@ -1,0 +1,41 @@
+package loadgen
+
+import (
+	"context"
+	"errors"
+
+	"autotune/internal/workload"
+)
+
+// fit scales an unfitted workload to the server and learns how it counts. A server that fails the probes leaves the
+// lengths uncorrected, and its failure for the measurement to report.
+func (d *driver) fit(ctx context.Context, spec workload.Spec) (workload.Spec, []string, error) {
+	if spec.Fitted != nil {
+		return spec, nil, nil
+	}
+	count := func(r workload.Request) (int, error) { return d.countPrompt(ctx, spec, r) }
+	// Who asks for no warm-up wants an untouched server, unless they also ask for exact lengths.
+	if spec.Warmup != nil && *spec.Warmup == 0 && spec.PromptTokens == 0 {
+		count = nil
+	}
+	fitted, notes, err := spec.Fit(d.target.ContextTokens, d.options.Seed, count)
+	if _, failed := errors.AsType[*failure](err); failed || errors.Is(err, workload.ErrTooLong) {
+		return fitted, append(notes, "prompt lengths are estimates, as a probe failed: "+err.Error()), nil
+	}
+	return fitted, notes, err
+}
+
+func (d *driver) countPrompt(ctx context.Context, spec workload.Spec, r workload.Request) (int, error) {
+	p := &phase{driver: d, spec: spec.WithDefaults()}
+	var a *answer
+	if err := p.supervise(ctx, func(ctx context.Context) { a = p.send(ctx, "", p.prepare(r), 0) }); err != nil {
+		return 0, err
+	}
+	switch {
+	case a.failure == nil, a.failure.cause == causeEmpty: // a single token may well be one that has no text
+		return a.usage.prompt, nil
+	case a.failure.cause == causeTooLong:
+		return 0, workload.ErrTooLong
+	}
+	return 0, a.failure
+}

@@ -1,0 +1,193 @@
+package loadgen
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"autotune/internal/workload"
+)
+
+const tickInterval = 100 * time.Millisecond
+
+// phase sends one stream of requests: a warm-up, a load level or the measurement.
+type phase struct {
+	*driver
+	stage     string
+	spec      workload.Spec
+	maxOutput int // caps the answers' length; 0 for none
+
+	start time.Time
+	stop  context.CancelCauseFunc
+
+	mu       sync.Mutex // guards what follows
+	traffic  *workload.Traffic
+	watchdog watchdog
+	tally    tally
+}
+
+// run sends the stream and waits for every answer. It returns why it ended early, or nil.
+func (p *phase) run(ctx context.Context, stream workload.Stream) error {
+	var err error
+	if p.traffic, err = p.spec.Traffic(stream); err != nil {
+		return err
+	}
+	return p.supervise(ctx, func(ctx context.Context) {
+		if p.spec.Concurrency > 0 {
+			p.closedLoop(ctx)
+		} else {
+			p.openLoop(ctx)
+		}
+	})
+}
+
+// supervise starts the clock and runs send, while it reports progress and watches for a stall.
+func (p *phase) supervise(parent context.Context, send func(context.Context)) error {
+	ctx, stop := context.WithCancelCause(parent)
+	defer stop(nil)
+	p.start, p.stop = time.Now(), stop
+	p.watchdog.stall, p.watchdog.timeout = p.options.Stall, p.spec.Timeout
+
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		send(ctx)
+	}()
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
+	reported := -1
+	for finished := false; !finished; {
+		select {
+		case <-ticker.C:
+		case <-done:
+			finished = true
+		}
+		p.mu.Lock()
+		ended, stalled := p.tally.ok+p.tally.failed, p.watchdog.stalled(p.now())
+		p.mu.Unlock()
+		if stalled {
+			stop(errHung)
+		}
+		if ended != reported && p.options.OnProgress != nil && p.traffic != nil {
+			p.options.OnProgress(Progress{Stage: p.stage, Done: ended, Total: p.traffic.Total})
+			reported = ended
+		}
+	}
+	if parent.Err() != nil {
+		return parent.Err()
+	}
+	return context.Cause(ctx)
+}
+
+func (p *phase) now() time.Duration { return time.Since(p.start) }
+
+func (p *phase) next() (workload.Session, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.traffic.Next()
+}
+
+// openLoop starts each session at its own time, however many are still under way: a slow server cannot slow the arrivals.
+func (p *phase) openLoop(ctx context.Context) {
+	var sessions sync.WaitGroup
+	defer sessions.Wait()
+	for session, more := p.next(); more; session, more = p.next() {
+		first := p.prepare(session.Turn(0))
+		if !p.sleepUntil(ctx, session.At) {
+			return
+		}
+		sessions.Go(func() { p.converse(ctx, session, first, session.At) })
+	}
+}
+
+// closedLoop keeps a fixed number of users busy.
+func (p *phase) closedLoop(ctx context.Context) {
+	var users sync.WaitGroup
+	defer users.Wait()
+	for range p.spec.Concurrency {
+		users.Go(func() {
+			for ctx.Err() == nil && !p.pastDeadline(p.now()) {
+				session, more := p.next()
+				if !more {
+					return
+				}
+				first := p.prepare(session.Turn(0))
+				p.converse(ctx, session, first, p.now())
+			}
+		})
+	}
+}
+
+func (p *phase) pastDeadline(at time.Duration) bool {
+	return p.spec.Concurrency > 0 && p.spec.Duration > 0 && at >= p.spec.Duration
+}
+
+// converse sends a session's turns, each after the answer to the one before.
+func (p *phase) converse(ctx context.Context, session workload.Session, request prepared, at time.Duration) {
+	p.send(ctx, session.Class, request, at)
+	for turn := 1; turn < session.Turns; turn++ {
+		request = p.prepare(session.Turn(turn))
+		at = p.now() + request.think
+		if p.pastDeadline(at) || !p.sleepUntil(ctx, at) {
+			return
+		}
+		p.send(ctx, session.Class, request, at)
+	}
+}
+
+// prepared is a request made ready before its time, so that writing it is not counted against the server.
+type prepared struct {
+	body  []byte
+	asked int
+	think time.Duration
+}
+
+func (p *phase) prepare(r workload.Request) prepared {
+	if p.maxOutput > 0 {
+		r.OutputTokens, r.Think = min(r.OutputTokens, p.maxOutput), 0
+	}
+	body, err := p.spec.Body(r, p.target.Model)
+	if err != nil {
+		p.stop(fmt.Errorf("encoding a request: %w", err))
+	}
+	return prepared{body: body, asked: r.OutputTokens, think: r.Think}
+}
+
+func (p *phase) sleepUntil(ctx context.Context, at time.Duration) bool {
+	if wait := at - p.now(); wait > 0 {
+		timer := time.NewTimer(wait)
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
+
+func (p *phase) send(ctx context.Context, class string, request prepared, scheduled time.Duration) *answer {
+	a := &answer{class: class, asked: request.asked, scheduled: scheduled, clock: p.now, onToken: p.watchdog.token}
+	a.gaps = make([]float32, 0, min(request.asked, 1024))
+	p.mu.Lock()
+	a.sent = p.now()
+	p.watchdog.started(a.sent)
+	p.mu.Unlock()
+
+	p.client.complete(ctx, p.spec.Path(), request.body, p.spec.Timeout, a)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	reason := p.watchdog.ended(a)
+	if a.failure != nil && a.failure.cause == causeClientLimit {
+		reason = fmt.Errorf("%w: with %d requests in flight it ran %s", ErrClientLimit, p.watchdog.inFlight, a.failure.message)
+	}
+	if reason != nil {
+		p.stop(reason)
+	}
+	if !errors.Is(context.Cause(ctx), ErrClientLimit) { // what that ends is not the server's failure
+		p.tally.add(a)
+	}
+	return a
+}

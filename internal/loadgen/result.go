@@ -1,0 +1,68 @@
+package loadgen
+
+import (
+	"fmt"
+	"maps"
+	"time"
+)
+
+// Result is the outcome of a measurement. Sent = OK + Failed.
+type Result struct {
+	Sent   int `json:"sent"`
+	OK     int `json:"ok"`
+	Failed int `json:"failed"`
+	// Errors counts the failed requests by cause. FirstError is the first one's message, in the server's words.
+	Errors     map[string]int `json:"errors"`
+	FirstError string         `json:"first_error,omitempty"`
+	// Metrics has times in milliseconds. A metric that could not be measured is absent.
+	Metrics  map[string]float64 `json:"metrics"`
+	Hung     bool               `json:"hung,omitempty"`
+	Warnings []string           `json:"warnings,omitempty"`
+
+	// Workload describes what was sent, defaults and scaling included.
+	Workload string `json:"workload"`
+	// Started and Elapsed bound the measurement, without the warm-up.
+	Started time.Time     `json:"started,omitzero"`
+	Elapsed time.Duration `json:"elapsed"`
+	// The tokens of the successful requests. OutputTokens is below AskedTokens where the model ended answers itself:
+	// two results are comparable only if they have about the same share.
+	PromptTokens int `json:"prompt_tokens"`
+	OutputTokens int `json:"output_tokens"`
+	AskedTokens  int `json:"asked_tokens"`
+	// NotStreamed counts the answers that came in one piece, and so have no TTFT, TPOT or ITL.
+	NotStreamed int `json:"not_streamed,omitempty"`
+}
+
+func newResult(p *phase) *Result {
+	t := &p.tally
+	r := &Result{
+		Sent: t.ok + t.failed, OK: t.ok, Failed: t.failed,
+		Errors: map[string]int{}, FirstError: t.firstError,
+		Metrics:  t.metrics(t.end),
+		Workload: p.spec.String(),
+		Started:  p.start, Elapsed: t.end,
+		PromptTokens: t.promptTokens, OutputTokens: t.outputTokens, AskedTokens: t.askedTokens,
+		NotStreamed: t.notStreamed,
+	}
+	maps.Copy(r.Errors, t.errors)
+	warn := func(format string, args ...any) { r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...)) }
+	if t.notStreamed > 0 {
+		warn("no-streaming: %d of %d answers came in one piece, so they have a latency but no TTFT, TPOT or ITL", t.notStreamed, t.ok)
+	}
+	if t.noUsage > 0 {
+		warn("the server reported no token counts for %d of %d answers: their tokens are counted from chunks and words, and prompt lengths are estimates", t.noUsage, t.ok)
+	}
+	if t.endedEarly > 0 {
+		warn("the model ended %d of %d answers itself, as this server or API cannot fix their length: they hold %d of the %d tokens asked for",
+			t.endedEarly, t.ok, t.outputTokens, t.askedTokens)
+	}
+	if p.spec.Concurrency > 0 {
+		if p.spec.Arrival != "" {
+			warn("arrival %s has no effect in a closed loop: name a rate", p.spec.Arrival)
+		}
+	} else if early, late, grew := t.backlog(); grew {
+		warn("the rate is above the server's saturation: it served %.3g requests/s, and the wait for a first token grew from %s to %s, so latencies depend on the run's length",
+			r.Metrics["request-rate"], early.Round(time.Millisecond), late.Round(time.Millisecond))
+	}
+	return r
+}

@@ -1,0 +1,150 @@
+package loadgen
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+var percentiles = []float64{50, 90, 95, 99}
+
+// The timeline serves trends only, and this many requests show any trend.
+const maxTimeline = 100_000
+
+// span is the course of one successful request.
+type span struct {
+	scheduled, first, last time.Duration
+	tokens                 int
+}
+
+// tally sums up the answers of one phase.
+type tally struct {
+	ok, failed int
+	errors     map[string]int
+	firstError string
+
+	ttft, tpot, itl, latency distribution
+	promptTokens             int
+	outputTokens             int
+	askedTokens              int
+	notStreamed, noUsage     int
+	endedEarly               int
+
+	lastSent, end time.Duration
+	timeline      []span
+}
+
+func (t *tally) add(a *answer) {
+	t.lastSent, t.end = max(t.lastSent, a.sent), max(t.end, a.end)
+	if a.failure != nil {
+		t.fail(a.failure, 1)
+		return
+	}
+	tokens := a.tokens()
+	t.ok++
+	t.promptTokens += a.usage.prompt
+	t.outputTokens += tokens
+	t.askedTokens += max(a.asked, tokens)
+	t.latency.add(milliseconds(a.end - a.scheduled))
+	if a.usage.output == 0 {
+		t.noUsage++
+	} else if tokens < a.asked-1 {
+		t.endedEarly++
+	}
+	if len(t.timeline) < maxTimeline {
+		t.timeline = append(t.timeline, span{a.scheduled, a.first, a.last, tokens})
+	}
+	if !a.streamed() {
+		t.notStreamed++
+		return
+	}
+	t.ttft.add(milliseconds(a.first - a.scheduled))
+	if a.chunks > 1 && tokens > 1 {
+		t.tpot.add(milliseconds(a.last-a.first) / float64(tokens-1))
+	}
+	for _, gap := range a.gaps {
+		t.itl.add(float64(gap))
+	}
+}
+
+func (t *tally) fail(f *failure, requests int) {
+	if t.errors == nil {
+		t.errors, t.firstError = map[string]int{}, f.message
+	}
+	t.errors[f.cause] += requests
+	t.failed += requests
+}
+
+func (t *tally) timings() map[string]*distribution {
+	return map[string]*distribution{"ttft": &t.ttft, "tpot": &t.tpot, "itl": &t.itl, "latency": &t.latency}
+}
+
+// metrics holds every figure that the answers support. Rates are over the whole phase, which ended at end.
+func (t *tally) metrics(end time.Duration) map[string]float64 {
+	m := map[string]float64{}
+	if sent := t.ok + t.failed; sent > 0 {
+		m["error-rate"] = float64(t.failed) / float64(sent)
+	}
+	if t.ok > 0 && end > 0 {
+		m["throughput"] = float64(t.outputTokens) / end.Seconds()
+		m["request-rate"] = float64(t.ok) / end.Seconds()
+	}
+	for name, d := range t.timings() {
+		if d.count == 0 {
+			continue
+		}
+		m["mean-"+name] = d.mean()
+		sorted := d.ranked()
+		for _, p := range percentiles {
+			m[percentileName(p, name)] = sorted.percentile(p)
+		}
+	}
+	return m
+}
+
+func percentileName(p float64, timing string) string { return fmt.Sprintf("p%g-%s", p, timing) }
+
+// heldRate is the requests per second of a closed loop while all of its users were busy, which is until its last
+// request was sent. An answer under way then counts in part. The whole phase would understate it, by its thinning end.
+func (t *tally) heldRate() float64 {
+	if t.ok == 0 || t.end == 0 {
+		return 0
+	}
+	overall := float64(t.ok) / t.end.Seconds()
+	if t.lastSent < t.end/4 || len(t.timeline) < t.ok {
+		return overall
+	}
+	tokens := 0.0
+	for _, s := range t.timeline {
+		if s.last <= t.lastSent {
+			tokens += float64(s.tokens)
+		} else if s.first < t.lastSent {
+			tokens += float64(s.tokens) * float64(t.lastSent-s.first) / float64(s.last-s.first)
+		}
+	}
+	meanTokens := float64(t.outputTokens) / float64(t.ok)
+	return max(overall, tokens/meanTokens/t.lastSent.Seconds())
+}
+
+// backlog compares the median wait for a first token in the first and last thirds of an open loop.
+// It has grown if it doubled, and by a tenth of the time that passed: that is a queue fed 10% faster than it drains.
+func (t *tally) backlog() (early, late time.Duration, grew bool) {
+	third := len(t.timeline) / 3
+	if third < 3 {
+		return 0, 0, false
+	}
+	spans := slices.SortedFunc(slices.Values(t.timeline), func(a, b span) int { return int(a.scheduled - b.scheduled) })
+	head, tail := spans[:third], spans[len(spans)-third:]
+	early, late = medianWait(head), medianWait(tail)
+	passed := tail[third/2].scheduled - head[third/2].scheduled
+	return early, late, late > 2*early && late-early > passed/10
+}
+
+func medianWait(spans []span) time.Duration {
+	waits := make([]time.Duration, len(spans))
+	for i, s := range spans {
+		waits[i] = s.first - s.scheduled
+	}
+	slices.Sort(waits)
+	return waits[len(waits)/2]
+}
