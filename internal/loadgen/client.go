@@ -16,7 +16,7 @@ import (
 const (
 	// Engines close an idle connection after 5 s. One reused at that moment would fail through no fault of theirs.
 	idleTimeout = 2 * time.Second
-	// How long to wait, after the end marker, for the end of the body that lets a connection be reused.
+	// How long to wait, after the end marker, for the end of the body: closing sooner looks like an abort to the server.
 	drainTimeout = 50 * time.Millisecond
 )
 
@@ -39,6 +39,9 @@ func newClient(t Target) (*client, error) {
 		MaxIdleConnsPerHost: 1 << 16,
 		IdleConnTimeout:     idleTimeout,
 		DisableCompression:  true, // a compressor would hold tokens back
+		// llama.cpp offers keep-alive, then closes the connection after a stream, and a retry would hide real resets.
+		// A fresh connection costs next to nothing, except for a TLS handshake.
+		DisableKeepAlives: root.Scheme == "http",
 	}
 	// The standard rule already spares localhost and loopback addresses, but not 0.0.0.0.
 	if !net.ParseIP(root.Hostname()).IsUnspecified() {

@@ -20,9 +20,10 @@ const (
 
 // level is what a closed loop achieved.
 type level struct {
-	users   int
-	rate    float64 // requests/s
-	latency time.Duration
+	users      int
+	rate       float64 // requests/s
+	throughput float64 // output tokens/s
+	latency    time.Duration
 }
 
 // saturation is the outcome of raising the load until it stops paying.
@@ -50,11 +51,13 @@ func (d *driver) findSaturation(ctx context.Context, spec workload.Spec, allowed
 			}
 			return s, err
 		}
-		// One request is too rough a measure to end the search on, or to stand as its result.
+		paid := l.rate > plateauGain*s.best.rate
 		if round == 1 {
+			// The first level is a single request of any length, so it is compared by tokens, is trusted only
+			// where going on is costly, and never stands as the result.
+			paid = l.throughput > plateauGain*s.best.throughput || s.best.latency < time.Second
 			s.best = level{}
 		}
-		paid := l.rate > plateauGain*s.best.rate
 		s.highest = users
 		if l.rate > s.best.rate {
 			s.best = l
@@ -89,7 +92,8 @@ func (d *driver) measureLevel(ctx context.Context, spec workload.Spec, round int
 		return level{}, fmt.Errorf("%d of %d %w: %s", t.failed, t.ok+t.failed, errOverloaded, t.firstError)
 	}
 	latency := time.Duration(t.latency.mean() * float64(time.Millisecond))
-	return level{users: spec.Concurrency, rate: t.heldRate(), latency: latency}, nil
+	rate := t.heldRate()
+	return level{users: spec.Concurrency, rate: rate, throughput: rate * float64(t.outputTokens) / float64(t.ok), latency: latency}, nil
 }
 
 // answers tells a server that sheds load from one that has died of it.
