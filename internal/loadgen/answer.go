@@ -22,7 +22,6 @@ const wholeAnswerTokens = 16
 
 // answer records one request. Its times count from the start of the run.
 type answer struct {
-	class           string
 	asked           int // output tokens; 0 if the request set no length
 	scheduled, sent time.Duration
 	clock           func() time.Duration
@@ -48,6 +47,37 @@ func (a *answer) tokens() int {
 
 // streamed reports whether the time of the first chunk is the time of the first token.
 func (a *answer) streamed() bool { return !a.whole && (a.chunks > 1 || a.tokens() < wholeAnswerTokens) }
+
+// tpot is the milliseconds for each token after the first, if the answer shows that.
+func (a *answer) tpot() (float64, bool) {
+	if a.chunks < 2 || a.tokens() < 2 {
+		return 0, false
+	}
+	return milliseconds(a.last-a.first) / float64(a.tokens()-1), true
+}
+
+// within reports whether the answer kept every limit. One that came whole made its user wait for all of it.
+func (a *answer) within(limits map[string]float64) bool {
+	for name, limit := range limits {
+		var took float64
+		switch name {
+		case "ttft":
+			took = milliseconds(a.first - a.scheduled)
+		case "tpot":
+			took, _ = a.tpot()
+		case "itl":
+			for _, gap := range a.gaps {
+				took = max(took, float64(gap))
+			}
+		case "latency":
+			took = milliseconds(a.end - a.scheduled)
+		}
+		if took > limit {
+			return false
+		}
+	}
+	return true
+}
 
 func (a *answer) readStream(body io.Reader) error {
 	for event, err := range sse.Read(body, &sse.ReadConfig{MaxEventSize: maxEventBytes}) {

@@ -45,7 +45,7 @@ const (
 //
 // On an error the Spec is still complete, from what was known by then.
 func Calibrate(ctx context.Context, target Target, spec workload.Spec, goal Goal, options Options) (Calibration, error) {
-	d, err := newDriver(target, spec, options)
+	d, w, err := open(target, spec, options)
 	if err != nil {
 		return Calibration{Spec: spec}, err
 	}
@@ -54,15 +54,18 @@ func Calibrate(ctx context.Context, target Target, spec workload.Spec, goal Goal
 
 	var c Calibration
 	var pace level // how fast the study's requests will go
-	c.Spec, c.Notes, err = d.fit(ctx, spec)
+	w, c.Notes, err = d.fit(ctx, w)
+	c.Spec = w.Spec
 	switch {
 	case err != nil:
+	case w.Timed() && w.Rate == 0 && (w.HasLoad() || !goal.Saturate): // a trace's own times are its load
+		err = c.fixWindow(goal)
 	case !spec.HasLoad():
 		var found saturation
-		found, err = d.findSaturation(ctx, c.Spec, 2*goal.Budget)
+		found, err = d.findSaturation(ctx, w, 2*goal.Budget)
 		pace = c.fixLoad(found, goal)
 	case spec.Concurrency > 0 && !spec.HasSize():
-		pace, err = d.measureLevel(ctx, closedLoop(c.Spec, spec.Concurrency, max(spec.Concurrency, 2)), 0)
+		pace, err = d.measureLevel(ctx, closedLoop(w, spec.Concurrency, max(spec.Concurrency, 2)), 0)
 	default:
 		pace.rate = spec.Rate
 	}
@@ -79,6 +82,17 @@ func (c *Calibration) note(format string, args ...any) {
 	c.Notes = append(c.Notes, fmt.Sprintf(format, args...))
 }
 
+// fixWindow cuts a trace that would overrun the budget down to the stretch that fits.
+func (c *Calibration) fixWindow(goal Goal) (err error) {
+	if !c.Spec.HasSize() && c.Spec.Contents.Span.Seconds()/cmp.Or(c.Spec.Speedup, 1) > goal.Budget.Seconds() {
+		c.Spec.Duration = goal.Budget
+		if c.Spec, err = c.Spec.Resolve(""); err == nil {
+			c.note("each trial replays %s of the trace, which holds %d requests; name requests or duration to change that", goal.Budget, c.Spec.Contents.Chosen)
+		}
+	}
+	return err
+}
+
 func (c *Calibration) fixLoad(found saturation, goal Goal) level {
 	pace := found.best
 	if pace.rate == 0 {
@@ -93,7 +107,7 @@ func (c *Calibration) fixLoad(found saturation, goal Goal) level {
 	if goal.Saturate {
 		// The highest level tried lies past the baseline's knee, which leaves a better configuration room to show it.
 		c.Spec.Concurrency = max(min(found.highest, int(pace.rate*goal.Budget.Seconds()/3)), pace.users)
-		c.Spec.Arrival = ""
+		c.Spec.Arrival, c.Spec.Burstiness = "", 0
 		return pace
 	}
 	c.Spec.Rate = threeDigits(openLoopShare * pace.rate)

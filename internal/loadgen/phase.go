@@ -10,13 +10,16 @@ import (
 	"autotune/internal/workload"
 )
 
-const tickInterval = 100 * time.Millisecond
+const (
+	tickInterval = 100 * time.Millisecond
+	lookAhead    = 32 // requests of an open loop that are ready before their time, so that a burst leaves at once
+)
 
 // phase sends one stream of requests: a warm-up, a load level or the measurement.
 type phase struct {
 	*driver
 	stage     string
-	spec      workload.Spec
+	spec      workload.Workload
 	maxOutput int // caps the answers' length; 0 for none
 
 	start time.Time
@@ -26,6 +29,8 @@ type phase struct {
 	traffic  *workload.Traffic
 	watchdog watchdog
 	tally    tally
+	classes  map[string]*tally
+	self     selfWatch
 }
 
 // run sends the stream and waits for every answer. It returns why it ended early, or nil.
@@ -34,13 +39,13 @@ func (p *phase) run(ctx context.Context, stream workload.Stream) error {
 	if p.traffic, err = p.spec.Traffic(stream); err != nil {
 		return err
 	}
-	return p.supervise(ctx, func(ctx context.Context) {
-		if p.spec.Concurrency > 0 {
-			p.closedLoop(ctx)
-		} else {
-			p.openLoop(ctx)
-		}
-	})
+	if p.spec.Concurrency > 0 {
+		return p.supervise(ctx, p.closedLoop)
+	}
+	queue := make(chan arrival, lookAhead)
+	for len(queue) < lookAhead && p.enqueue(ctx, queue) {
+	}
+	return p.supervise(ctx, func(ctx context.Context) { p.openLoop(ctx, queue) })
 }
 
 // supervise starts the clock and runs send, while it reports progress and watches for a stall.
@@ -48,6 +53,8 @@ func (p *phase) supervise(parent context.Context, send func(context.Context)) er
 	ctx, stop := context.WithCancelCause(parent)
 	defer stop(nil)
 	p.start, p.stop = time.Now(), stop
+	cpuBefore := p.target.cpuTime()
+	defer func() { p.self.cpu = p.target.cpuTime() - cpuBefore }()
 	p.watchdog.stall, p.watchdog.timeout = p.options.Stall, p.spec.Timeout
 
 	done := make(chan struct{})
@@ -89,16 +96,39 @@ func (p *phase) next() (workload.Session, bool) {
 	return p.traffic.Next()
 }
 
+// arrival is a session with its first request ready.
+type arrival struct {
+	workload.Session
+	first prepared
+}
+
+func (p *phase) enqueue(ctx context.Context, queue chan<- arrival) bool {
+	session, more := p.next()
+	if !more {
+		return false
+	}
+	select {
+	case queue <- arrival{session, p.prepare(session.Turn(0))}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
 // openLoop starts each session at its own time, however many are still under way: a slow server cannot slow the arrivals.
-func (p *phase) openLoop(ctx context.Context) {
+func (p *phase) openLoop(ctx context.Context, queue chan arrival) {
 	var sessions sync.WaitGroup
 	defer sessions.Wait()
-	for session, more := p.next(); more; session, more = p.next() {
-		first := p.prepare(session.Turn(0))
-		if !p.sleepUntil(ctx, session.At) {
+	sessions.Go(func() {
+		defer close(queue)
+		for p.enqueue(ctx, queue) {
+		}
+	})
+	for next := range queue {
+		if !p.sleepUntil(ctx, next.At) {
 			return
 		}
-		sessions.Go(func() { p.converse(ctx, session, first, session.At) })
+		sessions.Go(func() { p.converse(ctx, next.Session, next.first, next.At) })
 	}
 }
 
@@ -142,6 +172,7 @@ type prepared struct {
 	body  []byte
 	asked int
 	think time.Duration
+	err   error
 }
 
 func (p *phase) prepare(r workload.Request) prepared {
@@ -149,10 +180,7 @@ func (p *phase) prepare(r workload.Request) prepared {
 		r.OutputTokens, r.Think = min(r.OutputTokens, p.maxOutput), 0
 	}
 	body, err := p.spec.Body(r, p.target.Model)
-	if err != nil {
-		p.stop(fmt.Errorf("encoding a request: %w", err))
-	}
-	return prepared{body: body, asked: r.OutputTokens, think: r.Think}
+	return prepared{body: body, asked: r.OutputTokens, think: r.Think, err: err}
 }
 
 func (p *phase) sleepUntil(ctx context.Context, at time.Duration) bool {
@@ -168,11 +196,15 @@ func (p *phase) sleepUntil(ctx context.Context, at time.Duration) bool {
 }
 
 func (p *phase) send(ctx context.Context, class string, request prepared, scheduled time.Duration) *answer {
-	a := &answer{class: class, asked: request.asked, scheduled: scheduled, clock: p.now, onToken: p.watchdog.token}
+	if request.err != nil {
+		p.stop(fmt.Errorf("encoding a request: %w", request.err))
+	}
+	a := &answer{asked: request.asked, scheduled: scheduled, clock: p.now, onToken: p.watchdog.token}
 	a.gaps = make([]float32, 0, min(request.asked, 1024))
 	p.mu.Lock()
 	a.sent = p.now()
 	p.watchdog.started(a.sent)
+	p.self.sent(a.sent-scheduled, p.watchdog.inFlight)
 	p.mu.Unlock()
 
 	p.client.complete(ctx, p.spec.Path(), request.body, p.spec.Timeout, a)
@@ -187,7 +219,21 @@ func (p *phase) send(ctx context.Context, class string, request prepared, schedu
 		p.stop(reason)
 	}
 	if !errors.Is(context.Cause(ctx), ErrClientLimit) { // what that ends is not the server's failure
-		p.tally.add(a)
+		p.record(class, a)
 	}
 	return a
+}
+
+func (p *phase) record(class string, a *answer) {
+	p.tally.add(a, p.options.Limits)
+	if !p.spec.Mixed() {
+		return
+	}
+	if p.classes == nil {
+		p.classes = map[string]*tally{}
+	}
+	if p.classes[class] == nil {
+		p.classes[class] = &tally{}
+	}
+	p.classes[class].add(a, p.options.Limits)
 }

@@ -15,9 +15,17 @@ type Result struct {
 	Errors     map[string]int `json:"errors"`
 	FirstError string         `json:"first_error,omitempty"`
 	// Metrics has times in milliseconds. A metric that could not be measured is absent.
-	Metrics  map[string]float64 `json:"metrics"`
-	Hung     bool               `json:"hung,omitempty"`
-	Warnings []string           `json:"warnings,omitempty"`
+	Metrics map[string]float64 `json:"metrics"`
+	// Intervals has an entry for each percentile in Metrics.
+	Intervals map[string]Interval `json:"intervals,omitempty"`
+	// Classes splits a mixture by preset.
+	Classes map[string]Class `json:"classes,omitempty"`
+	// Client is how the load generator itself fared.
+	Client Client `json:"client,omitzero"`
+	// Levels are the rates that MaxRate tried, in order.
+	Levels   []Level  `json:"levels,omitempty"`
+	Hung     bool     `json:"hung,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
 
 	// Workload describes what was sent, defaults and scaling included.
 	Workload string `json:"workload"`
@@ -33,19 +41,41 @@ type Result struct {
 	NotStreamed int `json:"not_streamed,omitempty"`
 }
 
+// Class is one preset's part of a mixture. Its rates are over the whole run, so they add up to the run's.
+type Class struct {
+	OK        int                 `json:"ok"`
+	Failed    int                 `json:"failed"`
+	Metrics   map[string]float64  `json:"metrics"`
+	Intervals map[string]Interval `json:"intervals,omitempty"`
+}
+
 func newResult(p *phase) *Result {
 	t := &p.tally
 	r := &Result{
 		Sent: t.ok + t.failed, OK: t.ok, Failed: t.failed,
 		Errors: map[string]int{}, FirstError: t.firstError,
-		Metrics:  t.metrics(t.end),
+		Metrics: t.metrics(t.end), Intervals: t.intervals(),
 		Workload: p.spec.String(),
 		Started:  p.start, Elapsed: t.end,
 		PromptTokens: t.promptTokens, OutputTokens: t.outputTokens, AskedTokens: t.askedTokens,
 		NotStreamed: t.notStreamed,
 	}
 	maps.Copy(r.Errors, t.errors)
+	if len(p.classes) > 0 {
+		r.Classes = map[string]Class{}
+	}
+	for name, c := range p.classes {
+		r.Classes[name] = Class{OK: c.ok, Failed: c.failed, Metrics: c.metrics(t.end), Intervals: c.intervals()}
+	}
+	r.Client = p.self.report(r)
 	warn := func(format string, args ...any) { r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...)) }
+	if r.Client.Limited {
+		warn("the load generator could not keep up (p99 of sends %.0f ms late, %.0f%% of its CPU time used): these times are partly its own, not the server's",
+			r.Client.LateP99, 100*r.Client.CPUShare)
+	}
+	if r.Client.DescriptorLimit > 0 && r.Client.PeakInFlight > r.Client.DescriptorLimit*4/5 {
+		warn("the load generator had %d requests in flight, near its limit of %d file descriptors: raise ulimit -n", r.Client.PeakInFlight, r.Client.DescriptorLimit)
+	}
 	if t.notStreamed > 0 {
 		warn("no-streaming: %d of %d answers came in one piece, so they have a latency but no TTFT, TPOT or ITL", t.notStreamed, t.ok)
 	}
@@ -60,7 +90,7 @@ func newResult(p *phase) *Result {
 		if p.spec.Arrival != "" {
 			warn("arrival %s has no effect in a closed loop: name a rate", p.spec.Arrival)
 		}
-	} else if early, late, grew := t.backlog(); grew {
+	} else if early, late, grew := t.backlog(); grew && !r.Client.Limited {
 		warn("the rate is above the server's saturation: it served %.3g requests/s, and the wait for a first token grew from %s to %s, so latencies depend on the run's length",
 			r.Metrics["request-rate"], early.Round(time.Millisecond), late.Round(time.Millisecond))
 	}

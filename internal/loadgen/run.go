@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"autotune/internal/workload"
@@ -19,6 +20,9 @@ type Options struct {
 	Seed uint64
 	// Stall ends a run as hung when requests are in flight and none has produced a token for this long. 0 is off.
 	Stall time.Duration
+	// Limits holds the most milliseconds of ttft, tpot, itl (the longest gap) or latency that one request may take.
+	// With any, the metrics include goodput.
+	Limits map[string]float64
 	// OnProgress is called at most ten times a second, on the caller's goroutine.
 	OnProgress func(Progress)
 }
@@ -31,9 +35,10 @@ type Progress struct {
 
 // The stages that Progress names.
 const (
-	StageCalibrate = "calibrate"
-	StageWarmUp    = "warm-up"
-	StageMeasure   = "measure"
+	StageCalibrate  = "calibrate"
+	StageWarmUp     = "warm-up"
+	StageMeasure    = "measure"
+	StageLoadSearch = "load search"
 )
 
 const (
@@ -48,12 +53,22 @@ type driver struct {
 	client  *client
 }
 
-func newDriver(target Target, spec workload.Spec, options Options) (*driver, error) {
-	if err := spec.Validate(); err != nil {
-		return nil, err
+// open checks the arguments of a call and reads the workload's file.
+func open(target Target, spec workload.Spec, options Options) (*driver, workload.Workload, error) {
+	w, err := workload.Open(spec)
+	if err != nil {
+		return nil, w, err
+	}
+	for name := range options.Limits {
+		if _, known := (&tally{}).timings()[name]; !known {
+			return nil, w, fmt.Errorf("a request has no %q to limit, only ttft, tpot, itl and latency", name)
+		}
+	}
+	if target.cpuTime == nil {
+		target.cpuTime = processCPUTime
 	}
 	c, err := newClient(target)
-	return &driver{target: target, options: options, client: c}, err
+	return &driver{target: target, options: options, client: c}, w, err
 }
 
 // Run warms the server up, then measures it. The same Spec and Seed give the same requests at the same instants.
@@ -61,17 +76,14 @@ func newDriver(target Target, spec workload.Spec, options Options) (*driver, err
 // A server's failures are in the Result. The error is the context's, with the partial Result; or wraps ErrClientLimit;
 // or is about the arguments. The Result is never nil.
 func Run(ctx context.Context, target Target, spec workload.Spec, options Options) (*Result, error) {
-	d, err := newDriver(target, spec, options)
+	d, w, err := open(target, spec, options)
 	if err != nil {
-		return newResult(&phase{spec: spec}), err
+		return newResult(&phase{spec: w}), err
 	}
 	defer d.client.close()
 
-	spec, notes, err := d.fit(ctx, spec.WithDefaults())
-	if err == nil {
-		err = d.warmUp(ctx, spec)
-	}
-	measured := &phase{driver: d, stage: StageMeasure, spec: spec}
+	w, notes, err := d.getReady(ctx, w)
+	measured := &phase{driver: d, stage: StageMeasure, spec: w}
 	if err == nil {
 		err = measured.run(ctx, workload.Stream{Seed: options.Seed, Purpose: workload.Measure})
 	}
@@ -80,8 +92,17 @@ func Run(ctx context.Context, target Target, spec workload.Spec, options Options
 	return result, err
 }
 
+func (d *driver) getReady(ctx context.Context, w workload.Workload) (workload.Workload, []string, error) {
+	w.Spec = w.WithDefaults()
+	w, notes, err := d.fit(ctx, w)
+	if err == nil {
+		err = d.warmUp(ctx, w)
+	}
+	return w, notes, err
+}
+
 // warmUp returns only what should end the run. A warm-up that fails is left for the measurement to report.
-func (d *driver) warmUp(ctx context.Context, spec workload.Spec) error {
+func (d *driver) warmUp(ctx context.Context, spec workload.Workload) error {
 	if *spec.Warmup == 0 {
 		return nil
 	}
@@ -94,7 +115,8 @@ func (d *driver) warmUp(ctx context.Context, spec workload.Spec) error {
 	return err
 }
 
-func closedLoop(spec workload.Spec, users, requests int) workload.Spec {
+func closedLoop(spec workload.Workload, users, requests int) workload.Workload {
+	spec.Spec = spec.WithDefaults()
 	spec.Rate, spec.Concurrency, spec.Requests, spec.Duration = 0, users, requests, 0
 	return spec
 }

@@ -39,7 +39,7 @@ var errOverloaded = errors.New("requests failed")
 
 // findSaturation runs closed loops of 1, 4, 16... users. It starts no level that could overrun the time allowed,
 // judging by the rate so far; a closed loop cannot pile up a queue that takes longer than that to drain.
-func (d *driver) findSaturation(ctx context.Context, spec workload.Spec, allowed time.Duration) (saturation, error) {
+func (d *driver) findSaturation(ctx context.Context, spec workload.Workload, allowed time.Duration) (saturation, error) {
 	var s saturation
 	deadline := time.Now().Add(allowed)
 	for round, users, requests := 0, 1, 1; ; round++ {
@@ -81,8 +81,8 @@ func (d *driver) findSaturation(ctx context.Context, spec workload.Spec, allowed
 	}
 }
 
-func (d *driver) measureLevel(ctx context.Context, spec workload.Spec, round int) (level, error) {
-	p := &phase{driver: d, stage: StageCalibrate, spec: spec.WithDefaults()}
+func (d *driver) measureLevel(ctx context.Context, spec workload.Workload, round int) (level, error) {
+	p := &phase{driver: d, stage: StageCalibrate, spec: spec}
 	err := p.run(ctx, workload.Stream{Seed: d.options.Seed, Purpose: workload.Search, Round: round})
 	t := &p.tally
 	if err != nil && !errors.Is(err, errGaveUp) {
@@ -97,7 +97,7 @@ func (d *driver) measureLevel(ctx context.Context, spec workload.Spec, round int
 }
 
 // answers tells a server that sheds load from one that has died of it.
-func (d *driver) answers(ctx context.Context, spec workload.Spec) bool {
+func (d *driver) answers(ctx context.Context, spec workload.Workload) bool {
 	_, err := d.measureLevel(ctx, closedLoop(spec, 1, 1), -1)
 	return err == nil
 }

@@ -172,7 +172,7 @@ func serve(t *testing.T, script func(*call)) (Target, *server) {
 		synctest.Wait()
 		_ = httpServer.Close()
 	})
-	return Target{URL: "http://127.0.0.1", Model: "model", ContextTokens: 8192, dial: network.dial}, s
+	return Target{URL: "http://127.0.0.1", Model: "model", ContextTokens: 8192, dial: network.dial, cpuTime: func() time.Duration { return 0 }}, s
 }
 
 // slots returns a script that serves n requests at a time, each in the given time, and queues the others.

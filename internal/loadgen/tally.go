@@ -8,8 +8,11 @@ import (
 
 var percentiles = []float64{50, 90, 95, 99}
 
-// The timeline serves trends only, and this many requests show any trend.
-const maxTimeline = 100_000
+// The timeline serves trends only. It takes a few requests to show one, and never very many.
+const (
+	minTrendRequests = 9
+	maxTimeline      = 100_000
+)
 
 // span is the course of one successful request.
 type span struct {
@@ -20,6 +23,8 @@ type span struct {
 // tally sums up the answers of one phase.
 type tally struct {
 	ok, failed int
+	limited    bool // requests had limits to keep ...
+	good       int  // ... and this many kept them
 	errors     map[string]int
 	firstError string
 
@@ -34,7 +39,8 @@ type tally struct {
 	timeline      []span
 }
 
-func (t *tally) add(a *answer) {
+func (t *tally) add(a *answer, limits map[string]float64) {
+	t.limited = len(limits) > 0
 	t.lastSent, t.end = max(t.lastSent, a.sent), max(t.end, a.end)
 	if a.failure != nil {
 		t.fail(a.failure, 1)
@@ -42,6 +48,9 @@ func (t *tally) add(a *answer) {
 	}
 	tokens := a.tokens()
 	t.ok++
+	if a.within(limits) {
+		t.good++
+	}
 	t.promptTokens += a.usage.prompt
 	t.outputTokens += tokens
 	t.askedTokens += max(a.asked, tokens)
@@ -59,8 +68,8 @@ func (t *tally) add(a *answer) {
 		return
 	}
 	t.ttft.add(milliseconds(a.first - a.scheduled))
-	if a.chunks > 1 && tokens > 1 {
-		t.tpot.add(milliseconds(a.last-a.first) / float64(tokens-1))
+	if tpot, known := a.tpot(); known {
+		t.tpot.add(tpot)
 	}
 	for _, gap := range a.gaps {
 		t.itl.add(float64(gap))
@@ -88,6 +97,9 @@ func (t *tally) metrics(end time.Duration) map[string]float64 {
 	if t.ok > 0 && end > 0 {
 		m["throughput"] = float64(t.outputTokens) / end.Seconds()
 		m["request-rate"] = float64(t.ok) / end.Seconds()
+	}
+	if t.limited && end > 0 {
+		m["goodput"] = float64(t.good) / end.Seconds()
 	}
 	for name, d := range t.timings() {
 		if d.count == 0 {
@@ -130,7 +142,7 @@ func (t *tally) heldRate() float64 {
 // It has grown if it doubled, and by a tenth of the time that passed: that is a queue fed 10% faster than it drains.
 func (t *tally) backlog() (early, late time.Duration, grew bool) {
 	third := len(t.timeline) / 3
-	if third < 3 {
+	if len(t.timeline) < minTrendRequests {
 		return 0, 0, false
 	}
 	spans := slices.SortedFunc(slices.Values(t.timeline), func(a, b span) int { return int(a.scheduled - b.scheduled) })

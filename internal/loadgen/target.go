@@ -20,7 +20,8 @@ type Target struct {
 	APIKey        string
 	ContextTokens int // 0 if unknown
 
-	dial dialFunc // nil for the network
+	dial    dialFunc             // nil for the network
+	cpuTime func() time.Duration // nil for this process's own
 }
 
 const discoverTimeout = 30 * time.Second

@@ -1,23 +1,23 @@
 package workload
 
 import (
+	"cmp"
 	"time"
 
 	"gonum.org/v1/gonum/stat/distuv"
 )
 
-// burstShape is the shape of gamma arrivals. Their gaps vary twice as much as Poisson's, whose shape is 1.
-const burstShape = 0.25
+const defaultBurstiness = 2
 
 // arrivals returns a function that gives n start times in turn, the first at 0. The n gaps are scaled to fill
 // exactly the given seconds: left alone, 100 Poisson arrivals miss their rate by 10%, which near saturation
 // changes latency far more than any flag does.
-func arrivals(process string, st Stream, n int, seconds float64) func() time.Duration {
-	total, gap := 0.0, gaps(process, st)
+func (s Spec) arrivals(st Stream, n int, seconds float64) func() time.Duration {
+	total, gap := 0.0, s.gaps(st)
 	for range n {
 		total += gap()
 	}
-	elapsed, gap := 0.0, gaps(process, st)
+	elapsed, gap := 0.0, s.gaps(st)
 	return func() time.Duration {
 		at := elapsed / total * seconds
 		elapsed += gap()
@@ -25,13 +25,14 @@ func arrivals(process string, st Stream, n int, seconds float64) func() time.Dur
 	}
 }
 
-func gaps(process string, st Stream) func() float64 {
+func (s Spec) gaps(st Stream) func() float64 {
 	r := st.random(forArrivals, 0)
-	switch process {
+	switch s.Arrival {
 	case Constant:
 		return func() float64 { return 1 }
 	case Gamma:
-		return distuv.Gamma{Alpha: burstShape, Beta: 1, Src: r}.Rand
+		variation := cmp.Or(s.Burstiness, defaultBurstiness)
+		return distuv.Gamma{Alpha: 1 / (variation * variation), Beta: 1, Src: r}.Rand
 	}
 	return r.ExpFloat64
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 )
 
 // Fitted is what a workload has learned about the server that it was first sent to.
@@ -12,13 +14,16 @@ type Fitted struct {
 	ContextTokens int `json:"context_tokens,omitempty"`
 	// Corrections holds, for each class of traffic, how the server counts its prompts.
 	Corrections map[string]Correction `json:"corrections,omitempty"`
+	// Refused lists the optional fields of a request that the server does not take.
+	Refused []string `json:"refused,omitempty"`
 }
 
-// Correction predicts a server's count of a generated prompt: Overhead + Ratio x pieces of text.
+// Correction predicts a server's count of a generated prompt: Overhead + Ratio x pieces of text + PerTurn x tool calls.
 // The zero value, for a server that reports no usage, takes a piece for a token.
 type Correction struct {
 	Overhead float64 `json:"overhead"`
 	Ratio    float64 `json:"ratio"`
+	PerTurn  float64 `json:"per_turn,omitempty"`
 }
 
 func (c Correction) known() bool { return c.Ratio > 0 }
@@ -31,8 +36,8 @@ func (c Correction) pieces(tokens int) int {
 	return max(int(math.Round((float64(tokens)-c.Overhead)/c.Ratio)), 1)
 }
 
-// A Counter sends a request and returns the server's count of its prompt, or 0 if it gave none.
-type Counter func(Request) (promptTokens int, err error)
+// A Counter sends a request as the Spec encodes it, and returns the server's count of its prompt, or 0 if it gave none.
+type Counter func(Spec, Request) (promptTokens int, err error)
 
 // ErrTooLong is a Counter's error for a prompt that the server refused for its length.
 var ErrTooLong = errors.New("the prompt exceeds the server's context")
@@ -40,77 +45,153 @@ var ErrTooLong = errors.New("the prompt exceeds the server's context")
 const (
 	shortProbe      = 8    // pieces: nearly all of this probe is overhead
 	shortestContext = 64   // below this, refusals are not about length
-	minLongProbe    = 512  // tokens: enough text for the ratio to be right within about half a percent
+	minLongProbe    = 512  // tokens: enough English for the ratio to be right within about half a percent
 	maxLongProbe    = 2048 // tokens: more only costs time
 )
 
+// optionalFields are those that a strict server may refuse, each with the word by which its refusal names it.
+var optionalFields = [][2]string{{"ignore_eos", "ignore_eos"}, {"stream_options", "stream_options"}, {"tools", "tool"}, {"stream", "stream"}}
+
 // Fit learns how the server counts prompts, and scales the lengths to its context (0 if it states none).
-// It costs two one-token requests for each class, and a few more where an unstated context proves too small.
-// With a nil count it sends nothing. The notes say what it changed. On an error the Spec holds what was learned so far.
-func (s Spec) Fit(contextTokens int, seed uint64, count Counter) (fitted Spec, notes []string, err error) {
-	s.Fitted = nil
-	asked, err := s.classes()
+// It costs two one-token requests for each class, and a few more for sessions, refused fields, or an unstated context
+// that proves too small. With a nil count it sends nothing. The notes say what it changed.
+// On an error the Workload holds what was learned so far.
+func (w Workload) Fit(contextTokens int, seed uint64, count Counter) (fitted Workload, notes []string, err error) {
+	w.Fitted = nil
+	asked, err := w.classes()
 	if err != nil {
-		return s, nil, err
+		return w, nil, err
 	}
-	s.Fitted = &Fitted{ContextTokens: contextTokens, Corrections: map[string]Correction{}}
-	p := prober{fitted: s.Fitted, count: count, stream: Stream{Seed: seed, Purpose: Probe}}
-	for _, c := range asked {
+	probed := asked
+	if w.File != "" {
+		probed = []class{w.recordedClass()}
+	}
+	w.Fitted = &Fitted{ContextTokens: contextTokens, Corrections: map[string]Correction{}}
+	p := prober{spec: w.Spec, count: count, stream: Stream{Seed: seed, Purpose: Probe}}
+	for _, c := range probed {
 		if count != nil && err == nil {
 			err = p.learn(c)
 		}
 	}
-	for _, c := range asked {
-		c.correction = s.Fitted.Corrections[c.name]
-		scaled := c.within(s.Fitted.ContextTokens)
-		if scaled.prompt != c.prompt || scaled.output != c.output {
-			notes = append(notes, fmt.Sprintf("scaled to the context of %d tokens: %s", s.Fitted.ContextTokens, scaled))
-		}
-		if shortest := int(math.Round(c.correction.Overhead + c.correction.Ratio)); shortest > scaled.prompt.quantile(0.5)+1 {
-			notes = append(notes, fmt.Sprintf("no %s prompt can be shorter than %d tokens: the server's template takes most of them", c.name, shortest))
-		}
+	if len(w.Fitted.Refused) > 0 {
+		notes = append(notes, "the server refuses "+strings.Join(w.Fitted.Refused, " and ")+", so requests go without")
 	}
-	return s, notes, err
+	for _, c := range asked {
+		notes = append(notes, w.Fitted.notes(c)...)
+	}
+	if w.File != "" {
+		r, replayErr := w.replay()
+		if replayErr != nil {
+			return w, notes, replayErr
+		}
+		notes = append(notes, r.notes...)
+	}
+	return w, notes, err
+}
+
+func (f *Fitted) notes(c class) (notes []string) {
+	c.correction = f.Corrections[c.name]
+	scaled := c.within(f.ContextTokens)
+	if scaled.prompt != c.prompt || scaled.output != c.output {
+		notes = append(notes, fmt.Sprintf("scaled to the context of %d tokens: %s", f.ContextTokens, scaled))
+	}
+	if shortest := int(math.Round(c.correction.Overhead + c.correction.Ratio)); !c.images && shortest > scaled.prompt.quantile(0.5)+1 {
+		notes = append(notes, fmt.Sprintf("no %s prompt can be shorter than %d tokens: the server's template takes most of them", c.name, shortest))
+	}
+	return notes
 }
 
 type prober struct {
-	fitted *Fitted
+	spec   Spec
 	count  Counter
 	stream Stream
-	sent   int
 }
 
-func (p *prober) probe(c class, pieces int) (int, error) {
-	p.sent++
-	return p.count(c.request(p.stream, p.sent, pieces, 1))
+// probe sends a prompt of this many pieces, and an empty result for each tool call.
+func (p *prober) probe(c class, pieces, calls int) (int, error) {
+	l := layout{task: pieces}
+	if c.shared > 0 {
+		l = layout{system: 1, task: pieces - 1}
+	}
+	if calls > 0 {
+		l.result = shortProbe
+	}
+	p.stream.Round++
+	r := c.conversation(p.stream, 0, l, calls)
+	r.OutputTokens = 1
+	if len(p.spec.Models) > 0 {
+		r.Model = p.spec.Models[0]
+	}
+	return p.count(p.spec, r)
 }
+
+// negotiate probes, dropping each optional field that the server names in a refusal. If that does not help, none is dropped.
+func (p *prober) negotiate(c class, pieces, calls int) (int, error) {
+	fitted, before := p.spec.Fitted, p.spec.Fitted.Refused
+	tokens, firstErr := p.probe(c, pieces, calls)
+	for err := firstErr; err != nil; tokens, err = p.probe(c, pieces, calls) {
+		i := slices.IndexFunc(optionalFields, func(field [2]string) bool {
+			return !slices.Contains(fitted.Refused, field[0]) && strings.Contains(strings.ToLower(err.Error()), field[1])
+		})
+		if _, refused := errors.AsType[Refusal](err); !refused || i < 0 {
+			fitted.Refused = before
+			return 0, firstErr
+		}
+		fitted.Refused = append(slices.Clip(fitted.Refused), optionalFields[i][0])
+	}
+	return tokens, nil
+}
+
+// Refusal wraps a Counter's error where the server answered with an error status, and so may have said what it dislikes.
+type Refusal struct{ Err error }
+
+func (r Refusal) Error() string { return r.Err.Error() }
+func (r Refusal) Unwrap() error { return r.Err }
 
 // learn fits a line through the counts of a short prompt and a long one.
 func (p *prober) learn(c class) error {
-	short, err := p.probe(c, shortProbe)
-	if err != nil || (short == 0 && p.fitted.ContextTokens > 0) {
+	const calls = 2
+	fitted, withCalls := p.spec.Fitted, 0
+	if c.agent { // first, as tools that are refused change every count
+		var err error
+		if withCalls, err = p.negotiate(c, shortProbe, calls); err != nil {
+			return err
+		}
+	}
+	short, err := p.negotiate(c, shortProbe, 0)
+	if err != nil || (short == 0 && fitted.ContextTokens > 0) {
 		return err
 	}
-	tokens := min(max(c.prompt.quantile(0.5), int(minLongProbe*c.language.spread)), maxLongProbe)
-	if context := p.fitted.ContextTokens; context > 0 {
-		tokens = min(tokens, context*3/4)
+	ratio, err := p.ratio(c, short)
+	// A count that hardly follows the text is no count: some gateways report a constant.
+	if err == nil && short > 0 && ratio > 0.1 {
+		fitted.Corrections[c.name] = Correction{
+			Overhead: float64(short) - ratio*shortProbe,
+			Ratio:    ratio,
+			PerTurn:  max(float64(withCalls-short)/calls-ratio*shortProbe, 0),
+		}
+	}
+	return err
+}
+
+// ratio sends the long probe. Where the context is unknown, it doubles as the test that the workload fits.
+func (p *prober) ratio(c class, short int) (float64, error) {
+	fitted, perPiece := p.spec.Fitted, c.language.worstRatio
+	tokens := min(max(c.prompt.quantile(0.5), int(minLongProbe*c.language.spread*c.language.spread)), int(maxLongProbe*c.language.spread))
+	if fitted.ContextTokens > 0 {
+		tokens = min(tokens, fitted.ContextTokens*3/4)
 	} else {
-		tokens = max(tokens, c.prompt.high+c.output.high) // doubles as the test that the workload fits
+		tokens = max(tokens, c.prompt.high+c.output.high)
 	}
 	for ; tokens >= shortestContext/2; tokens /= 2 {
-		pieces := max(int(float64(tokens-short)/c.language.worstRatio), 4*shortProbe)
-		long, err := p.probe(c, pieces)
-		if errors.Is(err, ErrTooLong) {
-			if p.fitted.ContextTokens == 0 || p.fitted.ContextTokens > tokens/2 {
-				p.fitted.ContextTokens = tokens / 2
-			}
-			continue
+		pieces := max(int(float64(tokens-short)/perPiece), 4*shortProbe)
+		long, err := p.probe(c, pieces, 0)
+		if !errors.Is(err, ErrTooLong) {
+			return float64(long-short) / float64(pieces-shortProbe), err
 		}
-		// A count that hardly follows the text is no count: some gateways report a constant.
-		if ratio := float64(long-short) / float64(pieces-shortProbe); err == nil && short > 0 && ratio > 0.1 {
-			p.fitted.Corrections[c.name] = Correction{Overhead: float64(short) - ratio*shortProbe, Ratio: ratio}
+		if fitted.ContextTokens == 0 || fitted.ContextTokens > tokens/2 {
+			fitted.ContextTokens = tokens / 2
 		}
-		return err
 	}
-	return ErrTooLong
+	return 0, ErrTooLong
 }

@@ -1,8 +1,11 @@
 package workload
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,8 +42,10 @@ func into[T any](field func(*Spec) *T, parse func(string) (T, error)) func(*Spec
 }
 
 var settings = []setting{
-	{Key{"preset", "kind of traffic: " + strings.Join(Presets(), ", ") + " (default chat)"},
-		into(func(s *Spec) *string { return &s.Preset }, oneOf(Presets()...))},
+	{Key{"preset", "kind of traffic: " + strings.Join(Presets(), ", ") + ", or a mixture such as chat=3,rag=1 (default chat)"},
+		into(func(s *Spec) *string { return &s.Preset }, mixture)},
+	{Key{"language", "language of generated prompts: english, code or cjk"},
+		into(func(s *Spec) *string { return &s.Language }, oneOf(slices.Sorted(maps.Keys(languages))...))},
 	{Key{"api", "API to call: chat, completions or messages (default chat)"},
 		into(func(s *Spec) *string { return &s.API }, oneOf(APIChat, APICompletions, APIMessages))},
 	{Key{"prompt-tokens", "length of every prompt, by the server's count"},
@@ -60,10 +65,26 @@ var settings = []setting{
 			n, err := wholeNumber(0, maxRequests)(value)
 			return &n, err
 		})},
-	{Key{"arrival", "spacing of requests at a rate: poisson, constant or gamma (default poisson)"},
-		into(func(s *Spec) *string { return &s.Arrival }, oneOf(Poisson, Constant, Gamma))},
+	{Key{"arrival", "spacing of requests at a rate: poisson, constant, gamma or trace (default poisson)"},
+		into(func(s *Spec) *string { return &s.Arrival }, oneOf(Poisson, Constant, Gamma, Trace))},
+	{Key{"burstiness", "how much gamma gaps vary: their deviation over their mean, 1 being Poisson's (default 2)"},
+		into(func(s *Spec) *float64 { return &s.Burstiness }, number(0.1, 5))},
 	{Key{"timeout", "time allowed for one request (default 5m)"},
 		into(func(s *Spec) *time.Duration { return &s.Timeout }, duration)},
+	{Key{"models", "model names to send requests to in turn, such as LoRA adapters, separated by commas"},
+		into(func(s *Spec) *[]string { return &s.Models }, list)},
+	{Key{"extra-body", "JSON object of fields to set in every request; null removes a field"},
+		into(func(s *Spec) *string { return &s.ExtraBody }, extraBody)},
+	{Key{"file", "your own requests: text, JSONL, ShareGPT, an OpenAI batch, or a CSV or JSONL trace"},
+		into(func(s *Spec) *string { return &s.File }, nonEmpty)},
+	{Key{"columns", "the file's columns, such as time=ts,prompt-tokens=in,output-tokens=out"},
+		into(func(s *Spec) *map[string]string { return &s.Columns }, columnNames)},
+	{Key{"time-unit", "unit of the file's times where they are numbers: s, ms, us or ns"},
+		into(func(s *Spec) *string { return &s.TimeUnit }, oneOf(slices.Sorted(maps.Keys(timeUnits))...))},
+	{Key{"window", "part of a trace to send: busiest, first, or an offset such as 2h (default busiest)"},
+		into(func(s *Spec) *string { return &s.Window }, window)},
+	{Key{"speedup", "replay a trace this many times as fast"},
+		into(func(s *Spec) *float64 { return &s.Speedup }, number(0.0001, 1_000_000))},
 }
 
 // Keys lists every key of Set.
@@ -88,6 +109,18 @@ func (s *Spec) Set(key, value string) error {
 		names = append(names, known.Name)
 	}
 	return fmt.Errorf("unknown workload key %q; the keys are %s", key, strings.Join(names, ", "))
+}
+
+// Choose takes the value of --workload: a preset or a mixture if it is one, else a file.
+func (s *Spec) Choose(nameOrFile string) error {
+	presetErr := s.Set("preset", nameOrFile)
+	if presetErr == nil {
+		return nil
+	}
+	if _, err := os.Stat(nameOrFile); err != nil {
+		return fmt.Errorf("workload %q is neither a file (%w) nor a %w", nameOrFile, errors.Unwrap(err), presetErr)
+	}
+	return s.Set("file", nameOrFile)
 }
 
 func normalize(name string) string {

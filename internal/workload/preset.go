@@ -6,67 +6,80 @@ import (
 	"maps"
 	"math"
 	"slices"
-
-	"gonum.org/v1/gonum/stat/distuv"
 )
-
-// lengths is a log-normal distribution of token counts, clipped to a range.
-type lengths struct {
-	median, sigma float64
-	low, high     int
-}
-
-func exactly(n int) lengths { return lengths{median: float64(n), low: n, high: n} }
-
-// quantile is the length below which the share u of all lengths lies.
-func (l lengths) quantile(u float64) int {
-	z := distuv.UnitNormal.Quantile(min(max(u, 1e-9), 1-1e-9))
-	return min(max(int(math.Round(l.median*math.Exp(l.sigma*z))), l.low), l.high)
-}
-
-// shrunk scales the whole distribution down so that its longest is high. Clipping alone would pile requests up at the limit.
-func (l lengths) shrunk(high int) lengths {
-	if high >= l.high {
-		return l
-	}
-	factor := float64(high) / float64(l.high)
-	return lengths{median: l.median * factor, sigma: l.sigma, low: max(1, int(float64(l.low)*factor)), high: high}
-}
-
-func (l lengths) String() string {
-	if l.low == l.high {
-		return fmt.Sprint(l.low)
-	}
-	return fmt.Sprintf("%d-%d", l.low, l.high)
-}
 
 // class is one kind of generated traffic.
 type class struct {
 	name           string
-	prompt, output lengths
+	prompt, output lengths // of a session, prompt is the length that its last turn reaches
 	language       *language
-	correction     Correction
+	shared         float64 // the part of the shortest prompt that is a system prompt, the same in every request
+	agent          bool    // sessions of several turns, with tool calls and pauses
+	images         bool    // an image beside the text; prompt counts the text alone
+
+	share      float64 // of a mixture's requests
+	correction Correction
 }
 
 var presets = map[string]class{
-	"chat": {prompt: lengths{300, 0.7, 64, 1536}, output: lengths{110, 0.5, 24, 320}, language: english},
+	"chat":         {prompt: lengths{300, 0.7, 64, 1536}, output: lengths{110, 0.5, 24, 320}, language: english},
+	"rag":          {prompt: lengths{3000, 0.5, 1200, 8000}, output: lengths{150, 0.5, 32, 400}, language: english, shared: 0.25},
+	"long-context": {prompt: lengths{24000, 0.5, 8000, 60000}, output: lengths{200, 0.5, 48, 512}, language: english},
+	"batch":        {prompt: lengths{600, 0.6, 128, 2048}, output: lengths{250, 0.5, 64, 768}, language: english},
+	"agent":        {prompt: lengths{18000, 0.3, 12000, 28000}, output: lengths{150, 0.7, 32, 600}, language: code, shared: 0.25, agent: true},
+	"vision":       {prompt: lengths{60, 0.5, 24, 192}, output: lengths{110, 0.5, 24, 320}, language: english, images: true},
 }
+
+// What an image is taken to cost until the server has counted one.
+const assumedImageTokens = 1024
 
 // Presets lists the names of the built-in workloads.
 func Presets() []string { return slices.Sorted(maps.Keys(presets)) }
 
 func (c class) String() string {
-	return fmt.Sprintf("%s (prompts of %s tokens, answers of %s)", c.name, c.prompt, c.output)
+	name, prompts := c.name, "prompts of "+c.prompt.String()+" tokens"
+	if c.share < 1 {
+		name = fmt.Sprintf("%.3g%% %s", 100*c.share, name)
+	}
+	if c.agent {
+		prompts = fmt.Sprintf("sessions of %d turns that grow to %s tokens", c.turns(), c.prompt)
+	}
+	if c.images {
+		prompts += " and an image"
+	}
+	return fmt.Sprintf("%s (%s, answers of %s)", name, prompts, c.output)
 }
 
-// classes returns the Spec's traffic, with the user's lengths and, once fitted, the server's limits applied.
+// classes returns the Spec's presets, with the user's lengths and, once fitted, the server's limits applied.
+// A workload from a file has none.
 func (s Spec) classes() ([]class, error) {
-	name := cmp.Or(s.Preset, defaultPreset)
-	c, known := presets[name]
-	if !known {
-		return nil, fmt.Errorf("unknown preset %q", name)
+	if s.File != "" {
+		return nil, nil
 	}
+	mix, err := weights(cmp.Or(s.Preset, defaultPreset))
+	if err != nil {
+		return nil, fmt.Errorf("preset: %w", err)
+	}
+	names, total := slices.Sorted(maps.Keys(mix)), 0.0
+	for _, name := range names {
+		total += mix[name]
+	}
+	var classes []class
+	for _, name := range names {
+		c := s.adapt(name, presets[name])
+		c.share = mix[name] / total
+		if s.Fitted != nil {
+			c = c.within(s.Fitted.ContextTokens)
+		}
+		classes = append(classes, c)
+	}
+	return classes, nil
+}
+
+// adapt applies what the user named, and what is known of the server's count.
+func (s Spec) adapt(name string, c class) class {
 	c.name = name
+	c.language = cmp.Or(languages[s.Language], c.language)
 	if s.PromptTokens > 0 {
 		c.prompt = exactly(s.PromptTokens)
 	}
@@ -75,9 +88,8 @@ func (s Spec) classes() ([]class, error) {
 	}
 	if s.Fitted != nil {
 		c.correction = s.Fitted.Corrections[name]
-		c = c.within(s.Fitted.ContextTokens)
 	}
-	return []class{c}, nil
+	return c
 }
 
 // within shrinks the class until its longest prompt and longest answer fit a context together. 0 is no limit.
@@ -99,9 +111,21 @@ func (c class) within(context int) class {
 // a part in proportion (the ratio is an estimate) and a part that grows as the square root (words differ).
 func (c class) room(context int) int {
 	n := float64(context)
-	margin := 2 + c.language.spread*(0.01*n+0.25*math.Sqrt(n))
+	margin, image := 2+c.language.spread*(0.01*n+0.25*math.Sqrt(n)), c.correction.Overhead
 	if !c.correction.known() {
-		margin = 48 + c.language.spread*0.1*n
+		margin, image = 48+n*(1-0.9/c.language.worstRatio), min(assumedImageTokens, n/4)
 	}
-	return context - int(min(margin, n/2))
+	margin = min(margin, 0.7*n)
+	if c.images {
+		margin += image
+	}
+	return max(context-int(margin), 2)
+}
+
+// pieces is how much text makes a first prompt of this many tokens.
+func (c class) pieces(tokens int) int {
+	if c.images {
+		tokens += int(c.correction.Overhead)
+	}
+	return c.correction.pieces(tokens)
 }

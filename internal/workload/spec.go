@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -26,24 +27,39 @@ const (
 	Poisson  = "poisson"
 	Constant = "constant"
 	Gamma    = "gamma"
+	Trace    = "trace" // the times in the workload's file
 )
 
 const (
 	defaultPreset      = "chat"
 	defaultTimeout     = 5 * time.Minute
 	defaultConcurrency = 8
+	batchConcurrency   = 64
 )
 
 // Spec describes a workload. A zero field is one that the user did not name. It never holds a secret.
 type Spec struct {
-	Preset       string `json:"preset,omitempty"`
+	Preset       string `json:"preset,omitempty"` // a name, or a mixture such as chat=3,rag=1
+	Language     string `json:"language,omitempty"`
 	API          string `json:"api,omitempty"`
 	PromptTokens int    `json:"prompt_tokens,omitempty"`
 	OutputTokens int    `json:"output_tokens,omitempty"`
 
+	Models    []string `json:"models,omitempty"`     // taken in turn, in place of the target's model
+	ExtraBody string   `json:"extra_body,omitempty"` // a JSON object
+
+	File     string            `json:"file,omitempty"`
+	Columns  map[string]string `json:"columns,omitempty"`
+	TimeUnit string            `json:"time_unit,omitempty"`
+	Window   string            `json:"window,omitempty"` // busiest, or an offset from the first request
+	Speedup  float64           `json:"speedup,omitempty"`
+	// Contents identifies what File held when it was resolved. A file that has changed since is refused.
+	Contents *Contents `json:"contents,omitempty"`
+
 	Rate        float64       `json:"rate,omitempty"`
 	Concurrency int           `json:"concurrency,omitempty"`
 	Arrival     string        `json:"arrival,omitempty"`
+	Burstiness  float64       `json:"burstiness,omitempty"`
 	Requests    int           `json:"requests,omitempty"`
 	Duration    time.Duration `json:"duration,omitempty"`
 	Warmup      *int          `json:"warmup,omitempty"`
@@ -62,23 +78,55 @@ func (s Spec) Validate() error {
 		return errors.New("requests and duration exclude each other: name one of them")
 	case s.Rate*s.Duration.Seconds() > maxRequests:
 		return fmt.Errorf("rate %g for %s is more than the limit of %d requests", s.Rate, s.Duration, maxRequests)
+	case s.Burstiness > 0 && s.Arrival != Gamma:
+		return errors.New("burstiness needs arrival gamma")
+	case s.File != "" && s.Preset != "":
+		return errors.New("preset and file exclude each other: name one of them")
+	case s.File == "" && (s.Arrival == Trace || s.Speedup > 0 || s.Window != "" || s.TimeUnit != "" || s.Columns != nil):
+		return errors.New("arrival trace, speedup, window, time-unit and columns need a workload file")
+	case s.Speedup > 0 && (s.Rate > 0 || s.Concurrency > 0 || cmp.Or(s.Arrival, Trace) != Trace):
+		return errors.New("speedup replays the file's own times, so it excludes rate, concurrency and another arrival")
 	}
-	_, err := s.classes()
+	classes, err := s.classes()
+	for _, c := range classes {
+		if c.images && s.API == APICompletions {
+			return fmt.Errorf("preset %s sends images, which the completions API cannot carry: use chat or messages", c.name)
+		}
+	}
 	return err
 }
 
 // Override returns s with every field that flags names. A flag also clears the field that it excludes.
 func (s Spec) Override(flags Spec) Spec {
-	if flags.Rate > 0 || flags.Concurrency > 0 {
-		s.Rate, s.Concurrency = flags.Rate, flags.Concurrency
+	if flags.Preset != "" {
+		s.Columns, s.TimeUnit, s.Window, s.Speedup = nil, "", "", 0
+		if s.Arrival == Trace {
+			s.Arrival = ""
+		}
 	}
-	if flags.Concurrency > 0 {
-		s.Arrival = ""
+	if flags.Preset != "" || flags.File != "" {
+		s.Preset, s.File, s.Contents = flags.Preset, flags.File, flags.Contents
+	}
+	if flags.Rate > 0 || flags.Concurrency > 0 || flags.Speedup > 0 {
+		s.Rate, s.Concurrency, s.Speedup = flags.Rate, flags.Concurrency, flags.Speedup
+	}
+	if flags.Concurrency > 0 || flags.Speedup > 0 || (flags.Arrival != "" && flags.Arrival != s.Arrival) {
+		s.Arrival, s.Burstiness = "", 0
+	}
+	if flags.Models != nil {
+		s.Models = flags.Models
+	}
+	if flags.Columns != nil {
+		s.Columns = flags.Columns
 	}
 	if flags.Requests > 0 || flags.Duration > 0 {
 		s.Requests, s.Duration = flags.Requests, flags.Duration
 	}
-	s.Preset = cmp.Or(flags.Preset, s.Preset)
+	s.Language = cmp.Or(flags.Language, s.Language)
+	s.ExtraBody = cmp.Or(flags.ExtraBody, s.ExtraBody)
+	s.TimeUnit = cmp.Or(flags.TimeUnit, s.TimeUnit)
+	s.Window = cmp.Or(flags.Window, s.Window)
+	s.Burstiness = cmp.Or(flags.Burstiness, s.Burstiness)
 	s.API = cmp.Or(flags.API, s.API)
 	s.PromptTokens = cmp.Or(flags.PromptTokens, s.PromptTokens)
 	s.OutputTokens = cmp.Or(flags.OutputTokens, s.OutputTokens)
@@ -90,7 +138,17 @@ func (s Spec) Override(flags Spec) Spec {
 }
 
 // HasLoad reports whether the Spec says how hard to press the server.
-func (s Spec) HasLoad() bool { return s.Rate > 0 || s.Concurrency > 0 }
+func (s Spec) HasLoad() bool {
+	return s.Rate > 0 || s.Concurrency > 0 || s.Arrival == Trace || s.Speedup > 0
+}
+
+// Timed reports whether the Spec's file, once resolved, has arrival times that the Spec does not replace.
+func (s Spec) Timed() bool {
+	return s.Contents != nil && s.Contents.Timed && s.Concurrency == 0 && (s.Arrival == Trace || (s.Arrival == "" && s.Rate == 0))
+}
+
+// Mixed reports whether the traffic has several classes.
+func (s Spec) Mixed() bool { return strings.Contains(s.Preset, ",") }
 
 // HasSize reports whether the Spec says how long a run is.
 func (s Spec) HasSize() bool { return s.Requests > 0 || s.Duration > 0 }
@@ -99,11 +157,19 @@ func (s Spec) HasSize() bool { return s.Requests > 0 || s.Duration > 0 }
 func (s Spec) WithDefaults() Spec {
 	s.API = cmp.Or(s.API, APIChat)
 	s.Timeout = cmp.Or(s.Timeout, defaultTimeout)
-	if !s.HasLoad() {
+	switch {
+	case s.Timed():
+		s.Arrival = Trace
+	case s.HasLoad():
+	case s.Preset == "batch":
+		s.Concurrency = batchConcurrency
+	default:
 		s.Concurrency = defaultConcurrency
 	}
 	switch {
 	case s.HasSize():
+	case s.Contents != nil:
+		s.Requests = s.Contents.Chosen
 	case s.Concurrency > 0:
 		s.Requests = max(32, 8*s.Concurrency)
 	default:
@@ -125,6 +191,15 @@ func (s Spec) String() string {
 	for _, c := range classes {
 		parts = append(parts, c.String())
 	}
+	if s.File != "" {
+		parts = append(parts, filepath.Base(s.File)+s.Contents.describe())
+	}
+	if s.Language != "" {
+		parts = append(parts, s.Language+" text")
+	}
+	if len(s.Models) > 0 {
+		parts = append(parts, "models "+strings.Join(s.Models, " and "))
+	}
 	parts = append(parts, cmp.Or(s.API, APIChat)+" API", s.describeLoad())
 	switch {
 	case s.Requests > 0:
@@ -144,6 +219,10 @@ func (s Spec) describeLoad() string {
 		return strconv.FormatFloat(s.Rate, 'f', -1, 64) + " requests/s (" + cmp.Or(s.Arrival, Poisson) + ")"
 	case s.Concurrency > 0:
 		return fmt.Sprintf("concurrency %d", s.Concurrency)
+	case s.Speedup > 0:
+		return fmt.Sprintf("its own times, %g times as fast", s.Speedup)
+	case s.Timed():
+		return "its own times"
 	}
 	return "load to be calibrated"
 }

@@ -17,8 +17,10 @@ type language struct {
 	worstRatio float64      // tokens per piece under an unsuited vocabulary
 }
 
-// A piece is a slot such as <noun>, a word, or a single mark, with the white space before it.
-var piecePattern = regexp.MustCompile(`\s*(?:<[a-z]+>|\p{Han}{1,2}|[A-Za-z]+|\S)`)
+var languages = map[string]*language{"english": english, "code": code, "cjk": chinese}
+
+// A piece is a slot such as <noun>, a word, or a single mark, with the space before it; or a line break with its indent.
+var piecePattern = regexp.MustCompile(`\n[ \n]*|\s*(?:<[a-z]+>|\p{Han}{1,2}|[A-Za-z]+|\S)`)
 
 // compile turns patterns into sentences. words gives each slot's choices, separated by spaces.
 func compile(patterns []string, words map[string]string) [][][]string {

@@ -10,9 +10,18 @@ import (
 	"pgregory.net/rapid"
 )
 
+func mustOpen(t testing.TB, spec Spec) Workload {
+	t.Helper()
+	w, err := Open(spec)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return w
+}
+
 func sessionsOf(t testing.TB, spec Spec, st Stream) []Session {
 	t.Helper()
-	traffic, err := spec.Traffic(st)
+	traffic, err := mustOpen(t, spec).Traffic(st)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -76,8 +85,8 @@ func TestTextHasExactlyItsPieces(t *testing.T) {
 }
 
 func TestFitIgnoresACountThatIsConstant(t *testing.T) {
-	spec, _, err := specOf(t, "prompt-tokens=100 requests=1").Fit(4096, 1, func(Request) (int, error) { return 10, nil })
-	text := sessionsOf(t, spec, Stream{Purpose: Measure})[0].Turn(0).flattened()
+	w, _, err := mustOpen(t, specOf(t, "prompt-tokens=100 requests=1")).Fit(4096, 1, func(Spec, Request) (int, error) { return 10, nil })
+	text := sessionsOf(t, w.Spec, Stream{Purpose: Measure})[0].Turn(0).flattened()
 	if words := len(strings.Fields(text)); err != nil || words < 80 || words > 100 {
 		t.Errorf("%d words, error %v", words, err)
 	}
@@ -91,8 +100,8 @@ func TestScaledLengthsFitTheContext(t *testing.T) {
 			OutputTokens: rapid.IntRange(0, 50000).Draw(t, "output"),
 		}
 		context := rapid.IntRange(64, 200000).Draw(t, "context")
-		spec, _, _ = spec.Fit(context, 1, nil)
-		classes, _ := spec.classes()
+		w, _, _ := Workload{Spec: spec}.Fit(context, 1, nil)
+		classes, _ := w.classes()
 		for _, c := range classes {
 			if c.prompt.quantile(1)+c.output.quantile(1) >= context || c.prompt.quantile(0) < 1 || c.output.quantile(0) < 1 {
 				t.Fatalf("%s in a context of %d", c, context)

@@ -1,0 +1,135 @@
+package loadgen
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"autotune/internal/workload"
+)
+
+// Level is one rate that MaxRate tried.
+type Level struct {
+	Rate     float64 `json:"rate"`
+	Requests int     `json:"requests"`
+	Met      bool    `json:"met"`
+}
+
+const (
+	ratePrecision    = 1.05 // the search ends when a rate that fails is within this factor of one that holds
+	maxLevels        = 14
+	maxLevelRequests = 50_000
+	usualLevelTime   = 30 * time.Second
+	idleShare        = 0.1  // with fewer requests than this in flight on average, a lower rate changes nothing
+	firstLevelRound  = 1000 // past the rounds of a search for saturation
+)
+
+// MaxRate finds, on one running server, the highest open-loop rate at which meets accepts the metrics and no backlog
+// builds up. It starts from the Spec's rate, or from the server's saturation if there is none, doubles or halves until
+// it has a rate on each side, and then bisects to 5%. Every level lasts as long as the Spec's own run would, on prompts of its own.
+//
+// The Result is that of the best level, with the metric max-rate. If no rate holds, it is that of the lowest, without.
+// Errors are as for Run.
+func MaxRate(ctx context.Context, target Target, spec workload.Spec, meets func(metrics map[string]float64) bool, options Options) (*Result, error) {
+	d, w, err := open(target, spec, options)
+	if err != nil {
+		return newResult(&phase{spec: w}), err
+	}
+	defer d.client.close()
+
+	sized := w.HasSize()
+	w, notes, err := d.getReady(ctx, w)
+	if err == nil {
+		w.Rate, err = d.firstRate(ctx, w)
+	}
+	if err != nil {
+		if errors.Is(err, errOverloaded) {
+			err = fmt.Errorf("%w: %w", errGaveUp, err)
+		}
+		return conclude(&phase{spec: w}, err)
+	}
+	search := rateSearch{driver: d, spec: w, meets: meets, seconds: w.Duration.Seconds()}
+	if !sized {
+		search.seconds = min(usualLevelTime.Seconds(), max(usualRequests/w.Rate, minRunTime.Seconds()))
+	} else if w.Requests > 0 {
+		search.seconds = float64(w.Requests) / w.Rate
+	}
+	result, err := search.run(ctx, w.Rate)
+	result.Levels, result.Warnings = search.levels, append(notes, result.Warnings...)
+	return result, err
+}
+
+func (d *driver) firstRate(ctx context.Context, w workload.Workload) (float64, error) {
+	if w.Rate > 0 {
+		return w.Rate, nil
+	}
+	found, err := d.findSaturation(ctx, w, 2*usualLevelTime)
+	return threeDigits(openLoopShare * found.best.rate), err
+}
+
+type rateSearch struct {
+	*driver
+	spec    workload.Workload
+	meets   func(map[string]float64) bool
+	seconds float64 // of each level
+	levels  []Level
+}
+
+func (s *rateSearch) run(ctx context.Context, rate float64) (*Result, error) {
+	var best, last *Result
+	holds, fails := 0.0, math.Inf(1)
+	for len(s.levels) < maxLevels && fails > holds*ratePrecision {
+		var met bool
+		var err error
+		last, met, err = s.try(ctx, rate)
+		// A level that the client could not carry is neither for the server nor against it.
+		if best != nil && (errors.Is(err, ErrClientLimit) || (!met && last.Client.Limited)) {
+			best.Warnings = append(best.Warnings, fmt.Sprintf("the load generator could not carry %g requests/s, so max-rate is a lower bound", rate))
+			best.Client.Limited = true
+			break
+		}
+		if err != nil || last.Hung {
+			return last, err
+		}
+		if met {
+			best, holds = last, rate
+		} else {
+			fails = rate
+		}
+		switch {
+		case math.IsInf(fails, 1):
+			rate *= 2
+		case holds > 0:
+			rate = math.Sqrt(holds * fails)
+		case rate*last.Metrics["mean-latency"]/1000 < idleShare && last.Failed*2 < last.Sent, last.OK == 0 && len(s.levels) > 2:
+			fails = 0
+		default:
+			rate = min(rate/2, cmp.Or(last.Metrics["request-rate"], rate))
+		}
+		rate = threeDigits(rate)
+	}
+	if best == nil {
+		last.Warnings = append(last.Warnings, fmt.Sprintf("no rate met the limits, down to %g requests/s", s.levels[len(s.levels)-1].Rate))
+		return last, nil
+	}
+	if math.IsInf(fails, 1) && !best.Client.Limited {
+		best.Warnings = append(best.Warnings, "every rate that was tried met the limits, so max-rate is a lower bound")
+	}
+	best.Metrics["max-rate"] = holds
+	return best, nil
+}
+
+func (s *rateSearch) try(ctx context.Context, rate float64) (result *Result, met bool, err error) {
+	w := s.spec
+	w.Rate, w.Concurrency, w.Speedup, w.Duration = rate, 0, 0, 0
+	w.Requests = min(max(int(math.Round(rate*s.seconds)), minTrendRequests), maxLevelRequests)
+	p := &phase{driver: s.driver, stage: StageLoadSearch, spec: w}
+	result, err = conclude(p, p.run(ctx, workload.Stream{Seed: s.options.Seed, Purpose: workload.Search, Round: firstLevelRound + len(s.levels)}))
+	_, _, backlog := p.tally.backlog()
+	met = err == nil && result.OK > 0 && !result.Hung && !backlog && s.meets(result.Metrics)
+	s.levels = append(s.levels, Level{Rate: rate, Requests: w.Requests, Met: met})
+	return result, met, err
+}

@@ -1,0 +1,71 @@
+package loadgen
+
+import (
+	"cmp"
+	"math"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+// Client is the load generator's account of itself.
+type Client struct {
+	LateP99         float64 `json:"late_p99"`  // milliseconds from a request's scheduled time to its sending
+	CPUShare        float64 `json:"cpu_share"` // of the cores that it may use
+	PeakInFlight    int     `json:"peak_in_flight"`
+	DescriptorLimit int     `json:"descriptor_limit,omitempty"`
+	// Limited says that the times are partly the client's own. They must not be held against the server's configuration.
+	Limited bool `json:"limited,omitempty"`
+}
+
+const (
+	minHarmfulLateness = 20  // ms: timers on a busy machine are late by less
+	harmfulLateShare   = 0.2 // of the p99 wait for a first token
+	harmfulCPUShare    = 0.9
+	minCPUWatch        = time.Second // a shorter run's share says little
+)
+
+// selfWatch collects what Client reports.
+type selfWatch struct {
+	lateness     distribution
+	peakInFlight int
+	cpu          time.Duration
+}
+
+func (w *selfWatch) sent(late time.Duration, inFlight int) {
+	w.lateness.add(milliseconds(late))
+	w.peakInFlight = max(w.peakInFlight, inFlight)
+}
+
+func (w *selfWatch) report(r *Result) Client {
+	if w.lateness.count == 0 || r.Elapsed == 0 {
+		return Client{}
+	}
+	c := Client{
+		LateP99:         w.lateness.ranked().percentile(99),
+		CPUShare:        min(w.cpu.Seconds()/r.Elapsed.Seconds()/float64(runtime.GOMAXPROCS(0)), 1),
+		PeakInFlight:    w.peakInFlight,
+		DescriptorLimit: descriptorLimit(),
+	}
+	wait := cmp.Or(r.Metrics["p99-ttft"], r.Metrics["p99-latency"])
+	late := c.LateP99 > max(minHarmfulLateness, harmfulLateShare*wait)
+	c.Limited = r.OK > 0 && (late || (c.CPUShare > harmfulCPUShare && r.Elapsed >= minCPUWatch))
+	return c
+}
+
+func processCPUTime() time.Duration {
+	var used syscall.Rusage
+	if syscall.Getrusage(syscall.RUSAGE_SELF, &used) != nil {
+		return 0
+	}
+	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
+}
+
+// descriptorLimit is the soft limit, which Go has already raised as far as it may; 0 if unknown.
+func descriptorLimit() int {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return 0
+	}
+	return int(min(limit.Cur, math.MaxInt32))
+}

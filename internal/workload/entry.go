@@ -1,0 +1,237 @@
+package workload
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+)
+
+// entry is one request of a file: its text, or only its length.
+type entry struct {
+	format string
+	timed  bool
+	at     time.Duration // since 1970, or since any start that the file chose
+
+	messages []Message
+	options  map[string]json.RawMessage
+	api      string // the one it was recorded for, if it says
+
+	promptTokens int
+	blocks       []string // requests that begin with the same blocks share that prefix
+	outputTokens int      // 0 if the file does not say
+}
+
+// errNoRequest is a row that is well formed but holds nothing to send: a request that failed, or an empty conversation.
+var errNoRequest = errors.New("no request")
+
+func (r *row) entry(timeUnit string) (e entry, err error) {
+	e.format = r.format
+	if e.timed = r.names[roleTime] != ""; e.timed {
+		if e.at, err = r.time(timeUnit); err != nil {
+			return e, fmt.Errorf("%s: %w", r.names[roleTime], err)
+		}
+	}
+	switch {
+	case strings.HasPrefix(r.cells[roleBody], "{"):
+		err = e.readBatch(r)
+	case r.cells[roleConversations] != "":
+		err = e.readConversation(r.cells[roleConversations])
+	case r.cells[roleMessages] != "":
+		err = e.readMessages(r.cells[roleMessages])
+	case strings.TrimSpace(r.cells[rolePrompt]) != "":
+		e.messages = []Message{{Role: "user", Text: r.cells[rolePrompt]}}
+	case r.names[rolePromptTokens] != "":
+		err = e.readLengths(r)
+	default:
+		err = errNoRequest
+	}
+	if err != nil || r.names[roleOutputTokens] == "" || (e.messages != nil && strings.TrimSpace(r.cells[roleOutputTokens]) == "") {
+		return e, err
+	}
+	e.outputTokens, err = r.tokens(roleOutputTokens)
+	return e, err
+}
+
+var groupedDigits = regexp.MustCompile(`^[1-9][0-9]{0,2}([,'’ \x{a0}\x{202f}][0-9]{3})+(\.0+)?$`)
+
+func (r *row) tokens(role int) (int, error) {
+	text := strings.TrimSpace(r.cells[role])
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 0 || n > maxTokens {
+		if groupedDigits.MatchString(text) {
+			text = fold(strings.Split(text, ".")[0])
+		}
+		if n, err = wholeNumber(0, maxTokens)(text); err != nil {
+			return 0, fmt.Errorf("%s: %w", r.names[role], err)
+		}
+	}
+	if n == 0 {
+		return 0, errNoRequest
+	}
+	return n, nil
+}
+
+func (e *entry) readLengths(r *row) (err error) {
+	if blocks := r.cells[roleBlocks]; blocks != "" {
+		if !isJSONList(blocks) {
+			return fmt.Errorf("%s: %.40q is not a list", r.names[roleBlocks], blocks)
+		}
+		gjson.Parse(blocks).ForEach(func(_, id gjson.Result) bool { e.blocks = append(e.blocks, id.String()); return true })
+	}
+	e.promptTokens, err = r.tokens(rolePromptTokens)
+	return err
+}
+
+func isJSONList(text string) bool { return strings.HasPrefix(text, "[") && json.Valid([]byte(text)) }
+
+func parseMessages(list string) ([]Message, error) {
+	if !isJSONList(list) {
+		return nil, fmt.Errorf("%.40q is not a list of messages", list)
+	}
+	var messages []Message
+	for i, turn := range gjson.Parse(list).Array() {
+		m := parseMessage(turn)
+		if m.Role == "" {
+			return nil, fmt.Errorf("message %d has no role", i+1)
+		}
+		messages = append(messages, m)
+	}
+	return messages, nil
+}
+
+// readMessages takes a chat as it is, but for a last turn of the model's, which becomes the length to ask for.
+func (e *entry) readMessages(list string) (err error) {
+	if e.messages, err = parseMessages(list); err != nil {
+		return err
+	}
+	if last := len(e.messages) - 1; last >= 0 && e.messages[last].Role == "assistant" {
+		e.messages, e.outputTokens = e.messages[:last], estimateTokens(e.messages[last].Text)
+	}
+	if len(e.messages) == 0 {
+		return errNoRequest
+	}
+	return nil
+}
+
+// readConversation takes ShareGPT's first human turn, and the length of the reply to it.
+func (e *entry) readConversation(list string) error {
+	turns, err := parseMessages(list)
+	if err != nil {
+		return err
+	}
+	first := slices.IndexFunc(turns, func(m Message) bool { return m.Role == "user" && strings.TrimSpace(m.Text) != "" })
+	if first < 0 {
+		return errNoRequest
+	}
+	e.format = "ShareGPT"
+	if turns[0].Role == "system" {
+		e.messages = append(e.messages, turns[0])
+	}
+	e.messages = append(e.messages, turns[first])
+	if first+1 < len(turns) && turns[first+1].Role == "assistant" {
+		e.outputTokens = estimateTokens(turns[first+1].Text)
+	}
+	return nil
+}
+
+// readBatch takes a line of an OpenAI batch file. The model's name is dropped: the server under test has its own.
+func (e *entry) readBatch(r *row) (err error) {
+	url := strings.TrimRight(strings.ToLower(strings.TrimSpace(r.cells[roleURL])), "/")
+	if url != "" && !strings.HasSuffix(url, "/completions") {
+		return fmt.Errorf("url: %q generates no text; only /v1/chat/completions and /v1/completions can be sent", url)
+	}
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(r.cells[roleBody]), &fields); err != nil {
+		return fmt.Errorf("body: %w", err)
+	}
+	e.format, e.options = "OpenAI batch", map[string]json.RawMessage{}
+	for name, raw := range fields {
+		value := gjson.ParseBytes(raw)
+		switch folded := fold(name); {
+		case value.Type == gjson.Null, folded == "model", folded == "stream", folded == "streamoptions":
+		case folded == "messages":
+			e.api = APIChat
+			e.messages, err = parseMessages(value.Raw)
+		case folded == "prompt" && value.Type == gjson.String:
+			e.api, e.messages = APICompletions, []Message{{Role: "user", Text: value.Str}}
+		case folded == "maxtokens", folded == "maxcompletiontokens":
+			var n int
+			n, err = wholeNumber(1, maxTokens)(value.String())
+			e.outputTokens = max(e.outputTokens, n)
+		default:
+			e.options[name] = raw
+		}
+		if err != nil {
+			return fmt.Errorf("body.%s: %w", name, err)
+		}
+	}
+	if len(e.messages) == 0 {
+		return errors.New("body has neither messages nor a prompt that is one string")
+	}
+	return nil
+}
+
+// estimateTokens is the usual rule of thumb: four ASCII characters to a token, and one for any other character.
+func estimateTokens(text string) int {
+	quarters := 0
+	for _, r := range text {
+		if quarters++; r >= utf8.RuneSelf {
+			quarters += 3
+		}
+	}
+	return (quarters + 3) / 4
+}
+
+var timeUnits = map[string]time.Duration{"s": time.Second, "ms": time.Millisecond, "us": time.Microsecond, "ns": time.Nanosecond}
+
+// Only forms that cannot be misread: 01/02/2024 is not among them. A fraction of a second may follow any seconds.
+var timeLayouts = []string{
+	"2006-01-02 15:04:05", time.RFC3339, "2006-01-02T15:04:05", "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05Z0700",
+	"2006-01-02 15:04:05Z0700", "2006-01-02 15:04:05Z07", "2006-01-02 15:04:05 Z0700", "2006-01-02 15:04:05 Z07:00",
+	"2006-01-02 15:04:05 UTC", "2006/1/2 15:04:05", "2.1.2006 15:04:05", "02/Jan/2006:15:04:05 -0700", time.RFC1123, time.RFC1123Z,
+}
+
+var decimalComma = regexp.MustCompile(`^[0-9]+,([0-9]{1,2}|[0-9]{4,})$|^(0|[0-9]{4,}),[0-9]{3}$`)
+
+func (r *row) time(unitName string) (time.Duration, error) {
+	text := strings.TrimSpace(r.cells[roleTime])
+	if strings.Contains(text, ":") {
+		for _, layout := range timeLayouts {
+			if t, err := time.Parse(layout, text); err == nil && t.Year() >= 1970 && t.Year() < 2200 {
+				return time.Duration(t.UnixNano()), nil
+			}
+		}
+	} else if strings.Contains(text, ",") && decimalComma.MatchString(text) {
+		text = strings.Replace(text, ",", ".", 1)
+	}
+	x, err := strconv.ParseFloat(text, 64)
+	unit := cmp.Or(timeUnits[unitName], r.usualTimeUnit(x))
+	if err != nil || !(x >= 0 && x*float64(unit) < math.MaxInt64/2) {
+		return 0, fmt.Errorf("%.40q is not a time: write a plain number, or a date such as 2024-01-31 18:00:00.5", text)
+	}
+	whole, part := math.Modf(x)
+	return time.Duration(whole)*unit + time.Duration(math.Round(part*float64(unit))), nil
+}
+
+// usualTimeUnit goes by the size of a time since 1970, then by the column's name. Mooncake's traces are in milliseconds.
+func (r *row) usualTimeUnit(x float64) time.Duration {
+	switch {
+	case x > 1e17:
+		return time.Nanosecond
+	case x > 1e14:
+		return time.Microsecond
+	case x > 1e11, strings.HasSuffix(fold(r.names[roleTime]), "ms"), r.names[roleBlocks] != "", fold(r.names[rolePromptTokens]) == "inputlength":
+		return time.Millisecond
+	}
+	return time.Second
+}

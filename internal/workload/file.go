@@ -1,0 +1,174 @@
+package workload
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	maxRecordBytes = 16 << 20 // one line, or one element of a JSON array
+	sniffBytes     = 64 << 10
+)
+
+var errRecordTooLarge = fmt.Errorf("the record is larger than the limit of %d MiB", maxRecordBytes>>20)
+
+// lineError is a fault at a line of the file.
+type lineError struct {
+	line int
+	err  error
+}
+
+func (e lineError) Error() string { return fmt.Sprintf("%d: %v", e.line, e.err) }
+func (e lineError) Unwrap() error { return e.err }
+
+// scanFile streams the rows of the Spec's file to visit, and returns the digest of its bytes.
+func (s Spec) scanFile(visit func(*row) error) (digest string, err error) {
+	// It is read more than once, and opening a pipe could wait for ever.
+	if info, err := os.Stat(s.File); err != nil {
+		return "", fmt.Errorf("workload file: %w", err)
+	} else if !info.Mode().IsRegular() {
+		return "", fmt.Errorf("%s: a workload must be a regular file", s.File)
+	}
+	file, err := os.Open(s.File)
+	if err != nil {
+		return "", fmt.Errorf("workload file: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+
+	hash := sha256.New()
+	text, err := decode(io.TeeReader(file, hash))
+	if err == nil {
+		err = s.scanText(text, visit)
+	}
+	if _, located := errors.AsType[lineError](err); located {
+		return "", fmt.Errorf("%s:%w", s.File, err)
+	} else if err != nil {
+		return "", fmt.Errorf("%s: %w", s.File, err)
+	}
+	return hex.EncodeToString(hash.Sum(nil)), nil
+}
+
+// decode undoes gzip, a byte order mark, UTF-16 and line ends of a lone carriage return.
+func decode(raw io.Reader) (*bufio.Reader, error) {
+	text := bufio.NewReaderSize(raw, sniffBytes)
+	if head, _ := text.Peek(2); string(head) == "\x1f\x8b" {
+		unzipped, err := gzip.NewReader(text)
+		if err != nil {
+			return nil, err
+		}
+		text = bufio.NewReaderSize(unzipped, sniffBytes)
+	}
+	var fallback transform.Transformer = transform.Nop
+	switch head, _ := text.Peek(4); { // UTF-16 without a mark shows in the zero half of its first letters
+	case len(head) < 4:
+	case head[0] != 0 && head[1] == 0 && head[3] == 0:
+		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+	case head[0] == 0 && head[1] != 0 && head[2] == 0:
+		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	}
+	text = bufio.NewReaderSize(transform.NewReader(text, unicode.BOMOverride(fallback)), sniffBytes)
+	head, err := text.Peek(sniffBytes)
+	switch {
+	case err != nil && err != io.EOF:
+		return nil, err
+	case bytes.IndexByte(head, 0) >= 0:
+		return nil, errors.New("it is not text; export a spreadsheet or a Parquet file as CSV or JSONL")
+	case bytes.IndexByte(head, '\n') < 0 && bytes.IndexByte(head, '\r') >= 0:
+		return bufio.NewReaderSize(returnsToNewlines{text}, sniffBytes), nil
+	}
+	return text, nil
+}
+
+type returnsToNewlines struct{ io.Reader }
+
+func (r returnsToNewlines) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	for i, b := range p[:n] {
+		if b == '\r' {
+			p[i] = '\n'
+		}
+	}
+	return n, err
+}
+
+// asUTF8 reads text that is not UTF-8 as Windows-1252, which is what spreadsheets save in Western locales.
+func asUTF8(text string) string {
+	if utf8.ValidString(text) {
+		return text
+	}
+	decoded, _ := charmap.Windows1252.NewDecoder().String(text) // it maps every byte
+	return decoded
+}
+
+var startsAsJSON = regexp.MustCompile(`^\s*(\{\s*["}]|\[\s*[{"\]])`)
+
+// scanText recognises the format by the content. The file's name only settles what the content leaves open.
+func (s Spec) scanText(text *bufio.Reader, visit func(*row) error) error {
+	peeked, _ := text.Peek(sniffBytes)
+	head := string(peeked)
+	extension := strings.ToLower(filepath.Ext(strings.TrimSuffix(s.File, ".gz")))
+	if startsAsJSON.MatchString(head) || extension == ".json" || extension == ".jsonl" || extension == ".ndjson" {
+		return scanJSON(text, strings.HasPrefix(strings.TrimSpace(head), "["), s.Columns, visit)
+	}
+	t, err := findTable(head, s.Columns, extension == ".csv" || extension == ".tsv")
+	switch {
+	case err != nil:
+		return err
+	case t != nil:
+		return t.scan(text, visit)
+	}
+	return scanLines(text, visit)
+}
+
+// scanLines reads one prompt from each line that is not blank.
+func scanLines(text io.Reader, visit func(*row) error) error {
+	lines := bufio.NewScanner(text)
+	lines.Buffer(nil, maxRecordBytes)
+	line := 1
+	for ; lines.Scan(); line++ {
+		var r row
+		if r.cells[rolePrompt] = strings.TrimSpace(asUTF8(lines.Text())); r.cells[rolePrompt] == "" {
+			continue
+		}
+		r.format = "text"
+		if err := visit(&r); err != nil {
+			return lineError{line, err}
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return lineError{line, errRecordTooLarge}
+	}
+	return lines.Err()
+}
+
+// meter counts the lines that a parser has taken, and stops it from buffering a record without end.
+type meter struct {
+	source   io.Reader
+	lines    int
+	inRecord int // bytes read since the parser last finished a record
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	if m.inRecord > maxRecordBytes {
+		return 0, errRecordTooLarge
+	}
+	n, err := m.source.Read(p[:min(len(p), sniffBytes)])
+	m.lines += bytes.Count(p[:n], []byte{'\n'})
+	m.inRecord += n
+	return n, err
+}

@@ -1,0 +1,231 @@
+package workload
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+const (
+	usualEntries = 1000      // taken from a file when the Spec names no size
+	maxEntries   = 200_000   // held in memory; a longer run goes round them again
+	maxHeldBytes = 512 << 20 // of their text
+	maxTimes     = 1 << 17   // arrival times kept to find the busiest window
+)
+
+// Contents says what a workload's file held.
+type Contents struct {
+	Digest   string        `json:"digest"` // SHA-256 of its bytes
+	Format   string        `json:"format"`
+	Requests int           `json:"requests"`
+	Timed    bool          `json:"timed,omitempty"`
+	Chosen   int           `json:"chosen"`           // requests in the part that is sent
+	Offset   time.Duration `json:"offset,omitempty"` // of that part, from the first request
+	Span     time.Duration `json:"span,omitempty"`   // from its first request to its last, before any speedup
+}
+
+func (c *Contents) describe() string {
+	switch {
+	case c == nil:
+		return ""
+	case c.Timed:
+		return fmt.Sprintf(" (%s: %d of its %d requests, over %s from %s in)",
+			c.Format, c.Chosen, c.Requests, c.Span.Round(time.Millisecond), c.Offset.Round(time.Millisecond))
+	}
+	return fmt.Sprintf(" (%s: %d of its %d requests)", c.Format, c.Chosen, c.Requests)
+}
+
+// Resolve checks the Spec and its whole file, and records the file's absolute path and Contents.
+// A relative path is taken from dir. Call it last, after Override. A Spec without a file comes back as it is.
+func (s Spec) Resolve(dir string) (Spec, error) {
+	if s.File != "" && !filepath.IsAbs(s.File) {
+		path, err := filepath.Abs(filepath.Join(dir, s.File))
+		if err != nil {
+			return s, err
+		}
+		s.File = path
+	}
+	w, err := Open(s)
+	return w.Spec, err
+}
+
+// Open checks the Spec and reads the part of its file that will be sent. The file is streamed twice: once to check
+// every row and choose the window, once to take the window's rows.
+func Open(s Spec) (Workload, error) {
+	w := Workload{Spec: s}
+	if err := s.Validate(); err != nil || s.File == "" {
+		return w, err
+	}
+	found, err := s.survey()
+	switch {
+	case err != nil:
+		return w, err
+	case s.Contents != nil && s.Contents.Digest != found.Digest:
+		return w, fmt.Errorf("%s: the file has changed since the study began", s.File)
+	case found.Requests == 0:
+		return w, fmt.Errorf("%s: the file holds no request", s.File)
+	case !found.Timed && (s.Arrival == Trace || s.Speedup > 0 || s.Window != "" || s.TimeUnit != ""):
+		return w, fmt.Errorf("%s: arrival trace, speedup, window and time-unit need a column of times; name it, as in columns time=NAME", s.File)
+	}
+	w.Contents, w.API = &found.Contents, cmp.Or(s.API, found.api)
+	if found.skipped > 0 {
+		w.Notes = append(w.Notes, fmt.Sprintf("left out %d rows of %s that have no prompt, or 0 tokens", found.skipped, filepath.Base(s.File)))
+	}
+	part := w.choose(found)
+	if w.entries, err = s.take(part); err != nil {
+		return w, err
+	}
+	if len(w.entries) == 0 {
+		return w, fmt.Errorf("%s: no request lies in the window at %s; the trace lasts %s", s.File, s.Window, found.last-found.first)
+	}
+	first, last := w.entries[0].at, w.entries[len(w.entries)-1].at
+	found.Chosen, found.Offset, found.Span = len(w.entries), first-found.first, last-first
+	return w, nil
+}
+
+// scan streams the file's requests, and counts the rows that hold none.
+func (s Spec) scan(visit func(entry) error) (digest string, skipped int, err error) {
+	digest, err = s.scanFile(func(r *row) error {
+		e, err := r.entry(s.TimeUnit)
+		if errors.Is(err, errNoRequest) {
+			skipped++
+			return nil
+		} else if err != nil {
+			return err
+		}
+		return visit(e)
+	})
+	return digest, skipped, err
+}
+
+// survey is what one pass over a file finds.
+type survey struct {
+	Contents
+	api         string
+	skipped     int
+	first, last time.Duration
+	times       []time.Duration // of every stride-th request, so that memory does not grow with the file
+	stride      int
+}
+
+func (s Spec) survey() (*survey, error) {
+	found := &survey{stride: 1}
+	digest, skipped, err := s.scan(found.add)
+	found.Digest, found.skipped = digest, skipped
+	slices.Sort(found.times)
+	return found, err
+}
+
+func (v *survey) add(e entry) error {
+	if v.Requests == 0 {
+		v.Format, v.Timed, v.api, v.first = e.format, e.timed, e.api, e.at
+	}
+	if e.timed != v.Timed {
+		return errors.New("some requests have a time and some have none")
+	}
+	v.first, v.last = min(v.first, e.at), max(v.last, e.at)
+	if len(v.times) == maxTimes {
+		for i := range maxTimes / 2 {
+			v.times[i] = v.times[2*i]
+		}
+		v.times, v.stride = v.times[:maxTimes/2], 2*v.stride
+	}
+	if e.timed && v.Requests%v.stride == 0 {
+		v.times = append(v.times, e.at)
+	}
+	v.Requests++
+	return nil
+}
+
+// part is the earliest count requests from start on, within length if that is not 0.
+type part struct {
+	start, length time.Duration
+	count         int
+}
+
+func (s Spec) choose(found *survey) part {
+	p := part{start: found.first, count: min(cmp.Or(s.Requests, usualEntries), maxEntries)}
+	switch {
+	case s.Duration > 0 && s.Rate > 0:
+		p.count = min(max(int(s.Rate*s.Duration.Seconds()+0.5), 1), maxEntries)
+	case s.Duration > 0 && s.Timed():
+		p.count, p.length = maxEntries, time.Duration(min(float64(s.Duration)*cmp.Or(s.Speedup, 1), float64(found.last-found.first+time.Second)))
+	}
+	if offset, err := time.ParseDuration(s.Window); err == nil {
+		p.start += min(offset, found.last-found.first+1)
+	} else if p.length > 0 {
+		p.start = fullestStretch(found.times, p.length)
+	} else if found.Timed && p.count < found.Requests {
+		p.start = shortestStretch(found.times, min((p.count+found.stride-1)/found.stride+min(found.stride-1, 1), len(found.times)))
+	}
+	return p
+}
+
+// fullestStretch is the start of the stretch of this length that holds the most of the sorted times.
+func fullestStretch(times []time.Duration, length time.Duration) (start time.Duration) {
+	most, end := 0, 0
+	for i, at := range times {
+		for end < len(times) && times[end]-at < length {
+			end++
+		}
+		if end-i > most {
+			most, start = end-i, at
+		}
+	}
+	return start
+}
+
+// shortestStretch is the start of the n sorted times in a row that lie closest together.
+func shortestStretch(times []time.Duration, n int) time.Duration {
+	best := 0
+	for i := range len(times) - n + 1 {
+		if times[i+n-1]-times[i] < times[best+n-1]-times[best] {
+			best = i
+		}
+	}
+	return times[best]
+}
+
+// take reads a part's requests, in order of time. Logs are often written in order of completion, or newest first.
+func (s Spec) take(p part) ([]entry, error) {
+	var entries []entry
+	held, full, latest := 0, false, time.Duration(0)
+	trim := func() {
+		slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.at, b.at) })
+		if full = len(entries) >= p.count; full {
+			entries, latest = slices.Delete(entries, p.count, len(entries)), entries[p.count-1].at
+		}
+		held = 0
+		for _, e := range entries {
+			held += e.bytes()
+		}
+	}
+	_, _, err := s.scan(func(e entry) error {
+		if e.at < p.start || (p.length > 0 && e.at-p.start >= p.length) || (full && e.at >= latest) {
+			return nil
+		}
+		entries, held = append(entries, e), held+e.bytes()
+		if len(entries) == 2*p.count || (!full && len(entries) == p.count) {
+			trim()
+		}
+		if held > maxHeldBytes {
+			return fmt.Errorf("the prompts up to here pass the limit of %d MiB; name fewer requests", maxHeldBytes>>20)
+		}
+		return nil
+	})
+	trim()
+	return entries, err
+}
+
+func (e entry) bytes() (n int) {
+	for _, m := range e.messages {
+		n += len(m.Text)
+		for _, url := range m.Images {
+			n += len(url)
+		}
+	}
+	return n + 24*len(e.blocks)
+}
