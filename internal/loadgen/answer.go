@@ -25,6 +25,7 @@ type answer struct {
 	asked           int // output tokens; 0 if the request set no length
 	scheduled, sent time.Duration
 	clock           func() time.Duration
+	onFirstToken    func()
 	onToken         func(at time.Duration)
 
 	first, last, end time.Duration // first token, last token, end of the answer
@@ -141,6 +142,7 @@ func (a *answer) add(c chunk) {
 	}
 	if a.chunks == 0 {
 		a.first = now
+		a.onFirstToken()
 	} else {
 		a.gaps = append(a.gaps, float32(milliseconds(now-a.last)))
 	}

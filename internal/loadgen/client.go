@@ -8,8 +8,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -24,9 +26,10 @@ type dialFunc func(ctx context.Context, network, address string) (net.Conn, erro
 
 // client speaks to one server.
 type client struct {
-	root   *url.URL
-	apiKey string
-	http   *http.Client
+	root     *url.URL
+	apiKey   string
+	http     *http.Client
+	inFlight atomic.Int64
 }
 
 func newClient(t Target) (*client, error) {
@@ -42,6 +45,9 @@ func newClient(t Target) (*client, error) {
 		// llama.cpp offers keep-alive, then closes the connection after a stream, and a retry would hide real resets.
 		// A fresh connection costs next to nothing, except for a TLS handshake.
 		DisableKeepAlives: root.Scheme == "http",
+	}
+	if t.dial == nil && transport.DisableKeepAlives {
+		transport.DialContext = (&collector{}).dial
 	}
 	// The standard rule already spares localhost and loopback addresses, but not 0.0.0.0.
 	if !net.ParseIP(root.Hostname()).IsUnspecified() {
@@ -89,7 +95,18 @@ func (c *client) redact(text string) string {
 func (c *client) complete(ctx context.Context, path string, body []byte, timeout time.Duration, a *answer) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
 	defer cancel()
-	response, err := c.do(ctx, http.MethodPost, path, body)
+	now := a.clock
+	var conn *streamConn
+	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { conn, _ = info.Conn.(*streamConn) }}
+	a.onFirstToken = func() {
+		if conn != nil && !a.whole && c.inFlight.Load() >= crowd && conn.handOver(now) {
+			a.clock = func() time.Duration { return conn.arrived }
+		}
+	}
+	c.inFlight.Add(1)
+	defer c.inFlight.Add(-1)
+
+	response, err := c.do(httptrace.WithClientTrace(ctx, trace), http.MethodPost, path, body)
 	if err == nil {
 		err = a.read(response)
 		if err == nil {
@@ -100,7 +117,7 @@ func (c *client) complete(ctx context.Context, path string, body []byte, timeout
 		_ = response.Body.Close()
 	}
 	if err != nil {
-		a.end = a.clock()
+		a.end = now()
 		a.failure = classify(ctx, err)
 		a.failure.message = c.redact(a.failure.message)
 	}

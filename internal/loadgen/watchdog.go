@@ -23,7 +23,12 @@ type watchdog struct {
 	failures, timeouts int
 }
 
-func (w *watchdog) token(at time.Duration) { w.lastToken.Store(int64(at)) }
+// token notes progress. In a crowd, tokens are reported late and out of order.
+func (w *watchdog) token(at time.Duration) {
+	if int64(at) > w.lastToken.Load() {
+		w.lastToken.Store(int64(at))
+	}
+}
 
 func (w *watchdog) started(now time.Duration) {
 	if w.inFlight == 0 {
