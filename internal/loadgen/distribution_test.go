@@ -3,6 +3,7 @@ package loadgen
 import (
 	"flag"
 	"math"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"testing"
@@ -44,4 +45,41 @@ func TestPercentilesMatchASort(t *testing.T) {
 			t.Fatalf("p%g = %g, want %g", p, got, want)
 		}
 	})
+}
+
+func TestIntervalsOfKnownSamples(t *testing.T) {
+	upTo := func(n int) ranked {
+		d := &distribution{}
+		for i := range n {
+			d.add(float64(i + 1))
+		}
+		return d.ranked()
+	}
+	// The textbook interval for the median of 100 is from the 40th value to the 61st.
+	if i := upTo(100).interval(50); *i.Low != 40 || *i.High != 61 || i.Samples != 100 {
+		t.Errorf("from %g to %g", *i.Low, *i.High)
+	}
+	for p, needed := range map[float64]int{99: 368, 95: 72, 90: 36, 50: 6} {
+		if few, enough := upTo(needed-1).interval(p), upTo(needed).interval(p); !few.TooFew || few.High != nil || enough.TooFew {
+			t.Errorf("p%g does not turn at %d samples", p, needed)
+		}
+	}
+	exact, normal := upTo(normalFrom-1).interval(50), upTo(normalFrom).interval(50)
+	wantNear(t, "the width by the normal", *normal.High-*normal.Low, *exact.High-*exact.Low, 0.05)
+}
+
+func TestIntervalsCoverTheTruth(t *testing.T) {
+	r, covered := rand.New(rand.NewPCG(1, 2)), 0
+	for range 1000 {
+		d := &distribution{}
+		for range 400 {
+			d.add(r.ExpFloat64())
+		}
+		if i := d.ranked().interval(90); *i.Low <= math.Ln10 && math.Ln10 <= *i.High {
+			covered++
+		}
+	}
+	if covered < 935 || covered > 980 {
+		t.Errorf("%d of 1000 intervals hold the true p90", covered)
+	}
 }

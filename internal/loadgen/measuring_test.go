@@ -4,14 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 func TestTimingsOfAPacedServer(t *testing.T) {
@@ -230,6 +234,30 @@ func TestLengthsNeverOverflowTheContext(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestFallingBehindIsTheClientsLimit(t *testing.T) {
+	listener := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		_, _ = fmt.Fprint(w, `{"choices":[{"text":"word"}]}`)
+	}))
+	defer listener.Close()
+	// No machine writes ten thousand million tokens a second.
+	r := mustRun(t, Target{URL: listener.URL}, specOf(t, "rate=100000 requests=200 prompt-tokens=100000 warmup=0"), Options{})
+	if !r.Client.Limited || !mentions(r.Warnings, "could not keep up") || mentions(r.Warnings, "saturation") || r.Failed > 0 {
+		t.Errorf("%+v, warnings %q", r.Client, r.Warnings)
+	}
+}
+
+func TestRunningOutOfCPUIsTheClientsLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		target, _ := serve(t, func(c *call) { c.answer(1000*ms, 0) })
+		start := time.Now()
+		target.cpuTime = func() time.Duration { return time.Since(start) * time.Duration(runtime.GOMAXPROCS(0)) }
+		if r := mustRun(t, target, specOf(t, "requests=4"), Options{}); !r.Client.Limited || r.Client.CPUShare != 1 {
+			t.Errorf("%+v", r.Client)
+		}
+	})
 }
 
 func TestRunningOutOfDescriptorsIsTheClientsLimit(t *testing.T) {

@@ -46,7 +46,9 @@ func TestSetNamesWhatIsWrong(t *testing.T) {
 		"rate=NaN": "0.0001 to 100000", "rate=-1": "0.0001 to 100000", "rate=inf": "0.0001 to 100000", "rate=0,5": `"0,5"`,
 		"concurrency=0": "1 to 100000", "requests=1.5": "whole number", "requests=1e12": "10000000", "warmup=-1": "from 0",
 		"duration=30": "such as 30s", "timeout=-1s": "1ms", "api=grpc": "chat, completions", "preset=": "chat",
-		"speed=1": "the keys are",
+		"speed=1": "the keys are", "preset=chat=0,rag": "weight of chat", "preset=chat,chat": "twice", "models=a,,b": "empty name",
+		"extra-body=[1]": "JSON object", `extra-body={"max_tokens":1}`: "output-tokens", "columns=when=ts": "time, prompt-tokens",
+		"columns=time": "time=NAME", "window=-1h": "busiest",
 	} {
 		var spec Spec
 		key, value, _ := strings.Cut(setting, "=")
@@ -77,6 +79,7 @@ func TestValidate(t *testing.T) {
 	for settings, valid := range map[string]bool{
 		"": true, "rate=1 requests=2": true,
 		"rate=1 concurrency=2": false, "requests=1 duration=1s": false, "rate=1000 duration=100h": false,
+		"preset=vision api=completions": false, "preset=chat file=x": false, "speedup=2": false, "file=x speedup=2 rate=1": false, "burstiness=3": false,
 	} {
 		if err := specOf(t, settings).Validate(); (err == nil) != valid {
 			t.Errorf("%q: %v", settings, err)
@@ -88,6 +91,8 @@ func TestFlagsClearWhatTheyExclude(t *testing.T) {
 	for _, tc := range [][3]string{
 		{"concurrency=4 requests=9 api=completions warmup=3", "rate=2 duration=5s warmup=0", "rate=2 duration=5s api=completions warmup=0"},
 		{"rate=2 arrival=gamma duration=5s", "concurrency=4 requests=9", "concurrency=4 requests=9"},
+		{"file=x window=2h speedup=2 arrival=trace", "preset=rag", "preset=rag"},
+		{"preset=rag rate=2 arrival=gamma burstiness=3", "file=x speedup=2", "file=x speedup=2"},
 		{"rate=2 timeout=1s", "", "rate=2 timeout=1s"},
 	} {
 		if diff := cmp.Diff(specOf(t, tc[2]), specOf(t, tc[0]).Override(specOf(t, tc[1]))); diff != "" {

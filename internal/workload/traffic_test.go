@@ -33,7 +33,7 @@ func sessionsOf(t testing.TB, spec Spec, st Stream) []Session {
 }
 
 func TestArrivalsHaveTheirRateAndBurstiness(t *testing.T) {
-	for process, wantVariation := range map[string]float64{Constant: 0, Poisson: 1, Gamma: 2} {
+	for process, wantVariation := range map[string]float64{Constant: 0, Poisson: 1, Gamma: 2, "gamma burstiness=0.5": 0.5} {
 		sessions := sessionsOf(t, specOf(t, "rate=50 requests=10000 arrival="+process), Stream{Seed: 1, Purpose: Measure})
 		var gaps []float64
 		for i := 1; i < len(sessions); i++ {
@@ -74,11 +74,11 @@ func TestStreamsShareNoPrefix(t *testing.T) {
 	}
 }
 
-func TestTextHasExactlyItsPieces(t *testing.T) {
+func TestTextHasItsPieces(t *testing.T) { // but for two line breaks that run together
 	rapid.Check(t, func(t *rapid.T) {
 		pieces := rapid.IntRange(1, 600).Draw(t, "pieces")
-		text := english.prompt(rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), pieces)
-		if got := len(piecePattern.FindAllString(text, -1)); got != pieces || strings.Contains(text, "<") {
+		text := languages[rapid.SampledFrom([]string{"english", "code"}).Draw(t, "language")].prompt(rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), pieces)
+		if got := len(piecePattern.FindAllString(text, -1)); got > pieces || got < pieces-1 || strings.Contains(text, "<") {
 			t.Fatalf("%d pieces in %q", got, text)
 		}
 	})
