@@ -1,0 +1,34 @@
+package objectives
+
+import "slices"
+
+const (
+	maxErrorRate        = 0.01
+	minThroughputShare  = 0.9
+	maxTimePerTokenRise = 1.5
+)
+
+// GuardRails returns the limits that stop a hollow win, such as a first token that comes sooner because the server
+// drops requests. With no SLOs they are: under 1% failed requests and, for a latency objective, at most 10% less
+// throughput and 50% more time per token than the baseline. SLOs replace them, except that failures stay bounded
+// unless an SLO speaks of them. No rail is set on a metric that the baseline lacks.
+func GuardRails(objective Objective, slos []SLO, baseline Metrics) []SLO {
+	var rails []SLO
+	add := func(metric, op string, limit float64) {
+		if _, measured := baseline[metric]; measured {
+			rails = append(rails, SLO{Metric: metric, Op: op, Limit: limit})
+		}
+	}
+	if len(slos) > 0 {
+		if !slices.ContainsFunc(slos, func(s SLO) bool { return s.Metric == "error-rate" }) {
+			add("error-rate", "<=", max(maxErrorRate, baseline["error-rate"]))
+		}
+		return rails
+	}
+	add("error-rate", "<", maxErrorRate)
+	if objective.IsLatency() {
+		add("throughput", ">=", minThroughputShare*baseline["throughput"])
+		add("mean-tpot", "<=", maxTimePerTokenRise*baseline["mean-tpot"])
+	}
+	return rails
+}

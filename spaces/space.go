@@ -1,0 +1,174 @@
+// Package spaces reads a space file, which says what may be tuned, and renders the command for a configuration.
+//
+// It knows no engine: a [Dialect] says how flags are spelled. Secrets are taken out as the file is read, so that
+// commands and environments hold ${NAME} references and are safe to store and to print.
+package spaces
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Space is a parsed space file.
+type Space struct {
+	File        string
+	Engine      Setting
+	Model       string
+	Command     Command // holds {model} and {port} as written; its Env includes the file's env
+	CommandLine int
+	Secrets     Secrets
+	Params      []*Param
+	Workload    []Setting
+	Objective   Setting
+	SLOs        []Setting
+	Measure     string // the user's own load test, for sh -c
+	Timeouts    Timeouts
+	GuardRails  bool
+	Adapt       bool // drop what the installed engine lacks, instead of refusing it
+
+	constraints []*expression
+}
+
+// Setting is a piece of the file that another package interprets.
+type Setting struct {
+	Key, Value string
+	Line       int
+}
+
+// Timeouts bound each part of a trial.
+type Timeouts struct {
+	Start   time.Duration `json:"start"`
+	Request time.Duration `json:"request"`
+	Stop    time.Duration `json:"stop"`
+	Measure time.Duration `json:"measure"`
+}
+
+// Error is a fault in a space file. Line is 0 when no one line is to blame.
+type Error struct {
+	File string
+	Line int
+	Err  error
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return fmt.Sprintf("%s: %v", e.File, e.Err)
+	}
+	return fmt.Sprintf("%s:%d: %v", e.File, e.Line, e.Err)
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// Errorf makes an [Error] about a line of this space's file.
+func (s *Space) Errorf(line int, format string, args ...any) error {
+	return &Error{File: s.File, Line: line, Err: fmt.Errorf(format, args...)}
+}
+
+//go:embed *.yaml
+var shipped embed.FS
+
+// Load reads the file at path or, where there is none, the shipped space of that name.
+// Variables in the file are taken from environ, which has the form of [os.Environ].
+func Load(path string, environ []string) (*Space, error) {
+	var file io.ReadCloser
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if file, err = shipped.Open(strings.TrimSuffix(strings.ToLower(path), ".yaml") + ".yaml"); err != nil {
+			names, _ := fs.Glob(shipped, "*.yaml")
+			err = fmt.Errorf("no such file, and no such shipped space (%s)%s", strings.Join(names, ", "), DidYouMean(path, names))
+		}
+	}
+	if err != nil {
+		return nil, &Error{File: path, Err: err}
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return nil, &Error{File: path, Err: err}
+	}
+	return Parse(path, data, environ)
+}
+
+// Param returns the parameter of that name, or nil.
+func (s *Space) Param(name string) *Param {
+	for _, p := range s.Params {
+		if p.Name == name {
+			return p
+		}
+	}
+	return nil
+}
+
+// Drop removes a parameter, with the constraints and conditions that speak of it.
+func (s *Space) Drop(dropped *Param) {
+	s.Params = slices.DeleteFunc(s.Params, func(p *Param) bool { return p == dropped })
+	s.constraints = slices.DeleteFunc(s.constraints, func(e *expression) bool { return slices.Contains(e.uses, dropped) })
+	for _, p := range s.Params {
+		if p.when != nil && slices.Contains(p.when.uses, dropped) {
+			p.when = nil
+		}
+	}
+}
+
+// Constraints returns the constraints as they were written.
+func (s *Space) Constraints() []string {
+	var texts []string
+	for _, constraint := range s.constraints {
+		texts = append(texts, constraint.text)
+	}
+	return texts
+}
+
+// Resolve returns the configuration without the parameters whose condition is false, and whether the constraints
+// allow it. A constraint that names an inactive parameter does not apply.
+func (s *Space) Resolve(config Config) (active Config, allowed bool) {
+	active = make(Config, len(config))
+	variables := make(map[string]any, len(config))
+	for _, p := range s.Params {
+		variables[p.identifier] = nil
+	}
+	var settle func(p *Param)
+	settled := make(map[*Param]bool, len(config))
+	settle = func(p *Param) {
+		if settled[p] {
+			return
+		}
+		settled[p] = true
+		if p.when != nil {
+			for _, used := range p.when.uses {
+				settle(used)
+			}
+		}
+		if value, given := config[p.Name]; given && (p.when == nil || p.when.holds(variables)) {
+			active[p.Name], variables[p.identifier] = value, value.native()
+		}
+	}
+	for _, p := range s.Params {
+		settle(p)
+	}
+	inactive := func(p *Param) bool { _, ok := active[p.Name]; return !ok }
+	for _, constraint := range s.constraints {
+		if !slices.ContainsFunc(constraint.uses, inactive) && !constraint.holds(variables) {
+			return active, false
+		}
+	}
+	return active, true
+}
+
+// Lossy lists the configuration's settings that may change the model's answers, as NAME=VALUE.
+func (s *Space) Lossy(config Config) []string {
+	var settings []string
+	for _, p := range s.Params {
+		if value, ok := config[p.Name]; ok && slices.ContainsFunc(p.Lossy, value.Equal) {
+			settings = append(settings, p.Name+"="+value.String())
+		}
+	}
+	return settings
+}
