@@ -1,0 +1,89 @@
+package trial
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"autotune/internal/engine"
+)
+
+const maxMessageRunes = 700
+
+// conclude turns what was seen into a result, now that every process is gone and the logs are whole.
+func (r *runner) conclude(ctx context.Context, err error) Result {
+	logErr := r.serverLog.close()
+	if r.measure != nil {
+		r.measure.stdout.flush()
+		logErr = errors.Join(logErr, r.measure.log.close())
+	}
+	if ctx.Err() != nil && (!r.measured || r.troubled()) {
+		// Whoever stopped us may have signalled the server too, so a failure now proves nothing.
+		return Result{Interrupted: true}
+	}
+	if err != nil {
+		return Result{Error: r.mask.Replace(err.Error())}
+	}
+	if r.measure != nil && r.reading.Failure == nil {
+		if r.reading.Metrics, err = r.measure.metrics(); err != nil {
+			r.fail(BadOutput, err.Error())
+		}
+	}
+	r.explain()
+	failure := r.reading.Failure
+	if failure != nil {
+		r.reading.Metrics, r.reading.Calibration = nil, nil
+		failure.Message = shorten(r.mask.Replace(failure.Message))
+	}
+	if failure != nil && r.reading.Symptom == engine.DiskFull {
+		return Result{Error: "a disk is full: " + failure.Message}
+	}
+	if failure != nil && logErr != nil {
+		return Result{Error: logErr.Error()}
+	}
+	if logErr != nil {
+		r.reading.Warnings = append(r.reading.Warnings, logErr.Error())
+	}
+	for i, warning := range r.reading.Warnings {
+		r.reading.Warnings[i] = r.mask.Replace(warning)
+	}
+	return Result{Reading: r.reading}
+}
+
+// explain adds the root cause from the logs to a failure, and lets it decide the code.
+func (r *runner) explain() {
+	cause, telling := r.serverLog.cause()
+	if r.measure != nil && !telling {
+		cause, telling = r.measure.log.cause()
+	}
+	if r.reading.Failure == nil && r.troubled() && cause.Symptom.IsMemory() {
+		r.fail(OutOfMemory, "requests failed")
+	}
+	failure := r.reading.Failure
+	if failure == nil || failure.Code == BadOutput {
+		return
+	}
+	switch {
+	case telling:
+		failure.Message += ": " + strings.TrimSpace(cause.Line)
+	case cause.Line != "" && failure.Code != RequestErrors:
+		failure.Message += "; its last line: " + strings.TrimSpace(cause.Line)
+	}
+	if cause.Symptom != "" {
+		r.reading.Symptom, r.reading.FittingContext = cause.Symptom, cause.FittingContext
+	}
+	switch symptom := r.reading.Symptom; {
+	case symptom.IsMemory():
+		failure.Code = OutOfMemory
+	case (symptom == engine.BadFlag || symptom == engine.BadPair) && r.reading.StartSeconds == 0:
+		failure.Code = BadFlag
+	}
+}
+
+func shorten(message string) string {
+	message = engine.Printable(message)
+	if runes := []rune(message); len(runes) > maxMessageRunes {
+		return string(runes[:maxMessageRunes]) + "..."
+	}
+	return message
+}

@@ -1,0 +1,84 @@
+package trial
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"autotune/internal/engine"
+	"autotune/internal/loadgen"
+	"autotune/launcher"
+	"autotune/objectives"
+)
+
+// measureRun is the user's own load test.
+type measureRun struct {
+	log      *logFile
+	stdout   lineWriter
+	lastLine string
+}
+
+func (r *runner) runMeasureCommand(ctx context.Context) error {
+	log, err := r.createLog("measure.log")
+	if err != nil {
+		return err
+	}
+	m := &measureRun{log: log}
+	m.stdout = lineWriter{take: func(line string) {
+		if strings.TrimSpace(line) != "" {
+			m.lastLine = line
+		}
+		log.takeLine(line)
+	}}
+	r.measure = m
+	params, err := json.Marshal(r.spec.Params)
+	if err != nil {
+		return err
+	}
+	env := append(slices.Clone(r.env), "AUTOTUNE_PARAMS="+string(params), "AUTOTUNE_URL="+r.url, "AUTOTUNE_API_KEY="+r.spec.APIKey)
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	r.report(Progress{Stage: loadgen.StageMeasure})
+	r.watch.Mark()
+	process, err := r.supervisor.Start(launcher.Spec{Args: []string{"/bin/sh", "-c", r.spec.Measure}, Env: env, Stdout: &m.stdout, Stderr: log})
+	if err != nil {
+		return fmt.Errorf("starting the measure command: %w", err)
+	}
+	limited, cancel := context.WithTimeout(ctx, r.spec.Timeouts.Measure)
+	defer cancel()
+	select {
+	case <-process.Exited():
+	case <-limited.Done():
+		if ctx.Err() == nil {
+			r.fail(Hung, fmt.Sprintf("the measure command was still running after %v", r.spec.Timeouts.Measure))
+		}
+		return ctx.Err()
+	}
+	r.measured = true
+	if code := process.ExitCode(); code != 0 {
+		r.fail(Crashed, "the measure command ended with "+process.Ending())
+		const notExecutable, notFound = 126, 127
+		if code == notExecutable || code == notFound {
+			r.reading.Symptom = engine.NotInstalled
+		}
+	}
+	return nil
+}
+
+// metrics reads the last line of output, once all of it has arrived. What is not a number is no metric.
+func (m *measureRun) metrics() (objectives.Metrics, error) {
+	var object map[string]any
+	if err := json.Unmarshal([]byte(strings.TrimPrefix(m.lastLine, "\ufeff")), &object); err != nil || object == nil {
+		return nil, fmt.Errorf("the measure command's last line must be a JSON object of metrics, and is: %s", m.lastLine)
+	}
+	metrics := objectives.Metrics{}
+	for name, value := range object {
+		if number, ok := value.(float64); ok {
+			metrics[name] = number
+		}
+	}
+	return metrics, nil
+}

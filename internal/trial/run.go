@@ -1,0 +1,214 @@
+package trial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"autotune/internal/engine"
+	"autotune/launcher"
+	"autotune/probe"
+	"autotune/spaces"
+)
+
+const (
+	sampleInterval = 250 * time.Millisecond
+	// hurriedGrace is a server's time to exit when nobody waits for its trial's result.
+	hurriedGrace = 3 * time.Second
+	// The driver frees memory after a process has gone, and on some machines not at all.
+	memoryWait = time.Minute
+	// Another program may take a port between our finding it free and the server's binding it.
+	portAttempts = 3
+)
+
+// Run launches the server, measures it and stops it. When it returns, nothing that it started is left.
+func Run(ctx context.Context, spec Spec, report func(Progress)) Result {
+	var result Result
+	for range portAttempts {
+		r := &runner{spec: spec, report: report, mask: maskerFor(spec)}
+		err := r.run(ctx)
+		result = r.conclude(ctx, err)
+		if result.Symptom != engine.PortTaken || result.StartSeconds > 0 {
+			break
+		}
+	}
+	return result
+}
+
+func maskerFor(spec Spec) *strings.Replacer {
+	secrets := spaces.Secrets{"AUTOTUNE_API_KEY": spec.APIKey}
+	for name, value := range spec.Secrets {
+		if secrets[name] = value; value == spec.APIKey && name != "AUTOTUNE_API_KEY" {
+			delete(secrets, "AUTOTUNE_API_KEY")
+		}
+	}
+	return secrets.Masker(os.Environ())
+}
+
+type runner struct {
+	spec   Spec
+	report func(Progress)
+	mask   *strings.Replacer
+
+	supervisor *launcher.Supervisor
+	census     *census
+	watch      *probe.Watch
+	env        []string
+	url        string
+	server     *launcher.Process
+	serverLog  *logFile
+	measure    *measureRun
+
+	reading  Reading
+	measured bool // the load test ran to its end
+}
+
+// run returns an error only for what is not the configuration's fault.
+func (r *runner) run(ctx context.Context) (err error) {
+	claim, err := claimSlot(ctx, r.spec, r.report)
+	if err != nil {
+		return err
+	}
+	defer claim.release()
+	if r.supervisor, err = launcher.NewSupervisor(); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(r.spec.LogDir, 0o755); err != nil {
+		return err
+	}
+	r.census = startCensus(r.supervisor, r.spec.Slot)
+
+	gpus := &probe.Reader{}
+	if len(r.spec.GPUs) > 0 {
+		gpus = probe.Open()
+		defer gpus.Close()
+	}
+	before := slices.DeleteFunc(gpus.GPUs(), func(gpu probe.GPU) bool { return !slices.Contains(r.spec.GPUs, gpu.UUID) })
+	r.watch = gpus.Watch(r.spec.GPUs, sampleInterval, r.census.has)
+
+	err = r.launchAndMeasure(ctx)
+	r.reading.GPUs = r.watch.Stop()
+	if stopErr := r.stop(ctx); stopErr != nil {
+		return errors.Join(err, stopErr)
+	}
+	if ctx.Err() == nil && r.server != nil {
+		waitCtx, cancel := context.WithTimeout(ctx, memoryWait)
+		defer cancel()
+		if err := gpus.WaitFree(waitCtx, before); err != nil {
+			r.reading.Warnings = append(r.reading.Warnings, err.Error())
+		}
+	}
+	return err
+}
+
+func (r *runner) launchAndMeasure(ctx context.Context) error {
+	port, err := launcher.FreePort()
+	if err != nil {
+		return err
+	}
+	command := r.spec.Command.Fill(engine.PortPlaceholder, strconv.Itoa(port)).Reveal(r.spec.Secrets)
+	r.env = append(os.Environ(), command.Env...)
+	if r.spec.Engine != "" {
+		r.url = fmt.Sprintf("http://127.0.0.1:%d", port)
+		if err := r.launch(ctx, command.Args); err != nil || r.reading.Failure != nil {
+			return err
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = r.server.WhileRunning(ctx)
+		defer cancel()
+	}
+	if r.spec.Measure != "" {
+		err = r.runMeasureCommand(ctx)
+	} else {
+		err = r.runLoad(ctx)
+	}
+	if r.server != nil && r.serverDied() {
+		r.fail(Crashed, "the server ended under load, with "+r.server.Ending())
+		return nil
+	}
+	return err
+}
+
+func (r *runner) launch(ctx context.Context, args []string) error {
+	server, err := engine.Named(r.spec.Engine)
+	if err != nil {
+		return err
+	}
+	if r.serverLog, err = r.createLog("server.log"); err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	r.report(Progress{Stage: StageStart})
+	begun := time.Now()
+	// Unbuffered, so that a Python server's last words reach the log when it is killed.
+	env := append([]string{"PYTHONUNBUFFERED=1"}, r.env...)
+	if r.server, err = r.supervisor.Start(launcher.Spec{Args: args, Env: env, Stdout: r.serverLog}); err != nil {
+		return fmt.Errorf("starting the server: %w", err)
+	}
+	startCtx, cancel := context.WithTimeout(ctx, r.spec.Timeouts.Start)
+	defer cancel()
+	err = r.server.WaitReady(startCtx, func(ctx context.Context) bool { return server.Ready(ctx, r.url, r.spec.APIKey) })
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, launcher.ErrExited):
+		r.fail(Crashed, "the server ended before it was ready, with "+r.server.Ending())
+	case err != nil:
+		r.fail(StartTimeout, fmt.Sprintf("the server was not ready after %v", r.spec.Timeouts.Start))
+	default:
+		r.reading.StartSeconds = time.Since(begun).Seconds()
+		r.serverLog.forgetCauses()
+		r.census.take()
+	}
+	return nil
+}
+
+// serverDied allows a moment after failed requests, as a dying server drops its connections before it exits.
+func (r *runner) serverDied() bool {
+	select {
+	case <-r.server.Exited():
+		return true
+	default:
+	}
+	if !r.troubled() {
+		return false
+	}
+	select {
+	case <-r.server.Exited():
+		return true
+	case <-time.After(200 * time.Millisecond):
+		return false
+	}
+}
+
+func (r *runner) troubled() bool {
+	return r.reading.Failure != nil || r.reading.Requests != nil && r.reading.Requests.Failed > 0
+}
+
+func (r *runner) stop(ctx context.Context) error {
+	grace := r.spec.Timeouts.Stop
+	// A server that hangs will not answer SIGTERM either.
+	if failure := r.reading.Failure; ctx.Err() != nil || failure != nil && (failure.Code == Hung || failure.Code == StartTimeout) {
+		grace = min(grace, hurriedGrace)
+	}
+	r.report(Progress{Stage: StageStop})
+	r.census.take()
+	if failure := r.reading.Failure; r.serverLog != nil && (failure == nil || failure.Code != Crashed) {
+		r.serverLog.ignoreShutdown()
+	}
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(hurriedGrace, r.census.kill) })()
+	err := r.supervisor.Stop(grace)
+	r.reading.PeakResidentBytes = r.census.finish(err == nil)
+	return err
+}
+
+func (r *runner) fail(code, message string) {
+	r.reading.Failure = &Failure{Code: code, Message: message}
+}

@@ -1,0 +1,105 @@
+// Package trial is one launch and its measurement, run in a process of its own.
+//
+// That process owns the server's whole tree and stops it whatever becomes of the controller. It also keeps the
+// search's arithmetic off the load generator's clock. It writes the trial's logs, and never the store.
+package trial
+
+import (
+	"time"
+
+	"autotune/internal/engine"
+	"autotune/internal/loadgen"
+	"autotune/internal/workload"
+	"autotune/objectives"
+	"autotune/probe"
+	"autotune/spaces"
+)
+
+// Spec says what a trial launches and measures. It holds secrets, so it goes through a pipe and nowhere else.
+type Spec struct {
+	Engine  string         `json:"engine"`  // empty when no server is launched
+	Command spaces.Command `json:"command"` // with {port} still to be filled in
+	Secrets spaces.Secrets `json:"secrets"`
+	APIKey  string         `json:"api_key"`
+	// Model is the name to put in requests. If it is empty the server is asked, and failing that FallbackModel is used.
+	Model         string `json:"model"`
+	FallbackModel string `json:"fallback_model"`
+
+	Measure string        `json:"measure"` // the user's own load test, instead of Workload
+	Params  spaces.Config `json:"params"`
+
+	Workload  workload.Spec `json:"workload"`
+	Calibrate *loadgen.Goal `json:"calibrate"` // fix what Workload leaves open, before measuring
+	Seed      uint64        `json:"seed"`
+	Stall     time.Duration `json:"stall"`
+
+	Timeouts spaces.Timeouts `json:"timeouts"`
+	GPUs     []string        `json:"gpus"` // UUIDs
+	LogDir   string          `json:"log_dir"`
+	// Slot is a file that successive trials of a study lock, so that one left by a killed controller has cleaned up
+	// before the next begins.
+	Slot string `json:"slot"`
+}
+
+// The failure codes.
+const (
+	OutOfMemory   = "out-of-memory"
+	BadFlag       = "bad-flag"
+	Crashed       = "crashed"
+	StartTimeout  = "start-timeout"
+	Hung          = "hung"
+	RequestErrors = "request-errors"
+	BadOutput     = "bad-output"
+)
+
+// Failure is why a configuration gave no usable reading.
+type Failure struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+// Requests counts the measured requests.
+type Requests struct {
+	Sent   int `json:"sent"`
+	OK     int `json:"ok"`
+	Failed int `json:"failed"`
+}
+
+// Reading is what a trial saw. It is stored as it is, so its JSON names are part of the store's format.
+type Reading struct {
+	Metrics  objectives.Metrics `json:"metrics"`
+	GPUs     []probe.Usage      `json:"gpus"`
+	Failure  *Failure           `json:"failure,omitempty"`
+	Requests *Requests          `json:"requests,omitempty"`
+	Errors   map[string]int     `json:"errors,omitempty"`
+	Warnings []string           `json:"warnings,omitempty"`
+	// StartSeconds is how long the server took to become ready; it is absent if it never did.
+	StartSeconds float64 `json:"start_seconds,omitempty"`
+	// PeakResidentBytes sums the host memory of the server's processes.
+	PeakResidentBytes uint64 `json:"peak_resident_bytes,omitempty"`
+
+	Symptom        engine.Symptom       `json:"symptom,omitempty"`
+	FittingContext int                  `json:"fitting_context,omitempty"`
+	Calibration    *loadgen.Calibration `json:"calibration,omitempty"`
+}
+
+// Result is how a trial ended. With Interrupted or Error, the configuration is not to blame.
+type Result struct {
+	Reading
+	Interrupted bool   `json:"interrupted,omitempty"`
+	Error       string `json:"error,omitempty"` // a fault of this machine or of the tuner
+}
+
+// Progress says what a trial is doing. Total is 0 where there is nothing to count.
+type Progress struct {
+	Stage string `json:"stage"`
+	Done  int    `json:"done,omitempty"`
+	Total int    `json:"total,omitempty"`
+}
+
+// The stages of a trial besides the load generator's.
+const (
+	StageWait  = "wait for a GPU that another study holds"
+	StageStart = "start"
+	StageStop  = "stop"
+)
