@@ -47,6 +47,9 @@ func (p *Param) Flag() string {
 	return flag
 }
 
+// IsConditional reports whether the parameter is active only for some values of the others.
+func (p *Param) IsConditional() bool { return p.when != nil }
+
 // Numbers returns the listed values in ascending order, or nil unless they are all numbers.
 func (p *Param) Numbers() []float64 {
 	var numbers []float64

@@ -85,14 +85,6 @@ func (in *Installed) lacks(name string) bool {
 
 // getenv returns a variable as the command's server would see it.
 func (in *Installed) getenv(command spaces.Command, name string) string {
-	value, _ := in.LookupEnv(command, name)
+	value, _ := spaces.Command{Env: slices.Concat(command.Env, in.environ)}.Getenv(name)
 	return value
-}
-
-// LookupEnv returns a variable as the command's server would see it, and whether it is set at all.
-func (in *Installed) LookupEnv(command spaces.Command, name string) (string, bool) {
-	if value, ok := command.Getenv(name); ok {
-		return value, true
-	}
-	return spaces.Command{Env: in.environ}.Getenv(name)
 }

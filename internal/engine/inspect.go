@@ -43,12 +43,11 @@ type Machine struct {
 // The notes say what was changed. A [spaces.Error] is a fault in the space.
 func (e *Engine) Inspect(ctx context.Context, space *spaces.Space, machine Machine) (*Installed, []string, error) {
 	installed := &Installed{Engine: e, environ: machine.Environ}
-	command := space.Command.Reveal(space.Secrets)
-	q := questioner{machine: machine, env: slices.Concat(machine.Environ, command.Env), timeout: scriptTimeout}
+	q := questioner{machine: machine, env: slices.Concat(machine.Environ, space.Command.Reveal(space.Secrets).Env), timeout: scriptTimeout}
 	if err := findProgram(space, q.env); err != nil {
 		return nil, nil, err
 	}
-	q.program = space.Command.Reveal(space.Secrets).Args[:installed.FlagsStart(command.Args)]
+	q.program = space.Command.Reveal(space.Secrets).Args[:installed.FlagsStart(space.Command.Args)]
 	if e.helpStyle != nil {
 		installed.interview(ctx, &q)
 	}
@@ -75,7 +74,7 @@ func findProgram(space *spaces.Space, env []string) error {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("cannot run %q: install it, or activate its environment (%w)", args[0], err)
+		return space.Errorf(space.CommandLine, "cannot run %q: install it, or activate its environment (%w)", args[0], err)
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ func (r *runner) runLoad(ctx context.Context) error {
 			marked = true
 			r.watch.Mark()
 		}
-		r.report(Progress{Stage: p.Stage, Done: p.Done, Total: p.Total})
+		r.report(Progress(p))
 	}}
 
 	load := r.spec.Workload

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"autotune/internal/loadgen"
+	"autotune/internal/report"
+	"autotune/internal/trial"
+	"autotune/internal/workload"
+	"autotune/spaces"
+)
+
+type benchFlags struct {
+	output
+	load   loadFlags
+	target loadgen.Target
+	seed   uint64
+}
+
+func newBenchCommand() *cobra.Command {
+	f := &benchFlags{}
+	command := &cobra.Command{
+		Use:     "bench --url URL",
+		Short:   "Run the load test alone, against a running server",
+		Example: "  autotune bench --url http://localhost:8000 --rate 4 --duration 1m",
+		RunE:    f.run,
+	}
+	flags := command.Flags()
+	flags.StringVar(&f.target.URL, "url", "", "the server's `address`")
+	flags.StringVar(&f.target.Model, "model", "", "the `model` to ask for (default: the first that the server lists)")
+	flags.StringVar(&f.target.APIKey, "api-key", "", "the server's `key` (default: $AUTOTUNE_API_KEY, else $OPENAI_API_KEY)")
+	flags.Uint64Var(&f.seed, "seed", 0, "the seed of the requests (default: a new one, so that no prefix is cached)")
+	f.load.register(command)
+	f.register(command)
+	return command
+}
+
+func (f *benchFlags) check(command *cobra.Command) error {
+	if f.target.URL == "" {
+		return badInput("name the server, as in --url http://localhost:8000")
+	}
+	if !strings.Contains(f.target.URL, "://") {
+		f.target.URL = "http://" + f.target.URL
+	}
+	if address, err := url.Parse(f.target.URL); err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https" {
+		return badInput("--url must be an address such as http://localhost:8000")
+	}
+	f.target.APIKey = cmp.Or(f.target.APIKey, os.Getenv("AUTOTUNE_API_KEY"), os.Getenv("OPENAI_API_KEY"))
+	if !command.Flags().Changed("seed") {
+		f.seed = rand.Uint64()
+	}
+	return nil
+}
+
+func (f *benchFlags) run(command *cobra.Command, _ []string) error {
+	spec, err := f.load.spec()
+	if err = cmp.Or(err, f.check(command)); err != nil {
+		return err
+	}
+	mask := spaces.Secrets{"API_KEY": f.target.APIKey}.Masker(nil)
+	result, runErr := f.measure(command.Context(), spec, command.ErrOrStderr())
+	if result == nil {
+		return runErr
+	}
+	result.FirstError = mask.Replace(result.FirstError)
+	log := newLogger(command.ErrOrStderr(), false)
+	for _, warning := range result.Warnings {
+		log.Warn(warning)
+	}
+	bench := report.BenchOf(f.target.Model, result)
+	if err := cmp.Or(f.write(command, bench, func(w io.Writer) { report.WriteBench(w, bench) }), runErr); err != nil {
+		return err
+	}
+	if result.OK == 0 {
+		return errors.New("no request succeeded: " + result.FirstError)
+	}
+	return nil
+}
+
+func (f *benchFlags) measure(ctx context.Context, spec workload.Spec, progress io.Writer) (*loadgen.Result, error) {
+	target, err := loadgen.Discover(ctx, f.target)
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	f.target = target
+	live := report.NewLive(progress)
+	defer live.Close()
+	return loadgen.Run(ctx, target, spec, loadgen.Options{Seed: f.seed, OnProgress: func(p loadgen.Progress) { live.Stage(trial.Progress(p)) }})
+}

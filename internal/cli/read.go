@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"autotune/internal/report"
+	"autotune/internal/store"
+	"autotune/internal/study"
+)
+
+func newBestCommand() *cobra.Command {
+	return newReadCommand("best", "Print a study's best command so far", (*output).writeBest)
+}
+
+func newTrialsCommand() *cobra.Command {
+	return newReadCommand("trials", "List a study's trials", func(o *output, command *cobra.Command, s *store.Snapshot) error {
+		return o.write(command, report.TrialsOf(s), func(w io.Writer) { report.WriteTrials(w, s) })
+	})
+}
+
+func newStatusCommand() *cobra.Command {
+	return newReadCommand("status", "Say where a study stands", func(o *output, command *cobra.Command, s *store.Snapshot) error {
+		now := time.Now()
+		return o.write(command, report.StatusOf(s, now), func(w io.Writer) { report.WriteStatus(w, s, now) })
+	})
+}
+
+func newReadCommand(name, summary string, show func(*output, *cobra.Command, *store.Snapshot) error) *cobra.Command {
+	var dir string
+	var o output
+	command := &cobra.Command{Use: name + " --study FOLDER", Short: summary, RunE: func(command *cobra.Command, _ []string) (err error) {
+		if dir == "" {
+			if dir, err = onlyStudy(); err != nil {
+				return err
+			}
+		}
+		snapshot, err := store.Read(dir)
+		if err != nil {
+			return err
+		}
+		return show(&o, command, snapshot)
+	}}
+	command.Flags().StringVar(&dir, "study", "", "the study's `folder` (default: the only one under "+study.DefaultRoot+")")
+	o.register(command)
+	return command
+}
+
+func onlyStudy() (string, error) {
+	entries, _ := os.ReadDir(study.DefaultRoot) // no such folder means no studies
+	var dirs []string
+	for _, entry := range entries {
+		if entry.IsDir() {
+			dirs = append(dirs, filepath.Join(study.DefaultRoot, entry.Name()))
+		}
+	}
+	switch len(dirs) {
+	case 0:
+		return "", badInput("name the study's folder with --study")
+	case 1:
+		return dirs[0], nil
+	}
+	return "", badInput("name one of these with --study:\n  %s", strings.Join(dirs, "\n  "))
+}

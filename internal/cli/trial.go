@@ -1,0 +1,13 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"autotune/internal/trial"
+)
+
+func newTrialCommand() *cobra.Command {
+	return &cobra.Command{Use: "trial", Short: "Run one trial for a study's controller", Hidden: true, RunE: func(command *cobra.Command, _ []string) error {
+		return trial.Serve(command.Context(), command.InOrStdin(), command.OutOrStdout())
+	}}
+}

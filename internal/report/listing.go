@@ -1,0 +1,77 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/jedib0t/go-pretty/v6/table"
+
+	"autotune/internal/engine"
+	"autotune/internal/store"
+)
+
+// WriteTrials writes a study's trials as a table.
+func WriteTrials(w io.Writer, s *store.Snapshot) {
+	metric := s.Study.Objective.Metric
+	t := newTable(table.Row{"#", "phase", "state", metric, "time", "settings"}, 1, 4, 5)
+	for i := range s.Trials {
+		trial := &s.Trials[i]
+		state, took := trial.State, ""
+		if trial.Number == s.Study.Outcome.Best && s.Study.Outcome.Feasible {
+			state += ", best"
+		}
+		if trial.Seconds > 0 {
+			took = briefly(seconds(trial.Seconds))
+		}
+		settings := engine.Printable(trial.Params.String())
+		if problem := problemOf(s, trial); problem != "" {
+			settings = strings.TrimSpace(settings + "\n" + problem)
+		}
+		t.AppendRow(table.Row{trial.Number, trial.Phase, state, reading(trial.Metrics, metric), took, settings})
+	}
+	fmt.Fprintln(w, t.Render())
+}
+
+func problemOf(s *store.Snapshot, t *store.Trial) string {
+	if t.Failure != nil {
+		return t.Failure.Code + ": " + t.Failure.Message
+	}
+	if broken := unmet(s, t); t.State == store.OK && len(broken) > 0 {
+		return "breaks " + strings.Join(broken, " and ")
+	}
+	return ""
+}
+
+// WriteStatus writes where a study stands.
+func WriteStatus(w io.Writer, s *store.Snapshot, now time.Time) {
+	status := StatusOf(s, now)
+	progress := fmt.Sprintf("%d ended", status.Ended)
+	if status.Budget > 0 {
+		progress = fmt.Sprintf("%d of %d ended", status.Ended, status.Budget)
+	}
+	if len(status.Trials) > 0 {
+		progress += " (" + counts(status.Trials) + ")"
+	}
+	lines := [][2]string{
+		{"Study", status.Study}, {"State", strings.TrimSuffix(status.State+": "+status.Reason, ": ")}, {"Space", status.Space}, {"Model", status.Model},
+		{"Engine", status.Engine}, {"Objective", status.Objective}, {"Trials", progress}, {"Best", bestSoFar(s)},
+	}
+	if !status.ExpectedEnd.IsZero() {
+		lines = append(lines, [2]string{"Time left", "about " + briefly(status.ExpectedEnd.Sub(now))})
+	}
+	WriteLabelled(w, lines)
+}
+
+func bestSoFar(s *store.Snapshot) string {
+	outcome, metric := s.Study.Outcome, s.Study.Objective.Metric
+	if !outcome.Feasible {
+		return "none yet"
+	}
+	best, baseline := s.Trial(outcome.Best).Metrics, s.Trial(outcome.Baseline).Metrics
+	if outcome.Best == outcome.Baseline {
+		return reading(best, metric) + " (the baseline)"
+	}
+	return fmt.Sprintf("%s (%s)", reading(best, metric), strings.TrimSuffix(fmt.Sprintf("#%d, %s", outcome.Best, change(baseline, best, metric)), ", "))
+}

@@ -1,0 +1,162 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jedib0t/go-pretty/v6/text"
+	"golang.org/x/term"
+
+	"autotune/internal/engine"
+	"autotune/internal/store"
+	"autotune/internal/trial"
+)
+
+const (
+	redrawInterval = 500 * time.Millisecond
+	eraseLine      = "\r\x1b[K"
+)
+
+// Live shows progress. On a terminal it keeps a status line below all that is written through it; elsewhere it
+// writes a plain line at each change of stage.
+type Live struct {
+	out      io.Writer
+	terminal *os.File // nil when out is none
+	done     chan struct{}
+
+	mu     sync.Mutex
+	status func(now time.Time) string // nil when there is nothing to show
+	stage  string
+}
+
+// NewLive starts a display, which must be closed.
+func NewLive(out io.Writer) *Live {
+	l := &Live{out: out, done: make(chan struct{})}
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
+		l.terminal = file
+		go l.tick()
+	}
+	return l
+}
+
+func (l *Live) tick() {
+	for {
+		select {
+		case <-l.done:
+			return
+		case <-time.After(redrawInterval):
+			_, _ = l.Write(nil)
+		}
+	}
+}
+
+// Close removes the status line.
+func (l *Live) Close() {
+	close(l.done)
+	l.show("", nil)
+}
+
+// Write puts whole lines above the status line.
+func (l *Live) Write(lines []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.terminal == nil || l.status == nil {
+		return l.out.Write(lines)
+	}
+	// A line that wraps could not be erased.
+	width, _, err := term.GetSize(int(l.terminal.Fd()))
+	if err != nil || width < 2 {
+		width = 80
+	}
+	_, err = fmt.Fprint(l.out, eraseLine, string(lines), text.Snip(l.status(time.Now()), width-1, "…"))
+	return len(lines), err
+}
+
+func (l *Live) show(stage string, status func(time.Time) string) {
+	l.mu.Lock()
+	changed := stage != l.stage
+	if l.terminal != nil && l.status != nil && status == nil {
+		fmt.Fprint(l.out, eraseLine)
+	}
+	l.stage, l.status = stage, status
+	l.mu.Unlock()
+	switch {
+	case !changed || status == nil:
+	case l.terminal != nil:
+		_, _ = l.Write(nil)
+	default:
+		fmt.Fprintln(l, status(time.Now()))
+	}
+}
+
+// Stage shows the progress of a load test that is no part of a study.
+func (l *Live) Stage(progress trial.Progress) {
+	l.show(progress.Stage, func(time.Time) string { return l.describe(progress) })
+}
+
+func (l *Live) describe(progress trial.Progress) string {
+	const barWidth = 10
+	switch {
+	case l.terminal == nil || progress.Done+progress.Total == 0:
+		return progress.Stage
+	case progress.Total == 0:
+		return fmt.Sprintf("%s %d", progress.Stage, progress.Done)
+	}
+	filled := min(barWidth*progress.Done/progress.Total, barWidth)
+	return fmt.Sprintf("%s %s%s %d/%d", progress.Stage, strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), progress.Done, progress.Total)
+}
+
+// TrialProgress shows the running trial, the best so far and the time left.
+func (l *Live) TrialProgress(s *store.Snapshot, t *store.Trial, progress trial.Progress) {
+	if l.terminal == nil && progress.Stage == trial.StageStop {
+		return
+	}
+	// The line is drawn on another goroutine, so it must not read the snapshot.
+	head, started, end := position(s, t, len(s.Ended())+1)+" "+l.describe(progress), t.Started, s.ExpectedEnd(time.Now())
+	best := bestSoFar(s)
+	l.show(fmt.Sprint(t.Number, progress.Stage), func(now time.Time) string {
+		if l.terminal == nil {
+			return head
+		}
+		return fmt.Sprintf("%s %s · best %s%s", head, briefly(now.Sub(started)), best, timeLeft(" · ", end, now))
+	})
+}
+
+// TrialEnded writes a trial's result.
+func (l *Live) TrialEnded(s *store.Snapshot, t *store.Trial) {
+	l.show("", nil)
+	if t.State == store.Interrupted {
+		fmt.Fprintf(l, "%s interrupted\n", position(s, t, len(s.Ended())+1))
+		return
+	}
+	result, now := t.State, time.Now()
+	if metric := s.Study.Objective.Metric; t.State == store.OK {
+		result = metric + " " + reading(t.Metrics, metric)
+	}
+	lines := []string{fmt.Sprintf("%s %s in %s; best %s%s", position(s, t, len(s.Ended())), result, briefly(seconds(t.Seconds)), bestSoFar(s), timeLeft("; ", s.ExpectedEnd(now), now))}
+	for _, detail := range []string{engine.Printable(t.Params.String()), problemOf(s, t)} {
+		if detail != "" {
+			lines = append(lines, "    "+detail)
+		}
+	}
+	fmt.Fprintln(l, strings.Join(lines, "\n"))
+}
+
+// position gives the place in the budget apart from the number, as interrupted trials take numbers too.
+func position(s *store.Snapshot, t *store.Trial, place int) string {
+	if s.Study.Budget == 0 {
+		return fmt.Sprintf("trial #%d %s:", t.Number, t.Phase)
+	}
+	return fmt.Sprintf("[%d/%d] trial #%d %s:", place, s.Study.Budget, t.Number, t.Phase)
+}
+
+func timeLeft(separator string, end, now time.Time) string {
+	if end.Sub(now) < time.Second {
+		return ""
+	}
+	return separator + briefly(end.Sub(now)) + " left"
+}

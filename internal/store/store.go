@@ -1,0 +1,186 @@
+// Package store keeps a study in a folder: a SQLite database, a lock, and each trial's logs.
+//
+// One controller writes; anyone may read at any time. A change is on disk when its call returns, whole or not at all.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+const (
+	databaseFile = "study.db"
+	lockFile     = "study.lock"
+	// A reader holds the lock for an instant, to see whether a controller does.
+	lockPatience = time.Second
+)
+
+// ErrNoStudy means that a folder holds no study.
+var ErrNoStudy = errors.New("no study")
+
+// Store is a study's folder, held for writing.
+type Store struct {
+	dir  string
+	db   *sql.DB
+	lock *flock.Flock
+}
+
+// Open takes the study in dir, which it creates if need be. It fails if another process has taken it.
+func Open(ctx context.Context, dir string) (*Store, error) {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, fmt.Errorf("creating the study's folder: %w", err)
+	}
+	s := &Store{dir: dir, lock: flock.New(filepath.Join(dir, lockFile), flock.SetPermissions(0o644))}
+	lockCtx, cancel := context.WithTimeout(ctx, lockPatience)
+	defer cancel()
+	if _, err := s.lock.TryLockContext(lockCtx, 10*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
+		return nil, fmt.Errorf("the study in %s is locked: another autotune is running it", dir)
+	} else if err != nil {
+		return nil, fmt.Errorf("locking the study: %w", err)
+	}
+	var err error
+	if s.db, err = openDatabase(dir, "rwc"); err == nil {
+		err = migrate(s.db)
+	}
+	if err != nil {
+		s.Close()
+		return nil, explain(dir, err)
+	}
+	return s, nil
+}
+
+// Close releases the study.
+func (s *Store) Close() {
+	if s.db != nil {
+		s.db.Close()
+	}
+	_ = s.lock.Unlock() // exiting releases it in any case
+}
+
+// Save writes the study and some trials in one transaction.
+func (s *Store) Save(study *Study, trials ...*Trial) error {
+	return explain(s.dir, inTransaction(s.db, func(tx *sql.Tx) error {
+		if err := put(tx, "study", 1, study); err != nil {
+			return err
+		}
+		for _, t := range trials {
+			if err := put(tx, "trials", t.Number, t); err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
+}
+
+func put(tx *sql.Tx, table string, id int, record any) error {
+	encoded, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	_, err = tx.Exec("INSERT OR REPLACE INTO "+table+" (id, record) VALUES (?, ?)", id, string(encoded))
+	return err
+}
+
+// Load returns what earlier runs left, or ErrNoStudy. A trial that they left running is now interrupted.
+func (s *Store) Load() (*Snapshot, error) {
+	snapshot, err := load(s.db, s.dir)
+	if err != nil {
+		return nil, err
+	}
+	snapshot.Running = true
+	if abandoned := snapshot.interruptRunning(); len(abandoned) > 0 {
+		return snapshot, s.Save(&snapshot.Study, abandoned...)
+	}
+	return snapshot, nil
+}
+
+// Read returns a study as it is now, also while it runs. It needs no room on the disk.
+func Read(dir string) (*Snapshot, error) {
+	if _, err := os.Stat(filepath.Join(dir, databaseFile)); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w in %s", ErrNoStudy, dir)
+	}
+	// Not read-only: after a kill, opening rolls back the write that was under way.
+	db, err := openDatabase(dir, "rw")
+	if err != nil {
+		return nil, explain(dir, err)
+	}
+	defer db.Close()
+	running := isLocked(dir)
+	snapshot, err := load(db, dir)
+	if err != nil {
+		return nil, err
+	}
+	if snapshot.Running = running || isLocked(dir); !snapshot.Running {
+		snapshot.interruptRunning()
+	}
+	return snapshot, nil
+}
+
+func isLocked(dir string) bool {
+	lock := flock.New(filepath.Join(dir, lockFile), flock.SetFlag(os.O_RDONLY))
+	defer lock.Close()
+	free, err := lock.TryRLock()
+	return err == nil && !free
+}
+
+func load(db *sql.DB, dir string) (*Snapshot, error) {
+	snapshot := &Snapshot{Dir: dir}
+	version, err := formatVersion(db)
+	if err == nil && version > 0 {
+		err = snapshot.scan(db)
+	}
+	if err != nil {
+		return nil, explain(dir, err)
+	}
+	if snapshot.Study.FirstTrial == 0 {
+		return nil, fmt.Errorf("%w in %s", ErrNoStudy, dir)
+	}
+	return snapshot, nil
+}
+
+// scan reads with one statement, so that the study and its trials are of the same moment.
+func (s *Snapshot) scan(db *sql.DB) error {
+	rows, err := db.Query("SELECT 0 AS number, record FROM study UNION ALL SELECT id, record FROM trials ORDER BY number")
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var number int
+		var record []byte
+		if err := rows.Scan(&number, &record); err != nil {
+			return err
+		}
+		var into any = &s.Study
+		if number > 0 {
+			s.Trials = append(s.Trials, Trial{})
+			into = &s.Trials[len(s.Trials)-1]
+		}
+		if number != len(s.Trials) {
+			return fmt.Errorf("trial %d is missing", len(s.Trials))
+		}
+		if err := json.Unmarshal(record, into); err != nil {
+			return fmt.Errorf("record %d is damaged: %w", number, err)
+		}
+	}
+	return rows.Err()
+}
+
+func (s *Snapshot) interruptRunning() (changed []*Trial) {
+	for i := range s.Trials {
+		if t := &s.Trials[i]; t.State == Running {
+			t.State = Interrupted
+			changed = append(changed, t)
+		}
+	}
+	return changed
+}

@@ -1,0 +1,165 @@
+package study
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"autotune/internal/engine"
+	"autotune/internal/store"
+	"autotune/internal/trial"
+	"autotune/search"
+	"autotune/spaces"
+)
+
+// How often one failure may repeat, with nothing yet measured, before it is taken for one that no flag can mend.
+// A server that never starts is the surest sign, and its launches the dearest.
+const (
+	sameStartFailures   = 2
+	sameLoadFailures    = 4
+	sameMeasureFailures = 10
+	maxBaselineLaunches = 12
+)
+
+// errGaveUp means that no baseline was found, and that more launches would not find one.
+var errGaveUp = errors.New("no tuned flag can mend this failure")
+
+// candidate is a launch to be made.
+type candidate struct {
+	phase   string
+	config  spaces.Config
+	command spaces.Command
+	context int
+}
+
+func (s *Study) candidateFor(phase string, config spaces.Config, context int) candidate {
+	return s.withContext(candidate{phase: phase, config: config, command: s.space.Render(s.dialect(), config)}, context)
+}
+
+func (s *Study) withContext(c candidate, context int) candidate {
+	if c.context = context; context > 0 {
+		c.command = s.engine.WithContext(c.command, context)
+	}
+	return c
+}
+
+// ownCommand is the user's command as it stands.
+func (s *Study) ownCommand(context int) candidate {
+	command, config := s.space.Baseline(s.dialect())
+	guessed := slices.ContainsFunc(s.space.Params, func(p *spaces.Param) bool { return p.Default == nil })
+	if _, allowed := s.space.Resolve(config); s.engine == nil && guessed && !allowed {
+		// Values that we chose in the user's place must keep the user's constraints.
+		if other, err := s.anyAllowed(); err == nil {
+			return s.candidateFor(store.PhaseBaseline, other, 0)
+		}
+	}
+	return s.withContext(candidate{phase: store.PhaseBaseline, config: config, command: command}, context)
+}
+
+// nextBaseline is the user's command or, after that has failed, the nearest lossless one that may not.
+func (s *Study) nextBaseline() (candidate, error) {
+	failed := s.state.Ended()
+	if len(failed) == 0 {
+		return s.ownCommand(0), nil
+	}
+	last := failed[len(failed)-1]
+	if s.hopeless(failed) {
+		return candidate{}, errGaveUp
+	}
+	if last.Failure.Code == trial.OutOfMemory && s.engine != nil {
+		if c, found := s.relieveMemory(last); found {
+			return c, nil
+		}
+	}
+	domain := s.domain()
+	resolve := domain.Resolve
+	domain.Resolve = func(point search.Point) (search.Point, bool) {
+		allowed := true
+		if resolve != nil {
+			point, allowed = resolve(point)
+		}
+		return point, allowed && s.space.Lossy(s.configAt(domain, point)) == nil
+	}
+	config, err := s.propose(domain)
+	if errors.Is(err, search.ErrExhausted) {
+		config, err = s.propose(s.domain())
+	}
+	return s.candidateFor(store.PhaseBaseline, config, last.Context), err
+}
+
+var digits = regexp.MustCompile(`\d+`)
+
+func (s *Study) hopeless(failed []*store.Trial) bool {
+	last := failed[len(failed)-1]
+	namesParam := func(p *spaces.Param) bool { return p.Flag() != "" && strings.Contains(last.Failure.Message, p.Flag()) }
+	switch {
+	case last.Symptom == engine.NotInstalled, last.Failure.Code == trial.BadOutput:
+		return true
+	case last.Symptom == engine.BadFlag && len(failed) == 1 && !slices.ContainsFunc(s.space.Params, namesParam):
+		return true
+	case s.engine != nil && len(failed) >= maxBaselineLaunches:
+		return true
+	case s.engine != nil && last.Failure.Code == trial.OutOfMemory:
+		return false
+	}
+	repeats := 0
+	for _, t := range failed {
+		// Ports, process ids and times differ between two showings of one fault.
+		if digits.ReplaceAllString(t.Failure.Message, "") == digits.ReplaceAllString(last.Failure.Message, "") {
+			repeats++
+		}
+	}
+	switch {
+	case s.engine == nil:
+		return repeats >= sameMeasureFailures
+	case last.StartSeconds == 0:
+		return repeats >= sameStartFailures
+	}
+	return repeats >= sameLoadFailures
+}
+
+// relieveMemory steps the tuned flags away from the user's values and, when that cannot help, lowers the context.
+func (s *Study) relieveMemory(last *store.Trial) (candidate, bool) {
+	own, tried := s.ownCommand(last.Context), s.comparableTrials()
+	shorter := 0
+	if !slices.ContainsFunc(s.space.Params, s.engine.IsContext) {
+		shorter = s.engine.ShorterContext(own.command, engine.Cause{FittingContext: last.FittingContext})
+	}
+	// Where the cache falls short of the context even after one step, further ones would leave little to tune.
+	if last.Symptom != engine.ContextTooLong || shorter == 0 || len(tried) == 1 {
+		for _, config := range s.memoryLadder(own.config, last.Symptom) {
+			_, allowed := s.space.Resolve(config)
+			isTried := func(t *store.Trial) bool { return maps.EqualFunc(t.Params, config, spaces.Value.Equal) }
+			if allowed && !slices.ContainsFunc(tried, isTried) {
+				return s.candidateFor(store.PhaseBaseline, config, last.Context), true
+			}
+		}
+	}
+	return s.ownCommand(shorter), shorter > 0
+}
+
+// announceBaseline says so when the baseline is not the user's own command.
+func (s *Study) announceBaseline(baseline *store.Trial) {
+	if first := s.state.Ended()[0]; first != baseline {
+		s.log.Warn(fmt.Sprintf("your own command failed (%s), so the nearest configuration that runs is the baseline", first.Failure.Code), "baseline", baseline.Params.String())
+	}
+	if baseline.Context > 0 {
+		s.log.Warn("the context length was lowered so that the server starts; longer requests will be refused", "tokens", baseline.Context)
+	}
+	if calibration := baseline.Calibration; calibration != nil {
+		for _, note := range calibration.Notes {
+			s.log.Info(note)
+		}
+		s.log.Info("load for every trial: " + calibration.Spec.String())
+	}
+	var limits []string
+	for _, limit := range s.state.Study.Outcome.Limits {
+		limits = append(limits, limit.String())
+	}
+	if len(limits) > 0 {
+		s.log.Info("limits: " + strings.Join(limits, ", "))
+	}
+}

@@ -1,0 +1,92 @@
+package study
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"autotune/probe"
+)
+
+// Plan says what the study will do, as labelled lines.
+func (s *Study) Plan() [][2]string {
+	var plan [][2]string
+	add := func(label string, lines ...string) {
+		for _, line := range lines {
+			if line != "" {
+				plan, label = append(plan, [2]string{label, line}), ""
+			}
+		}
+	}
+	study, own := s.state.Study, s.ownCommand(0)
+	where := s.state.Dir
+	if done := len(s.state.Ended()); done > 0 {
+		where += fmt.Sprintf(" (resuming after trial %d)", done)
+	}
+	add("Study", where)
+	add("Engine", study.Engine)
+	add("GPUs", cmp.Or(describeGPUs(s.baselineGPUs()), "none"), s.reader.Notice())
+	add("Baseline", cmp.Or(s.shellCommand(own), own.config.String()))
+	add("Adapted", s.notes...)
+	var params []string
+	for _, p := range s.space.Params {
+		params = append(params, p.Name+": "+p.String())
+	}
+	add("Tuning", params...)
+	add("Objective", map[bool]string{true: "highest ", false: "lowest "}[s.goal.objective.Maximize]+s.goal.objective.Metric)
+	add("Limits", s.describeLimits()...)
+	add("Workload", s.describeWorkload())
+	add("Search", fmt.Sprintf("%s, seed %d", study.Sampler, study.Seed))
+	add("Ends", s.describeEnd())
+	return plan
+}
+
+func describeGPUs(gpus []probe.GPU) string {
+	var descriptions []string
+	for _, gpu := range gpus {
+		descriptions = append(descriptions, fmt.Sprintf("%s (%s)", gpu.Name, gpu.UUID))
+	}
+	return strings.Join(descriptions, ", ")
+}
+
+func (s *Study) describeLimits() []string {
+	var lines []string
+	for _, limit := range s.state.Study.Outcome.Limits {
+		lines = append(lines, limit.String())
+	}
+	if !s.goal.guardRails || s.state.Study.Outcome.Baseline != 0 || len(lines) > 0 || s.space.Measure != "" {
+		return lines
+	}
+	lines = append(lines, "guard rails (--no-guard-rails lifts them): under 1% failed requests")
+	if s.goal.objective.IsLatency() {
+		lines = append(lines, "at most 10% less throughput and 50% more time per token than the baseline")
+	}
+	return lines
+}
+
+func (s *Study) describeWorkload() string {
+	if s.space.Measure != "" {
+		return "your measure command"
+	}
+	if baseline := s.state.Trial(s.state.Study.Outcome.Baseline); baseline != nil && baseline.Calibration != nil {
+		return baseline.Calibration.Spec.String()
+	}
+	return s.workload.String()
+}
+
+func (s *Study) describeEnd() string {
+	study := s.state.Study
+	var ends []string
+	if study.Budget > 0 {
+		ends = append(ends, fmt.Sprintf("after trial %d", study.Budget))
+	}
+	if !study.Deadline.IsZero() {
+		ends = append(ends, "by "+study.Deadline.Format("Mon 15:04"))
+	}
+	description := strings.Join(ends, ", or ")
+	if end := s.state.ExpectedEnd(time.Now()); !end.IsZero() && !end.Equal(study.Deadline) {
+		description += "; expected about " + end.Format("Mon 15:04")
+	}
+	return description
+}

@@ -1,0 +1,144 @@
+package study
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"autotune/internal/store"
+	"autotune/search"
+)
+
+// openStore creates the study, or takes up the stored one if it is the same.
+func (s *Study) openStore(ctx context.Context) (err error) {
+	dir := cmp.Or(s.options.Dir, s.defaultDir())
+	if s.store, err = store.Open(ctx, dir); err != nil {
+		return err
+	}
+	s.state, err = s.store.Load()
+	if errors.Is(err, store.ErrNoStudy) {
+		s.state = &store.Snapshot{Dir: dir, Running: true, Study: store.Study{Seed: defaultSeed}}
+	} else if err != nil {
+		return err
+	}
+	stored := s.state.Study
+	wanted := s.definition(stored)
+	changes := differences(stored.Identity, wanted.Identity)
+	switch measured := stored.Outcome.Baseline != 0; {
+	case measured && len(changes) > 0:
+		return inputErrorf("cannot resume the study in %s, as its trials would not be comparable with new ones. What changed:\n  %s\nUndo that, or name a new folder with --study",
+			dir, strings.Join(changes, "\n  "))
+	case len(changes) > 0 || stored.Outcome.GaveUp:
+		// Nothing was measured, so whatever the user has mended deserves a fresh start.
+		wanted.FirstTrial = len(s.state.Trials) + 1
+	default:
+		wanted.FirstTrial = stored.FirstTrial
+	}
+	s.state.Study = wanted
+	s.decide()
+	return s.store.Save(&s.state.Study)
+}
+
+// definition keeps the stored seed and sampler unless a flag names others.
+func (s *Study) definition(stored store.Study) store.Study {
+	study := store.Study{
+		Space:     s.options.Space,
+		Model:     s.space.Model,
+		Objective: s.goal.objective,
+		Seed:      *cmp.Or(s.options.Seed, &stored.Seed),
+		Host:      s.host,
+		Sampler:   cmp.Or(s.options.Sampler, stored.Sampler, search.Samplers()[0]),
+		Budget:    s.options.Trials,
+		Deadline:  s.options.Deadline,
+	}
+	if study.Budget == 0 && study.Deadline.IsZero() {
+		study.Budget = defaultBudget
+	}
+	if s.engine != nil {
+		study.Engine = strings.TrimSpace(s.engine.Name + " " + s.engine.Version)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.space.Secrets)) {
+		if s.space.Command.Holds("${" + name + "}") {
+			study.Variables = append(study.Variables, name)
+		}
+	}
+	study.Identity = s.identity(study)
+	return study
+}
+
+// identity leaves out what may change freely: the budget, the sampler, timeouts, and the values of secrets.
+// Its keys and their texts are part of the store's format.
+func (s *Study) identity(study store.Study) map[string]string {
+	command := s.space.Command
+	command.Env = slices.Sorted(slices.Values(command.Env))
+	identity := map[string]string{
+		"engine version": study.Engine,
+		"model":          study.Model,
+		"command":        command.Shell(s.space.Secrets),
+		"objective":      study.Objective.String(),
+		"guard rails":    map[bool]string{true: "on", false: "off"}[s.goal.guardRails],
+		"seed":           strconv.FormatUint(study.Seed, 10),
+		"GPUs":           describeGPUs(s.baselineGPUs()),
+		"constraints":    joinSorted(s.space.Constraints()),
+	}
+	var slos []string
+	for _, slo := range s.goal.slos {
+		slos = append(slos, fmt.Sprintf("%s %s %.12g", slo.Metric, slo.Op, slo.Limit))
+	}
+	identity["SLOs"] = joinSorted(slos)
+	for _, p := range s.space.Params {
+		description := p.String()
+		if p.Default != nil {
+			description += ", default " + p.Default.String()
+		}
+		identity["space parameter "+p.Name] = description
+	}
+	if s.space.Measure != "" {
+		// A script can hide a secret in ways that masking would miss, so only its digest is kept.
+		digest := sha256.Sum256([]byte(s.space.Secrets.Masker(nil).Replace(s.space.Measure)))
+		identity["measure command"] = fmt.Sprintf("digest %x", digest[:6])
+	} else {
+		maps.Copy(identity, s.workloadIdentity())
+	}
+	maps.DeleteFunc(identity, func(_, text string) bool { return text == "" })
+	return identity
+}
+
+func (s *Study) workloadIdentity() map[string]string {
+	load := s.workload
+	load.Timeout, load.Duration = 0, 0
+	var fields map[string]json.RawMessage
+	encoded, _ := json.Marshal(load) // a plain struct
+	_ = json.Unmarshal(encoded, &fields)
+	identity := map[string]string{}
+	for key, value := range fields {
+		identity["workload "+strings.ReplaceAll(key, "_", "-")] = strings.Trim(string(value), `"`)
+	}
+	if s.workload.Duration > 0 {
+		identity["workload duration"] = s.workload.Duration.String()
+	}
+	return identity
+}
+
+func joinSorted(texts []string) string {
+	return strings.Join(slices.Sorted(slices.Values(texts)), "; ")
+}
+
+func differences(before, after map[string]string) []string {
+	all := maps.Clone(after)
+	maps.Copy(all, before)
+	var changes []string
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		if before[key] != after[key] {
+			changes = append(changes, fmt.Sprintf("%s: was %s, is now %s", key, cmp.Or(before[key], "not set"), cmp.Or(after[key], "not set")))
+		}
+	}
+	return changes
+}
