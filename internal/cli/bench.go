@@ -21,9 +21,11 @@ import (
 
 type benchFlags struct {
 	output
-	load   loadFlags
-	target loadgen.Target
-	seed   uint64
+	load    loadFlags
+	target  loadgen.Target
+	seed    uint64
+	slos    benchSLOs
+	maxRate bool
 }
 
 func newBenchCommand() *cobra.Command {
@@ -39,6 +41,8 @@ func newBenchCommand() *cobra.Command {
 	flags.StringVar(&f.target.Model, "model", "", "the `model` to ask for (default: the first that the server lists)")
 	flags.StringVar(&f.target.APIKey, "api-key", "", "the server's `key` (default: $AUTOTUNE_API_KEY, else $OPENAI_API_KEY)")
 	flags.Uint64Var(&f.seed, "seed", 0, "the seed of the requests (default: a new one, so that no prefix is cached)")
+	flags.Func("slo", "a `limit`: 'ttft<2s' on each request, for goodput, or 'p99-ttft<2s' on the run (repeatable)", f.slos.add)
+	flags.BoolVar(&f.maxRate, "max-rate", false, "search for the highest rate that keeps the limits")
 	f.load.register(command)
 	f.register(command)
 	return command
@@ -54,6 +58,9 @@ func (f *benchFlags) check(command *cobra.Command) error {
 	if address, err := url.Parse(f.target.URL); err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https" {
 		return badInput("--url must be an address such as http://localhost:8000")
 	}
+	if f.maxRate && len(f.slos.ofRun)+len(f.slos.ofRequest) == 0 {
+		return badInput("--max-rate needs a limit, as in --slo 'p99-ttft<2s'")
+	}
 	f.target.APIKey = cmp.Or(f.target.APIKey, os.Getenv("AUTOTUNE_API_KEY"), os.Getenv("OPENAI_API_KEY"))
 	if !command.Flags().Changed("seed") {
 		f.seed = rand.Uint64()
@@ -66,12 +73,19 @@ func (f *benchFlags) run(command *cobra.Command, _ []string) error {
 	if err = cmp.Or(err, f.check(command)); err != nil {
 		return err
 	}
+	if spec, err = spec.Resolve(""); err != nil {
+		return badInput("%w", err)
+	}
 	mask := spaces.Secrets{"API_KEY": f.target.APIKey}.Masker(nil)
 	result, runErr := f.measure(command.Context(), spec, command.ErrOrStderr())
 	if result == nil {
 		return runErr
 	}
 	result.FirstError = mask.Replace(result.FirstError)
+	result.Warnings = append(result.Warnings, f.slos.missed(result.Metrics)...)
+	for i, warning := range result.Warnings {
+		result.Warnings[i] = mask.Replace(warning)
+	}
 	log := newLogger(command.ErrOrStderr(), false)
 	for _, warning := range result.Warnings {
 		log.Warn(warning)
@@ -94,5 +108,9 @@ func (f *benchFlags) measure(ctx context.Context, spec workload.Spec, progress i
 	f.target = target
 	live := report.NewLive(progress)
 	defer live.Close()
-	return loadgen.Run(ctx, target, spec, loadgen.Options{Seed: f.seed, OnProgress: func(p loadgen.Progress) { live.Stage(trial.Progress(p)) }})
+	options := loadgen.Options{Seed: f.seed, Limits: f.slos.ofRequest, OnProgress: func(p loadgen.Progress) { live.Stage(trial.Progress(p)) }}
+	if f.maxRate {
+		return loadgen.MaxRate(ctx, target, spec, f.slos.sustained, options)
+	}
+	return loadgen.Run(ctx, target, spec, options)
 }

@@ -11,12 +11,15 @@ type loadFlags struct{ settings [][2]string }
 
 func (l *loadFlags) register(command *cobra.Command) {
 	for _, key := range workload.Keys() {
-		name := key.Name
-		if name == "preset" {
-			name = "workload"
+		name, usage := key.Name, key.Usage
+		switch name {
+		case "file":
+			continue
+		case "preset":
+			name, usage = "workload", "a file of your own prompts or a trace, or a "+usage
 		}
-		command.Flags().Func(name, key.Usage, func(value string) error {
-			l.settings = append(l.settings, [2]string{key.Name, value})
+		command.Flags().Func(name, usage, func(value string) error {
+			l.settings = append(l.settings, [2]string{name, value})
 			return nil
 		})
 	}
@@ -24,7 +27,12 @@ func (l *loadFlags) register(command *cobra.Command) {
 
 func (l *loadFlags) spec() (spec workload.Spec, err error) {
 	for _, setting := range l.settings {
-		if err := spec.Set(setting[0], setting[1]); err != nil {
+		if setting[0] == "workload" {
+			err = spec.Choose(setting[1])
+		} else {
+			err = spec.Set(setting[0], setting[1])
+		}
+		if err != nil {
 			return spec, badInput("%w", err)
 		}
 	}

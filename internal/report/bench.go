@@ -3,6 +3,9 @@ package report
 import (
 	"fmt"
 	"io"
+	"maps"
+	"math"
+	"slices"
 
 	"github.com/jedib0t/go-pretty/v6/table"
 
@@ -21,6 +24,13 @@ type Bench struct {
 	Model      string             `json:"model"`
 	Workload   string             `json:"workload"`
 	Seconds    float64            `json:"seconds"`
+
+	PromptTokens int                         `json:"prompt_tokens,omitempty"`
+	OutputTokens int                         `json:"output_tokens,omitempty"`
+	Intervals    map[string]loadgen.Interval `json:"intervals,omitempty"`
+	Classes      map[string]loadgen.Class    `json:"classes,omitempty"`
+	Levels       []loadgen.Level             `json:"levels,omitempty"`
+	Client       loadgen.Client              `json:"client,omitzero"`
 }
 
 // BenchOf describes a load test's result.
@@ -29,6 +39,8 @@ func BenchOf(model string, result *loadgen.Result) Bench {
 		Requests: trial.Requests{Sent: result.Sent, OK: result.OK, Failed: result.Failed},
 		Metrics:  result.Metrics, Errors: result.Errors, FirstError: result.FirstError, Warnings: result.Warnings,
 		Model: model, Workload: result.Workload, Seconds: result.Elapsed.Seconds(),
+		PromptTokens: result.PromptTokens, OutputTokens: result.OutputTokens,
+		Intervals: result.Intervals, Classes: result.Classes, Levels: result.Levels, Client: result.Client,
 	}
 }
 
@@ -45,14 +57,50 @@ func WriteBench(w io.Writer, b Bench) {
 		WriteLabelled(w, lines)
 		return
 	}
-	WriteLabelled(w, append(lines, [2]string{"Throughput", reading(b.Metrics, "throughput") + ", " + reading(b.Metrics, "request-rate")}))
-	t := newTable(table.Row{"", "mean", "p50", "p90", "p95", "p99"}, 2, 3, 4, 5, 6)
-	for _, timing := range []string{"ttft", "tpot", "itl", "latency"} {
-		row := table.Row{timing}
-		for _, statistic := range []string{"mean", "p50", "p90", "p95", "p99"} {
-			row = append(row, reading(b.Metrics, statistic+"-"+timing))
+	lines = append(lines, [2]string{"Throughput", reading(b.Metrics, "throughput") + ", " + reading(b.Metrics, "request-rate")})
+	for _, rate := range [][2]string{{"Goodput", "goodput"}, {"Max rate", "max-rate"}} {
+		if value, measured := b.Metrics[rate[1]]; measured {
+			lines = append(lines, [2]string{rate[0], objectives.Format("request-rate", value)})
 		}
-		t.AppendRow(row)
+	}
+	WriteLabelled(w, lines)
+	tooFew := writeTimings(w, "", b.Metrics, b.Intervals)
+	for _, name := range slices.Sorted(maps.Keys(b.Classes)) {
+		class := b.Classes[name]
+		tooFew = writeTimings(w, fmt.Sprintf("%s (%d ok)", name, class.OK), class.Metrics, class.Intervals) || tooFew
+	}
+	if tooFew {
+		fmt.Fprintln(w, "\n* rests on too few requests to have an upper bound; a p99 needs 368, a p95 72 and a p90 36")
+	}
+}
+
+// writeTimings writes a table of times with the 95% interval of each percentile, and reports whether any rests on too few requests.
+func writeTimings(w io.Writer, title string, metrics objectives.Metrics, intervals map[string]loadgen.Interval) (tooFew bool) {
+	t := newTable(table.Row{title, "mean", "p50", "p90", "p95", "p99"}, 2, 3, 4, 5, 6)
+	for _, timing := range []string{"ttft", "tpot", "itl", "latency"} {
+		values, ranges := table.Row{timing, reading(metrics, "mean-"+timing)}, table.Row{"  95% within", ""}
+		for _, percentile := range []string{"p50-", "p90-", "p95-", "p99-"} {
+			value, interval := reading(metrics, percentile+timing), intervals[percentile+timing]
+			if interval.TooFew {
+				value, tooFew = "*"+value, true
+			}
+			values, ranges = append(values, value), append(ranges, relativeInterval(metrics[percentile+timing], interval))
+		}
+		t.AppendRow(values)
+		if intervals["p50-"+timing].Samples > 0 {
+			t.AppendRow(ranges)
+		}
 	}
 	fmt.Fprintf(w, "\n%s\n", t.Render())
+	return tooFew
+}
+
+func relativeInterval(value float64, interval loadgen.Interval) string {
+	end := func(sign string, bound *float64) string {
+		if bound == nil || value == 0 {
+			return sign + "?"
+		}
+		return fmt.Sprintf("%s%.0f%%", sign, 100*math.Abs(*bound/value-1))
+	}
+	return end("-", interval.Low) + " " + end("+", interval.High)
 }

@@ -1,11 +1,9 @@
 package workload
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -53,6 +51,9 @@ func (r *row) entry(timeUnit string) (e entry, err error) {
 	case r.names[rolePromptTokens] != "":
 		err = e.readLengths(r)
 	default:
+		err = errNoRequest
+	}
+	if err == nil && e.messages != nil && !slices.ContainsFunc(e.messages, func(m Message) bool { return m.Text != "" || m.Images != nil }) {
 		err = errNoRequest
 	}
 	if err != nil || r.names[roleOutputTokens] == "" || (e.messages != nil && strings.TrimSpace(r.cells[roleOutputTokens]) == "") {
@@ -131,6 +132,11 @@ func (e *entry) readConversation(list string) error {
 	}
 	first := slices.IndexFunc(turns, func(m Message) bool { return m.Role == "user" && strings.TrimSpace(m.Text) != "" })
 	if first < 0 {
+		for _, m := range turns {
+			if m.Role != "user" && m.Role != "assistant" && m.Role != "system" {
+				return fmt.Errorf("the conversation has no turn from human, but one from %.40q", m.Role)
+			}
+		}
 		return errNoRequest
 	}
 	e.format = "ShareGPT"
@@ -190,48 +196,4 @@ func estimateTokens(text string) int {
 		}
 	}
 	return (quarters + 3) / 4
-}
-
-var timeUnits = map[string]time.Duration{"s": time.Second, "ms": time.Millisecond, "us": time.Microsecond, "ns": time.Nanosecond}
-
-// Only forms that cannot be misread: 01/02/2024 is not among them. A fraction of a second may follow any seconds.
-var timeLayouts = []string{
-	"2006-01-02 15:04:05", time.RFC3339, "2006-01-02T15:04:05", "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05Z0700",
-	"2006-01-02 15:04:05Z0700", "2006-01-02 15:04:05Z07", "2006-01-02 15:04:05 Z0700", "2006-01-02 15:04:05 Z07:00",
-	"2006-01-02 15:04:05 UTC", "2006/1/2 15:04:05", "2.1.2006 15:04:05", "02/Jan/2006:15:04:05 -0700", time.RFC1123, time.RFC1123Z,
-}
-
-var decimalComma = regexp.MustCompile(`^[0-9]+,([0-9]{1,2}|[0-9]{4,})$|^(0|[0-9]{4,}),[0-9]{3}$`)
-
-func (r *row) time(unitName string) (time.Duration, error) {
-	text := strings.TrimSpace(r.cells[roleTime])
-	if strings.Contains(text, ":") {
-		for _, layout := range timeLayouts {
-			if t, err := time.Parse(layout, text); err == nil && t.Year() >= 1970 && t.Year() < 2200 {
-				return time.Duration(t.UnixNano()), nil
-			}
-		}
-	} else if strings.Contains(text, ",") && decimalComma.MatchString(text) {
-		text = strings.Replace(text, ",", ".", 1)
-	}
-	x, err := strconv.ParseFloat(text, 64)
-	unit := cmp.Or(timeUnits[unitName], r.usualTimeUnit(x))
-	if err != nil || !(x >= 0 && x*float64(unit) < math.MaxInt64/2) {
-		return 0, fmt.Errorf("%.40q is not a time: write a plain number, or a date such as 2024-01-31 18:00:00.5", text)
-	}
-	whole, part := math.Modf(x)
-	return time.Duration(whole)*unit + time.Duration(math.Round(part*float64(unit))), nil
-}
-
-// usualTimeUnit goes by the size of a time since 1970, then by the column's name. Mooncake's traces are in milliseconds.
-func (r *row) usualTimeUnit(x float64) time.Duration {
-	switch {
-	case x > 1e17:
-		return time.Nanosecond
-	case x > 1e14:
-		return time.Microsecond
-	case x > 1e11, strings.HasSuffix(fold(r.names[roleTime]), "ms"), r.names[roleBlocks] != "", fold(r.names[rolePromptTokens]) == "inputlength":
-		return time.Millisecond
-	}
-	return time.Second
 }

@@ -127,6 +127,8 @@ func TestBadFilesNameTheLineAndTheCause(t *testing.T) {
 		{good + `{"prompt":"a","time":3}`, "", "data:2: some requests have a time"},
 		{`{"url":"/v1/embeddings","body":{"input":"a"}}`, "", `data:1: url: "/v1/embeddings" generates no text`},
 		{`{"messages":[{"content":"a"}]}`, "", "data:1: message 1 has no role"},
+		{`{"conversations":[{"from":"Mensch","value":"a"}]}`, "", `data:1: the conversation has no turn from human, but one from "mensch"`},
+		{`{"messages":[{"role":"user","content":null}]}`, "", "the file holds no request"},
 		{good, "speedup=2", "need a column of times"},
 		{"a\n" + huge, "", "data:2: the record is larger than the limit of 16 MiB"},
 		{header + huge, "", "data:2: the record is larger"},

@@ -56,7 +56,7 @@ func (s Spec) Resolve(dir string) (Spec, error) {
 // every row and choose the window, once to take the window's rows.
 func Open(s Spec) (Workload, error) {
 	w := Workload{Spec: s}
-	if err := s.Validate(); err != nil || s.File == "" {
+	if err := cmp.Or(s.Validate(), s.complete()); err != nil || s.File == "" {
 		return w, err
 	}
 	found, err := s.survey()
@@ -80,6 +80,9 @@ func Open(s Spec) (Workload, error) {
 	}
 	if len(w.entries) == 0 {
 		return w, fmt.Errorf("%s: no request lies in the window at %s; the trace lasts %s", s.File, s.Window, found.last-found.first)
+	}
+	if s.OutputTokens == 0 && slices.ContainsFunc(w.entries, func(e entry) bool { return e.outputTokens == 0 }) {
+		w.Notes = append(w.Notes, filepath.Base(s.File)+" has requests with no output length: they get the chat preset's, unless you name output-tokens")
 	}
 	first, last := w.entries[0].at, w.entries[len(w.entries)-1].at
 	found.Chosen, found.Offset, found.Span = len(w.entries), first-found.first, last-first

@@ -3,7 +3,6 @@ package workload
 import (
 	"cmp"
 	"fmt"
-	"hash/fnv"
 	"math"
 	"slices"
 	"strings"
@@ -117,9 +116,7 @@ func (r *replay) text(st Stream, index int, e entry) string {
 	var text strings.Builder
 	perBlock := int(math.Round(blockTokens / cmp.Or(r.class.correction.Ratio, 1)))
 	for i, id := range e.blocks {
-		hash := fnv.New32a()
-		_, _ = hash.Write([]byte(id))
-		block := st.random(forSharedText, int(hash.Sum32()))
+		block := st.random(forSharedText, itemOf(id))
 		if i == 0 {
 			text.WriteString(st.opening(block))
 		}

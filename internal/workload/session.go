@@ -72,7 +72,7 @@ func (c class) session(st Stream, i int) Session {
 func (c class) conversation(st Stream, i int, l layout, calls int) Request {
 	var request Request
 	if l.system > 0 {
-		shared := st.random(forSharedText, len(c.name))
+		shared := st.random(forSharedText, itemOf(c.name))
 		request.Messages = []Message{{Role: "system", Text: st.opening(shared) + c.language.text(shared, l.system)}}
 	}
 	r := st.random(forText, i)

@@ -69,7 +69,7 @@ type Spec struct {
 	Fitted *Fitted `json:"fitted,omitempty"`
 }
 
-// Validate checks the fields against each other. Set has checked each one alone.
+// Validate checks that no fields exclude each other. Set has checked each one alone.
 func (s Spec) Validate() error {
 	switch {
 	case s.Rate > 0 && s.Concurrency > 0:
@@ -78,12 +78,8 @@ func (s Spec) Validate() error {
 		return errors.New("requests and duration exclude each other: name one of them")
 	case s.Rate*s.Duration.Seconds() > maxRequests:
 		return fmt.Errorf("rate %g for %s is more than the limit of %d requests", s.Rate, s.Duration, maxRequests)
-	case s.Burstiness > 0 && s.Arrival != Gamma:
-		return errors.New("burstiness needs arrival gamma")
 	case s.File != "" && s.Preset != "":
 		return errors.New("preset and file exclude each other: name one of them")
-	case s.File == "" && (s.Arrival == Trace || s.Speedup > 0 || s.Window != "" || s.TimeUnit != "" || s.Columns != nil):
-		return errors.New("arrival trace, speedup, window, time-unit and columns need a workload file")
 	case s.Speedup > 0 && (s.Rate > 0 || s.Concurrency > 0 || cmp.Or(s.Arrival, Trace) != Trace):
 		return errors.New("speedup replays the file's own times, so it excludes rate, concurrency and another arrival")
 	}
@@ -96,9 +92,20 @@ func (s Spec) Validate() error {
 	return err
 }
 
+// complete checks that no field lacks one that it needs. Validate cannot: flags may rely on a space file, and the other way round.
+func (s Spec) complete() error {
+	switch {
+	case s.Burstiness > 0 && s.Arrival != Gamma:
+		return errors.New("burstiness needs arrival gamma")
+	case s.File == "" && (s.Arrival == Trace || s.Speedup > 0 || s.Window != "" || s.TimeUnit != "" || s.Columns != nil):
+		return errors.New("arrival trace, speedup, window, time-unit and columns need a workload file")
+	}
+	return nil
+}
+
 // Override returns s with every field that flags names. A flag also clears the field that it excludes.
 func (s Spec) Override(flags Spec) Spec {
-	if flags.Preset != "" {
+	if flags.Preset != "" && s.File != "" {
 		s.Columns, s.TimeUnit, s.Window, s.Speedup = nil, "", "", 0
 		if s.Arrival == Trace {
 			s.Arrival = ""

@@ -81,7 +81,7 @@ func TestValidate(t *testing.T) {
 		"rate=1 concurrency=2": false, "requests=1 duration=1s": false, "rate=1000 duration=100h": false,
 		"preset=vision api=completions": false, "preset=chat file=x": false, "speedup=2": false, "file=x speedup=2 rate=1": false, "burstiness=3": false,
 	} {
-		if err := specOf(t, settings).Validate(); (err == nil) != valid {
+		if _, err := specOf(t, settings).Resolve(""); (err == nil) != valid {
 			t.Errorf("%q: %v", settings, err)
 		}
 	}

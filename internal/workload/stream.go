@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"hash/fnv"
 	"math/rand/v2"
 )
 
@@ -40,6 +41,13 @@ const (
 func (st Stream) random(use, item int) *rand.Rand {
 	key := scramble(scramble(st.Seed) ^ uint64(st.Purpose)<<56 ^ uint64(use)<<48 ^ uint64(st.Round))
 	return rand.New(rand.NewPCG(key, scramble(key^uint64(item))))
+}
+
+// itemOf numbers an item that has a name.
+func itemOf(name string) int {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(name))
+	return int(hash.Sum64())
 }
 
 // scramble is SplitMix64's output function: neighbouring inputs give unrelated outputs.
