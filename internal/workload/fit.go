@@ -50,7 +50,10 @@ const (
 )
 
 // optionalFields are those that a strict server may refuse, each with the word by which its refusal names it.
-var optionalFields = [][2]string{{"ignore_eos", "ignore_eos"}, {"stream_options", "stream_options"}, {"tools", "tool"}, {"stream", "stream"}}
+var optionalFields = [][2]string{
+	{"ignore_eos", "ignore_eos"}, {"skip_special_tokens", "skip_special_tokens"}, {"stream_options", "stream_options"},
+	{"tools", "tool"}, {"stream", "stream"},
+}
 
 // Fit learns how the server counts prompts, and scales the lengths to its context (0 if it states none).
 // It costs two one-token requests for each class, and a few more for sessions, refused fields, or an unstated context

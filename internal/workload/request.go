@@ -70,6 +70,8 @@ func (s Spec) Body(r Request, model string) ([]byte, error) {
 	}
 	if s.API != APIMessages {
 		body["ignore_eos"], body["stream_options"] = true, object{"include_usage": true}
+		// Past its own end a model writes special tokens. Skipped, they would look like a wait.
+		body["skip_special_tokens"] = false
 	}
 	for _, name := range refused {
 		delete(body, name)

@@ -30,7 +30,8 @@ func TestAgentTurnsInEachAPI(t *testing.T) {
 	const settings = "preset=agent concurrency=1 output-tokens=7 api="
 	wantBody(t, specOf(t, settings+"chat"), 0, 1, map[string]string{
 		"messages.#.role": `["system","user","assistant","tool"]`, "messages.2.tool_calls.0.id": "call00000", "messages.3.tool_call_id": "call00000",
-		"tools.0.function.name": "read_file", "max_tokens": "7", "ignore_eos": "true", "stream_options.include_usage": "true", "model": "served",
+		"tools.0.function.name": "read_file", "max_tokens": "7", "skip_special_tokens": "false",
+		"ignore_eos": "true", "stream_options.include_usage": "true", "model": "served",
 	})
 	body := wantBody(t, specOf(t, settings+"messages"), 0, 1, map[string]string{
 		"messages.#.role": `["user","assistant","user"]`, "messages.1.content.1.input.path": "src/part0.py", "messages.2.content.0.tool_use_id": "call00000",
