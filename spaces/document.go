@@ -27,6 +27,7 @@ var (
 	yamlErrorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	pastedSpaces  = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\u202f", " ", "\u200b", "", "\ufeff", "", "\x1a", "")
 	tabsOnly      = regexp.MustCompile(`(?m)^[ \t]+$`)
+	bareNegation  = regexp.MustCompile(`([:-] |\[)![\w(]`)
 	tabIndent     = regexp.MustCompile(`^ *\t`)
 )
 
@@ -87,6 +88,9 @@ func (s *Space) syntaxError(source string, err error) error {
 	for i := max(line-1, 0); i < min(line+2, len(lines)); i++ {
 		if tabIndent.MatchString(lines[i]) {
 			return s.Errorf(i+1, "this line is indented with a tab; YAML needs spaces")
+		}
+		if bareNegation.MatchString(lines[i]) {
+			return s.Errorf(i+1, "a value begins with !, which YAML reads as a tag; quote it")
 		}
 	}
 	hint := ""

@@ -97,7 +97,7 @@ func leadingText(word *syntax.Word) string {
 
 func expandWords(words []*syntax.Word, vars *variables) ([]string, error) {
 	var args []string
-	secretFlag := "" // set while the words are a secret flag's values, of which there may be several
+	secretFlag := "" // set while the words are a secret flag's values
 	for _, word := range words {
 		leading := leadingText(word)
 		if wordProcessorText.MatchString(leading) {
@@ -120,6 +120,9 @@ func expandWords(words []*syntax.Word, vars *variables) ([]string, error) {
 			switch {
 			case secretFlag != "" && !looksLikeFlag(field):
 				field = vars.secrets.hide(variableFor(secretFlag), field)
+				if variableFor(secretFlag) != "API_KEY" { // vLLM takes several of those
+					secretFlag = ""
+				}
 			case joined && (isSecretFlag(name) || variableName.MatchString(name) && isSecretVariable(name)):
 				field = name + "=" + vars.secrets.hide(variableFor(name), value)
 			case looksLikeFlag(field) && isSecretFlag(field):

@@ -2,6 +2,7 @@ package spaces
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -17,7 +18,11 @@ func DidYouMean(word string, known []string) string {
 	word = strings.ToLower(word)
 	nearest, distance := "", max(2, len(word)/3)+1
 	for _, candidate := range known {
-		if d := levenshtein.ComputeDistance(word, strings.ToLower(candidate)); d < distance && d < len(word) {
+		d := levenshtein.ComputeDistance(word, strings.ToLower(candidate))
+		if d == 2 && slices.Equal(sortedLetters(word), sortedLetters(strings.ToLower(candidate))) {
+			d = 1 // two letters swapped are one slip
+		}
+		if d < distance && d < len(word) {
 			nearest, distance = candidate, d
 		}
 	}
@@ -26,3 +31,5 @@ func DidYouMean(word string, known []string) string {
 	}
 	return fmt.Sprintf("; did you mean %q?", nearest)
 }
+
+func sortedLetters(word string) []rune { return slices.Sorted(slices.Values([]rune(word))) }

@@ -1,0 +1,249 @@
+// Package e2e tests the built program as users run it, against scripted servers and real engines.
+package e2e
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/shirou/gopsutil/v3/process"
+
+	_ "autotune/internal/cli" // so that a change to the program makes cached results stale
+)
+
+// binDir holds autotune, and this test program under the names of the servers that it plays.
+var binDir string
+
+func TestMain(m *testing.M) {
+	switch filepath.Base(os.Args[0]) {
+	case "vllm", "server":
+		runScriptedServer()
+	case "worker":
+		runStubbornWorker()
+	}
+	code, err := buildAndRun(m)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func buildAndRun(m *testing.M) (code int, err error) {
+	if binDir, err = os.MkdirTemp("", "autotune-e2e"); err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(binDir)) }()
+	if out, err := exec.Command("go", "build", "-o", binDir, "autotune/cmd/autotune").CombinedOutput(); err != nil {
+		return 0, fmt.Errorf("building autotune: %w\n%s", err, out)
+	}
+	self, err := os.Executable()
+	for _, name := range []string{"vllm", "server"} {
+		err = errors.Join(err, os.Symlink(self, filepath.Join(binDir, name)))
+	}
+	if err != nil {
+		return 0, err
+	}
+	return m.Run(), nil
+}
+
+// user is someone at a shell, in an empty folder.
+type user struct {
+	testing.TB
+	dir string
+	env []string
+}
+
+func newUser(t testing.TB) *user {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	check(t, err)
+	u := &user{TB: t, dir: dir}
+	// No GPUs unless a test provides them, so that tests neither lock nor depend on real ones.
+	u.env = append(os.Environ(), "PATH="+binDir+":"+os.Getenv("PATH"), "XDG_CACHE_HOME="+dir, "TMPDIR="+dir, "CUDA_VISIBLE_DEVICES=")
+	t.Cleanup(u.expectNothingRunning)
+	return u
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (u *user) write(name, content string) {
+	u.Helper()
+	check(u, os.WriteFile(filepath.Join(u.dir, name), []byte(content), 0o644))
+}
+
+func (u *user) read(name string) string {
+	content, _ := os.ReadFile(filepath.Join(u.dir, name))
+	return string(content)
+}
+
+type syncBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (b *syncBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *syncBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
+
+// job is a command that a user has started, in a process group of its own as a shell would put it.
+type job struct {
+	*user
+	cmd            *exec.Cmd
+	stdout, stderr syncBuffer
+}
+
+func (u *user) spawn(program string, args ...string) *job {
+	u.Helper()
+	j := &job{user: u, cmd: exec.Command(program, args...)}
+	j.cmd.Dir, j.cmd.Env, j.cmd.Stdout, j.cmd.Stderr = u.dir, u.env, &j.stdout, &j.stderr
+	j.cmd.SysProcAttr, j.cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
+	check(u, j.cmd.Start())
+	u.Cleanup(func() {
+		if j.cmd.ProcessState == nil {
+			j.signal(syscall.SIGKILL)
+			j.wait()
+		}
+	})
+	return j
+}
+
+func (u *user) start(args ...string) *job {
+	u.Helper()
+	return u.spawn(filepath.Join(binDir, "autotune"), args...)
+}
+
+func (j *job) signal(signal syscall.Signal) { _ = syscall.Kill(-j.cmd.Process.Pid, signal) }
+
+func (j *job) wait() *job {
+	_ = j.cmd.Wait()
+	return j
+}
+
+// expect waits for the job, and checks its exit status and what it said on standard error.
+func (j *job) expect(status int, said ...string) *job {
+	j.Helper()
+	if j.cmd.ProcessState == nil {
+		j.wait()
+	}
+	if got := j.cmd.ProcessState.ExitCode(); got != status {
+		j.Fatalf("%v: exit status %d, want %d\n%s%s", j.cmd.Args[1:], got, status, j.stderr.String(), j.stdout.String())
+	}
+	expectHolds(j, j.stderr.String(), said...)
+	return j
+}
+
+func expectHolds(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%s", part, text)
+		}
+	}
+}
+
+func (j *job) decode(into any) {
+	j.Helper()
+	if err := json.Unmarshal([]byte(j.stdout.String()), into); err != nil {
+		j.Fatalf("standard output is not JSON alone: %v\n%s", err, j.stdout.String())
+	}
+}
+
+// tune starts a study of space.yaml in the folder "study".
+func (u *user) tune(trials int, flags ...string) *job {
+	u.Helper()
+	return u.start(append([]string{"--space", "space.yaml", "--study", "study", "--confirm", "0", "--trials", strconv.Itoa(trials)}, flags...)...)
+}
+
+// The JSON shapes are written out again here, as an outside program would.
+type configuration struct {
+	Params  map[string]any
+	Command string
+	Metrics map[string]float64
+}
+
+type trialJSON struct {
+	Number       int
+	Phase, State string
+	configuration
+	Seconds float64
+	Failure struct{ Code, Message string }
+	GPUs    []struct {
+		UUID            string
+		PeakMemoryBytes uint64  `json:"peak_memory_bytes"`
+		MeanUtilization float64 `json:"mean_utilization"`
+	}
+}
+
+type bestJSON struct {
+	Verdict string
+	configuration
+	Baseline, Lossless configuration
+	Gain               struct{ Estimate float64 }
+	Lossy              []string
+}
+
+func (u *user) trials() (trials []trialJSON) {
+	u.Helper()
+	u.start("trials", "--study", "study", "--json").expect(0).decode(&trials)
+	return trials
+}
+
+func (u *user) best() (best bestJSON) {
+	u.Helper()
+	u.start("best", "--study", "study", "--json").expect(0).decode(&best)
+	return best
+}
+
+func ended(trials []trialJSON) []trialJSON {
+	return slices.DeleteFunc(slices.Clone(trials), func(t trialJSON) bool { return t.State != "ok" && t.State != "failed" })
+}
+
+func await(t testing.TB, what string, patience time.Duration, happened func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !happened(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// processesIn finds what runs in a folder. Whatever a test starts inherits its own, however it hides otherwise.
+func processesIn(dir string) []int {
+	var found []int
+	pids, _ := process.Pids()
+	for _, pid := range pids {
+		if cwd, err := (&process.Process{Pid: pid}).Cwd(); err == nil && cwd == dir {
+			found = append(found, int(pid))
+		}
+	}
+	return found
+}
+
+func (u *user) expectNothingRunning() {
+	u.Helper()
+	await(u, "no process is left", time.Minute, func() bool { return len(processesIn(u.dir)) == 0 })
+}

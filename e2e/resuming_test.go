@@ -1,0 +1,236 @@
+package e2e
+
+import (
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/shirou/gopsutil/v3/process"
+)
+
+func diffTrials(want, got []trialJSON) string {
+	return cmp.Diff(want, got, cmp.AllowUnexported(trialJSON{}))
+}
+
+func TestKilledInTrialFiveTheSameCommandEndsTen(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("space.yaml", seqsSpace)
+	u.script(rule{Launch: 5, HangAfter: -1})
+	tuner := u.tune(10)
+	u.awaitRequestIn(5)
+
+	before := u.trials()
+	if before[4].State != "running" {
+		t.Errorf("trial 5 is %s while it runs", before[4].State)
+	}
+	expectHolds(t, u.start("status", "--study", "study").expect(0).stdout.String(), "running", "4 of 10")
+	u.tune(10).expect(1, "another autotune is running it")
+	tuner.signal(syscall.SIGKILL)
+	tuner.wait()
+	expectHolds(t, u.start("status", "--study", "study").expect(0).stdout.String(), "1 interrupted")
+
+	u.tune(10).expect(0)
+	after := u.trials()
+	if diff := diffTrials(before[:4], after[:4]); diff != "" || len(ended(after)) != 10 {
+		t.Errorf("%d trials ended; the first four changed by:\n%s", len(ended(after)), diff)
+	}
+	if after[4].State != "interrupted" || after[4].Failure.Code != "" || after[5].State != "ok" || after[5].Command != after[4].Command {
+		t.Errorf("trial 5's configuration should simply run again: %+v", after[4:6])
+	}
+	u.tune(12).expect(0)
+	if count := len(ended(u.trials())); count != 12 {
+		t.Errorf("raising the budget to 12 gave %d trials", count)
+	}
+}
+
+func TestFiftyKillsLoseNoTrialAndLeaveNoProcess(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("space.yaml", seqsSpace+"timeouts: {stop: 20ms}")
+	u.script(rule{Worker: true})
+	// Moments are drawn against the time of a short study here and now, so that they fall in every part of one.
+	begun := time.Now()
+	u.tune(3).expect(0)
+	span, random := time.Since(begun), rand.New(rand.NewPCG(1, 2))
+	announced := regexp.MustCompile(`trial #(\d+) \w+: p50-ttft`)
+	kept := ended(u.trials())
+	for kill := range 50 {
+		tuner := u.tune(1000)
+		time.Sleep(time.Duration(random.Float64() * float64(span)))
+		tuner.signal(syscall.SIGKILL)
+		tuner.wait()
+		u.expectNothingRunning()
+
+		all := u.trials()
+		now := ended(all)
+		if len(now) < len(kept) || diffTrials(kept, now[:len(kept)]) != "" {
+			t.Fatalf("kill %d lost or changed a trial:\n%s", kill, diffTrials(kept, now))
+		}
+		for _, match := range announced.FindAllStringSubmatch(tuner.stderr.String(), -1) {
+			if number, _ := strconv.Atoi(match[1]); number > len(all) || all[number-1].State != "ok" {
+				t.Fatalf("kill %d lost trial %d, which had been announced", kill, number)
+			}
+		}
+		kept = now
+	}
+	u.tune(len(kept) + 1).expect(0)
+	all := u.trials()
+	if i := slices.IndexFunc(all, func(t trialJSON) bool { return t.State == "failed" }); i >= 0 {
+		t.Errorf("a kill was blamed on %+v", all[i])
+	}
+	if interrupted := len(all) - len(ended(all)); interrupted == 0 || len(kept) == 3 {
+		t.Errorf("the kills missed the trials: %d were interrupted and %d ended", interrupted, len(kept))
+	}
+}
+
+func (u *user) trialProcess(launch int) int {
+	parent, err := (&process.Process{Pid: int32(u.launches()[launch-1].PID)}).Ppid()
+	check(u, err)
+	return int(parent)
+}
+
+func TestKilledTrialProcessIsCleanedUpAfterAndRunAgain(t *testing.T) {
+	t.Parallel()
+	for _, withController := range []bool{false, true} {
+		u := newUser(t)
+		u.write("space.yaml", seqsSpace)
+		u.script(rule{Launch: 2, Worker: true, HangAfter: -1})
+		tuner := u.tune(3)
+		u.awaitRequestIn(2)
+		child := u.trialProcess(2)
+		if withController {
+			check(t, syscall.Kill(child, syscall.SIGSTOP)) // so that it cannot clean up between the two kills
+			tuner.signal(syscall.SIGKILL)
+			tuner.wait()
+		}
+		check(t, syscall.Kill(child, syscall.SIGKILL))
+		if withController {
+			tuner = u.tune(3)
+		}
+		tuner.expect(0)
+		if trials, next := u.trials(), u.launches()[2]; trials[1].State != "interrupted" || len(ended(trials)) != 3 || len(next.Leftovers) > 0 {
+			t.Errorf("with the controller killed too: %v; leftovers %v; trials %+v", withController, next.Leftovers, trials)
+		}
+	}
+}
+
+func TestResumeIsRefusedWithWhatChanged(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("space.yaml", seqsSpace)
+	u.tune(2).expect(0)
+	before := u.trials()
+
+	u.tune(3, "--concurrency", "3").expect(2, "workload concurrency: was 2, is now 3")
+	u.tune(3, "--objective", "throughput").expect(2, "objective: was p50-ttft, is now throughput")
+	u.write("space.yaml", strings.Replace(seqsSpace, "1000", "500", 1))
+	u.tune(3).expect(2, "max-num-seqs: was 1 to 1000 by 1, is now 1 to 500 by 1")
+	u.write("space.yaml", "# Neither a comment nor a timeout matters.\ntimeouts: {start: 1h}\n"+seqsSpace)
+	u.env = append(u.env, "SCRIPTED_VERSION=0.35.0")
+	u.tune(3).expect(2, "engine version: was vllm 0.32.0, is now vllm 0.35.0")
+	if diff := diffTrials(before, u.trials()); diff != "" {
+		t.Errorf("a refusal changed the study:\n%s", diff)
+	}
+	u.env = u.env[:len(u.env)-1]
+	u.tune(3).expect(0, "resuming")
+}
+
+func TestDeadlineCutsTheTrialUnderWay(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("space.yaml", seqsSpace)
+	u.tune(1).expect(0)
+	u.script(rule{NeverReady: true})
+	u.start("--space", "space.yaml", "--study", "study", "--time", "4s").expect(0, "deadline")
+	for _, trial := range u.trials()[1:] {
+		if trial.State != "interrupted" {
+			t.Errorf("trial %+v", trial)
+		}
+	}
+}
+
+// The script runs where a small file system may be mounted, and leaves a copy of the study and what was said.
+const fullDiskScript = `
+mkdir disk && mount -t tmpfs -o size=256k none disk || exit 77
+tune() { autotune --space space.yaml --study disk/study --trials "$1"; }
+tune 3 || exit 10
+cat /dev/zero >disk/filler 2>/dev/null
+tune 1000 2>full.txt && exit 11
+autotune trials --study disk/study --json >full.json || exit 12
+rm disk/filler
+tune 5 || exit 13
+head -c 150k /dev/zero >disk/filler
+tune 1000 2>filling.txt && exit 14
+autotune best --study disk/study || exit 15
+cp -r disk/study study
+`
+
+func TestFullDiskIsNamedAndTheStudyStillOpens(t *testing.T) {
+	t.Parallel()
+	if err := exec.Command("unshare", "--map-root-user", "--mount", "true").Run(); err != nil {
+		t.Skipf("needs a mount namespace of its own: %v", err)
+	}
+	u := newUser(t)
+	u.write("space.yaml", seqsSpace)
+	script := u.spawn("unshare", "--map-root-user", "--mount", "sh", "-c", fullDiskScript).wait()
+	if script.cmd.ProcessState.ExitCode() == 77 {
+		t.Skip("cannot mount a tmpfs here")
+	}
+	script.expect(0)
+	for _, said := range []string{u.read("full.txt"), u.read("filling.txt")} {
+		if !regexp.MustCompile(`autotune: .*disk is full`).MatchString(said) {
+			t.Errorf("the cause is not named:\n%s", said)
+		}
+	}
+	if count := strings.Count(u.read("full.json"), `"state": "ok"`); count != 3 {
+		t.Errorf("on the full disk the study showed %d finished trials, want 3", count)
+	}
+	for _, trial := range u.trials() {
+		if trial.State == "failed" {
+			t.Errorf("the disk was blamed on %+v", trial)
+		}
+	}
+}
+
+// Each folder under testdata/released holds a study that a release wrote, as SQL, with its space.
+func TestStudiesOfEarlierReleasesOpenWholeAndResume(t *testing.T) {
+	t.Parallel()
+	releases, _ := filepath.Glob("testdata/released/*")
+	if len(releases) == 0 {
+		t.Fatal("no released studies")
+	}
+	for _, release := range releases {
+		u := newUser(t)
+		u.write("space.yaml", string(must(os.ReadFile(filepath.Join(release, "space.yaml")))))
+		u.restoreStudy(filepath.Join(release, "study.sql"))
+		var want []trialJSON
+		check(t, json.Unmarshal(must(os.ReadFile(filepath.Join(release, "trials.json"))), &want))
+		if diff := diffTrials(want, u.trials()); diff != "" {
+			t.Errorf("%s:\n%s", release, diff)
+		}
+		u.tune(len(ended(want))+1).expect(0, fmt.Sprint("resuming after trial ", len(ended(want))))
+		if got := u.trials(); diffTrials(want, got[:len(want)]) != "" || got[len(want)].State != "ok" {
+			t.Errorf("%s, resumed: %+v", release, got)
+		}
+	}
+}
+
+func (u *user) restoreStudy(dump string) {
+	check(u, os.Mkdir(filepath.Join(u.dir, "study"), 0o755))
+	db := must(sql.Open("sqlite", filepath.Join(u.dir, "study", "study.db")))
+	defer db.Close()
+	must(db.Exec(string(must(os.ReadFile(dump)))))
+}

@@ -1,0 +1,255 @@
+package e2e
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"os/signal"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"autotune/internal/nvmlstub"
+)
+
+// rule scripts the launches whose arguments match When, or only the Launch-th. The first that fits applies.
+type rule struct {
+	When   string
+	Launch int
+
+	Say           string // written at start-up
+	Exit          int    // if not 0, the status with which it ends instead of starting
+	NeverReady    bool
+	Worker        bool // leaves a worker that ignores SIGTERM, in a session of its own, with no environment
+	IgnoreTERM    bool
+	DieAtInFlight int // runs out of memory when so many requests are in flight
+	HangAfter     int // sends no more tokens after so many requests, or at once if negative
+	FailEvery     int
+	FirstTokenMS  int
+	Busy          *nvmlstub.State // what the GPUs show once it runs
+}
+
+// launch is a scripted server's record of itself.
+type launch struct {
+	PID       int
+	Args, Env []string
+	Leftovers []int  // servers and workers of earlier launches that were still alive
+	GPUState  string // at its start
+}
+
+func (u *user) script(rules ...rule) {
+	encoded, err := json.Marshal(rules)
+	check(u, err)
+	u.write("script.json", string(encoded))
+}
+
+func (u *user) launches() []launch { return parseLaunches(u.read("launches.jsonl")) }
+
+func parseLaunches(text string) (launches []launch) {
+	for line := range strings.Lines(text) {
+		var l launch
+		if json.Unmarshal([]byte(line), &l) == nil {
+			launches = append(launches, l)
+		}
+	}
+	return launches
+}
+
+func (u *user) awaitRequestIn(launch int) {
+	u.Helper()
+	await(u, "the server has a request", time.Minute, func() bool { return strings.Contains(u.read("requests.log"), fmt.Sprintf("launch %d\n", launch)) })
+}
+
+const scriptedHelp = `usage: vllm serve [model_tag] [options]
+
+options:
+  --host HOST           Host name. (default: None)
+  --port PORT           Port number. (default: 8000)
+  --api-key API_KEY [API_KEY ...]
+                        Keys.
+  --max-model-len MAX_MODEL_LEN
+  --max-num-seqs MAX_NUM_SEQS
+  --max-num-batched-tokens MAX_NUM_BATCHED_TOKENS
+  --tensor-parallel-size TENSOR_PARALLEL_SIZE, -tp TENSOR_PARALLEL_SIZE
+  --gpu-memory-utilization GPU_MEMORY_UTILIZATION
+                        A share. (default: 0.92)
+  --kv-cache-dtype {auto,fp8}
+                        A type. (default: auto)
+  --enable-chunked-prefill, --no-enable-chunked-prefill
+  --enable-prefix-caching, --no-enable-prefix-caching
+                        A switch. (default: True)
+  --max-cudagraph-capture-size MAX_CUDAGRAPH_CAPTURE_SIZE
+  --speculative-config SPECULATIVE_CONFIG
+  --chat-template CHAT_TEMPLATE
+`
+
+func flagOf(args []string, name string) string {
+	if i := slices.Index(args, name); i >= 0 && i+1 < len(args) {
+		return args[i+1]
+	}
+	return ""
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func appendTo(path, line string) {
+	file := must(os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644))
+	defer file.Close()
+	must(file.WriteString(line + "\n"))
+}
+
+func runScriptedServer() {
+	switch args := os.Args[1:]; {
+	case slices.Contains(args, "--help=all"):
+		fmt.Print(scriptedHelp)
+		os.Exit(0)
+	case slices.Contains(args, "--version"):
+		fmt.Println(cmp.Or(os.Getenv("SCRIPTED_VERSION"), "0.32.0"))
+		os.Exit(0)
+	}
+	s := &scriptedServer{}
+	s.record()
+	fmt.Fprintln(os.Stderr, os.Expand(s.Say, func(name string) string { return cmp.Or(os.Getenv(name), strings.Join(os.Args, " ")) }))
+	if s.Worker {
+		startStubbornWorker()
+	}
+	if s.IgnoreTERM {
+		signal.Ignore(syscall.SIGTERM)
+	}
+	if s.Exit != 0 {
+		os.Exit(s.Exit)
+	}
+	if s.Busy != nil {
+		must(0, nvmlstub.Write(os.Getenv(nvmlstub.StateVariable), *s.Busy))
+	}
+	listener := must(listenWithReuse(cmp.Or(flagOf(os.Args, "--port"), "0")))
+	fmt.Println("listening on", listener.Addr())
+	panic(http.Serve(listener, s))
+}
+
+func listenWithReuse(port string) (net.Listener, error) {
+	config := net.ListenConfig{Control: func(_, _ string, conn syscall.RawConn) error {
+		return conn.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) })
+	}}
+	return config.Listen(context.Background(), "tcp", "127.0.0.1:"+port)
+}
+
+type scriptedServer struct {
+	rule
+	number           int
+	served, inFlight atomic.Int64
+}
+
+func (s *scriptedServer) record() {
+	earlier, _ := os.ReadFile("launches.jsonl")
+	workers, _ := os.ReadFile("workers.log")
+	gpuState, _ := os.ReadFile(os.Getenv(nvmlstub.StateVariable))
+	l := launch{PID: os.Getpid(), Args: os.Args[1:], Env: os.Environ(), GPUState: string(gpuState)}
+	launches := parseLaunches(string(earlier))
+	for _, pid := range processesIn(must(os.Getwd())) {
+		isServer := slices.ContainsFunc(launches, func(l launch) bool { return l.PID == pid })
+		if isServer || slices.Contains(strings.Fields(string(workers)), strconv.Itoa(pid)) {
+			l.Leftovers = append(l.Leftovers, pid)
+		}
+	}
+	appendTo("launches.jsonl", string(must(json.Marshal(l))))
+	s.number = len(launches) + 1
+
+	var rules []rule
+	if script, err := os.ReadFile("script.json"); err == nil {
+		must(0, json.Unmarshal(script, &rules))
+	}
+	for _, r := range rules {
+		if (r.Launch == 0 || r.Launch == s.number) && regexp.MustCompile(r.When).MatchString(strings.Join(l.Args, " ")+" ") {
+			s.rule = r
+			return
+		}
+	}
+}
+
+func startStubbornWorker() {
+	worker := &exec.Cmd{Path: must(os.Executable()), Args: []string{"worker"}, Env: []string{}, Stderr: os.Stderr, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
+	ready := must(worker.StdoutPipe())
+	must(0, worker.Start())
+	must(ready.Read(make([]byte, 1)))
+	appendTo("workers.log", strconv.Itoa(worker.Process.Pid))
+}
+
+func runStubbornWorker() {
+	signal.Ignore(syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT, syscall.SIGPIPE)
+	fmt.Println()
+	time.Sleep(3 * time.Minute) // only a failed test gets this far
+	os.Exit(0)
+}
+
+func (s *scriptedServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	key := flagOf(os.Args, "--api-key")
+	switch {
+	case s.NeverReady:
+		http.Error(w, "loading", http.StatusServiceUnavailable)
+	case r.URL.Path == "/health":
+	case key != "" && r.Header.Get("Authorization") != "Bearer "+key:
+		http.Error(w, "wrong key: "+r.Header.Get("Authorization"), http.StatusUnauthorized)
+	case r.URL.Path == "/v1/models":
+		fmt.Fprint(w, `{"data":[{"id":"scripted","max_model_len":8192}]}`)
+	case strings.HasSuffix(r.URL.Path, "completions"):
+		s.complete(w, r)
+	default:
+		http.NotFound(w, r)
+	}
+}
+
+func (s *scriptedServer) complete(w http.ResponseWriter, r *http.Request) {
+	var request struct {
+		MaxTokens int `json:"max_tokens"`
+		Messages  []struct{ Content string }
+		Prompt    string
+	}
+	if json.NewDecoder(r.Body).Decode(&request) != nil {
+		return
+	}
+	for _, message := range request.Messages {
+		request.Prompt += " " + message.Content
+	}
+	appendTo("requests.log", fmt.Sprint("launch ", s.number))
+	served := int(s.served.Add(1))
+	defer s.inFlight.Add(-1)
+	if int(s.inFlight.Add(1)) == s.DieAtInFlight {
+		fmt.Fprintln(os.Stderr, "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB")
+		os.Exit(1)
+	}
+	if s.FailEvery > 0 && served%s.FailEvery == 0 {
+		http.Error(w, `{"error":{"message":"overloaded"}}`, http.StatusServiceUnavailable)
+		return
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.(http.Flusher).Flush()
+	if s.HangAfter != 0 && served > s.HangAfter {
+		<-r.Context().Done()
+		return
+	}
+	time.Sleep(time.Duration(s.FirstTokenMS) * time.Millisecond)
+	for range request.MaxTokens {
+		fmt.Fprint(w, `data: {"choices":[{"delta":{"content":" word"}}]}`+"\n\n")
+		w.(http.Flusher).Flush()
+		time.Sleep(time.Millisecond)
+	}
+	fmt.Fprintf(w, `data: {"choices":[{"delta":{},"finish_reason":"length"}],"usage":{"prompt_tokens":%d,"completion_tokens":%d}}`+"\n\ndata: [DONE]\n\n",
+		len(strings.Fields(request.Prompt)), request.MaxTokens)
+}

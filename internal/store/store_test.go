@@ -1,0 +1,76 @@
+package store
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestRunningTrialIsInterruptedOnceItsControllerIsGone(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "what? 100% #1")
+	s, err := Open(t.Context(), dir)
+	check(t, err)
+	if _, err := Read(dir); !errors.Is(err, ErrNoStudy) {
+		t.Errorf("an empty store gave %v", err)
+	}
+	check(t, s.Save(&Study{FirstTrial: 1, Seed: 1<<64 - 1}, &Trial{Number: 1, State: OK}, &Trial{Number: 2, State: Running}))
+	live, err := Read(dir)
+	check(t, err)
+	s.Close()
+	dead, err := Read(dir)
+	check(t, err)
+	if !live.Running || live.Trial(2).State != Running || dead.Running || dead.Trial(2).State != Interrupted || dead.Study.Seed != 1<<64-1 {
+		t.Errorf("live %+v\ndead %+v", live, dead)
+	}
+}
+
+func TestWhatIsNotOursIsRefusedAndLeftAsItIs(t *testing.T) {
+	for statement, want := range map[string]string{
+		"PRAGMA user_version = 99":  "upgrade autotune",
+		"PRAGMA application_id = 1": "another program's database",
+		"":                          "not a database",
+	} {
+		dir := t.TempDir()
+		path := filepath.Join(dir, databaseFile)
+		s, err := Open(t.Context(), dir)
+		check(t, err)
+		_, err = s.db.Exec(statement)
+		check(t, err)
+		s.Close()
+		if statement == "" {
+			check(t, os.WriteFile(path, []byte(strings.Repeat("notes\n", 100)), 0o644))
+		}
+		before, _ := os.ReadFile(path)
+		_, openErr := Open(t.Context(), dir)
+		_, readErr := Read(dir)
+		after, _ := os.ReadFile(path)
+		if openErr == nil || readErr == nil || !strings.Contains(openErr.Error(), want) || !strings.Contains(readErr.Error(), want) || string(before) != string(after) {
+			t.Errorf("%s: %v; %v", want, openErr, readErr)
+		}
+	}
+}
+
+func TestExpectedEnd(t *testing.T) {
+	now := time.Unix(1000, 0)
+	s := Snapshot{Study: Study{FirstTrial: 1, Budget: 5}, Trials: []Trial{
+		{Number: 1, Phase: PhaseBaseline, State: OK, Seconds: 900},
+		{Number: 2, Phase: PhaseSearch, State: OK, Seconds: 60},
+		{Number: 3, Phase: PhaseSearch, State: Running, Started: now.Add(-10 * time.Second)},
+	}}
+	if left := s.ExpectedEnd(now).Sub(now); left != 170*time.Second {
+		t.Errorf("%v left", left)
+	}
+	if s.Study.Deadline = now.Add(time.Minute); !s.ExpectedEnd(now).Equal(s.Study.Deadline) {
+		t.Error("it ends after its deadline")
+	}
+}
