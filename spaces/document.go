@@ -26,9 +26,10 @@ const (
 var (
 	yamlErrorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	pastedSpaces  = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\u202f", " ", "\u200b", "", "\ufeff", "", "\x1a", "")
-	tabsOnly      = regexp.MustCompile(`(?m)^[ \t]+$`)
-	bareNegation  = regexp.MustCompile(`([:-] |\[)![\w(]`)
-	tabIndent     = regexp.MustCompile(`^ *\t`)
+	// noContent is a line of blanks, or a fence copied from Markdown. It is emptied, so that lines keep their numbers.
+	noContent    = regexp.MustCompile("(?m)^(```\\w*)?[ \t]*$")
+	bareNegation = regexp.MustCompile(`([:-] |\[)![\w(]`)
+	tabIndent    = regexp.MustCompile(`^ *\t`)
 )
 
 // readDocument turns a file's bytes into a tree with its aliases replaced by what they name.
@@ -74,7 +75,7 @@ func (s *Space) decodeText(data []byte) (string, error) {
 			return "", s.Errorf(line, "this is not UTF-8 text; save the file as UTF-8")
 		}
 	}
-	return tabsOnly.ReplaceAllString(pastedSpaces.Replace(string(data)), ""), nil
+	return noContent.ReplaceAllString(pastedSpaces.Replace(string(data)), ""), nil
 }
 
 // syntaxError adds the likely cause, which the YAML parser's own messages seldom name.

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
+	"golang.org/x/text/width"
 )
 
 // DidYouMean returns a clause to end a message about an unknown word, naming the nearest known one.
@@ -15,14 +17,15 @@ func DidYouMean(word string, known []string) string {
 	if len(word) > longestWord {
 		return ""
 	}
-	word = strings.ToLower(word)
-	nearest, distance := "", max(2, len(word)/3)+1
+	word = strings.ToLower(width.Fold.String(word))
+	length := utf8.RuneCountInString(word)
+	nearest, distance := "", max(2, length/3)+1
 	for _, candidate := range known {
 		d := levenshtein.ComputeDistance(word, strings.ToLower(candidate))
 		if d == 2 && slices.Equal(sortedLetters(word), sortedLetters(strings.ToLower(candidate))) {
 			d = 1 // two letters swapped are one slip
 		}
-		if d < distance && d < len(word) {
+		if d < distance && d < length {
 			nearest, distance = candidate, d
 		}
 	}
