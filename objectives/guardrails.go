@@ -1,7 +1,5 @@
 package objectives
 
-import "slices"
-
 const (
 	maxErrorRate        = 0.01
 	minThroughputShare  = 0.9
@@ -20,7 +18,7 @@ func GuardRails(objective Objective, slos []SLO, baseline Metrics) []SLO {
 		}
 	}
 	if len(slos) > 0 {
-		if !slices.ContainsFunc(slos, func(s SLO) bool { return s.Metric == "error-rate" }) {
+		if !limitsErrors(slos) {
 			add("error-rate", "<=", max(maxErrorRate, baseline["error-rate"]))
 		}
 		return rails

@@ -37,6 +37,10 @@ var builtIn = func() map[string]definition {
 		"throughput":         {suffix: "tok/s", maximize: true},
 		"throughput-per-gpu": {suffix: "tok/s", maximize: true},
 		"request-rate":       {suffix: "req/s", maximize: true},
+		"goodput":            {suffix: "req/s", maximize: true},
+		"max-rate":           {suffix: "req/s", maximize: true},
+		"max-rate-per-gpu":   {suffix: "req/s", maximize: true},
+		"tokens-per-joule":   {suffix: "tok/J", maximize: true},
 		"error-rate":         {unit: fraction},
 	}
 	for _, statistic := range []string{"mean", "p50", "p90", "p95", "p99"} {

@@ -39,9 +39,9 @@ func TestParseObjective(t *testing.T) {
 
 func TestSLOUnitsAgree(t *testing.T) {
 	for want, spellings := range map[SLO][]string{
-		{"error-rate", "<", 0.01}:  {"error-rate < 1%", "error-rate<0.01", "Error_Rate < 1 %"},
-		{"p99-ttft", "<", 2000}:    {"p99-ttft < 2s", "p99-ttft<2000ms", "p99-ttft < 2000", "P99-TTFT < 2 S"},
-		{"throughput", ">=", 1500}: {"throughput >= 1500", "throughput ≥ 1.5e3 tok/s"},
+		{Metric: "error-rate", Op: "<", Limit: 0.01}:  {"error-rate < 1%", "error-rate<0.01", "Error_Rate < 1 %"},
+		{Metric: "p99-ttft", Op: "<", Limit: 2000}:    {"p99-ttft < 2s", "p99-ttft<2000ms", "p99-ttft < 2000", "P99-TTFT < 2 S"},
+		{Metric: "throughput", Op: ">=", Limit: 1500}: {"throughput >= 1500", "throughput ≥ 1.5e3 tok/s"},
 	} {
 		for _, text := range spellings {
 			if got, err := ParseSLO(text, false); got != want || err != nil {
@@ -75,8 +75,8 @@ func TestGuardRails(t *testing.T) {
 	for want, got := range map[string][]SLO{
 		"[error-rate < 1% throughput >= 900 tok/s mean-tpot <= 30 ms]": GuardRails(latency, nil, baseline),
 		"[error-rate < 1%]":  GuardRails(throughput, nil, baseline),
-		"[error-rate <= 2%]": GuardRails(latency, []SLO{{"p99-itl", "<", 80}}, baseline),
-		"[]":                 append(GuardRails(latency, []SLO{{"error-rate", "<", 0.5}}, baseline), GuardRails(latency, nil, Metrics{"cost": 1})...),
+		"[error-rate <= 2%]": GuardRails(latency, []SLO{{Metric: "p99-itl", Op: "<", Limit: 80}}, baseline),
+		"[]":                 append(GuardRails(latency, []SLO{{Metric: "error-rate", Op: "<", Limit: 0.5}}, baseline), GuardRails(latency, nil, Metrics{"cost": 1})...),
 	} {
 		if fmt.Sprint(got) != want {
 			t.Errorf("got %v, want %s", got, want)
@@ -90,5 +90,28 @@ func TestGainIsAboveOneWhenBetter(t *testing.T) {
 	higher, _ := Objective{Metric: "x", Maximize: true}.Gain(low, high)
 	if _, ok := (Objective{Metric: "x"}).Gain(Metrics{"x": -1}, low); lower != 2 || higher != 2 || ok {
 		t.Errorf("gains %v and %v; a ratio of a negative reading: %v", lower, higher, ok)
+	}
+}
+
+func TestLimitsOnEachRequest(t *testing.T) {
+	var slos []SLO
+	for _, text := range []string{"TTFT < 2s", "ttft<1500", "tpot <= 50ms", "p50-itl < 1s"} {
+		slo, err := ParseSLO(text, false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		slos = append(slos, slo)
+	}
+	if got := fmt.Sprint(RequestLimits(slos)); got != "map[tpot:50 ttft:1500]" {
+		t.Errorf("limits %s", got)
+	}
+	for change, want := range map[string]bool{"": true, "p99-tpot": false, "error-rate": false} {
+		metrics := Metrics{"p99-ttft": 1000, "p99-tpot": 50, "p50-itl": 10}
+		if metrics[change] += 0.5; Sustained(slos, metrics) != want {
+			t.Errorf("%v is sustained: %v", metrics, !want)
+		}
+	}
+	if own, _ := ParseSLO("latency < 5", true); !own.Met(Metrics{"latency": 4}) {
+		t.Error("a measure command's own latency was taken for a limit on each request")
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,6 +15,9 @@ type SLO struct {
 	Metric string  `json:"metric"`
 	Op     string  `json:"op"` // <, <=, > or >=
 	Limit  float64 `json:"limit"`
+	// PerRequest marks a limit such as ttft < 2s, which each request keeps or breaks. It defines goodput. A whole
+	// run keeps it when its 99th percentile does.
+	PerRequest bool `json:"per_request,omitempty"`
 }
 
 var (
@@ -30,12 +34,18 @@ func ParseSLO(text string, ownMetrics bool) (SLO, error) {
 	}
 	slo := SLO{Metric: parts[1], Op: parts[2]}
 	var err error
-	if !ownMetrics {
+	switch timing := strings.ToLower(slo.Metric); {
+	case ownMetrics:
+	case slices.Contains(timings, timing) && slo.Op[0] == '>':
+		return SLO{}, fmt.Errorf("SLO %q: a limit on each request is an upper one, as in %s < 2s", text, timing)
+	case slices.Contains(timings, timing):
+		slo.Metric, slo.PerRequest = timing, true
+	default:
 		if slo.Metric, err = builtInName(slo.Metric); err != nil {
 			return SLO{}, err
 		}
 	}
-	if slo.Limit, err = parseLimit(slo.Metric, parts[3]); err != nil {
+	if slo.Limit, err = parseLimit(slo.Reads(), parts[3]); err != nil {
 		return SLO{}, fmt.Errorf("SLO %q: %w", text, err)
 	}
 	return slo, nil
@@ -67,7 +77,15 @@ func parseLimit(metric, text string) (float64, error) {
 	return limit, nil
 }
 
-func (s SLO) String() string { return s.Metric + " " + s.Op + " " + Format(s.Metric, s.Limit) }
+func (s SLO) String() string { return s.Metric + " " + s.Op + " " + Format(s.Reads(), s.Limit) }
+
+// Reads is the metric of a run by which the limit is judged.
+func (s SLO) Reads() string {
+	if s.PerRequest {
+		return "p99-" + s.Metric
+	}
+	return s.Metric
+}
 
 // Met reports whether the readings keep the limit. A metric that was not measured does not.
 func (s SLO) Met(metrics Metrics) bool { return s.Excess(metrics) <= 0 }
@@ -75,7 +93,7 @@ func (s SLO) Met(metrics Metrics) bool { return s.Excess(metrics) <= 0 }
 // Excess says how far the readings are past the limit: at most 0 when it is met, the log of the ratio where there
 // is one, and +Inf when the metric is absent. It lets a search tell a near miss from a far one.
 func (s SLO) Excess(metrics Metrics) float64 {
-	value, measured := metrics[s.Metric]
+	value, measured := metrics[s.Reads()]
 	if !measured {
 		return math.Inf(1)
 	}

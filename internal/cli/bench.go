@@ -16,6 +16,7 @@ import (
 	"autotune/internal/report"
 	"autotune/internal/trial"
 	"autotune/internal/workload"
+	"autotune/objectives"
 	"autotune/spaces"
 )
 
@@ -24,7 +25,7 @@ type benchFlags struct {
 	load    loadFlags
 	target  loadgen.Target
 	seed    uint64
-	slos    benchSLOs
+	slos    []objectives.SLO
 	maxRate bool
 }
 
@@ -41,11 +42,17 @@ func newBenchCommand() *cobra.Command {
 	flags.StringVar(&f.target.Model, "model", "", "the `model` to ask for (default: the first that the server lists)")
 	flags.StringVar(&f.target.APIKey, "api-key", "", "the server's `key` (default: $AUTOTUNE_API_KEY, else $OPENAI_API_KEY)")
 	flags.Uint64Var(&f.seed, "seed", 0, "the seed of the requests (default: a new one, so that no prefix is cached)")
-	flags.Func("slo", "a `limit`: 'ttft<2s' on each request, for goodput, or 'p99-ttft<2s' on the run (repeatable)", f.slos.add)
+	flags.Func("slo", "a `limit`: 'ttft<2s' on each request, for goodput, or 'p99-ttft<2s' on the run (repeatable)", f.addSLO)
 	flags.BoolVar(&f.maxRate, "max-rate", false, "search for the highest rate that keeps the limits")
 	f.load.register(command)
 	f.register(command)
 	return command
+}
+
+func (f *benchFlags) addSLO(text string) error {
+	slo, err := objectives.ParseSLO(text, false)
+	f.slos = append(f.slos, slo)
+	return err
 }
 
 func (f *benchFlags) check(command *cobra.Command) error {
@@ -58,7 +65,7 @@ func (f *benchFlags) check(command *cobra.Command) error {
 	if address, err := url.Parse(f.target.URL); err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https" {
 		return badInput("--url must be an address such as http://localhost:8000")
 	}
-	if f.maxRate && len(f.slos.ofRun)+len(f.slos.ofRequest) == 0 {
+	if f.maxRate && len(f.slos) == 0 {
 		return badInput("--max-rate needs a limit, as in --slo 'p99-ttft<2s'")
 	}
 	f.target.APIKey = cmp.Or(f.target.APIKey, os.Getenv("AUTOTUNE_API_KEY"), os.Getenv("OPENAI_API_KEY"))
@@ -82,7 +89,11 @@ func (f *benchFlags) run(command *cobra.Command, _ []string) error {
 		return runErr
 	}
 	result.FirstError = mask.Replace(result.FirstError)
-	result.Warnings = append(result.Warnings, f.slos.missed(result.Metrics)...)
+	for _, slo := range f.slos {
+		if !slo.PerRequest && !slo.Met(result.Metrics) {
+			result.Warnings = append(result.Warnings, "missed the limit "+slo.String())
+		}
+	}
 	for i, warning := range result.Warnings {
 		result.Warnings[i] = mask.Replace(warning)
 	}
@@ -108,9 +119,9 @@ func (f *benchFlags) measure(ctx context.Context, spec workload.Spec, progress i
 	f.target = target
 	live := report.NewLive(progress)
 	defer live.Close()
-	options := loadgen.Options{Seed: f.seed, Limits: f.slos.ofRequest, OnProgress: func(p loadgen.Progress) { live.Stage(trial.Progress(p)) }}
+	options := loadgen.Options{Seed: f.seed, Limits: objectives.RequestLimits(f.slos), OnProgress: func(p loadgen.Progress) { live.Stage(trial.Progress(p)) }}
 	if f.maxRate {
-		return loadgen.MaxRate(ctx, target, spec, f.slos.sustained, options)
+		return loadgen.MaxRate(ctx, target, spec, func(metrics map[string]float64) bool { return objectives.Sustained(f.slos, metrics) }, options)
 	}
 	return loadgen.Run(ctx, target, spec, options)
 }

@@ -32,8 +32,11 @@ type Engine struct {
 	// adapt fits a space that asks for it to this platform.
 	adapt func(a *adaptation)
 
-	listenFlags  []string // would keep a trial's server off its plain loopback port
-	readyPaths   []string // the first that exists decides
+	listenFlags []string // would keep a trial's server off its plain loopback port
+	readyPaths  []string // the first that exists decides
+	// One of these turns /metrics on, where it is off by default.
+	metricsSwitch, metricsVariable string
+
 	keyVariable  string
 	gpuFactors   []string // flags whose product is the number of GPUs used; none means all that are visible
 	contextFlag  string

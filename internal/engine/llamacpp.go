@@ -32,11 +32,12 @@ var llamacpp = Engine{
 	},
 	adapt: adaptLlamaCpp,
 
-	listenFlags:  []string{"ssl-key-file", "ssl-cert-file", "api-prefix"},
-	readyPaths:   []string{"/health"},
-	keyVariable:  "LLAMA_API_KEY",
-	contextFlag:  "ctx-size",
-	memoryHungry: []string{"batch-size", "ubatch-size", "parallel", "n-gpu-layers"},
+	listenFlags:     []string{"ssl-key-file", "ssl-cert-file", "api-prefix"},
+	readyPaths:      []string{"/health"},
+	metricsVariable: "LLAMA_ARG_ENDPOINT_METRICS",
+	keyVariable:     "LLAMA_API_KEY",
+	contextFlag:     "ctx-size",
+	memoryHungry:    []string{"batch-size", "ubatch-size", "parallel", "n-gpu-layers"},
 }
 
 var (

@@ -17,7 +17,7 @@ const (
 	PortPlaceholder  = "{port}"
 )
 
-// ForTrial moves a command's server to loopback, on a port still to be filled in.
+// ForTrial moves a command's server to loopback, on a port still to be filled in, and turns its metrics on.
 func (in *Installed) ForTrial(command spaces.Command) spaces.Command {
 	if _, hasHost := command.Flag(in, "host"); hasHost || in.Engine != &openai {
 		command = command.WithFlag(in, "host", "127.0.0.1")
@@ -28,7 +28,25 @@ func (in *Installed) ForTrial(command spaces.Command) spaces.Command {
 	for _, flag := range in.listenFlags {
 		command = command.WithoutFlag(in, flag)
 	}
+	if in.metricsVariable != "" {
+		command = command.WithEnv(in.metricsVariable, "1")
+	}
+	if entry, described := in.describe(in.metricsSwitch); described {
+		command = command.WithoutFlag(in, in.metricsSwitch)
+		command.Args = append(command.Args, entry.flag.On...)
+	}
 	return command.WithFlag(in, "port", PortPlaceholder)
+}
+
+// SharesCache reports whether the command's llama.cpp slots draw on one KV cache, as they do unless their number is named.
+func (in *Installed) SharesCache(command spaces.Command) bool {
+	if unified, isSet := command.Flag(in, "kv-unified"); isSet {
+		on, _ := unified.Bool()
+		return on
+	}
+	slots, _ := command.Flag(in, "parallel")
+	count, _ := slots.Float()
+	return count <= 0
 }
 
 // ForUser makes a command ready to run, giving {port} the engine's usual one.
@@ -75,21 +93,25 @@ func (in *Installed) GPUCount(command spaces.Command, visible int) int {
 	return min(count, visible)
 }
 
-// readyClient has no proxy, and leaves no connection open for a server to wait on.
-var readyClient = &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+// client has no proxy, and leaves no connection open for a server to wait on.
+var client = &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+
+func get(ctx context.Context, url, apiKey string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, err
+	}
+	if apiKey != "" {
+		request.Header.Set("Authorization", "Bearer "+apiKey)
+	}
+	return client.Do(request)
+}
 
 // Ready reports whether the server at url takes requests. One that answers but has none of the engine's routes
 // for this is as ready as can be known.
 func (e *Engine) Ready(ctx context.Context, url, apiKey string) bool {
 	for _, path := range e.readyPaths {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, url+path, nil)
-		if err != nil {
-			return false
-		}
-		if apiKey != "" {
-			request.Header.Set("Authorization", "Bearer "+apiKey)
-		}
-		response, err := readyClient.Do(request)
+		response, err := get(ctx, url+path, apiKey)
 		if err != nil {
 			return false
 		}

@@ -33,9 +33,10 @@ var sglang = Engine{
 
 	listenFlags: []string{"ssl-keyfile", "ssl-certfile"},
 	// /health generates a token, which takes seconds; old versions have only that.
-	readyPaths:   []string{"/ready", "/health"},
-	gpuFactors:   []string{"tp-size", "pp-size", "dp-size"},
-	contextFlag:  "context-length",
-	memoryShare:  "mem-fraction-static",
-	memoryHungry: []string{"chunked-prefill-size", "cuda-graph-max-bs", "cuda-graph-max-bs-decode", "max-running-requests"},
+	readyPaths:    []string{"/ready", "/health"},
+	metricsSwitch: "enable-metrics",
+	gpuFactors:    []string{"tp-size", "pp-size", "dp-size"},
+	contextFlag:   "context-length",
+	memoryShare:   "mem-fraction-static",
+	memoryHungry:  []string{"chunked-prefill-size", "cuda-graph-max-bs", "cuda-graph-max-bs-decode", "max-running-requests"},
 }

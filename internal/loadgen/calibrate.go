@@ -16,6 +16,8 @@ import (
 type Goal struct {
 	// Saturate asks for a closed loop that saturates the server; otherwise the loop is open, at 80% of saturation.
 	Saturate bool
+	// Share is an open loop's part of saturation, where that is not 80%.
+	Share float64
 	// Percentile is the objective's, such as 99; 0 for none.
 	Percentile float64
 	// Budget is about how long one measurement may take; 0 for 90 s. The search for saturation may take twice that.
@@ -110,7 +112,7 @@ func (c *Calibration) fixLoad(found saturation, goal Goal) level {
 		c.Spec.Arrival, c.Spec.Burstiness = "", 0
 		return pace
 	}
-	c.Spec.Rate = threeDigits(openLoopShare * pace.rate)
+	c.Spec.Rate = threeDigits(cmp.Or(goal.Share, openLoopShare) * pace.rate)
 	pace.rate, pace.latency = c.Spec.Rate, found.kneeLatency
 	return pace
 }

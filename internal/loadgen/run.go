@@ -23,6 +23,8 @@ type Options struct {
 	// Limits holds the most milliseconds of ttft, tpot, itl (the longest gap) or latency that one request may take.
 	// With any, the metrics include goodput.
 	Limits map[string]float64
+	// OnMeasure is called once, when the warm-up is over and before the clock starts.
+	OnMeasure func()
 	// OnProgress is called at most ten times a second, on the caller's goroutine.
 	OnProgress func(Progress)
 }
@@ -97,6 +99,9 @@ func (d *driver) getReady(ctx context.Context, w workload.Workload) (workload.Wo
 	w, notes, err := d.fit(ctx, w)
 	if err == nil {
 		err = d.warmUp(ctx, w)
+	}
+	if err == nil && d.options.OnMeasure != nil {
+		d.options.OnMeasure()
 	}
 	return w, notes, err
 }

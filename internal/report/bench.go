@@ -59,8 +59,8 @@ func WriteBench(w io.Writer, b Bench) {
 	}
 	lines = append(lines, [2]string{"Throughput", reading(b.Metrics, "throughput") + ", " + reading(b.Metrics, "request-rate")})
 	for _, rate := range [][2]string{{"Goodput", "goodput"}, {"Max rate", "max-rate"}} {
-		if value, measured := b.Metrics[rate[1]]; measured {
-			lines = append(lines, [2]string{rate[0], objectives.Format("request-rate", value)})
+		if _, measured := b.Metrics[rate[1]]; measured {
+			lines = append(lines, [2]string{rate[0], reading(b.Metrics, rate[1])})
 		}
 	}
 	WriteLabelled(w, lines)

@@ -98,17 +98,13 @@ type Trial struct {
 	Phase  string `json:"phase"`
 	State  string `json:"state"`
 	Configuration
-	GPUs     []probe.Usage   `json:"gpus"`
-	Failure  *trial.Failure  `json:"failure,omitempty"`
-	Requests *trial.Requests `json:"requests,omitempty"`
-	Errors   map[string]int  `json:"errors,omitempty"`
-	Warnings []string        `json:"warnings,omitempty"`
+	GPUs    []probe.Usage  `json:"gpus"`
+	Failure *trial.Failure `json:"failure,omitempty"`
+	trial.Details
 
-	Started           time.Time `json:"started"`
-	Seconds           float64   `json:"seconds,omitempty"`
-	StartSeconds      float64   `json:"start_seconds,omitempty"`
-	PeakResidentBytes uint64    `json:"peak_resident_bytes,omitempty"`
-	Logs              string    `json:"logs"`
+	Started time.Time `json:"started"`
+	Seconds float64   `json:"seconds,omitempty"`
+	Logs    string    `json:"logs"`
 }
 
 // TrialsOf lists a study's trials.
@@ -117,8 +113,8 @@ func TrialsOf(s *store.Snapshot) []Trial {
 	for i, t := range s.Trials {
 		trials[i] = Trial{
 			Number: t.Number, Phase: t.Phase, State: t.State, Configuration: configurationOf(&t),
-			GPUs: append([]probe.Usage{}, t.GPUs...), Failure: t.Failure, Requests: t.Requests, Errors: t.Errors, Warnings: t.Warnings,
-			Started: t.Started, Seconds: t.Seconds, StartSeconds: t.StartSeconds, PeakResidentBytes: t.PeakResidentBytes, Logs: s.LogDir(t.Number),
+			GPUs: append([]probe.Usage{}, t.GPUs...), Failure: t.Failure, Details: t.Details,
+			Started: t.Started, Seconds: t.Seconds, Logs: s.LogDir(t.Number),
 		}
 	}
 	return trials

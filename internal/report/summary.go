@@ -78,17 +78,21 @@ func comparison(s *store.Snapshot, best Best) table.Writer {
 	t := newTable(table.Row{"", fmt.Sprintf("baseline (#%d)", s.Study.Outcome.Baseline), fmt.Sprintf("%s (#%d)", title, best.Trial), "change"}, 2, 3, 4)
 	names := []string{s.Study.Objective.Metric}
 	for _, limit := range s.Study.Outcome.Limits {
-		names = append(names, limit.Metric)
+		names = append(names, limit.Reads())
 	}
+	before, after := s.Trial(s.Study.Outcome.Baseline), s.Trial(best.Trial)
 	shown := map[string]bool{}
-	for _, name := range append(names, usualMetrics...) {
-		if _, measured := baseline.Metrics[name]; measured && !shown[name] {
+	for i, name := range append(names, usualMetrics...) {
+		if _, measured := best.Metrics[name]; measured && !shown[name] {
 			shown[name] = true
 			t.AppendRow(table.Row{name, reading(baseline.Metrics, name), reading(best.Metrics, name), change(baseline.Metrics, best.Metrics, name)})
 		}
+		if interval, has := after.Intervals[name]; has && i == 0 {
+			t.AppendRow(table.Row{"  95% within", relativeInterval(before.Metrics[name], before.Intervals[name]), relativeInterval(after.Metrics[name], interval), ""})
+		}
 	}
-	if before, after := s.Trial(s.Study.Outcome.Baseline).Requests, s.Trial(best.Trial).Requests; before != nil && after != nil {
-		t.AppendRow(table.Row{"requests measured", before.OK, after.OK, ""})
+	if before.Requests != nil && after.Requests != nil {
+		t.AppendRow(table.Row{"requests measured", before.Requests.OK, after.Requests.OK, ""})
 	}
 	t.AppendSeparator()
 	params := maps.Clone(best.Params)
@@ -128,6 +132,9 @@ func caveats(s *store.Snapshot, best Best) []string {
 	}
 	if winner.Context > 0 {
 		lines = append(lines, fmt.Sprintf("The context length was lowered to %d tokens so that the server starts.", winner.Context))
+	}
+	if metric := s.Study.Objective.Metric; winner.Intervals[metric].TooFew {
+		lines = append(lines, fmt.Sprintf("Note: %s rests on %d samples, too few to give it an upper bound; raise --requests.", metric, winner.Intervals[metric].Samples))
 	}
 	for _, warning := range winner.Warnings {
 		lines = append(lines, "Note: "+warning)

@@ -100,7 +100,11 @@ func (s *Study) history(domain search.Domain, trials []*store.Trial, limits []ob
 		if t.State != store.OK {
 			continue
 		}
-		history[i].State, history[i].Values = search.Measured, []float64{t.Metrics[s.goal.objective.Metric]}
+		value, measured := t.Metrics[s.goal.objective.Metric]
+		if !measured { // no rate held, not even the lowest
+			value = t.Levels[len(t.Levels)-1].Rate
+		}
+		history[i].State, history[i].Values = search.Measured, []float64{value}
 		for _, limit := range limits {
 			history[i].Excess = append(history[i].Excess, limit.Excess(t.Metrics))
 		}
@@ -137,10 +141,7 @@ func (s *Study) checkSearchable() error {
 	} else if err != nil {
 		return s.space.Errorf(0, "%w", err)
 	}
-	if slices.Contains(s.goal.metrics(), "throughput-per-gpu") && s.space.Measure == "" && len(s.baselineGPUs()) == 0 {
-		return inputErrorf("throughput-per-gpu needs a GPU that NVML can see; use throughput")
-	}
-	return nil
+	return s.checkGPUMetrics()
 }
 
 // decide brings the outcome up to date with the trials.

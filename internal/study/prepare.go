@@ -93,6 +93,9 @@ func (s *Study) readSpace() (server *engine.Engine, err error) {
 	var goalErr, workloadErr error
 	s.goal, goalErr = readGoal(s.space, s.options)
 	s.workload, workloadErr = readWorkload(s.space, s.options.Workload)
+	if s.goal.searchesLoad() {
+		s.workload.Concurrency = 0 // a rate is what is sought
+	}
 	return server, errors.Join(s.fillModel(server), goalErr, workloadErr, checkSampler(s.options.Sampler))
 }
 
@@ -143,6 +146,29 @@ func (s *Study) gpusFor(command spaces.Command) []probe.GPU {
 func (s *Study) baselineGPUs() []probe.GPU {
 	command, _ := s.space.Baseline(s.dialect())
 	return s.gpusFor(command)
+}
+
+// checkGPUMetrics refuses a goal that this machine cannot measure.
+func (s *Study) checkGPUMetrics() error {
+	uuids := uuidsOf(s.baselineGPUs())
+	for _, metric := range []string{"throughput-per-gpu", "max-rate-per-gpu", "tokens-per-joule"} {
+		if s.goal.uses(metric) && len(uuids) == 0 {
+			return inputErrorf("%s needs a GPU that NVML can see: %s", metric, cmp.Or(s.reader.Notice(), "none is visible"))
+		}
+	}
+	noCounter := func(gpu probe.Usage) bool { return gpu.EnergyJoules == nil }
+	if s.goal.uses("tokens-per-joule") && slices.ContainsFunc(s.reader.Watch(uuids, 0, nil).Stop(), noCounter) {
+		return inputErrorf("tokens-per-joule needs NVML's energy counter, which this GPU or its driver lacks")
+	}
+	return nil
+}
+
+func uuidsOf(gpus []probe.GPU) []string {
+	var uuids []string
+	for _, gpu := range gpus {
+		uuids = append(uuids, gpu.UUID)
+	}
+	return uuids
 }
 
 // warnOfGPUs is called once an earlier run's server is surely gone, so that all memory in use is a stranger's.

@@ -113,13 +113,16 @@ func (s *Study) identity(study store.Study) map[string]string {
 
 func (s *Study) workloadIdentity() map[string]string {
 	load := s.workload
-	load.Timeout, load.Duration = 0, 0
+	load.Timeout, load.Duration, load.File, load.Contents = 0, 0, "", nil
 	var fields map[string]json.RawMessage
 	encoded, _ := json.Marshal(load) // a plain struct
 	_ = json.Unmarshal(encoded, &fields)
 	identity := map[string]string{}
 	for key, value := range fields {
 		identity["workload "+strings.ReplaceAll(key, "_", "-")] = strings.Trim(string(value), `"`)
+	}
+	if contents := s.workload.Contents; contents != nil {
+		identity["workload file"] = fmt.Sprintf("%d requests with digest %.12s", contents.Requests, contents.Digest)
 	}
 	if s.workload.Duration > 0 {
 		identity["workload duration"] = s.workload.Duration.String()

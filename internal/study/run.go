@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"autotune/internal/loadgen"
 	"autotune/internal/store"
 	"autotune/internal/trial"
 	"autotune/internal/worker"
@@ -125,7 +124,7 @@ func (s *Study) record(t *store.Trial, reading trial.Reading) {
 		required = required[:1] // once the baseline has shown an SLO's metric, its absence is a breach
 	}
 	for _, metric := range required {
-		if _, measured := t.Metrics[metric]; !measured && t.Failure == nil {
+		if _, measured := t.Metrics[metric]; !measured && t.Failure == nil && !(isMaxRate(metric) && t.Levels != nil) {
 			known := strings.Join(slices.Sorted(maps.Keys(t.Metrics)), ", ")
 			t.Failure = &trial.Failure{Code: trial.BadOutput, Message: fmt.Sprintf("%s was not measured; the metrics were: %s", metric, cmp.Or(known, "none"))}
 		}
@@ -164,35 +163,24 @@ func (s *Study) trialSpec(c candidate, number int) trial.Spec {
 	spec := trial.Spec{
 		Command: c.command, Secrets: s.space.Secrets, Measure: s.space.Measure, Params: c.config, Workload: s.workload,
 		Seed: s.state.Study.Seed, Timeouts: s.space.Timeouts, LogDir: s.state.LogDir(number), Slot: s.slot(),
+		SLOs: s.goal.loadLimits(), MaxRate: s.goal.searchesLoad(),
 	}
-	for _, gpu := range s.gpusFor(c.command) {
-		spec.GPUs = append(spec.GPUs, gpu.UUID)
-	}
+	spec.GPUs = uuidsOf(s.gpusFor(c.command))
 	if s.engine != nil {
 		spec.Engine, spec.Command = s.engine.Name, s.engine.ForTrial(c.command)
-		spec.APIKey = s.engine.APIKey(c.command, s.space.Secrets)
+		spec.APIKey, spec.SharedCache = s.engine.APIKey(c.command, s.space.Secrets), s.engine.SharesCache(c.command)
 		spec.Model, spec.FallbackModel = s.engine.RequestModel(s.space), s.space.Model
 	}
 	timeout := cmp.Or(s.workload.Timeout, s.space.Timeouts.Request)
 	spec.Stall = timeout
 	if baseline := s.state.Trial(s.state.Study.Outcome.Baseline); baseline == nil {
-		spec.Calibrate = s.calibrationGoal()
+		spec.Calibrate = s.goal.calibration(s.state.Study.Deadline)
 	} else if baseline.Calibration != nil {
 		spec.Workload = baseline.Calibration.Spec
 		// Silence for ten of the baseline's slowest requests is a hang. The floor allows for a late compilation.
 		slowest := time.Duration(baseline.Metrics["p99-latency"] * float64(time.Millisecond))
 		spec.Stall = min(timeout, max(10*slowest, time.Minute))
 	}
-	spec.Workload.Timeout = timeout
+	spec.Workload.Timeout, spec.Workload.File = timeout, s.workload.File // the file may have moved
 	return spec
-}
-
-func (s *Study) calibrationGoal() *loadgen.Goal {
-	goal := &loadgen.Goal{Saturate: s.goal.objective.Maximize, Percentile: s.goal.objective.Percentile()}
-	// Under a near deadline, measurements shrink so that a search still fits.
-	const usualMeasurement, wantedTrials = 90 * time.Second, 20
-	if deadline := s.state.Study.Deadline; !deadline.IsZero() {
-		goal.Budget = min(usualMeasurement, max(time.Until(deadline)/wantedTrials, time.Second))
-	}
-	return goal
 }

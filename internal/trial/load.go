@@ -8,6 +8,8 @@ import (
 
 	"autotune/internal/engine"
 	"autotune/internal/loadgen"
+	"autotune/internal/workload"
+	"autotune/objectives"
 )
 
 // runLoad sends the built-in workload.
@@ -18,15 +20,10 @@ func (r *runner) runLoad(ctx context.Context) error {
 	} else {
 		target.Model = cmp.Or(r.spec.FallbackModel, "default")
 	}
-	marked := false
-	options := loadgen.Options{Seed: r.spec.Seed, Stall: r.spec.Stall, OnProgress: func(p loadgen.Progress) {
-		if p.Stage == loadgen.StageMeasure && !marked {
-			marked = true
-			r.watch.Mark()
-		}
-		r.report(Progress(p))
-	}}
-
+	options := loadgen.Options{
+		Seed: r.spec.Seed, Stall: r.spec.Stall, Limits: objectives.RequestLimits(r.spec.SLOs),
+		OnMeasure: func() { r.beginMeasurement(ctx) }, OnProgress: func(p loadgen.Progress) { r.report(Progress(p)) },
+	}
 	load := r.spec.Workload
 	if r.spec.Calibrate != nil {
 		calibration, err := loadgen.Calibrate(ctx, target, load, *r.spec.Calibrate, options)
@@ -43,9 +40,9 @@ func (r *runner) runLoad(ctx context.Context) error {
 		load, r.reading.Calibration = calibration.Spec, &calibration
 	}
 
-	result, err := loadgen.Run(ctx, target, load, options)
+	result, err := r.send(ctx, target, load, options)
 	r.reading.Requests = &Requests{Sent: result.Sent, OK: result.OK, Failed: result.Failed}
-	r.reading.Errors = result.Errors
+	r.reading.Errors, r.reading.Client, r.reading.Levels = result.Errors, result.Client, result.Levels
 	if err != nil {
 		return err
 	}
@@ -57,11 +54,39 @@ func (r *runner) runLoad(ctx context.Context) error {
 		r.failRequests(fmt.Sprintf("%d of %d requests failed: %s", result.Failed, result.Sent, result.FirstError), result.FirstError)
 	default:
 		r.reading.Metrics, r.reading.Warnings = result.Metrics, result.Warnings
-		if throughput, ok := result.Metrics["throughput"]; ok && len(r.spec.GPUs) > 0 {
-			r.reading.Metrics["throughput-per-gpu"] = throughput / float64(len(r.spec.GPUs))
-		}
+		r.reading.Intervals, r.reading.Classes, r.outputTokens = result.Intervals, result.Classes, result.OutputTokens
 	}
 	return nil
+}
+
+func (r *runner) send(ctx context.Context, target loadgen.Target, load workload.Spec, options loadgen.Options) (*loadgen.Result, error) {
+	if !r.spec.MaxRate {
+		return loadgen.Run(ctx, target, load, options)
+	}
+	return loadgen.MaxRate(ctx, target, load, func(metrics map[string]float64) bool { return objectives.Sustained(r.spec.SLOs, metrics) }, options)
+}
+
+func (r *runner) addGPUMetrics() {
+	metrics, gpus := r.reading.Metrics, r.reading.GPUs
+	if metrics == nil || len(gpus) == 0 {
+		return
+	}
+	for _, name := range []string{"throughput", "max-rate"} {
+		if value, measured := metrics[name]; measured {
+			metrics[name+"-per-gpu"] = value / float64(len(gpus))
+		}
+	}
+	joules := 0.0
+	for _, gpu := range gpus {
+		if gpu.EnergyJoules == nil {
+			return
+		}
+		joules += *gpu.EnergyJoules
+	}
+	// A load search spends its energy on many levels, and reports the tokens of one.
+	if joules > 0 && !r.spec.MaxRate {
+		metrics["tokens-per-joule"] = float64(r.outputTokens) / joules
+	}
 }
 
 func (r *runner) failHung() {

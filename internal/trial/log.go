@@ -62,6 +62,7 @@ type logFile struct {
 	written int
 	err     error
 	causes  engine.CauseFinder
+	facts   engine.LogFacts
 	frozen  bool
 }
 
@@ -82,6 +83,7 @@ func (l *logFile) takeLine(line string) {
 	if cause, _ := l.causes.Cause(); !l.frozen || cause.Symptom == "" && engine.Recognise(line).Symptom.IsMemory() {
 		l.causes.Read(line)
 	}
+	l.facts.Read(line)
 	if l.err != nil || l.written > maxLogBytes {
 		return
 	}
@@ -104,6 +106,12 @@ func (l *logFile) ignoreShutdown() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.frozen = true
+}
+
+func (l *logFile) factsSoFar() engine.LogFacts {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.facts
 }
 
 func (l *logFile) cause() (engine.Cause, bool) {

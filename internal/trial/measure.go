@@ -42,7 +42,7 @@ func (r *runner) runMeasureCommand(ctx context.Context) error {
 		return err
 	}
 	r.report(Progress{Stage: loadgen.StageMeasure})
-	r.watch.Mark()
+	r.beginMeasurement(ctx)
 	process, err := r.supervisor.Start(launcher.Spec{Args: []string{"/bin/sh", "-c", r.spec.Measure}, Env: env, Stdout: &m.stdout, Stderr: log})
 	if err != nil {
 		return fmt.Errorf("starting the measure command: %w", err)

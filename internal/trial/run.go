@@ -55,17 +55,19 @@ type runner struct {
 	report func(Progress)
 	mask   *strings.Replacer
 
-	supervisor *launcher.Supervisor
-	census     *census
-	watch      *probe.Watch
-	env        []string
-	url        string
-	server     *launcher.Process
-	serverLog  *logFile
-	measure    *measureRun
+	supervisor  *launcher.Supervisor
+	census      *census
+	watch       *probe.Watch
+	engineWatch *engineWatch
+	env         []string
+	url         string
+	server      *launcher.Process
+	serverLog   *logFile
+	measure     *measureRun
 
-	reading  Reading
-	measured bool // the load test ran to its end
+	reading      Reading
+	outputTokens int  // of the measurement
+	measured     bool // the load test ran to its end
 }
 
 // run returns an error only for what is not the configuration's fault.
@@ -93,6 +95,10 @@ func (r *runner) run(ctx context.Context) (err error) {
 
 	err = r.launchAndMeasure(ctx)
 	r.reading.GPUs = r.watch.Stop()
+	r.addGPUMetrics()
+	if r.engineWatch != nil {
+		r.reading.Engine = r.engineWatch.stop(ctx)
+	}
 	if stopErr := r.stop(ctx); stopErr != nil {
 		return errors.Join(err, stopErr)
 	}
@@ -168,6 +174,14 @@ func (r *runner) launch(ctx context.Context, args []string) error {
 		r.census.take()
 	}
 	return nil
+}
+
+// beginMeasurement parts what is measured from the start and the warm-up.
+func (r *runner) beginMeasurement(ctx context.Context) {
+	if r.server != nil {
+		r.engineWatch = watchEngine(ctx, r.readEngine)
+	}
+	r.watch.Mark()
 }
 
 // serverDied allows a moment after failed requests, as a dying server drops its connections before it exits.

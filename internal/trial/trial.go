@@ -28,10 +28,13 @@ type Spec struct {
 	Measure string        `json:"measure"` // the user's own load test, instead of Workload
 	Params  spaces.Config `json:"params"`
 
-	Workload  workload.Spec `json:"workload"`
-	Calibrate *loadgen.Goal `json:"calibrate"` // fix what Workload leaves open, before measuring
-	Seed      uint64        `json:"seed"`
-	Stall     time.Duration `json:"stall"`
+	Workload    workload.Spec    `json:"workload"`
+	Calibrate   *loadgen.Goal    `json:"calibrate"` // fix what Workload leaves open, before measuring
+	Seed        uint64           `json:"seed"`
+	Stall       time.Duration    `json:"stall"`
+	SLOs        []objectives.SLO `json:"slos"`
+	MaxRate     bool             `json:"max_rate"`     // search for the highest rate that keeps the SLOs
+	SharedCache bool             `json:"shared_cache"` // the server's slots draw on one KV cache
 
 	Timeouts spaces.Timeouts `json:"timeouts"`
 	GPUs     []string        `json:"gpus"` // UUIDs
@@ -65,18 +68,28 @@ type Requests struct {
 	Failed int `json:"failed"`
 }
 
-// Reading is what a trial saw. It is stored as it is, so its JSON names are part of the store's format.
-type Reading struct {
-	Metrics  objectives.Metrics `json:"metrics"`
-	GPUs     []probe.Usage      `json:"gpus"`
-	Failure  *Failure           `json:"failure,omitempty"`
-	Requests *Requests          `json:"requests,omitempty"`
-	Errors   map[string]int     `json:"errors,omitempty"`
-	Warnings []string           `json:"warnings,omitempty"`
+// Details qualify a trial's metrics. Their JSON names are part of the store's format and of the trials command's.
+type Details struct {
+	Requests  *Requests                   `json:"requests,omitempty"`
+	Errors    map[string]int              `json:"errors,omitempty"`
+	Warnings  []string                    `json:"warnings,omitempty"`
+	Intervals map[string]loadgen.Interval `json:"intervals,omitempty"`
+	Classes   map[string]loadgen.Class    `json:"classes,omitempty"`
+	Levels    []loadgen.Level             `json:"levels,omitempty"`
+	Client    loadgen.Client              `json:"client,omitzero"`
+	Engine    *EngineReadings             `json:"engine,omitempty"`
 	// StartSeconds is how long the server took to become ready; it is absent if it never did.
 	StartSeconds float64 `json:"start_seconds,omitempty"`
 	// PeakResidentBytes sums the host memory of the server's processes.
 	PeakResidentBytes uint64 `json:"peak_resident_bytes,omitempty"`
+}
+
+// Reading is what a trial saw. It is stored as it is, so its JSON names are part of the store's format.
+type Reading struct {
+	Metrics objectives.Metrics `json:"metrics"`
+	GPUs    []probe.Usage      `json:"gpus"`
+	Failure *Failure           `json:"failure,omitempty"`
+	Details
 
 	Symptom        engine.Symptom       `json:"symptom,omitempty"`
 	FittingContext int                  `json:"fitting_context,omitempty"`

@@ -1,0 +1,134 @@
+package study
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"autotune/internal/loadgen"
+	"autotune/objectives"
+	"autotune/spaces"
+)
+
+// goal is what the study is for.
+type goal struct {
+	objective  objectives.Objective
+	slos       []objectives.SLO
+	guardRails bool
+	ownMetrics bool // a measure command reports them
+}
+
+func readGoal(space *spaces.Space, options Options) (g goal, err error) {
+	ownMetrics := space.Measure != ""
+	g.ownMetrics, g.guardRails = ownMetrics, space.GuardRails && !options.NoGuardRails
+	switch {
+	case options.Objective != "":
+		if g.objective, err = objectives.Parse(options.Objective, ownMetrics); err != nil {
+			return g, inputErrorf("--objective: %w", withSuggestion(err))
+		}
+	case space.Objective.Value != "":
+		if g.objective, err = objectives.Parse(space.Objective.Value, ownMetrics); err != nil {
+			return g, space.Errorf(space.Objective.Line, "objective: %w", withSuggestion(err))
+		}
+	default:
+		return g, inputErrorf("name what to improve, as in --objective p99-ttft or --objective throughput")
+	}
+	for _, setting := range space.SLOs {
+		slo, err := objectives.ParseSLO(setting.Value, ownMetrics)
+		if err != nil {
+			return g, space.Errorf(setting.Line, "%w", withSuggestion(err))
+		}
+		g.slos = append(g.slos, slo)
+	}
+	var flagged []objectives.SLO
+	for _, text := range options.SLOs {
+		slo, err := objectives.ParseSLO(text, ownMetrics)
+		if err != nil {
+			return g, inputErrorf("--slo: %w", withSuggestion(err))
+		}
+		g.slos = slices.DeleteFunc(g.slos, func(s objectives.SLO) bool { return s.Metric == slo.Metric && s.Op[0] == slo.Op[0] })
+		flagged = append(flagged, slo)
+	}
+	g.slos = append(g.slos, flagged...)
+	return g, g.check()
+}
+
+func (g goal) check() error {
+	onLoad := func(slo objectives.SLO) bool { return !isMaxRate(slo.Metric) }
+	switch {
+	case g.ownMetrics:
+	case g.uses("goodput") && len(objectives.RequestLimits(g.slos)) == 0:
+		return inputErrorf("goodput needs a limit on each request, as in --slo 'ttft<2s' --slo 'tpot<50ms'")
+	case g.searchesLoad() && !slices.ContainsFunc(g.slos, onLoad):
+		return inputErrorf("max-rate needs a limit that load would break, as in --slo 'p99-ttft<2s'")
+	case g.searchesLoad() && g.uses("tokens-per-joule"):
+		return inputErrorf("tokens-per-joule is measured at one load, so it cannot stand beside max-rate")
+	}
+	return nil
+}
+
+func isMaxRate(metric string) bool { return strings.HasPrefix(metric, "max-rate") }
+
+// metrics lists what every trial must measure, the objective first.
+func (g goal) metrics() []string {
+	names := []string{g.objective.Metric}
+	for _, slo := range g.slos {
+		names = append(names, slo.Reads())
+	}
+	return names
+}
+
+func (g goal) uses(metric string) bool { return !g.ownMetrics && slices.Contains(g.metrics(), metric) }
+
+// searchesLoad reports whether each launch searches for the highest rate that it can carry.
+func (g goal) searchesLoad() bool { return g.uses("max-rate") || g.uses("max-rate-per-gpu") }
+
+// loadLimits are the SLOs that a load test itself can judge.
+func (g goal) loadLimits() []objectives.SLO {
+	return slices.DeleteFunc(slices.Clone(g.slos), func(slo objectives.SLO) bool {
+		return isMaxRate(slo.Metric) || strings.HasSuffix(slo.Metric, "-per-gpu")
+	})
+}
+
+// limits are what a winner must keep: the SLOs and, once there is a baseline to set them by, the guard rails.
+func (g goal) limits(baseline objectives.Metrics) []objectives.SLO {
+	// Where goodput counts the requests that keep a limit, some may break it.
+	limits := slices.DeleteFunc(slices.Clone(g.slos), func(slo objectives.SLO) bool { return slo.PerRequest && g.uses("goodput") })
+	if metric := g.objective.Metric; g.uses(metric) && (metric == "goodput" || isMaxRate(metric)) {
+		limits = append(limits, objectives.SLO{Metric: metric, Op: ">"})
+	}
+	if g.guardRails {
+		limits = append(limits, objectives.GuardRails(g.objective, g.slos, baseline)...)
+	}
+	return limits
+}
+
+// calibration says how to fix the load that the user left open.
+func (g goal) calibration(deadline time.Time) *loadgen.Goal {
+	const usualMeasurement, wantedTrials, levelsPerSearch = 90 * time.Second, 20, 4
+	calibration := &loadgen.Goal{Saturate: g.objective.Maximize, Percentile: g.objective.Percentile(), Budget: usualMeasurement}
+	if !deadline.IsZero() { // measurements shrink so that a search still fits
+		calibration.Budget = min(usualMeasurement, max(time.Until(deadline)/wantedTrials, time.Second))
+	}
+	switch {
+	case g.searchesLoad():
+		calibration.Saturate, calibration.Budget = false, calibration.Budget/levelsPerSearch
+	case g.objective.Metric == "goodput":
+		// Below saturation every configuration would keep the limits; in a closed loop past it, none.
+		calibration.Saturate, calibration.Share = false, 1
+	}
+	return calibration
+}
+
+func withSuggestion(err error) error {
+	var unknown *objectives.UnknownMetricError
+	if !errors.As(err, &unknown) {
+		return err
+	}
+	if hint := spaces.DidYouMean(unknown.Name, unknown.Known); hint != "" {
+		return fmt.Errorf("%w%s", err, hint)
+	}
+	return fmt.Errorf("%w; the metrics are %s", err, strings.Join(unknown.Known, ", "))
+}
