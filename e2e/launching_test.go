@@ -307,3 +307,36 @@ func TestContextIsLoweredOnlyToStart(t *testing.T) {
 		}
 	}
 }
+
+func TestFirstStartThatTimesOutIsTriedOnceMore(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("space.yaml", seqsSpace+"timeouts: {start: 5s}")
+	u.script(rule{Launch: 1, NeverReady: true}, rule{Launch: 3, FirstTokenMS: 500})
+	if emitted := u.tune(3).expect(0).stdout.String(); emitted != "vllm serve model --max-num-seqs 1\n" {
+		t.Errorf("emitted %s", emitted)
+	}
+}
+
+func TestFaultOfTheMachineIsNotBlamedOnConfigurations(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("space.yaml", seqsSpace)
+	taken := rule{Say: "ValueError: Free memory on startup is less than desired", Exit: 1}
+	u.script(taken)
+	u.tune(1).expect(3, "on startup is less than")
+	u.script()
+	u.tune(2).expect(0)
+
+	u.script(taken)
+	u.tune(100).expect(1, "the fault is this machine's", "on startup is less than")
+	u.script()
+	u.tune(4).expect(0)
+	var states []string
+	for _, trial := range u.trials() {
+		states = append(states, trial.State)
+	}
+	if got := strings.Join(states, " "); got != "failed ok ok "+strings.Repeat("interrupted ", 5)+"ok ok" {
+		t.Errorf("the trials are: %s", got)
+	}
+}

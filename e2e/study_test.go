@@ -21,7 +21,7 @@ measure:
     size=$(echo "$AUTOTUNE_PARAMS" | tr -dc 0-9)
     case $AUTOTUNE_PARAMS in *rough*) bonus=5 ;; *) bonus=0 ;; esac
     echo "warming up"
-    echo "{\"speed\": $((size * 10 + bonus)), \"cost\": $size, \"note\": \"text\"}"
+    echo "{\"speed\": $((size * 10 + bonus)), \"cost\": $size, \"note\": \"text\", \"spread\": NaN}"
 objective: max:speed
 `
 

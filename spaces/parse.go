@@ -3,6 +3,7 @@ package spaces
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,6 +40,13 @@ func Parse(name string, data []byte, environ []string) (*Space, error) {
 	)
 	if err != nil {
 		return nil, err
+	}
+	for _, p := range s.Params {
+		name, isEnv := strings.CutPrefix(p.Name, envPrefix)
+		_, inherited := Command{Env: environ}.Getenv(name)
+		if isEnv && inherited && (p.IsConditional() || slices.ContainsFunc(p.Values, Value.IsNull)) {
+			return nil, s.Errorf(p.Line, "%s is set in your environment, so a trial could not leave it out; unset it first", name)
+		}
 	}
 	if s.Engine.Value == "" && s.Command.Args == nil && s.Measure == "" {
 		return nil, s.Errorf(0, "nothing to run: give an engine, a command or a measure command")

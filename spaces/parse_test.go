@@ -117,6 +117,7 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		head + "  b-c: [1]\nconstraints: b-c > 1":    "write b-c as b_c",
 		head + "constraints: a + 1":                  "expected bool",
 		head + "constraints: a == 'x'":               "mismatched types",
+		head + "  env.SET: [null, 1]":                ":4: SET is set in your environment",
 		head + "timeouts: {stop: 30}":                ":4: the stop timeout must be a positive time with its unit",
 		head + "env: {A: $UNSET/x}":                  ":4: env A: the variable UNSET is not set",
 		"params: {a: [1]}\ncommand: serve | tee x":   ":2: command: it is run without a shell",
@@ -125,7 +126,7 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		"params: {a: [1]}\ncommand: serve –port 1":   ":2: command: it holds a typographic dash",
 		"params: {a: [1]}\ncommand: s --x {\"a\":1}": ":2: command: a shell would drop the quotes",
 	} {
-		_, err := Parse("s.yaml", []byte(text), nil)
+		_, err := Parse("s.yaml", []byte(text), []string{"SET=1"})
 		if !errors.As(err, new(*Error)) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %s", text, err, want)
 		}

@@ -113,16 +113,17 @@ func TestShellGivesAProgramExactlyItsArguments(t *testing.T) {
 func TestSecretsBecomeReferences(t *testing.T) {
 	environ := []string{"HF_TOKEN=s3cret-inherited", "MINE=s3cret-mine", "DIR=/models", "HOME=/home/u"}
 	for text, want := range map[string]string{
-		"command: s --api-key s3cret1 s3cret2 --x 1":                    `s --api-key "${API_KEY}" "${API_KEY_2}" --x 1`,
-		"command: s --api_key=s3cret -hft s3cret2":                      `s --api_key="${API_KEY}" -hft "${HF_TOKEN}"`,
-		"command: s --api-key $MINE --hf-token \"$HF_TOKEN\" $DIR ~/m":  `s --api-key "${MINE}" --hf-token "${HF_TOKEN}" /models /home/u/m`,
-		"command: env VLLM_API_KEY=s3cret s":                            `VLLM_API_KEY="${VLLM_API_KEY}" s`,
-		"command: nice env MY_TOKEN=s3cret s":                           `nice env 'MY_TOKEN='"${MY_TOKEN}" s`,
-		"command: |\n  export HF_TOKEN=s3cret\n  s":                     `HF_TOKEN="${HF_TOKEN}" s`,
-		"command: s\nenv: {HF_TOKEN: '${MINE}', DB_PASSWORD: s3cret$x}": `HF_TOKEN="${MINE}" DB_PASSWORD="${DB_PASSWORD}" s`,
-		"command: s --api-key $K\nenv: {K: s3cret}":                     `K="${K}" s --api-key "${K}"`,
-		"command: s\nenv: {HTTPS_PROXY: 'http://u:s3cret@proxy'}":       `HTTPS_PROXY=http://u:"${URL_PASSWORD}"@proxy s`,
-		`command: s --c '{"api_key":"s3cret"}'`:                         `s --c '{"api_key":"'"${SECRET}"'"}'`,
+		"command: s --api-key s3cret1 s3cret2 --x 1":                          `s --api-key "${API_KEY}" "${API_KEY_2}" --x 1`,
+		"command: s --api_key=s3cret -hft s3cret2":                            `s --api_key="${API_KEY}" -hft "${HF_TOKEN}"`,
+		"command: s --api-key $MINE --hf-token \"$HF_TOKEN\" $DIR ~/m":        `s --api-key "${MINE}" --hf-token "${HF_TOKEN}" /models /home/u/m`,
+		"command: |\n  s model --api-key model --header 'X-Api-Key: s3cret2'": `s model --api-key "${API_KEY}" --header 'X-Api-Key: '"${SECRET}"`,
+		"command: env VLLM_API_KEY=s3cret s":                                  `VLLM_API_KEY="${VLLM_API_KEY}" s`,
+		"command: nice env MY_TOKEN=s3cret s":                                 `nice env 'MY_TOKEN='"${MY_TOKEN}" s`,
+		"command: |\n  export HF_TOKEN=s3cret\n  s":                           `HF_TOKEN="${HF_TOKEN}" s`,
+		"command: s\nenv: {HF_TOKEN: '${MINE}', DB_PASSWORD: s3cret$x}":       `HF_TOKEN="${MINE}" DB_PASSWORD="${DB_PASSWORD}" s`,
+		"command: s --api-key $K\nenv: {K: s3cret}":                           `K="${K}" s --api-key "${K}"`,
+		"command: s\nenv: {HTTPS_PROXY: 'http://u:s3cret@proxy'}":             `HTTPS_PROXY=http://u:"${URL_PASSWORD}"@proxy s`,
+		`command: s --c '{"api_key":"s3cret"}'`:                               `s --c '{"api_key":"'"${SECRET}"'"}'`,
 
 		"command: TOKENIZERS_PARALLELISM=false s --max-num-batched-tokens 2048 --ssl-keyfile k --eos-token x --bucket-time-to-first-token 1": `TOKENIZERS_PARALLELISM=false s --max-num-batched-tokens 2048 --ssl-keyfile k --eos-token x --bucket-time-to-first-token 1`,
 	} {

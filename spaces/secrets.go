@@ -34,6 +34,7 @@ var (
 		{"HF_TOKEN", regexp.MustCompile(`\b(hf_[A-Za-z0-9]{20,})`)},
 		{"API_KEY", regexp.MustCompile(`\b(sk-[\w-]{20,})`)},
 		{"API_KEY", regexp.MustCompile(`(?i)\bBearer +([\w.~+/=-]+)`)},
+		{"SECRET", regexp.MustCompile(`(?i)\b(?:api[-_]?key|(?:auth|access)[-_]token|password|secret)[:=] ?([^\s,;&"']+)`)},
 		{"URL_PASSWORD", regexp.MustCompile(`://[^/:@\s]*:([^/@\s]+)@`)},
 		{"SECRET", regexp.MustCompile(`(?i)"(?:\w*(?:password|secret|api_?key|access_key|(?:hf|auth|access)_token)|token)"\s*:\s*"([^"]+)"`)},
 	}
@@ -100,19 +101,19 @@ func (s Secrets) hide(name, value string) string {
 	return "${" + unique + "}"
 }
 
-// hideIn takes out of a command the credentials that are known by their shape, or that it holds a second time.
+// hideIn takes out of a command the credentials that are known by their shape, and the variables that a secret
+// flag turned out to use.
 func (s Secrets) hideIn(command Command) Command {
-	return command.mapValues(func(word string) string {
-		for _, name := range slices.Sorted(maps.Keys(s)) {
-			if word == s[name] && len(word) >= shortestMasked {
-				return "${" + name + "}"
-			}
+	for name, value := range s {
+		if given, isSet := command.Getenv(name); isSet && given == value {
+			command.Env[slices.Index(command.Env, name+"="+value)] = name + "=${" + name + "}"
 		}
-		return s.hideShapes(word)
-	})
+	}
+	return command.mapValues(s.Hide)
 }
 
-func (s Secrets) hideShapes(text string) string {
+// Hide replaces by references the credentials in a text that are known by their shape, and keeps their values.
+func (s Secrets) Hide(text string) string {
 	for _, shape := range secretShapes {
 		for _, at := range slices.Backward(shape.pattern.FindAllStringSubmatchIndex(text, -1)) {
 			if found := text[at[2]:at[3]]; !strings.HasPrefix(found, "$") {
@@ -130,7 +131,7 @@ func (s Secrets) findInScript(script string) {
 			s.hide(variableFor(match[1]+match[2]), match[3])
 		}
 	}
-	s.hideShapes(script)
+	s.Hide(script)
 }
 
 // variableFor names the variable that stands for a flag's value: API_KEY for --api-key.

@@ -133,6 +133,9 @@ func (f *studyFlags) runStudy(ctx context.Context, live *report.Live) (*store.Sn
 
 // writeBest keeps a nearest miss off standard output, where a script would take it for the answer.
 func (o *output) writeBest(command *cobra.Command, snapshot *store.Snapshot) error {
+	if outcome := snapshot.Study.Outcome; outcome.Best == 0 && outcome.Ended == "" {
+		return fmt.Errorf("the study in %s has no result yet", snapshot.Dir)
+	}
 	report.WriteSummary(command.ErrOrStderr(), snapshot)
 	best := report.BestOf(snapshot)
 	err := o.write(command, best, func(w io.Writer) {

@@ -43,6 +43,12 @@ func (a *adaptation) run() error {
 			tuned[id] = p
 			errs = append(errs, a.checkValues(p))
 		}
+		if value, isSet := a.installed.setting(a.space.Command, p.Name); isSet && p.Default != nil {
+			p.Default = &value // or it would override a --config file
+		}
+	}
+	if len(tuned) > 0 && swallowsFlags(a.space.Command.Args) {
+		a.notef(`WARNING: tuned flags are added after the script of "sh -c", which must pass them on, as in sh -c 'serve "$@"' sh`)
 	}
 	if a.space.Adapt && a.installed.adapt != nil {
 		a.installed.adapt(a)
@@ -51,6 +57,15 @@ func (a *adaptation) run() error {
 		errs = append(errs, a.space.Errorf(0, "nothing is left to tune on %s", a.engine()))
 	}
 	return errors.Join(errs...)
+}
+
+func swallowsFlags(args []string) bool {
+	for _, shell := range []string{"sh", "bash", "zsh"} {
+		if script, found := afterWords(args, shell, "-c"); found {
+			return script+1 >= len(args) || !strings.Contains(args[script], "$@")
+		}
+	}
+	return false
 }
 
 func (a *adaptation) engine() string {

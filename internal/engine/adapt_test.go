@@ -3,6 +3,8 @@ package engine
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -165,6 +167,37 @@ func TestGPUCountFollowsParallelism(t *testing.T) {
 		space, a := install(t, "command: "+command+"\nparams: {a: [1]}", "")
 		if got := a.installed.GPUCount(space.Command, 8); got != want {
 			t.Errorf("%s takes %d, want %d", command, got, want)
+		}
+	}
+}
+
+func TestConfigFileCountsAsPartOfTheCommand(t *testing.T) {
+	space, a := install(t, "command: vllm serve m --config c.yaml\nparams: {max-num-seqs: {values: [8, 64], default: 64}}", "")
+	if err := errors.Join(os.WriteFile("c.yaml", []byte("max_num_seqs: 8\ntensor-parallel-size: 2"), 0o600), a.run()); err != nil {
+		t.Fatal(err)
+	}
+	if _, config := space.Baseline(a.installed); config.String() != "max-num-seqs=8" || a.installed.GPUCount(space.Command, 8) != 2 {
+		t.Errorf("the baseline has %v on %d GPUs", config, a.installed.GPUCount(space.Command, 8))
+	}
+}
+
+func TestShellThatWouldSwallowTheFlagsIsNamed(t *testing.T) {
+	for command, want := range map[string]int{`sh -c 'serve {port}'`: 1, `bash -c 'serve {port} "$@"'`: 1, `bash -c 'serve {port} "$@"' sh`: 0} {
+		if _, a := install(t, "command: "+command+"\nparams: {a: [1, 2]}", ""); a.run() != nil || len(a.notes) != want {
+			t.Errorf("%s: %v", command, a.notes)
+		}
+	}
+}
+
+func TestReliefFitsTheSymptom(t *testing.T) {
+	space, a := install(t, "command: vllm serve m --max-model-len 8K\nparams: {max-num-seqs: [1], gpu-memory-utilization: [1], tp: [1]}", "")
+	for symptom, want := range map[Symptom]string{MemoryFull: "[-1 -1 1] 3840", NoRoomForCache: "[-1 1 1] 3840", MemoryTaken: "[0 -1 0] 0", CacheFull: "[0 0 0] 0"} {
+		var directions []int
+		for _, p := range space.Params {
+			directions = append(directions, a.installed.Relief(p, symptom))
+		}
+		if got := fmt.Sprint(directions, a.installed.ShorterContext(space.Command, Cause{Symptom: symptom})); got != want {
+			t.Errorf("%s: %s, want %s", symptom, got, want)
 		}
 	}
 }

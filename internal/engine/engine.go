@@ -39,6 +39,7 @@ type Engine struct {
 	contextFlag  string
 	memoryShare  string   // the flag that sets the share of GPU memory
 	memoryHungry []string // flags that take less memory when lowered
+	memorySaving []string // and when raised
 }
 
 var engines = []*Engine{&vllm, &sglang, &llamacpp, &openai}
@@ -88,10 +89,13 @@ func recognise(args []string) *Engine {
 }
 
 func (e *Engine) checkCommand(command spaces.Command) error {
+	_, inDocker := afterWords(command.Args, "docker", "run")
+	_, inPodman := afterWords(command.Args, "podman", "run")
+	_, hasPort := command.Flag(&Installed{Engine: e}, "port")
 	switch {
-	case e == &openai && !command.Holds(PortPlaceholder):
-		return errors.New("the command needs {port} where the server takes its port, as each trial gets a fresh one; for vLLM, SGLang or llama.cpp behind a script, name the engine")
-	case len(command.Args) > 1 && slices.Contains([]string{"docker", "podman"}, filepath.Base(command.Args[0])):
+	case e == &openai && !hasPort && !command.Holds(PortPlaceholder):
+		return errors.New("the command needs --port, or {port} where the server takes its port, as each trial gets a fresh one; for vLLM, SGLang or llama.cpp behind a script, name the engine")
+	case inDocker || inPodman:
 		return errors.New("a container would outlive its trial; run autotune inside the container, with the engine's own command")
 	}
 	return nil

@@ -10,9 +10,11 @@ import (
 // Symptom is a kind of failure that a log can show.
 type Symptom string
 
-// The symptoms. The first three are all a lack of memory, with different cures.
+// The symptoms. The first five are all a lack of memory, with different cures.
 const (
-	MemoryFull     Symptom = "memory-full"      // an allocation failed, or others hold the memory
+	MemoryFull     Symptom = "memory-full"      // an allocation failed
+	MemoryTaken    Symptom = "memory-taken"     // others hold part of the server's share
+	CacheFull      Symptom = "cache-full"       // the requests in flight outgrew the cache
 	NoRoomForCache Symptom = "no-room"          // the server's share of memory is too small for any cache
 	ContextTooLong Symptom = "context-too-long" // the cache cannot hold one request of full length
 	BadFlag        Symptom = "bad-flag"         // the parser refused a flag or a value
@@ -24,7 +26,7 @@ const (
 
 // IsMemory reports whether the symptom is a lack of memory.
 func (s Symptom) IsMemory() bool {
-	return s == MemoryFull || s == NoRoomForCache || s == ContextTooLong
+	return s == MemoryFull || s == MemoryTaken || s == CacheFull || s == NoRoomForCache || s == ContextTooLong
 }
 
 // signatures serve every engine: they share PyTorch, CUDA and argparse, and a plain server may wrap any of them.
@@ -37,8 +39,10 @@ var signatures = []struct {
 	{NoRoomForCache, []string{"no available memory for the cache blocks", "exceeds available mamba cache", "not enough memory", "not enough gpu memory", "leave no gpu memory"}},
 	{MemoryFull, []string{
 		"out of memory", "outofmemoryerror", "memoryerror", "cudamalloc failed", "failed to allocate", "unable to allocate", "cannot allocate memory",
-		"std::bad_alloc", "on startup is less than", "less than requested memory for kv", "memory capacity is unbalanced", "context size has been exceeded",
+		"std::bad_alloc",
 	}},
+	{MemoryTaken, []string{"on startup is less than", "less than requested memory for kv", "memory capacity is unbalanced"}},
+	{CacheFull, []string{"context size has been exceeded"}},
 	{BadFlag, []string{
 		"unrecognized arguments", "invalid choice", "ignored explicit argument", "ambiguous option", "error: argument ", "was removed in",
 		"error: invalid argument", "error while handling argument", "flag provided but not defined", "unknown flag", "unrecognized option", "no such option",
@@ -48,7 +52,7 @@ var signatures = []struct {
 	}},
 	{NotInstalled, []string{
 		"repo id must be in the form", "invalid repository id", "repositorynotfounderror", "gatedrepoerror", "is not a local folder",
-		"failed to open gguf file", "no module named", "failed to infer device type",
+		"failed to open gguf file", "modulenotfounderror: ", "python: no module named", "python3: no module named", "failed to infer device type",
 	}},
 	{PortTaken, []string{"address already in use", "couldn't bind"}},
 	{DiskFull, []string{"no space left on device", "disk quota exceeded"}},
@@ -58,7 +62,7 @@ var (
 	terminalCodes = regexp.MustCompile(`\x1b(\[[0-9;?]*[ -/]*[@-~]|\][^\a\x1b]*(\a|\x1b\\))`)
 	// logPrefix is what vLLM, SGLang and llama.cpp put before a message.
 	logPrefix = regexp.MustCompile(`^(\([\w: ]+ pid=\d+\) *)*((INFO|WARNING|ERROR|CRITICAL) [\d-]+ [\d:.]+ (\[[^\]]+\] |\S+\] )|\[\d{4}-[^\]]+\] |[\d.]+ [EWI] )?`)
-	harmless  = regexp.MustCompile(`^(\([\w: ]+ pid=\d+\) *)*(\[?(INFO|WARN|WARNING|DEBUG)\b|[\d.]+ [WID] )|\wWarning: |(?i:^warning: )`)
+	harmless  = regexp.MustCompile(`^(\([\w: ]+ pid=\d+\) *)*(\[?(INFO|WARN|WARNING|DEBUG)\b|[\d.]+ [WID] )|\wWarning: |(?i:^warning: )|Ignore import error`)
 	exception = regexp.MustCompile(`^([\w.]+\.)?[A-Z]\w*(Error|Exception)(: |$)|^Exception: `)
 	// wrapper is an exception that only says that another process failed.
 	wrapper       = regexp.MustCompile(`(?i)initialization failed|capture cuda graph failed|EngineDeadError|see root cause|EngineCore encountered`)
@@ -93,8 +97,9 @@ func (f *CauseFinder) Read(line string) {
 	if harmless.MatchString(line) || strings.HasPrefix(message, "  ") {
 		return
 	}
-	if f.signed.Symptom == "" {
-		f.signed = Recognise(message)
+	// Engines report a missing optional part and carry on, so that yields to any other sign.
+	if cause := Recognise(message); f.signed.Symptom == "" || f.signed.Symptom == NotInstalled && cause.Symptom != "" && cause.Symptom != NotInstalled {
+		f.signed = cause
 	}
 	first := &f.complaint
 	switch {

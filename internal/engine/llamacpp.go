@@ -36,6 +36,7 @@ var llamacpp = Engine{
 	readyPaths:   []string{"/health"},
 	keyVariable:  "LLAMA_API_KEY",
 	contextFlag:  "ctx-size",
+	memorySaving: []string{"n-cpu-moe"},
 	memoryHungry: []string{"batch-size", "ubatch-size", "parallel", "n-gpu-layers"},
 }
 

@@ -20,7 +20,9 @@ func (in *Installed) Relief(p *spaces.Param, symptom Symptom) int {
 	}
 	is := func(flag string) bool { return flag != "" && in.Flag(flag).ID == in.Flag(p.Name).ID }
 	switch {
-	case is(in.memoryShare) && symptom != MemoryFull:
+	case symptom == MemoryTaken && !is(in.memoryShare), symptom == CacheFull && !is("parallel"):
+		return 0
+	case is(in.memoryShare) && (symptom == NoRoomForCache || symptom == ContextTooLong), slices.ContainsFunc(in.memorySaving, is):
 		return +1
 	case is(in.memoryShare), slices.ContainsFunc(in.memoryHungry, is):
 		return -1
@@ -38,12 +40,12 @@ func (in *Installed) IsContext(p *spaces.Param) bool {
 // ShorterContext returns the context length to try after a command failed for lack of memory, or 0 if there is none.
 func (in *Installed) ShorterContext(command spaces.Command, cause Cause) int {
 	const shortest, block = 1024, 256
-	if in.contextFlag == "" {
+	if in.contextFlag == "" || cause.Symptom == MemoryTaken || cause.Symptom == CacheFull {
 		return 0
 	}
 	// A tenth is left over for configurations that need more memory than this one.
 	shorter := cause.FittingContext * 9 / 10
-	if value, ok := command.Flag(in, in.contextFlag); ok {
+	if value, ok := in.setting(command, in.contextFlag); ok {
 		if current, err := humanize.ParseBytes(value.String()); err == nil && current > 0 && (shorter == 0 || shorter >= int(current)) {
 			shorter = int(current) / 2
 		}

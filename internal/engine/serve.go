@@ -22,7 +22,7 @@ func (in *Installed) ForTrial(command spaces.Command) spaces.Command {
 	if _, hasHost := command.Flag(in, "host"); hasHost || in.Engine != &openai {
 		command = command.WithFlag(in, "host", "127.0.0.1")
 	}
-	if in.Engine == &openai {
+	if in.Engine == &openai && command.Holds(PortPlaceholder) {
 		return command
 	}
 	for _, flag := range in.listenFlags {
@@ -47,7 +47,7 @@ func (e *Engine) RequestModel(space *spaces.Space) string {
 // APIKey returns a key that the command's server accepts, or "" if it asks for none.
 func (in *Installed) APIKey(command spaces.Command, secrets spaces.Secrets) string {
 	keys := in.getenv(command, in.keyVariable)
-	if value, ok := command.Flag(in, "api-key"); ok {
+	if value, ok := in.setting(command, "api-key"); ok {
 		keys = value.String()
 	} else if path, ok := command.Flag(in, "api-key-file"); ok {
 		content, _ := os.ReadFile(path.String()) // the server will say what is wrong with it
@@ -62,12 +62,12 @@ func (in *Installed) APIKey(command spaces.Command, secrets spaces.Secrets) stri
 
 // GPUCount is how many of the visible GPUs the command's server takes, from the first on.
 func (in *Installed) GPUCount(command spaces.Command, visible int) int {
-	if _, fromFile := command.Flag(in, "config"); fromFile || in.gpuFactors == nil {
+	if in.gpuFactors == nil {
 		return visible
 	}
 	count := 1
 	for _, flag := range in.gpuFactors {
-		value, _ := command.Flag(in, flag)
+		value, _ := in.setting(command, flag)
 		if factor, ok := value.Float(); ok && factor >= 1 {
 			count = min(count*int(factor), visible)
 		}

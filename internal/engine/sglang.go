@@ -37,5 +37,6 @@ var sglang = Engine{
 	gpuFactors:   []string{"tp-size", "pp-size", "dp-size"},
 	contextFlag:  "context-length",
 	memoryShare:  "mem-fraction-static",
+	memorySaving: []string{"tp-size", "pp-size"},
 	memoryHungry: []string{"chunked-prefill-size", "cuda-graph-max-bs", "cuda-graph-max-bs-decode", "max-running-requests"},
 }

@@ -42,6 +42,7 @@ var vllm = Engine{
 	gpuFactors:   []string{"tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size"},
 	contextFlag:  "max-model-len",
 	memoryShare:  "gpu-memory-utilization",
+	memorySaving: []string{"tensor-parallel-size", "pipeline-parallel-size", "cpu-offload-gb"},
 	memoryHungry: []string{"max-num-batched-tokens", "max-num-seqs", "max-cudagraph-capture-size", "max-seq-len-to-capture"},
 }
 

@@ -123,7 +123,7 @@ func verdict(s *store.Snapshot, best Best) []string {
 func caveats(s *store.Snapshot, best Best) []string {
 	var lines []string
 	winner := s.Trial(best.Trial)
-	if first := s.Ended()[0]; first.Failure != nil {
+	if first := s.Ended()[0]; first.Failure != nil && (first.Command != best.Baseline.Command || first.Command == "") {
 		lines = append(lines, fmt.Sprintf("Your own command failed (%s), so trial %d is the baseline.", first.Failure.Code, s.Study.Outcome.Baseline))
 	}
 	if winner.Context > 0 {

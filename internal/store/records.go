@@ -41,9 +41,8 @@ type Outcome struct {
 	Feasible bool             `json:"feasible,omitempty"`
 	Lossless int              `json:"lossless,omitempty"` // the best with no lossy setting, where Best has one
 	Limits   []objectives.SLO `json:"limits,omitempty"`   // SLOs and guard rails
-	// Ended says why the last run ended by itself. GaveUp means that it found no baseline and would try no more.
-	Ended  string `json:"ended,omitempty"`
-	GaveUp bool   `json:"gave_up,omitempty"`
+	// Ended says why the last run ended by itself.
+	Ended string `json:"ended,omitempty"`
 }
 
 // The phases of a study.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -59,6 +58,15 @@ func (s *Study) ownCommand(context int) candidate {
 	return s.withContext(candidate{phase: store.PhaseBaseline, config: config, command: command}, context)
 }
 
+// baselineCandidate is the baseline that was measured.
+func (s *Study) baselineCandidate() candidate {
+	baseline := s.state.Trial(s.state.Study.Outcome.Baseline)
+	if own := s.ownCommand(baseline.Context); own.config.String() == baseline.Params.String() {
+		return own
+	}
+	return s.candidateFor(store.PhaseBaseline, baseline.Params, baseline.Context)
+}
+
 // nextBaseline is the user's command or, after that has failed, the nearest lossless one that may not.
 func (s *Study) nextBaseline() (candidate, error) {
 	failed := s.state.Ended()
@@ -73,6 +81,12 @@ func (s *Study) nextBaseline() (candidate, error) {
 		if c, found := s.relieveMemory(last); found {
 			return c, nil
 		}
+		if last.Symptom == engine.MemoryTaken {
+			return candidate{}, errGaveUp
+		}
+	}
+	if len(failed) == 1 && last.Failure.Code == trial.StartTimeout {
+		return s.ownCommand(0), nil // a first start may spend its time on downloads and compilation, which are kept
 	}
 	domain := s.domain()
 	resolve := domain.Resolve
@@ -90,8 +104,6 @@ func (s *Study) nextBaseline() (candidate, error) {
 	return s.candidateFor(store.PhaseBaseline, config, last.Context), err
 }
 
-var digits = regexp.MustCompile(`\d+`)
-
 func (s *Study) hopeless(failed []*store.Trial) bool {
 	last := failed[len(failed)-1]
 	namesParam := func(p *spaces.Param) bool { return p.Flag() != "" && strings.Contains(last.Failure.Message, p.Flag()) }
@@ -107,8 +119,7 @@ func (s *Study) hopeless(failed []*store.Trial) bool {
 	}
 	repeats := 0
 	for _, t := range failed {
-		// Ports, process ids and times differ between two showings of one fault.
-		if digits.ReplaceAllString(t.Failure.Message, "") == digits.ReplaceAllString(last.Failure.Message, "") {
+		if sameFailure(t, last) {
 			repeats++
 		}
 	}
@@ -126,7 +137,7 @@ func (s *Study) relieveMemory(last *store.Trial) (candidate, bool) {
 	own, tried := s.ownCommand(last.Context), s.comparableTrials()
 	shorter := 0
 	if !slices.ContainsFunc(s.space.Params, s.engine.IsContext) {
-		shorter = s.engine.ShorterContext(own.command, engine.Cause{FittingContext: last.FittingContext})
+		shorter = s.engine.ShorterContext(own.command, engine.Cause{Symptom: last.Symptom, FittingContext: last.FittingContext})
 	}
 	// Where the cache falls short of the context even after one step, further ones would leave little to tune.
 	if last.Symptom != engine.ContextTooLong || shorter == 0 || len(tried) == 1 {
@@ -143,8 +154,8 @@ func (s *Study) relieveMemory(last *store.Trial) (candidate, bool) {
 
 // announceBaseline says so when the baseline is not the user's own command.
 func (s *Study) announceBaseline(baseline *store.Trial) {
-	if first := s.state.Ended()[0]; first != baseline {
-		s.log.Warn(fmt.Sprintf("your own command failed (%s), so the nearest configuration that runs is the baseline", first.Failure.Code), "baseline", baseline.Params.String())
+	if first := s.state.Ended()[0]; first.Command != baseline.Command || first.Params.String() != baseline.Params.String() {
+		s.log.Warn(fmt.Sprintf("your own command failed (%s), so the first configuration that ran is the baseline", first.Failure.Code), "baseline", baseline.Params.String())
 	}
 	if baseline.Context > 0 {
 		s.log.Warn("the context length was lowered so that the server starts; longer requests will be refused", "tokens", baseline.Context)

@@ -79,7 +79,11 @@ func (s *Study) comparableTrials() []*store.Trial {
 	trials = slices.DeleteFunc(trials, func(t *store.Trial) bool { return t.Context != context })
 	if i := slices.IndexFunc(trials, func(t *store.Trial) bool { return t.State == store.OK }); i > 0 {
 		baseline := trials[i]
-		trials = slices.Insert(slices.Delete(trials, i, i+1), 0, baseline)
+		// A baseline that started at its second try is not held to its first.
+		trials = slices.DeleteFunc(trials, func(t *store.Trial) bool {
+			return t.Number <= baseline.Number && t.Params.String() == baseline.Params.String()
+		})
+		trials = slices.Insert(trials, 0, baseline)
 	}
 	return trials
 }

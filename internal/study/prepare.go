@@ -98,7 +98,7 @@ func (s *Study) readSpace() (server *engine.Engine, err error) {
 
 func (s *Study) fillModel(server *engine.Engine) error {
 	space := s.space
-	space.Model = cmp.Or(s.options.Model, space.Model)
+	space.Model = space.Secrets.Hide(cmp.Or(s.options.Model, space.Model))
 	placed := space.Command.Holds(engine.ModelPlaceholder)
 	switch {
 	case placed && space.Model == "":
@@ -165,6 +165,9 @@ var unsafeInFolderName = regexp.MustCompile(`[^\w.]+`)
 // defaultDir is readable, and ends in a digest that tells apart names that read alike.
 func (s *Study) defaultDir() string {
 	space, objective := filepath.Clean(s.options.Space), s.goal.objective.String()
+	if here, err := os.Getwd(); err == nil && filepath.IsAbs(space) {
+		space, _ = filepath.Rel(here, space)
+	}
 	digest := sha256.Sum256([]byte(space + "\x00" + s.space.Model + "\x00" + objective))
 	var parts []string
 	for _, part := range []string{strings.TrimSuffix(filepath.Base(space), filepath.Ext(space)), filepath.Base(s.space.Model), objective} {

@@ -35,7 +35,7 @@ func (s *Study) openStore(ctx context.Context) (err error) {
 	case measured && len(changes) > 0:
 		return inputErrorf("cannot resume the study in %s, as its trials would not be comparable with new ones. What changed:\n  %s\nUndo that, or name a new folder with --study",
 			dir, strings.Join(changes, "\n  "))
-	case len(changes) > 0 || stored.Outcome.GaveUp:
+	case len(changes) > 0 || !measured && stored.Outcome.Ended != "":
 		// Nothing was measured, so whatever the user has mended deserves a fresh start.
 		wanted.FirstTrial = len(s.state.Trials) + 1
 	default:

@@ -72,12 +72,14 @@ func (s *Study) next() (c candidate, ended string, err error) {
 	}
 	switch {
 	case errors.Is(err, errGaveUp):
-		study.Outcome.GaveUp = true
 		return c, err.Error(), nil
 	case study.Budget > 0 && len(s.state.Ended()) >= study.Budget:
 		return c, "the budget of trials is spent", nil
 	case !study.Deadline.IsZero() && time.Until(study.Deadline) <= s.state.TypicalTrial():
 		return c, "no more trials fit before the deadline", nil
+	case s.suspectsMachine():
+		s.log.Info("launching the baseline again, to see whether these failures are the machine's")
+		c = s.baselineCandidate()
 	case study.Outcome.Baseline != 0:
 		c.config, err = s.propose(s.domain())
 		c = s.candidateFor(store.PhaseSearch, c.config, s.context())
@@ -107,10 +109,13 @@ func (s *Study) runTrial(ctx context.Context, c candidate, observer Observer) er
 		runErr = fmt.Errorf("%w: it was told to stop", worker.ErrLost)
 	}
 	t.State, t.Seconds = store.Interrupted, time.Since(t.Started).Seconds()
+	var acquitted []*store.Trial
 	if runErr == nil {
 		s.record(t, result.Reading)
+		acquitted, runErr = s.acquit(t)
+		s.decide()
 	}
-	if err := s.store.Save(&s.state.Study, t); err != nil {
+	if err := s.store.Save(&s.state.Study, append(acquitted, t)...); err != nil {
 		return err
 	}
 	observer.TrialEnded(s.state, t)
@@ -133,7 +138,6 @@ func (s *Study) record(t *store.Trial, reading trial.Reading) {
 	if t.Failure != nil {
 		t.State = store.Failed
 	}
-	s.decide()
 }
 
 func (s *Study) reportReading(t *store.Trial) {

@@ -12,11 +12,11 @@ import (
 
 // runLoad sends the built-in workload.
 func (r *runner) runLoad(ctx context.Context) error {
-	target := loadgen.Target{URL: r.url, Model: r.spec.Model, APIKey: r.spec.APIKey}
+	target := loadgen.Target{URL: r.url, Model: r.spec.Secrets.Expand(r.spec.Model), APIKey: r.spec.APIKey}
 	if discovered, err := loadgen.Discover(ctx, target); err == nil {
 		target = discovered
 	} else {
-		target.Model = cmp.Or(r.spec.FallbackModel, "default")
+		target.Model = cmp.Or(r.spec.Secrets.Expand(r.spec.FallbackModel), "default")
 	}
 	marked := false
 	options := loadgen.Options{Seed: r.spec.Seed, Stall: r.spec.Stall, OnProgress: func(p loadgen.Progress) {
@@ -30,6 +30,9 @@ func (r *runner) runLoad(ctx context.Context) error {
 	load := r.spec.Workload
 	if r.spec.Calibrate != nil {
 		calibration, err := loadgen.Calibrate(ctx, target, load, *r.spec.Calibrate, options)
+		if err != nil && !load.HasLoad() {
+			r.reading.Warnings = append(r.reading.Warnings, "this happened while the load was raised to find the server's saturation; name --rate or --concurrency to skip that")
+		}
 		switch {
 		case ctx.Err() != nil || errors.Is(err, loadgen.ErrClientLimit):
 			return err

@@ -76,7 +76,6 @@ func (r *runner) createLog(name string) (*logFile, error) {
 }
 
 func (l *logFile) takeLine(line string) {
-	line = l.mask.Replace(line)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if cause, _ := l.causes.Cause(); !l.frozen || cause.Symptom == "" && engine.Recognise(line).Symptom.IsMemory() {
@@ -85,6 +84,7 @@ func (l *logFile) takeLine(line string) {
 	if l.err != nil || l.written > maxLogBytes {
 		return
 	}
+	line = l.mask.Replace(line) // a cause is masked when it is quoted
 	if l.written += len(line) + 1; l.written > maxLogBytes {
 		line = "autotune: the log is cut here, at 64 MiB"
 	}

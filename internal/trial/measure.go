@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -68,10 +69,14 @@ func (r *runner) runMeasureCommand(ctx context.Context) error {
 	return nil
 }
 
+// notANumber is what Python writes for a reading that JSON cannot hold.
+var notANumber = regexp.MustCompile(`:\s*(NaN|-?Infinity)\b`)
+
 // metrics reads the last line of output, once all of it has arrived. What is not a number is no metric.
 func (m *measureRun) metrics() (objectives.Metrics, error) {
+	line := notANumber.ReplaceAllString(strings.TrimPrefix(m.lastLine, "\ufeff"), ": null")
 	var object map[string]any
-	if err := json.Unmarshal([]byte(strings.TrimPrefix(m.lastLine, "\ufeff")), &object); err != nil || object == nil {
+	if err := json.Unmarshal([]byte(line), &object); err != nil || object == nil {
 		return nil, fmt.Errorf("the measure command's last line must be a JSON object of metrics, and is: %s", m.lastLine)
 	}
 	metrics := objectives.Metrics{}
