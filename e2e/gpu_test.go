@@ -94,3 +94,19 @@ func TestProbe(t *testing.T) {
 	}
 	expectHolds(t, u.start("probe").expect(0).stdout.String(), "GPU-bbbb", "70 GiB", "99%", "580.1")
 }
+
+func TestTokensPerJouleComesFromTheEnergyCounter(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("space.yaml", "env: {CUDA_VISIBLE_DEVICES: 1}\n"+seqsSpace)
+	u.tune(1, "--objective", "tokens-per-joule").expect(2, "needs a GPU")
+
+	u.withGPUs()
+	after := twoGPUs(0, 0)
+	after.GPUs[0].EnergyMillijoules, after.GPUs[1].EnergyMillijoules = 999_000, 8_000
+	u.script(rule{Loaded: &after, LoadedAt: 3}) // after the two probes of length
+	u.tune(1, "--objective", "tokens-per-joule").expect(0)
+	if metrics := u.best().Metrics; metrics["tokens-per-joule"] != 4*4/8 || metrics["throughput-per-gpu"] != metrics["throughput"] {
+		t.Errorf("metrics %v", metrics)
+	}
+}

@@ -190,6 +190,13 @@ type trialJSON struct {
 	Phase, State string
 	configuration
 	Seconds float64
+	Levels  []struct{ Rate float64 }
+	Classes map[string]struct{ OK int }
+	Engine  struct {
+		KVCapacityTokens int     `json:"kv_capacity_tokens"`
+		PeakRunning      float64 `json:"peak_running"`
+		Preemptions      *float64
+	}
 	Failure struct{ Code, Message string }
 	GPUs    []struct {
 		UUID            string

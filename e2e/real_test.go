@@ -49,8 +49,12 @@ func (u *user) expectServes(emitted string) {
 		response, err := http.Get(url + "/health")
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	})
-	for _, api := range []string{"chat", "completions"} {
+	for _, api := range []string{"chat", "completions", "messages"} {
 		bench := u.start("bench", "--url", url, "--api", api, "--requests", "2", "--warmup", "0", "--prompt-tokens", "64", "--output-tokens", "8")
+		expectHolds(u, bench.expect(0).stdout.String(), "2 sent, 2 ok")
+	}
+	for _, preset := range []string{"rag", "long-context", "batch", "agent"} {
+		bench := u.start("bench", "--url", url, "--workload", preset, "--requests", "2", "--concurrency", "1", "--warmup", "0", "--prompt-tokens", "512", "--output-tokens", "8")
 		expectHolds(u, bench.expect(0).stdout.String(), "2 sent, 2 ok")
 	}
 	server.signal(syscall.SIGTERM)
@@ -60,7 +64,7 @@ func (u *user) expectServes(emitted string) {
 func (u *user) expectAllMeasured(count int) {
 	trials := u.trials()
 	for _, trial := range trials {
-		if trial.State != "ok" || trial.Metrics["p99-ttft"] <= 0 || trial.Metrics["error-rate"] != 0 {
+		if trial.State != "ok" || trial.Metrics["p99-ttft"] <= 0 || trial.Metrics["error-rate"] != 0 || trial.Engine.KVCapacityTokens < 8192 {
 			u.Errorf("trial %+v", trial)
 		}
 	}

@@ -36,7 +36,12 @@ type rule struct {
 	DieAtInFlight int // runs out of memory when so many requests are in flight
 	HangAfter     int // sends no more tokens after so many requests, or at once if negative
 	FailEvery     int
+	CutAt         int // ends answers after so many tokens, with no error
+	CutReason     string
+	Slots         int // serves so many requests at a time
 	FirstTokenMS  int
+	Loaded        *nvmlstub.State // what the GPUs show from request LoadedAt on
+	LoadedAt      int
 	Busy          *nvmlstub.State // what the GPUs show once it runs
 }
 
@@ -125,6 +130,7 @@ func runScriptedServer() {
 	}
 	s := &scriptedServer{}
 	s.record()
+	s.slots = make(chan struct{}, cmp.Or(s.Slots, 10_000))
 	fmt.Fprintln(os.Stderr, os.Expand(s.Say, func(name string) string { return cmp.Or(os.Getenv(name), strings.Join(os.Args, " ")) }))
 	if s.Worker {
 		startStubbornWorker()
@@ -152,6 +158,7 @@ func listenWithReuse(port string) (net.Listener, error) {
 
 type scriptedServer struct {
 	rule
+	slots            chan struct{}
 	number           int
 	served, inFlight atomic.Int64
 }
@@ -206,6 +213,8 @@ func (s *scriptedServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/health":
 	case key != "" && r.Header.Get("Authorization") != "Bearer "+key:
 		http.Error(w, "wrong key: "+r.Header.Get("Authorization"), http.StatusUnauthorized)
+	case r.URL.Path == "/metrics":
+		fmt.Fprintf(w, "vllm:num_requests_running %d\nvllm:num_preemptions_total %d\n", len(s.slots), s.served.Load())
 	case r.URL.Path == "/v1/models":
 		fmt.Fprint(w, `{"data":[{"id":"scripted","max_model_len":8192}]}`)
 	case strings.HasSuffix(r.URL.Path, "completions"):
@@ -229,6 +238,9 @@ func (s *scriptedServer) complete(w http.ResponseWriter, r *http.Request) {
 	}
 	appendTo("requests.log", fmt.Sprint("launch ", s.number))
 	served := int(s.served.Add(1))
+	if served == s.LoadedAt {
+		must(0, nvmlstub.Write(os.Getenv(nvmlstub.StateVariable), *s.Loaded))
+	}
 	defer s.inFlight.Add(-1)
 	if int(s.inFlight.Add(1)) == s.DieAtInFlight {
 		fmt.Fprintln(os.Stderr, "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB")
@@ -244,12 +256,19 @@ func (s *scriptedServer) complete(w http.ResponseWriter, r *http.Request) {
 		<-r.Context().Done()
 		return
 	}
+	select {
+	case s.slots <- struct{}{}:
+		defer func() { <-s.slots }()
+	case <-r.Context().Done():
+		return
+	}
+	request.MaxTokens = min(request.MaxTokens, cmp.Or(s.CutAt, request.MaxTokens))
 	time.Sleep(time.Duration(s.FirstTokenMS) * time.Millisecond)
 	for range request.MaxTokens {
 		fmt.Fprint(w, `data: {"choices":[{"delta":{"content":" word"}}]}`+"\n\n")
 		w.(http.Flusher).Flush()
 		time.Sleep(time.Millisecond)
 	}
-	fmt.Fprintf(w, `data: {"choices":[{"delta":{},"finish_reason":"length"}],"usage":{"prompt_tokens":%d,"completion_tokens":%d}}`+"\n\ndata: [DONE]\n\n",
-		len(strings.Fields(request.Prompt)), request.MaxTokens)
+	fmt.Fprintf(w, `data: {"choices":[{"delta":{},"finish_reason":%q}],"usage":{"prompt_tokens":%d,"completion_tokens":%d}}`+"\n\ndata: [DONE]\n\n",
+		cmp.Or(s.CutReason, "length"), len(strings.Fields(request.Prompt)), request.MaxTokens)
 }

@@ -74,6 +74,9 @@ func (r *Reader) GPUs() []GPU {
 	return gpus
 }
 
+// CountsEnergy reports whether a GPU has an energy counter, from which a [Watch] takes [Usage.EnergyJoules].
+func (r *Reader) CountsEnergy(uuid string) bool { return r.read(uuid).energyMillijoules != nil }
+
 // read reads one GPU or MIG instance. An unknown one has no readings.
 func (r *Reader) read(uuid string) reading {
 	r.mu.RLock()

@@ -38,6 +38,7 @@ var llamacpp = Engine{
 	keyVariable:     "LLAMA_API_KEY",
 	contextFlag:     "ctx-size",
 	memoryHungry:    []string{"batch-size", "ubatch-size", "parallel", "n-gpu-layers"},
+	memorySaving:    []string{"n-cpu-moe"},
 }
 
 var (

@@ -39,4 +39,5 @@ var sglang = Engine{
 	contextFlag:   "context-length",
 	memoryShare:   "mem-fraction-static",
 	memoryHungry:  []string{"chunked-prefill-size", "cuda-graph-max-bs", "cuda-graph-max-bs-decode", "max-running-requests"},
+	memorySaving:  []string{"tp-size", "pp-size"},
 }

@@ -101,7 +101,7 @@ func (s *Study) readSpace() (server *engine.Engine, err error) {
 
 func (s *Study) fillModel(server *engine.Engine) error {
 	space := s.space
-	space.Model = cmp.Or(s.options.Model, space.Model)
+	space.Model = space.Secrets.Hide(cmp.Or(s.options.Model, space.Model))
 	placed := space.Command.Holds(engine.ModelPlaceholder)
 	switch {
 	case placed && space.Model == "":
@@ -156,8 +156,8 @@ func (s *Study) checkGPUMetrics() error {
 			return inputErrorf("%s needs a GPU that NVML can see: %s", metric, cmp.Or(s.reader.Notice(), "none is visible"))
 		}
 	}
-	noCounter := func(gpu probe.Usage) bool { return gpu.EnergyJoules == nil }
-	if s.goal.uses("tokens-per-joule") && slices.ContainsFunc(s.reader.Watch(uuids, 0, nil).Stop(), noCounter) {
+	noCounter := func(uuid string) bool { return !s.reader.CountsEnergy(uuid) }
+	if s.goal.uses("tokens-per-joule") && slices.ContainsFunc(uuids, noCounter) {
 		return inputErrorf("tokens-per-joule needs NVML's energy counter, which this GPU or its driver lacks")
 	}
 	return nil
@@ -191,6 +191,9 @@ var unsafeInFolderName = regexp.MustCompile(`[^\w.]+`)
 // defaultDir is readable, and ends in a digest that tells apart names that read alike.
 func (s *Study) defaultDir() string {
 	space, objective := filepath.Clean(s.options.Space), s.goal.objective.String()
+	if here, err := os.Getwd(); err == nil && filepath.IsAbs(space) {
+		space, _ = filepath.Rel(here, space)
+	}
 	digest := sha256.Sum256([]byte(space + "\x00" + s.space.Model + "\x00" + objective))
 	var parts []string
 	for _, part := range []string{strings.TrimSuffix(filepath.Base(space), filepath.Ext(space)), filepath.Base(s.space.Model), objective} {

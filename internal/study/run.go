@@ -71,12 +71,14 @@ func (s *Study) next() (c candidate, ended string, err error) {
 	}
 	switch {
 	case errors.Is(err, errGaveUp):
-		study.Outcome.GaveUp = true
 		return c, err.Error(), nil
 	case study.Budget > 0 && len(s.state.Ended()) >= study.Budget:
 		return c, "the budget of trials is spent", nil
 	case !study.Deadline.IsZero() && time.Until(study.Deadline) <= s.state.TypicalTrial():
 		return c, "no more trials fit before the deadline", nil
+	case s.suspectsMachine():
+		s.log.Info("launching the baseline again, to see whether these failures are the machine's")
+		c = s.baselineCandidate()
 	case study.Outcome.Baseline != 0:
 		c.config, err = s.propose(s.domain())
 		c = s.candidateFor(store.PhaseSearch, c.config, s.context())
@@ -106,10 +108,13 @@ func (s *Study) runTrial(ctx context.Context, c candidate, observer Observer) er
 		runErr = fmt.Errorf("%w: it was told to stop", worker.ErrLost)
 	}
 	t.State, t.Seconds = store.Interrupted, time.Since(t.Started).Seconds()
+	var acquitted []*store.Trial
 	if runErr == nil {
 		s.record(t, result.Reading)
+		acquitted, runErr = s.acquit(t)
+		s.decide()
 	}
-	if err := s.store.Save(&s.state.Study, t); err != nil {
+	if err := s.store.Save(&s.state.Study, append(acquitted, t)...); err != nil {
 		return err
 	}
 	observer.TrialEnded(s.state, t)
@@ -129,10 +134,28 @@ func (s *Study) record(t *store.Trial, reading trial.Reading) {
 			t.Failure = &trial.Failure{Code: trial.BadOutput, Message: fmt.Sprintf("%s was not measured; the metrics were: %s", metric, cmp.Or(known, "none"))}
 		}
 	}
+	if baseline := s.state.Trial(s.state.Study.Outcome.Baseline); baseline != nil && t.Failure == nil {
+		t.Failure = cutOff(baseline, t)
+	}
 	if t.Failure != nil {
 		t.State = store.Failed
 	}
-	s.decide()
+}
+
+// cutOff fails a trial that is fast only because its answers are shorter than the baseline's.
+func cutOff(baseline, t *store.Trial) *trial.Failure {
+	if baseline.AskedTokens == 0 || t.AskedTokens == 0 {
+		return nil
+	}
+	usual, share := float64(baseline.OutputTokens)/float64(baseline.AskedTokens), float64(t.OutputTokens)/float64(t.AskedTokens)
+	least := 0.9 * usual
+	if usual < 0.98 { // the model ends its own answers, so their lengths vary by chance
+		least = 0.5 * usual
+	}
+	if share >= least {
+		return nil
+	}
+	return &trial.Failure{Code: trial.BadOutput, Message: fmt.Sprintf("its answers held %.0f%% of the tokens asked for, and the baseline's %.0f%%", 100*share, 100*usual)}
 }
 
 func (s *Study) reportReading(t *store.Trial) {

@@ -14,11 +14,11 @@ import (
 
 // runLoad sends the built-in workload.
 func (r *runner) runLoad(ctx context.Context) error {
-	target := loadgen.Target{URL: r.url, Model: r.spec.Model, APIKey: r.spec.APIKey}
+	target := loadgen.Target{URL: r.url, Model: r.spec.Secrets.Expand(r.spec.Model), APIKey: r.spec.APIKey}
 	if discovered, err := loadgen.Discover(ctx, target); err == nil {
 		target = discovered
 	} else {
-		target.Model = cmp.Or(r.spec.FallbackModel, "default")
+		target.Model = cmp.Or(r.spec.Secrets.Expand(r.spec.FallbackModel), "default")
 	}
 	options := loadgen.Options{
 		Seed: r.spec.Seed, Stall: r.spec.Stall, Limits: objectives.RequestLimits(r.spec.SLOs),
@@ -27,6 +27,9 @@ func (r *runner) runLoad(ctx context.Context) error {
 	load := r.spec.Workload
 	if r.spec.Calibrate != nil {
 		calibration, err := loadgen.Calibrate(ctx, target, load, *r.spec.Calibrate, options)
+		if err != nil && !load.HasLoad() {
+			r.reading.Warnings = append(r.reading.Warnings, "this happened while the load was raised to find the server's saturation; name --rate or --concurrency to skip that")
+		}
 		switch {
 		case ctx.Err() != nil || errors.Is(err, loadgen.ErrClientLimit):
 			return err
@@ -54,7 +57,8 @@ func (r *runner) runLoad(ctx context.Context) error {
 		r.failRequests(fmt.Sprintf("%d of %d requests failed: %s", result.Failed, result.Sent, result.FirstError), result.FirstError)
 	default:
 		r.reading.Metrics, r.reading.Warnings = result.Metrics, result.Warnings
-		r.reading.Intervals, r.reading.Classes, r.outputTokens = result.Intervals, result.Classes, result.OutputTokens
+		r.reading.Intervals, r.reading.Classes = result.Intervals, result.Classes
+		r.reading.OutputTokens, r.reading.AskedTokens = result.OutputTokens, result.AskedTokens
 	}
 	return nil
 }
@@ -85,7 +89,7 @@ func (r *runner) addGPUMetrics() {
 	}
 	// A load search spends its energy on many levels, and reports the tokens of one.
 	if joules > 0 && !r.spec.MaxRate {
-		metrics["tokens-per-joule"] = float64(r.outputTokens) / joules
+		metrics["tokens-per-joule"] = float64(r.reading.OutputTokens) / joules
 	}
 }
 

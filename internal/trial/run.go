@@ -65,9 +65,8 @@ type runner struct {
 	serverLog   *logFile
 	measure     *measureRun
 
-	reading      Reading
-	outputTokens int  // of the measurement
-	measured     bool // the load test ran to its end
+	reading  Reading
+	measured bool // the load test ran to its end
 }
 
 // run returns an error only for what is not the configuration's fault.

@@ -78,6 +78,9 @@ type Details struct {
 	Levels    []loadgen.Level             `json:"levels,omitempty"`
 	Client    loadgen.Client              `json:"client,omitzero"`
 	Engine    *EngineReadings             `json:"engine,omitempty"`
+	// OutputTokens is below AskedTokens where the model ended answers itself.
+	OutputTokens int `json:"output_tokens,omitempty"`
+	AskedTokens  int `json:"asked_tokens,omitempty"`
 	// StartSeconds is how long the server took to become ready; it is absent if it never did.
 	StartSeconds float64 `json:"start_seconds,omitempty"`
 	// PeakResidentBytes sums the host memory of the server's processes.
