@@ -52,6 +52,9 @@ const (
 	Failed
 	// Pending is a launch that is running now.
 	Pending
+	// Stopped is a launch that was cut short as hopeless. Its Values and Excess are bounds: the
+	// truth is no better. Either may be left out, and NaN stands for an entry with no bound.
+	Stopped
 )
 
 // Observation is one launch. The first of a history is the baseline.
@@ -76,20 +79,30 @@ type Options struct {
 	Seed    uint64
 	// Maximize has an entry for each objective. Empty means one objective, minimised.
 	Maximize []bool
+	// WeighTime makes the gp sampler seek the most gain per second rather than per launch.
+	WeighTime bool
+	// Prior is the history of another study, its baseline first, in terms of this study's
+	// dimensions, objectives and limits. The gp sampler learns how far it applies. Its points may
+	// be proposed, even those that failed, and are never recommended.
+	Prior []Observation
 	// Logger is optional; an hclog.Logger fits.
 	Logger goptuna.Logger
 }
 
-// A sampler returns a resolved point that the domain allows.
-type sampler func(*problem, *rand.Rand) (Point, error)
+// A sampler is a way to search.
+type sampler struct {
+	name string
+	// propose returns a resolved point that the domain allows.
+	propose func(*problem, *rand.Rand) (Point, error)
+	// recommend returns false if there is no result.
+	recommend func(*problem) (result, bool)
+}
 
-var samplers = []struct {
-	name    string
-	propose sampler
-}{
-	{"tpe", proposeTPE},
-	{"random", proposeRandom},
-	{"grid", proposeGrid},
+var samplers = []sampler{
+	{"gp", proposeGP, recommendGP},
+	{"tpe", proposeTPE, recommendByReadings},
+	{"random", proposeRandom, recommendByReadings},
+	{"grid", proposeGrid, recommendByReadings},
 }
 
 // Samplers lists the names that [Options.Sampler] takes, the default first.
@@ -104,37 +117,50 @@ func Samplers() []string {
 func samplerNamed(name string) (sampler, error) {
 	for _, s := range samplers {
 		if s.name == name || name == "" {
-			return s.propose, nil
+			return s, nil
 		}
 	}
-	return nil, fmt.Errorf("unknown sampler %q: choose from %s", name, strings.Join(Samplers(), ", "))
+	return sampler{}, fmt.Errorf("unknown sampler %q: choose from %s", name, strings.Join(Samplers(), ", "))
 }
 
 // Propose returns the point to launch next, resolved and allowed by the domain. It is never one
-// that is already in the history. When none is left, the error is [ErrExhausted].
+// that failed, was stopped or is pending, and only the gp sampler repeats a measured one. When no
+// untried point is left, the error is [ErrExhausted].
 func Propose(domain Domain, history []Observation, options Options) (Point, error) {
-	propose, err := samplerNamed(options.Sampler)
-	if err != nil {
-		return nil, err
-	}
 	p, err := newProblem(domain, history, options)
 	if err != nil {
 		return nil, err
 	}
-	return ask(p, propose)
+	return ask(p)
 }
 
-// Recommend returns the index of the best observation, and whether it meets every limit. If none
-// does, it is the nearest miss. A point that has ever failed is never recommended. The index is
-// -1 if nothing else was measured, or if [Propose] would refuse the domain or the history.
+// Recommend returns the index of the best point's first measurement, and whether the mean of its
+// readings meets every limit. If no point's does, it is the nearest miss. With two objectives it is
+// a compromise from the [Front]. A point that has ever failed is never recommended. The index is
+// -1 if nothing else was measured, or if [Propose] would refuse the arguments.
 func Recommend(domain Domain, history []Observation, options Options) (index int, feasible bool) {
 	p, err := newProblem(domain, history, options)
 	if err != nil {
 		return -1, false
 	}
-	ranked := p.ranked()
-	if len(ranked) == 0 {
+	best, ok := p.sampler.recommend(p)
+	if !ok {
 		return -1, false
 	}
-	return ranked[0].first, ranked[0].violation() == 0
+	return best.first, best.violation() == 0
+}
+
+// Front returns the Pareto front: of the points that meet the limits and never failed, those that
+// no other beats on every objective, by the means of their readings. Each is given by the index
+// of its first measurement, from the best on the first objective to the worst.
+func Front(domain Domain, history []Observation, options Options) []int {
+	p, err := newProblem(domain, history, options)
+	if err != nil {
+		return nil
+	}
+	var indices []int
+	for _, r := range p.paretoResults() {
+		indices = append(indices, r.first)
+	}
+	return indices
 }

@@ -10,8 +10,8 @@ import (
 )
 
 // ask rebuilds the goptuna study from the history, and takes one new trial from it.
-func ask(p *problem, propose sampler) (Point, error) {
-	plugin := &pluggedSampler{problem: p, propose: propose}
+func ask(p *problem) (Point, error) {
+	plugin := &pluggedSampler{problem: p}
 	study, err := rebuildStudy(p, plugin)
 	if err != nil {
 		return nil, fmt.Errorf("rebuild the study: %w", err)
@@ -66,20 +66,20 @@ var trialStates = map[State]goptuna.TrialState{
 	Measured: goptuna.TrialStateComplete,
 	Failed:   goptuna.TrialStateFail,
 	Pending:  goptuna.TrialStateRunning,
+	Stopped:  goptuna.TrialStatePruned,
 }
 
 // pluggedSampler presents one of our samplers to goptuna. The sampler reads the problem rather than
 // goptuna's trials, which have no room for limits, a second objective or a point off the grid.
 type pluggedSampler struct {
 	problem  *problem
-	propose  sampler
 	proposal Point
 }
 
 // SampleRelative seeds the sampler by the trial's number, so that no random state outlives a call.
 func (s *pluggedSampler) SampleRelative(_ *goptuna.Study, trial goptuna.FrozenTrial, _ map[string]any) (map[string]float64, error) {
 	var err error
-	s.proposal, err = s.propose(s.problem, newRand(s.problem.options.Seed, trial.Number))
+	s.proposal, err = s.problem.sampler.propose(s.problem, newRand(s.problem.options.Seed, trial.Number))
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,197 @@
+package gp
+
+import (
+	"flag"
+	"math"
+	"math/rand/v2"
+	"os"
+	"testing"
+
+	"gonum.org/v1/gonum/integrate/quad"
+	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/gonum/stat/distuv"
+	"pgregory.net/rapid"
+)
+
+// TestMain seeds the property tests; -rapid.seed on the command line still overrides it.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
+
+func newRand() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
+
+var (
+	mixed     = []Input{{}, {Unordered: true}, {Sentinel: true}}
+	unitPrior = Prior{Scale: 1, Noise: 0.04}
+)
+
+// wave ignores its third input.
+func wave(x []float64) float64 { return math.Sin(5*x[0]) + 0.5*x[1] }
+
+func randomPoint(rng *rand.Rand) []float64 {
+	return []float64{rng.Float64(), float64(rng.IntN(3)), []float64{0, 0.5, 1, math.NaN()}[rng.IntN(4)]}
+}
+
+func waveData(n int, noise float64, rng *rand.Rand) Data {
+	data := Data{Inputs: mixed, Prior: unitPrior}
+	for range n {
+		x := randomPoint(rng)
+		data.Readings = append(data.Readings, Reading{X: x, Y: wave(x) + noise*rng.NormFloat64(), NoiseGain: 1})
+	}
+	return data
+}
+
+func meanDeviation(beliefs Beliefs) (mean float64) {
+	for _, b := range beliefs {
+		mean += b.Deviation / float64(len(beliefs))
+	}
+	return mean
+}
+
+// plainKernel is the covariance as the package comment states it, with no tables or packing.
+func plainKernel(b *member, p, q *Reading) float64 {
+	t := newTotals(1)
+	t.reset()
+	for i := range b.effects {
+		e := &b.effects[i]
+		t.add(e, []float64{e.between(e.place(p.X[i]), e.place(q.X[i]))})
+	}
+	return b.variances.covariance(t, 0, relate(p, q))
+}
+
+func TestTheFastArithmeticAgreesWithTheTextbook(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		n := rapid.IntRange(1, MaxLearned+6).Draw(t, "readings")
+		data := waveData(n, 0.1, rng)
+		for i := range data.Readings {
+			data.Readings[i].Foreign, data.Readings[i].NoiseGain = i%4 == 3, 0.5+rng.Float64()
+		}
+		m := Fit(data, 1, rng)
+		b, at := m.members[0], &Reading{X: randomPoint(rng)}
+		covariance, cross := mat.NewSymDense(n, nil), mat.NewVecDense(n, nil)
+		for i := range n {
+			r := &data.Readings[i]
+			for j := range i {
+				covariance.SetSym(i, j, plainKernel(b, r, &data.Readings[j]))
+			}
+			covariance.SetSym(i, i, plainKernel(b, r, r)+b.variances.noise*square(r.NoiseGain))
+			cross.SetVec(i, plainKernel(b, at, r))
+		}
+		var cholesky mat.Cholesky
+		var weights, solved mat.VecDense
+		targets := mat.NewVecDense(n, b.targets)
+		if !cholesky.Factorize(covariance) || cholesky.SolveVecTo(&weights, cross) != nil || cholesky.SolveVecTo(&solved, targets) != nil {
+			t.Fatal("the covariance is not positive definite")
+		}
+		got := m.Predict(at.X)[0]
+		for name, pair := range map[string][2]float64{
+			"mean":       {got.Mean, mat.Dot(&weights, targets)},
+			"variance":   {square(got.Deviation), plainKernel(b, at, at) - mat.Dot(&weights, cross)},
+			"likelihood": {m.logLikelihood(b.factor, b.targets), -(mat.Dot(targets, &solved) + cholesky.LogDet()) / 2},
+		} {
+			if !(math.Abs(pair[0]-pair[1]) < 1e-3*(1+math.Abs(pair[1]))) {
+				t.Fatalf("%s: got %v, want %v", name, pair[0], pair[1])
+			}
+		}
+	})
+}
+
+func TestPredictionsAreAccurateAndKnowTheirError(t *testing.T) {
+	rng := newRand()
+	m := Fit(waveData(40, 0.05, rng), 16, rng)
+	var misses, scaled []float64
+	for range 200 {
+		x := randomPoint(rng)
+		beliefs := m.Predict(x)
+		miss := beliefs.Mean() - wave(x)
+		misses, scaled = append(misses, miss), append(scaled, miss/meanDeviation(beliefs))
+	}
+	if miss, z := stat.StdDev(misses, nil), stat.StdDev(scaled, nil); miss > 0.08 || z < 0.25 || z > 1.5 {
+		t.Errorf("error %.3f, which is %.2f of the predicted one", miss, z)
+	}
+}
+
+func TestNoiseIsLearnedFromRepeats(t *testing.T) {
+	for _, c := range []struct{ noise, low, high float64 }{{0, 0, 0.004}, {0.02, 0.01, 0.03}, {0.2, 0.1, 0.3}} {
+		rng := newRand()
+		data := waveData(20, 0, rng)
+		data.Readings = append(data.Readings, data.Readings...)
+		for i := range data.Readings {
+			data.Readings[i].Y += c.noise * rng.NormFloat64()
+		}
+		if got := Fit(data, 16, rng).Noise(15); got < c.low || got > c.high {
+			t.Errorf("noise %v was taken for %v", c.noise, got)
+		}
+	}
+}
+
+func TestABoundCountsOnlyWhenItSurprises(t *testing.T) {
+	x := []float64{0.3, 1, 0.5}
+	shift := func(offset float64) float64 {
+		rng := newRand()
+		data := waveData(25, 0.02, rng)
+		data.Readings = append(data.Readings, Reading{X: x, Y: wave(x) + offset, Bound: AtLeast, NoiseGain: 1})
+		return Fit(data, 16, rng).Predict(x).Mean() - wave(x)
+	}
+	if slack, surprising := shift(-1), shift(1); math.Abs(slack) > 0.15 || surprising < 0.7 {
+		t.Errorf("a slack bound moved the belief by %.2f, a surprising one by %.2f", slack, surprising)
+	}
+}
+
+func TestSignsAloneLocateAnEdge(t *testing.T) {
+	rng := newRand()
+	data := waveData(40, 0, rng)
+	for i := range data.Readings {
+		r := &data.Readings[i]
+		if r.Y, r.Bound = 0, AtMost; r.X[0] > 0.6 {
+			r.Bound = AtLeast
+		}
+	}
+	m := Fit(data, 16, rng)
+	if in, out := m.Predict([]float64{0.4, 0, 1}).ChanceBelow(0), m.Predict([]float64{0.8, 0, 1}).ChanceBelow(0); in < 0.85 || out > 0.15 {
+		t.Errorf("chance %.2f inside the edge and %.2f outside", in, out)
+	}
+}
+
+func TestAPendingPointMovesDoubtFromWithinMembersToBetweenThem(t *testing.T) {
+	x := []float64{0.5, 2, 1}
+	data := waveData(4, 0, newRand())
+	before := Fit(data, 200, newRand()).Predict(x)
+	data.Pending = [][]float64{x}
+	after := Fit(data, 200, newRand()).Predict(x)
+	if meanDeviation(after) > meanDeviation(before)/4 {
+		t.Errorf("each member's deviation went from %.2f to %.2f", meanDeviation(before), meanDeviation(after))
+	}
+	level := before.Mean() - meanDeviation(before)
+	if a, b := before.ChanceBelow(level), after.ChanceBelow(level); math.Abs(a-b) > 0.07 {
+		t.Errorf("the ensemble's chance went from %.2f to %.2f", a, b)
+	}
+}
+
+func TestShortfallIsTheIntegral(t *testing.T) {
+	normal := distuv.Normal{Mu: 1, Sigma: 0.5}
+	for _, level := range []float64{-4, 0, 1, 3} {
+		want := quad.Fixed(func(x float64) float64 { return (level - x) * normal.Prob(x) }, level-8, level, 400, nil, 0)
+		if got := (Belief{1, 0.5}).Shortfall(level); math.Abs(got/want-1) > 1e-6 {
+			t.Errorf("level %v: got %v, want %v", level, got, want)
+		}
+	}
+}
+
+func TestTruncatedNormalsHaveTheRightMean(t *testing.T) {
+	rng := newRand()
+	for _, low := range []float64{-3, 0, 2, 8} {
+		mean := 0.0
+		for range 20000 {
+			mean += normalAbove(low, rng) / 20000
+		}
+		if want := distuv.UnitNormal.Prob(low) / distuv.UnitNormal.CDF(-low); math.Abs(mean-want) > 0.02 {
+			t.Errorf("above %v: mean %v, want %v", low, mean, want)
+		}
+	}
+}
