@@ -69,9 +69,9 @@ func (a *acquisition) worth(p Point, floor float64) float64 {
 		worth *= a.chanceWithinLimits(features)
 	}
 	if worth > floor && a.crashes != nil && !a.tried[p.key()] {
-		// Squared, because the objectives stay unknown where servers crash, and so stay tempting.
+		// Cubed, because the objectives stay unknown where servers crash, and so stay tempting.
 		starts := a.crashes.Predict(features).ChanceBelow(0)
-		worth *= starts * starts
+		worth *= starts * starts * starts
 	}
 	if worth > floor && a.cost != nil {
 		worth /= math.Exp(max(0, a.cost.Predict(features).Mean()))

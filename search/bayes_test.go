@@ -39,8 +39,8 @@ func TestGPBeatsTPE(t *testing.T) {
 }
 
 func TestGPWorksAlongAnEdge(t *testing.T) {
-	square := Domain{Dimensions: []Dimension{{Max: 1}, {Max: 1}}}
-	gain := func(p Point) float64 { return math.Exp(p[0] - 2*math.Pow(p[1]-0.5, 2)) }
+	plane := Domain{Dimensions: []Dimension{{Max: 1}, {Max: 1}}}
+	gain := func(p Point) float64 { return math.Exp(p[0] - 2*square(p[1]-0.5)) }
 	for name, launch := range map[string]func(Point) Observation{
 		"limit": func(p Point) Observation { return limited(gain(p), p[0]-0.6, p...) },
 		"unmeasured limit": func(p Point) Observation {
@@ -69,8 +69,8 @@ func TestGPWorksAlongAnEdge(t *testing.T) {
 		},
 	} {
 		options := Options{Maximize: []bool{true}}
-		history := run(t, square, options, []Observation{launch(Point{0.1, 0.1})}, 22, launch)
-		if p := recommended(t, square, history, options); p[0] > 0.6 || gain(p) < 0.9*gain(Point{0.6, 0.5}) {
+		history := run(t, plane, options, []Observation{launch(Point{0.1, 0.1})}, 22, launch)
+		if p := recommended(t, plane, history, options); p[0] > 0.6 || gain(p) < 0.9*gain(Point{0.6, 0.5}) {
 			t.Errorf("%s: recommended %v, want about [0.6 0.5]", name, p)
 		}
 	}
@@ -91,7 +91,7 @@ func TestGPFindsAGainBehindACondition(t *testing.T) {
 }
 
 func TestGPSeesThroughALuckyReading(t *testing.T) {
-	launch := noisy(func(p Point) Observation { return measured(1+math.Pow(p[0]-0.2, 2), p...) }, 0.08, 1)
+	launch := noisy(func(p Point) Observation { return measured(1+square(p[0]-0.2), p...) }, 0.08, 1)
 	var history []Observation
 	for i := range 40 {
 		history = append(history, launch(Point{float64(i/2) / 19}))

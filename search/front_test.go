@@ -64,7 +64,7 @@ func TestGPTracesTheFront(t *testing.T) {
 	area := func(sampler string) float64 {
 		options := Options{Sampler: sampler, Maximize: []bool{false, false}}
 		history := run(t, domain, options, nil, 24, func(p Point) Observation {
-			waste := 3*math.Pow(p[1]-0.3, 2) + p[2]
+			waste := 3*square(p[1]-0.3) + p[2]
 			return Observation{Point: p, Values: []float64{math.Exp(p[0] + waste), math.Exp(1 - p[0] + waste)}}
 		})
 		var f front

@@ -59,7 +59,7 @@ func (p *problem) objectiveReadings(witnesses []witness, k int) ([]gp.Reading, s
 		best = bestWithinLimits
 	}
 	sorted := sortedFinite(losses)
-	q := squash{origin: best, knee: 0.2 + 2*max(0, sorted[len(sorted)/2]-best)}
+	q := squash{origin: best, knee: 0.2 + 3*max(0, sorted[len(sorted)/2]-best)}
 
 	readings := make([]gp.Reading, len(witnesses))
 	for i, w := range witnesses {

@@ -7,12 +7,14 @@ import (
 
 var bowlDomain = Domain{Dimensions: []Dimension{{Max: 1}, {Min: 1, Max: 1024, Step: 1, Log: true}, {Min: -1, Max: 1}, {Choices: 3}}}
 
+func square(x float64) float64 { return x * x }
+
 // bowl is 1 at (0.3, 128, 0.5, choice 2), and crashes at the top of its first axis.
 func bowl(p Point) Observation {
 	if p[0] > 0.8 {
 		return Observation{Point: p, State: Failed}
 	}
-	value := 1 + 4*math.Pow(p[0]-0.3, 2) + math.Pow(math.Log2(p[1]/128)/5, 2) + math.Pow(p[2]-0.5, 2)
+	value := 1 + 4*square(p[0]-0.3) + square(math.Log2(p[1]/128)/5) + square(p[2]-0.5)
 	if p[3] != 2 {
 		value += 0.2
 	}

@@ -92,6 +92,8 @@ func normals(rng *rand.Rand, n int, deviation float64) []float64 {
 
 func between(rng *rand.Rand, low, high float64) float64 { return low + (high-low)*rng.Float64() }
 
+func square(x float64) float64 { return x * x }
+
 // quirk is a fixed factor near 1 for each point: what no smooth model can predict.
 func quirk(p search.Point, size float64) float64 {
 	var hash uint64
@@ -159,7 +161,7 @@ func bottleneck(rng *rand.Rand) *problem {
 			return nil
 		}
 		rate := min(p[0]*math.Exp(work[0]+odd[int(p[0])]), 2*p[1]*math.Exp(work[1]+method[int(p[4])]), p[2]*math.Exp(work[2]))
-		rate *= batch / (batch + overhead) / (1 + math.Pow(workers/cores, 2)) * (1 - 0.1*p[5])
+		rate *= batch / (batch + overhead) / (1 + square(workers/cores)) * (1 - 0.1*p[5])
 		return []float64{rate * math.Exp(method[3-int(p[4])]/2) * quirk(p, 0.03)}
 	}}
 }

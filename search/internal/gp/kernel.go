@@ -41,7 +41,7 @@ func newEffect(in Input, u draw, inputs int) effect {
 	e.line = (1 - e.rough) * logistic(-0.5+1.5*u[3])
 	e.curve = 1 - e.rough - e.line
 	e.arch = 0.25 * math.Exp(u[4])
-	e.decay = math.Sqrt(5) / (0.5 * math.Exp(0.6*u[5]))
+	e.decay = math.Sqrt(5) / (0.45 * math.Exp(0.6*u[5]))
 	e.bend = 1.5 * u[6]
 	e.stretch = math.Expm1(e.bend)
 	e.wrapped = in.Sentinel && u[7] > 0
