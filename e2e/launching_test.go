@@ -145,7 +145,7 @@ func TestWrongModelEndsTheStudyAtOnce(t *testing.T) {
 
 func TestNoCrashIsLaunchedTwiceAndTheSpaceIsExhausted(t *testing.T) {
 	t.Parallel()
-	for _, sampler := range []string{"random", "grid", "tpe"} {
+	for _, sampler := range []string{"random", "grid", "tpe", "gp"} {
 		u := newUser(t)
 		u.write("space.yaml", "engine: openai\ncommand: server --port {port} --size 1 --mode a\nparams: {size: [1, 2, 3], mode: [a, b]}"+quickLoad)
 		u.script(rule{When: "size 3", Exit: 1})
@@ -155,7 +155,8 @@ func TestNoCrashIsLaunchedTwiceAndTheSpaceIsExhausted(t *testing.T) {
 		for _, l := range u.launches() {
 			seen[flagOf(l.Args, "--size")+flagOf(l.Args, "--mode")] = true
 		}
-		if len(seen) != 6 || len(u.launches()) != 6 {
+		crashes := slices.DeleteFunc(u.launches(), func(l launch) bool { return flagOf(l.Args, "--size") != "3" })
+		if len(seen) != 6 || len(crashes) != 2 || sampler != "gp" && len(u.launches()) != 6 { // gp may measure one again
 			t.Errorf("%s: %d launches of %v", sampler, len(u.launches()), seen)
 		}
 	}

@@ -186,8 +186,9 @@ type configuration struct {
 }
 
 type trialJSON struct {
-	Number       int
-	Phase, State string
+	Number             int
+	Phase, State, Role string
+	Bounds             map[string]float64
 	configuration
 	Seconds float64
 	Levels  []struct{ Rate float64 }
@@ -209,7 +210,8 @@ type bestJSON struct {
 	Verdict string
 	configuration
 	Baseline, Lossless configuration
-	Gain               struct{ Estimate float64 }
+	Gain               struct{ Estimate, Low, High float64 }
+	Front              []configuration
 	Lossy              []string
 }
 

@@ -32,7 +32,7 @@ func withEngine(t *testing.T, name string) (*user, string) {
 }
 
 func (u *user) tuneShipped(space, model string, trials int, flags ...string) *job {
-	args := []string{"--space", space, "--objective", "p99-ttft", "--model", model, "--study", "study", "--trials", strconv.Itoa(trials)}
+	args := []string{"--space", space, "--objective", "p99-ttft", "--model", model, "--study", "study", "--confirm", "0", "--trials", strconv.Itoa(trials)}
 	return u.start(slices.Concat(args, realLoad, flags)...)
 }
 

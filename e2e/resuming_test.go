@@ -154,7 +154,7 @@ func TestDeadlineCutsTheTrialUnderWay(t *testing.T) {
 	u.write("space.yaml", seqsSpace)
 	u.tune(1).expect(0)
 	u.script(rule{NeverReady: true})
-	u.start("--space", "space.yaml", "--study", "study", "--time", "4s").expect(0, "deadline")
+	u.start("--space", "space.yaml", "--study", "study", "--time", "4s", "--confirm", "0").expect(0, "deadline")
 	for _, trial := range u.trials()[1:] {
 		if trial.State != "interrupted" {
 			t.Errorf("trial %+v", trial)
@@ -165,7 +165,7 @@ func TestDeadlineCutsTheTrialUnderWay(t *testing.T) {
 // The script runs where a small file system may be mounted, and leaves a copy of the study and what was said.
 const fullDiskScript = `
 mkdir disk && mount -t tmpfs -o size=256k none disk || exit 77
-tune() { autotune --space space.yaml --study disk/study --trials "$1"; }
+tune() { autotune --space space.yaml --study disk/study --confirm 0 --trials "$1"; }
 tune 3 || exit 10
 cat /dev/zero >disk/filler 2>/dev/null
 tune 1000 2>full.txt && exit 11

@@ -34,6 +34,7 @@ type rule struct {
 	Worker        bool // leaves a worker that ignores SIGTERM, in a session of its own, with no environment
 	IgnoreTERM    bool
 	DieAtInFlight int // runs out of memory when so many requests are in flight
+	DieAtWords    int // runs out of memory at a prompt of so many words
 	HangAfter     int // sends no more tokens after so many requests, or at once if negative
 	FailEvery     int
 	CutAt         int // ends answers after so many tokens, with no error
@@ -237,12 +238,15 @@ func (s *scriptedServer) complete(w http.ResponseWriter, r *http.Request) {
 		request.Prompt += " " + message.Content
 	}
 	appendTo("requests.log", fmt.Sprint("launch ", s.number))
+	if request.MaxTokens > 1 {
+		appendTo(fmt.Sprintf("prompts-%d.log", s.number), fmt.Sprintf("%.60q", request.Prompt))
+	}
 	served := int(s.served.Add(1))
 	if served == s.LoadedAt {
 		must(0, nvmlstub.Write(os.Getenv(nvmlstub.StateVariable), *s.Loaded))
 	}
 	defer s.inFlight.Add(-1)
-	if int(s.inFlight.Add(1)) == s.DieAtInFlight {
+	if int(s.inFlight.Add(1)) == s.DieAtInFlight || s.DieAtWords > 0 && len(strings.Fields(request.Prompt)) >= s.DieAtWords {
 		fmt.Fprintln(os.Stderr, "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB")
 		os.Exit(1)
 	}

@@ -1,7 +1,6 @@
 package objectives
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -16,9 +15,6 @@ type Objective struct {
 // Parse reads an objective: a built-in metric, or min:NAME or max:NAME.
 // ownMetrics says that the user's own command measures, so that any name may follow a direction.
 func Parse(text string, ownMetrics bool) (Objective, error) {
-	if strings.Contains(text, ",") {
-		return Objective{}, errors.New("give one objective, and hold the others with --slo")
-	}
 	direction, name, directed := strings.Cut(text, ":")
 	if !directed {
 		direction, name = "", text

@@ -17,8 +17,7 @@ func RequestLimits(slos []SLO) map[string]float64 {
 // Sustained reports whether one level of load keeps the SLOs. Unless an SLO speaks of them, under 1% of its
 // requests may fail.
 func Sustained(slos []SLO, metrics Metrics) bool {
-	broken := func(slo SLO) bool { return !slo.Met(metrics) }
-	return !slices.ContainsFunc(slos, broken) && (limitsErrors(slos) || metrics["error-rate"] < maxErrorRate)
+	return Unmet(slos, metrics) == nil && (limitsErrors(slos) || metrics["error-rate"] < maxErrorRate)
 }
 
 func limitsErrors(slos []SLO) bool {

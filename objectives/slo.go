@@ -112,3 +112,14 @@ func (s SLO) Excess(metrics Metrics) float64 {
 	}
 	return excess
 }
+
+// Unmet lists the limits that the readings break.
+func Unmet(limits []SLO, metrics Metrics) []string {
+	var broken []string
+	for _, limit := range limits {
+		if !limit.Met(metrics) {
+			broken = append(broken, limit.String())
+		}
+	}
+	return broken
+}

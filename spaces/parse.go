@@ -15,6 +15,8 @@ var topKeys = []string{
 	"timeouts", "measure", "guard-rails", "adapt",
 }
 
+var defaultTimeouts = Timeouts{Start: 15 * time.Minute, Request: 5 * time.Minute, Stop: 30 * time.Second, Measure: 2 * time.Hour}
+
 // Parse reads a space file's content; name is for messages.
 // Variables in the file are taken from environ, which has the form of [os.Environ].
 func Parse(name string, data []byte, environ []string) (*Space, error) {
@@ -51,6 +53,17 @@ func Parse(name string, data []byte, environ []string) (*Space, error) {
 	if s.Engine.Value == "" && s.Command.Args == nil && s.Measure == "" {
 		return nil, s.Errorf(0, "nothing to run: give an engine, a command or a measure command")
 	}
+	return s, nil
+}
+
+// FromCommand makes a space with nothing to tune from a command as typed in a shell; name is for messages.
+func FromCommand(name, command string, environ []string) (*Space, error) {
+	s := &Space{File: name, Secrets: Secrets{}, GuardRails: true, Timeouts: defaultTimeouts}
+	split, err := splitCommand(pastedSpaces.Replace(strings.TrimSpace(command)), Command{}, newVariables(environ, s.Secrets))
+	if err != nil {
+		return nil, s.Errorf(0, "%w", err)
+	}
+	s.Command = s.Secrets.hideIn(split)
 	return s, nil
 }
 
@@ -170,7 +183,7 @@ func (s *Space) parseWorkload(node *yaml.Node) error {
 }
 
 func (s *Space) parseTimeouts(node *yaml.Node) error {
-	s.Timeouts = Timeouts{Start: 15 * time.Minute, Request: 5 * time.Minute, Stop: 30 * time.Second, Measure: 2 * time.Hour}
+	s.Timeouts = defaultTimeouts
 	if node == nil {
 		return nil
 	}

@@ -33,7 +33,7 @@ func (s *Space) Render(d Dialect, config Config) Command {
 func (s *Space) Baseline(d Dialect) (Command, Config) {
 	stated, implied := Config{}, Config{}
 	for _, p := range s.Params {
-		if value, ok := p.readFrom(s.Command, d); ok {
+		if value, ok := p.In(s.Command, d); ok {
 			stated[p.Name], _ = p.offered(value)
 		} else if value, ok := s.impliedValue(d, p); ok {
 			implied[p.Name] = value
@@ -85,7 +85,8 @@ func (p *Param) keyPath() []string {
 	return strings.Split(p.Name, ".")[1:]
 }
 
-func (p *Param) readFrom(command Command, d Dialect) (Value, bool) {
+// In returns the value that a command gives the parameter.
+func (p *Param) In(command Command, d Dialect) (Value, bool) {
 	if variable, isEnv := strings.CutPrefix(p.Name, envPrefix); isEnv {
 		word, ok := command.Getenv(variable)
 		return wordValue(word), ok
@@ -119,7 +120,7 @@ func (s *Space) apply(command Command, d Dialect, p *Param, value Value) Command
 		return command
 	}
 	// What is already so keeps the user's own spelling.
-	current, isSet := p.readFrom(command, d)
+	current, isSet := p.In(command, d)
 	if isSet && current.Equal(value) || !isSet && value.IsNull() {
 		return command
 	}

@@ -47,7 +47,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root.Version = buildVersion()
 	root.SetVersionTemplate("autotune {{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
-	root.AddCommand(newBenchCommand(), newBestCommand(), newTrialsCommand(), newStatusCommand(), newProbeCommand(), newTrialCommand())
+	root.AddCommand(newCompareCommand(), newBenchCommand(), newBestCommand(), newTrialsCommand(), newStatusCommand(), newProbeCommand(), newTrialCommand())
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)
@@ -57,7 +57,9 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
 	})
 	for _, command := range append(root.Commands(), root) {
-		command.Args = noArguments
+		if command.Args == nil {
+			command.Args = noArguments
+		}
 		command.Flags().SortFlags = false
 	}
 

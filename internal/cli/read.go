@@ -55,7 +55,7 @@ func onlyStudy() (string, error) {
 	entries, _ := os.ReadDir(study.DefaultRoot) // no such folder means no studies
 	var dirs []string
 	for _, entry := range entries {
-		if entry.IsDir() {
+		if entry.IsDir() && !strings.HasPrefix(entry.Name(), study.ComparisonPrefix) {
 			dirs = append(dirs, filepath.Join(study.DefaultRoot, entry.Name()))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
 	"autotune/internal/report"
@@ -21,7 +22,6 @@ type studyFlags struct {
 	output
 	load     loadFlags
 	seed     uint64
-	confirm  int
 	duration time.Duration
 	until    string
 	verbose  bool
@@ -36,26 +36,43 @@ func newStudyCommand() *cobra.Command {
 			"launch command. Run the same command again to resume a study.",
 		Example: "  autotune --space vllm.yaml --objective p99-ttft --model Qwen/Qwen3-8B --until 07:00\n" +
 			"  autotune --space my.yaml --objective throughput --slo 'p99-itl<80ms' --trials 30",
-		RunE: f.run,
+		RunE: f.tune,
 	}
 	flags := command.Flags()
 	flags.StringVar(&f.Space, "space", "", "a space `file`, or a shipped one: vllm.yaml, sglang.yaml, llamacpp.yaml")
-	flags.StringVar(&f.Objective, "objective", "", "the `metric` to improve, such as p99-ttft or throughput")
 	flags.StringVar(&f.Model, "model", "", "the `model`, where the space names none or another")
 	flags.StringVar(&f.Dir, "study", "", "the study's `folder` (default: under "+study.DefaultRoot+")")
-	flags.IntVar(&f.Trials, "trials", 0, "end after this many trials in all (default 40, unless there is a deadline)")
+	flags.IntVar(&f.Trials, "trials", 0, "end the search after this many trials in all (default: at a deadline, else on convergence or at 40)")
 	flags.DurationVar(&f.duration, "time", 0, "end within this time, such as 8h")
 	flags.StringVar(&f.until, "until", "", "end by this `time` of day, such as 07:00")
-	flags.StringArrayVar(&f.SLOs, "slo", nil, "a `limit` that the winner must keep, such as 'p99-itl<80ms' (repeatable)")
-	flags.BoolVar(&f.NoGuardRails, "no-guard-rails", false, "set no limits besides the SLOs")
 	flags.BoolVar(&f.Lossless, "lossless", false, "leave out settings that may change the model's answers")
 	flags.StringVar(&f.Sampler, "sampler", "", "how to search: "+strings.Join(search.Samplers(), ", ")+" (default: the first)")
+	flags.StringVar(&f.WarmStart, "warm-start", "", "learn from the study in this `folder`")
+	flags.BoolVar(&f.NoEarlyStop, "no-early-stop", false, "measure hopeless trials to their end")
+	flags.BoolVar(&f.KeepFlags, "keep-flags", false, "spend no launches on shortening the winner's command")
+	f.registerShared(command)
+	return command
+}
+
+// registerShared adds the flags that a comparison has too.
+func (f *studyFlags) registerShared(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&f.Objective, "objective", "", "the `metric` to improve, such as p99-ttft or throughput; two, with a comma, for a Pareto front")
+	flags.StringArrayVar(&f.SLOs, "slo", nil, "a `limit` that the winner must keep, such as 'p99-itl<80ms' (repeatable)")
+	flags.BoolVar(&f.NoGuardRails, "no-guard-rails", false, "set no limits besides the SLOs")
+	flags.IntVar(&f.Confirm, "confirm", study.DefaultPairs, "`pairs` of fresh launches that confirm a gain")
 	flags.Uint64Var(&f.seed, "seed", 1, "the seed of the search and of the requests")
-	flags.IntVar(&f.confirm, "confirm", 0, "pairs of launches that confirm the winner; only 0 is supported")
 	f.load.register(command)
 	f.register(command)
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "log every step")
-	return command
+}
+
+func (f *studyFlags) checkShared(command *cobra.Command) (err error) {
+	if command.Flags().Changed("seed") {
+		f.Seed = &f.seed
+	}
+	f.Workload, err = f.load.spec()
+	return err
 }
 
 func (f *studyFlags) check(command *cobra.Command, now time.Time) (err error) {
@@ -65,8 +82,8 @@ func (f *studyFlags) check(command *cobra.Command, now time.Time) (err error) {
 		return badInput("name a space, as in --space vllm.yaml (see autotune --help)")
 	case given("trials") && f.Trials < 1:
 		return badInput("--trials must be at least 1")
-	case f.confirm != 0:
-		return badInput("--confirm: this release does not confirm a winner, so it takes only 0")
+	case f.Confirm < 0:
+		return badInput("--confirm must be 0 or more")
 	case given("time") && given("until"):
 		return badInput("give --time or --until, not both")
 	case given("time") && f.duration <= 0:
@@ -78,12 +95,8 @@ func (f *studyFlags) check(command *cobra.Command, now time.Time) (err error) {
 			return err
 		}
 	}
-	if given("seed") {
-		f.Seed = &f.seed
-	}
 	f.Sampler = strings.ToLower(f.Sampler)
-	f.Workload, err = f.load.spec()
-	return err
+	return f.checkShared(command)
 }
 
 func nextTimeOfDay(text string, now time.Time) (time.Time, error) {
@@ -101,13 +114,13 @@ func nextTimeOfDay(text string, now time.Time) (time.Time, error) {
 	return time.Time{}, badInput("--until: %q is no time of day; write it as 07:00", text)
 }
 
-func (f *studyFlags) run(command *cobra.Command, _ []string) error {
+func (f *studyFlags) tune(command *cobra.Command, _ []string) error {
 	if err := f.check(command, time.Now()); err != nil {
 		return err
 	}
-	live := report.NewLive(command.ErrOrStderr())
-	snapshot, err := f.runStudy(command.Context(), live)
-	live.Close()
+	snapshot, err := f.run(command, func(ctx context.Context, log hclog.Logger) (runnable, error) {
+		return study.Prepare(ctx, f.Options, log)
+	})
 	if snapshot != nil && errors.Is(err, context.Canceled) {
 		report.WriteSummary(command.ErrOrStderr(), snapshot)
 		fmt.Fprintf(command.ErrOrStderr(), "Interrupted. The same command resumes the study in %s\n", snapshot.Dir)
@@ -118,9 +131,19 @@ func (f *studyFlags) run(command *cobra.Command, _ []string) error {
 	return f.writeBest(command, snapshot)
 }
 
-func (f *studyFlags) runStudy(ctx context.Context, live *report.Live) (*store.Snapshot, error) {
+// runnable is a study or a comparison.
+type runnable interface {
+	Plan() [][2]string
+	Run(context.Context, study.Observer) error
+	Snapshot() *store.Snapshot
+	Close()
+}
+
+func (f *studyFlags) run(command *cobra.Command, prepare func(context.Context, hclog.Logger) (runnable, error)) (*store.Snapshot, error) {
+	live := report.NewLive(command.ErrOrStderr())
+	defer live.Close()
 	log := newLogger(live, f.verbose)
-	s, err := study.Prepare(ctx, f.Options, log)
+	s, err := prepare(command.Context(), log)
 	if err != nil {
 		return nil, err
 	}
@@ -128,22 +151,26 @@ func (f *studyFlags) runStudy(ctx context.Context, live *report.Live) (*store.Sn
 	defer alsoLogToFile(log, s.Snapshot().Dir)()
 	report.WriteLabelled(live, s.Plan())
 	fmt.Fprintln(live)
-	return s.Snapshot(), s.Run(ctx, live)
+	return s.Snapshot(), s.Run(command.Context(), live)
 }
 
-// writeBest keeps a nearest miss off standard output, where a script would take it for the answer.
 func (o *output) writeBest(command *cobra.Command, snapshot *store.Snapshot) error {
+	return o.writeResult(command, snapshot, func(w io.Writer, best report.Best) { fmt.Fprintln(w, report.Result(best.Configuration)) })
+}
+
+// writeResult keeps a nearest miss off standard output, where a script would take it for the answer.
+func (o *output) writeResult(command *cobra.Command, snapshot *store.Snapshot, forPeople func(io.Writer, report.Best)) error {
 	if outcome := snapshot.Study.Outcome; outcome.Best == 0 && outcome.Ended == "" {
 		return fmt.Errorf("the study in %s has no result yet", snapshot.Dir)
 	}
 	report.WriteSummary(command.ErrOrStderr(), snapshot)
 	best := report.BestOf(snapshot)
 	err := o.write(command, best, func(w io.Writer) {
-		if best.Verdict != report.Infeasible {
-			fmt.Fprintln(w, report.Result(best.Configuration))
+		if best.Verdict != store.Infeasible {
+			forPeople(w, best)
 		}
 	})
-	if err == nil && best.Verdict == report.Infeasible {
+	if err == nil && best.Verdict == store.Infeasible {
 		return errInfeasible
 	}
 	return err

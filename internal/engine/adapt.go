@@ -26,6 +26,9 @@ func (a *adaptation) notef(format string, args ...any) {
 }
 
 func (a *adaptation) run() error {
+	if len(a.space.Params) == 0 {
+		return nil
+	}
 	var errs []error
 	tuned := map[string]*spaces.Param{}
 	for _, p := range slices.Clone(a.space.Params) {

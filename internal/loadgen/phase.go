@@ -20,6 +20,7 @@ type phase struct {
 	*driver
 	stage     string
 	spec      workload.Workload
+	cutoff    *Cutoff
 	maxOutput int // caps the answers' length; 0 for none
 
 	start time.Time
@@ -31,6 +32,7 @@ type phase struct {
 	tally    tally
 	classes  map[string]*tally
 	self     selfWatch
+	outlook  outlook
 }
 
 // run sends the stream and waits for every answer. It returns why it ended early, or nil.
@@ -73,9 +75,12 @@ func (p *phase) supervise(parent context.Context, send func(context.Context)) er
 		}
 		p.mu.Lock()
 		ended, stalled := p.tally.ok+p.tally.failed, p.watchdog.stalled(p.now())
+		hopeless := !finished && p.hopeless(p.now())
 		p.mu.Unlock()
 		if stalled {
 			stop(errHung)
+		} else if hopeless {
+			stop(errHopeless)
 		}
 		if ended != reported && p.options.OnProgress != nil && p.traffic != nil {
 			p.options.OnProgress(Progress{Stage: p.stage, Done: ended, Total: p.traffic.Total})
@@ -204,6 +209,9 @@ func (p *phase) send(ctx context.Context, class string, request prepared, schedu
 	p.mu.Lock()
 	a.sent = p.now()
 	p.watchdog.started(a.sent)
+	if p.cutoff != nil {
+		p.outlook.started(a)
+	}
 	p.self.sent(a.sent-scheduled, p.watchdog.inFlight)
 	p.mu.Unlock()
 
@@ -212,13 +220,14 @@ func (p *phase) send(ctx context.Context, class string, request prepared, schedu
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	reason := p.watchdog.ended(a)
+	p.outlook.ended(a)
 	if a.failure != nil && a.failure.cause == causeClientLimit {
 		reason = fmt.Errorf("%w: with %d requests in flight it ran %s", ErrClientLimit, p.watchdog.inFlight, a.failure.message)
 	}
 	if reason != nil {
 		p.stop(reason)
 	}
-	if !errors.Is(context.Cause(ctx), ErrClientLimit) { // what that ends is not the server's failure
+	if cause := context.Cause(ctx); !errors.Is(cause, ErrClientLimit) && !errors.Is(cause, errHopeless) { // what those end is not the server's failure
 		p.record(class, a)
 	}
 	return a

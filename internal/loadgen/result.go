@@ -22,6 +22,8 @@ type Result struct {
 	Classes map[string]Class `json:"classes,omitempty"`
 	// Client is how the load generator itself fared.
 	Client Client `json:"client,omitzero"`
+	// Bounds is set if a Cutoff stopped the run: the best that each metric could still have become.
+	Bounds map[string]float64 `json:"bounds,omitempty"`
 	// Levels are the rates that MaxRate tried, in order.
 	Levels   []Level  `json:"levels,omitempty"`
 	Hung     bool     `json:"hung,omitempty"`

@@ -23,6 +23,8 @@ type Options struct {
 	// Limits holds the most milliseconds of ttft, tpot, itl (the longest gap) or latency that one request may take.
 	// With any, the metrics include goodput.
 	Limits map[string]float64
+	// Cutoff, if set, may stop the measurement of Run early.
+	Cutoff *Cutoff
 	// OnMeasure is called once, when the warm-up is over and before the clock starts.
 	OnMeasure func()
 	// OnProgress is called at most ten times a second, on the caller's goroutine.
@@ -85,7 +87,7 @@ func Run(ctx context.Context, target Target, spec workload.Spec, options Options
 	defer d.client.close()
 
 	w, notes, err := d.getReady(ctx, w)
-	measured := &phase{driver: d, stage: StageMeasure, spec: w}
+	measured := &phase{driver: d, stage: StageMeasure, spec: w, cutoff: options.Cutoff}
 	if err == nil {
 		err = measured.run(ctx, workload.Stream{Seed: options.Seed, Purpose: workload.Measure})
 	}
@@ -129,6 +131,11 @@ func closedLoop(spec workload.Workload, users, requests int) workload.Workload {
 // conclude turns a phase, and why it ended, into its Result. Giving up on the server is a finding, not an error:
 // the requests that were still to come count as failed, so that a server that dies late cannot pass for healthy.
 func conclude(p *phase, reason error) (*Result, error) {
+	if errors.Is(reason, errHopeless) {
+		result := newResult(p)
+		result.Bounds = p.outlook.bounds
+		return result, nil
+	}
 	hung := errors.Is(reason, errHung)
 	if !hung && !errors.Is(reason, errGaveUp) {
 		return newResult(p), reason

@@ -14,82 +14,97 @@ import (
 	"autotune/spaces"
 )
 
-// The verdicts.
-const (
-	Unconfirmed = "unconfirmed"
-	Infeasible  = "infeasible"
-)
-
-// Configuration is a trial's settings and readings.
-type Configuration struct {
-	Params  spaces.Config      `json:"params"`
-	Command string             `json:"command"`
-	Metrics objectives.Metrics `json:"metrics"`
-}
-
-func configurationOf(t *store.Trial) Configuration {
-	c := Configuration{Params: spaces.Config{}, Metrics: objectives.Metrics{}}
-	if t == nil {
-		return c
+// filled has empty objects where JSON would have null.
+func filled(c store.Configuration) store.Configuration {
+	if c.Params == nil {
+		c.Params = spaces.Config{}
 	}
-	c.Command = t.Command
-	if t.Params != nil {
-		c.Params = t.Params
-	}
-	if t.Metrics != nil {
-		c.Metrics = t.Metrics
+	if c.Metrics == nil {
+		c.Metrics = objectives.Metrics{}
 	}
 	return c
 }
 
-// Gain is the best configuration's ratio to the baseline, above 1 when better.
+// Gain is a ratio to the baseline, above 1 when better. Low and High are its interval, which only pairs give.
 type Gain struct {
 	Estimate float64 `json:"estimate,omitempty"`
+	Low      float64 `json:"low,omitempty"`
+	High     float64 `json:"high,omitempty"`
+	Pairs    int     `json:"pairs,omitempty"`
 }
 
-// Best is a study's result. With the verdict infeasible it describes the nearest miss, if anything ran.
+func gainOf(c objectives.Comparison) Gain {
+	return Gain{Estimate: c.Estimate, Low: c.Low, High: c.High, Pairs: c.Pairs}
+}
+
+// Best is a study's result. With the verdict infeasible it describes the nearest miss, if anything ran. With
+// keep-baseline it describes the baseline, and Gain is that of the finalist that did not beat it.
 type Best struct {
 	Verdict string `json:"verdict"`
-	Configuration
-	Baseline  Configuration  `json:"baseline"`
-	Gain      Gain           `json:"gain"`
-	Objective string         `json:"objective"`
-	Trial     int            `json:"trial,omitempty"`
-	Unmet     []string       `json:"unmet,omitempty"`
-	Lossy     []string       `json:"lossy,omitempty"`
-	Lossless  *Configuration `json:"lossless,omitempty"`
+	store.Configuration
+	Baseline   store.Configuration   `json:"baseline"`
+	Gain       Gain                  `json:"gain"`
+	SecondGain *Gain                 `json:"second_gain,omitempty"`
+	Objective  string                `json:"objective"`
+	Trial      int                   `json:"trial,omitempty"`
+	Unmet      []string              `json:"unmet,omitempty"`
+	Lossy      []string              `json:"lossy,omitempty"`
+	Lossless   *store.Configuration  `json:"lossless,omitempty"`
+	Front      []store.Configuration `json:"front,omitempty"`
+	Worth      []store.Worth         `json:"worth,omitempty"`
+	Drift      float64               `json:"drift,omitempty"`
+	Notes      []string              `json:"notes,omitempty"`
 }
 
 // BestOf returns a study's result so far.
 func BestOf(s *store.Snapshot) Best {
 	outcome := s.Study.Outcome
+	baseline, chosen := s.Result()
+	best := Best{Verdict: store.Infeasible, Configuration: filled(chosen), Baseline: filled(baseline), Objective: objectiveOf(s), Trial: outcome.Best}
 	winner := s.Trial(outcome.Best)
-	best := Best{
-		Verdict: Infeasible, Configuration: configurationOf(winner), Baseline: configurationOf(s.Trial(outcome.Baseline)),
-		Objective: s.Study.Objective.String(), Trial: outcome.Best,
-	}
 	if winner == nil {
 		return best
 	}
-	if outcome.Feasible {
-		best.Verdict = Unconfirmed
+	best.Gain.Estimate, _ = s.Study.Objective.Gain(baseline.Metrics, chosen.Metrics)
+	best.Lossy = winner.Lossy
+	switch {
+	case outcome.Proof != nil:
+		best.prove(s, outcome.Proof)
+	case outcome.Feasible:
+		best.Verdict = store.Unconfirmed
+	default:
+		best.Unmet = objectives.Unmet(outcome.Limits, chosen.Metrics)
 	}
-	best.Gain.Estimate, _ = s.Study.Objective.Gain(best.Baseline.Metrics, best.Metrics)
-	best.Unmet, best.Lossy = unmet(s, winner), winner.Lossy
-	if lossless := s.Trial(outcome.Lossless); lossless != nil {
-		best.Lossless = new(configurationOf(lossless))
+	if lossless := s.Trial(outcome.Lossless); lossless != nil && best.Lossy != nil {
+		best.Lossless = new(filled(lossless.Configuration()))
+	}
+	for _, number := range outcome.Front {
+		best.Front = append(best.Front, s.Trial(number).Configuration())
 	}
 	return best
 }
 
-func unmet(s *store.Snapshot, t *store.Trial) []string {
-	var broken []string
-	for _, limit := range s.Study.Outcome.Limits {
-		if !limit.Met(t.Metrics) {
-			broken = append(broken, limit.String())
-		}
+func (b *Best) prove(s *store.Snapshot, proof *store.Proof) {
+	b.Verdict, b.Trial, b.Lossy, b.Unmet = proof.Verdict, proof.Trial, proof.Lossy, proof.Unmet
+	b.Worth, b.Drift, b.Notes = proof.Worth, proof.Drift, proof.Notes
+	if proof.Verdict == store.KeepBaseline {
+		baseline := s.Trial(s.Study.Outcome.Baseline)
+		b.Trial, b.Lossy, b.Unmet = baseline.Number, baseline.Lossy, nil
+		b.Gain = Gain{Estimate: 1, Low: 1, High: 1} // against itself, unless a finalist was measured
 	}
-	return broken
+	if len(proof.Gains) > 0 && proof.Gains[0].Pairs > 0 {
+		b.Gain = gainOf(proof.Gains[0])
+	}
+	if len(proof.Gains) > 1 {
+		b.SecondGain = new(gainOf(proof.Gains[1]))
+	}
+}
+
+func objectiveOf(s *store.Snapshot) string {
+	if second := s.Study.Second; second != nil {
+		return s.Study.Objective.String() + "," + second.String()
+	}
+	return s.Study.Objective.String()
 }
 
 // Trial is one entry of a study's trials.
@@ -97,7 +112,9 @@ type Trial struct {
 	Number int    `json:"number"`
 	Phase  string `json:"phase"`
 	State  string `json:"state"`
-	Configuration
+	store.Configuration
+	Role    string         `json:"role,omitempty"`
+	Pair    int            `json:"pair,omitempty"`
 	GPUs    []probe.Usage  `json:"gpus"`
 	Failure *trial.Failure `json:"failure,omitempty"`
 	trial.Details
@@ -112,9 +129,12 @@ func TrialsOf(s *store.Snapshot) []Trial {
 	trials := make([]Trial, len(s.Trials))
 	for i, t := range s.Trials {
 		trials[i] = Trial{
-			Number: t.Number, Phase: t.Phase, State: t.State, Configuration: configurationOf(&t),
+			Number: t.Number, Phase: t.Phase, State: t.State, Configuration: filled(t.Configuration()),
 			GPUs: append([]probe.Usage{}, t.GPUs...), Failure: t.Failure, Details: t.Details,
 			Started: t.Started, Seconds: t.Seconds, Logs: s.LogDir(t.Number),
+		}
+		if t.Role != nil {
+			trials[i].Role, trials[i].Pair = t.Role.Side, t.Role.Pair
 		}
 	}
 	return trials
@@ -141,7 +161,7 @@ func StatusOf(s *store.Snapshot, now time.Time) Status {
 	study := s.Study
 	status := Status{
 		Study: s.Dir, State: "interrupted", Reason: study.Outcome.Ended, Space: study.Space, Model: study.Model, Engine: study.Engine,
-		Objective: study.Objective.String(), Budget: study.Budget, Ended: len(s.Ended()), Trials: map[string]int{},
+		Objective: objectiveOf(s), Budget: study.Budget, Ended: len(s.Ended()), Trials: map[string]int{},
 	}
 	if study.Outcome.Ended != "" {
 		status.State = "finished"

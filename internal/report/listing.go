@@ -10,6 +10,7 @@ import (
 
 	"autotune/internal/engine"
 	"autotune/internal/store"
+	"autotune/objectives"
 )
 
 // WriteTrials writes a study's trials as a table.
@@ -29,16 +30,26 @@ func WriteTrials(w io.Writer, s *store.Snapshot) {
 		if problem := problemOf(s, trial); problem != "" {
 			settings = strings.TrimSpace(settings + "\n" + problem)
 		}
-		t.AppendRow(table.Row{trial.Number, trial.Phase, state, reading(trial.Metrics, metric), took, settings})
+		t.AppendRow(table.Row{trial.Number, phaseOf(trial), state, reading(trial.Metrics, metric), took, settings})
 	}
 	fmt.Fprintln(w, t.Render())
+}
+
+func phaseOf(t *store.Trial) string {
+	if t.Role == nil {
+		return t.Phase
+	}
+	return fmt.Sprintf("%s %d, %s", t.Phase, t.Role.Pair, t.Role.Side)
 }
 
 func problemOf(s *store.Snapshot, t *store.Trial) string {
 	if t.Failure != nil {
 		return t.Failure.Code + ": " + t.Failure.Message
 	}
-	if broken := unmet(s, t); t.State == store.OK && len(broken) > 0 {
+	if t.State == store.Stopped {
+		return "stopped early, as it could no longer win"
+	}
+	if broken := objectives.Unmet(s.Study.Outcome.Limits, t.Metrics); t.State == store.OK && t.Role == nil && len(broken) > 0 {
 		return "breaks " + strings.Join(broken, " and ")
 	}
 	return ""
@@ -57,6 +68,9 @@ func WriteStatus(w io.Writer, s *store.Snapshot, now time.Time) {
 	lines := [][2]string{
 		{"Study", status.Study}, {"State", strings.TrimSuffix(status.State+": "+status.Reason, ": ")}, {"Space", status.Space}, {"Model", status.Model},
 		{"Engine", status.Engine}, {"Objective", status.Objective}, {"Trials", progress}, {"Best", bestSoFar(s)},
+	}
+	if s.Study.Outcome.Proof != nil {
+		lines[len(lines)-1] = [2]string{"Verdict", Conclusion(*status.Best)}
 	}
 	if !status.ExpectedEnd.IsZero() {
 		lines = append(lines, [2]string{"Time left", "about " + briefly(status.ExpectedEnd.Sub(now))})

@@ -137,6 +137,10 @@ func (l *Live) TrialEnded(s *store.Snapshot, t *store.Trial) {
 	if metric := s.Study.Objective.Metric; t.State == store.OK {
 		result = metric + " " + reading(t.Metrics, metric)
 	}
+	if t.Role != nil {
+		fmt.Fprintln(l, strings.TrimSpace(fmt.Sprintf("%s %s in %s %s", position(s, t, 0), result, briefly(seconds(t.Seconds)), problemOf(s, t))))
+		return
+	}
 	lines := []string{fmt.Sprintf("%s %s in %s; best %s%s", position(s, t, len(s.Ended())), result, briefly(seconds(t.Seconds)), bestSoFar(s), timeLeft("; ", s.ExpectedEnd(now), now))}
 	for _, detail := range []string{engine.Printable(t.Params.String()), problemOf(s, t)} {
 		if detail != "" {
@@ -148,8 +152,8 @@ func (l *Live) TrialEnded(s *store.Snapshot, t *store.Trial) {
 
 // position gives the place in the budget apart from the number, as interrupted trials take numbers too.
 func position(s *store.Snapshot, t *store.Trial, place int) string {
-	if s.Study.Budget == 0 {
-		return fmt.Sprintf("trial #%d %s:", t.Number, t.Phase)
+	if s.Study.Budget == 0 || t.Role != nil {
+		return fmt.Sprintf("trial #%d %s:", t.Number, phaseOf(t))
 	}
 	return fmt.Sprintf("[%d/%d] trial #%d %s:", place, s.Study.Budget, t.Number, t.Phase)
 }

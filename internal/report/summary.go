@@ -1,8 +1,6 @@
 package report
 
 import (
-	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -24,11 +22,13 @@ func WriteSummary(w io.Writer, s *store.Snapshot) {
 		fmt.Fprintf(w, "\nEnded after %s: %s.\n", tally(s), ended)
 	}
 	best := BestOf(s)
-	if best.Trial == 0 {
+	if s.Study.Outcome.Best == 0 {
 		writeNothingRan(w, s)
 		return
 	}
 	fmt.Fprintf(w, "\n%s\n\n", comparison(s, best).Render())
+	writeWorth(w, best)
+	writeFront(w, s, best)
 	for _, line := range slices.Concat(verdict(s, best), caveats(s, best)) {
 		fmt.Fprintln(w, line)
 	}
@@ -70,37 +70,79 @@ func writeNothingRan(w io.Writer, s *store.Snapshot) {
 	fmt.Fprintf(w, "No configuration could be measured. The first failure (%s): %s\nIts logs are in %s\n", first.Failure.Code, first.Failure.Message, s.LogDir(first.Number))
 }
 
+// comparison sets the baseline against the best, or against the finalist that failed to beat it.
 func comparison(s *store.Snapshot, best Best) table.Writer {
-	baseline, title := best.Baseline, "best"
-	if best.Verdict == Infeasible {
-		title = "nearest miss"
+	outcome := s.Study.Outcome
+	baseline, other := best.Baseline, best.Configuration
+	titles := table.Row{"", fmt.Sprintf("baseline (#%d)", outcome.Baseline), fmt.Sprintf("best (#%d)", best.Trial), "change"}
+	switch proof := outcome.Proof; {
+	case proof != nil && proof.Trial == 0:
+		titles[1], titles[2] = "first", "second"
+	case best.Verdict == store.Infeasible:
+		titles[2] = fmt.Sprintf("nearest miss (#%d)", best.Trial)
+	case best.Verdict == store.KeepBaseline && proof.Trial != outcome.Baseline:
+		other, titles[2] = proof.Finalist, fmt.Sprintf("finalist (#%d)", proof.Trial)
 	}
-	t := newTable(table.Row{"", fmt.Sprintf("baseline (#%d)", s.Study.Outcome.Baseline), fmt.Sprintf("%s (#%d)", title, best.Trial), "change"}, 2, 3, 4)
-	names := []string{s.Study.Objective.Metric}
-	for _, limit := range s.Study.Outcome.Limits {
+	t := newTable(titles, 2, 3, 4)
+	var names []string
+	for _, objective := range s.Study.Objectives() {
+		names = append(names, objective.Metric)
+	}
+	for _, limit := range outcome.Limits {
 		names = append(names, limit.Reads())
 	}
-	before, after := s.Trial(s.Study.Outcome.Baseline), s.Trial(best.Trial)
 	shown := map[string]bool{}
-	for i, name := range append(names, usualMetrics...) {
-		if _, measured := best.Metrics[name]; measured && !shown[name] {
+	for _, name := range append(names, usualMetrics...) {
+		if _, measured := other.Metrics[name]; !shown[name] && (measured || name == names[0]) {
 			shown[name] = true
-			t.AppendRow(table.Row{name, reading(baseline.Metrics, name), reading(best.Metrics, name), change(baseline.Metrics, best.Metrics, name)})
-		}
-		if interval, has := after.Intervals[name]; has && i == 0 {
-			t.AppendRow(table.Row{"  95% within", relativeInterval(before.Metrics[name], before.Intervals[name]), relativeInterval(after.Metrics[name], interval), ""})
+			t.AppendRow(table.Row{name, reading(baseline.Metrics, name), reading(other.Metrics, name), change(baseline.Metrics, other.Metrics, name)})
 		}
 	}
-	if before.Requests != nil && after.Requests != nil {
+	if before, after := s.Trial(outcome.Baseline), s.Trial(best.Trial); best.Gain.Pairs > 0 {
+		t.AppendRow(table.Row{"launches averaged", best.Gain.Pairs, best.Gain.Pairs, ""})
+	} else if after != nil && before.Requests != nil && after.Requests != nil {
 		t.AppendRow(table.Row{"requests measured", before.Requests.OK, after.Requests.OK, ""})
+		if metric := names[0]; after.Intervals[metric].Samples > 0 {
+			t.AppendRow(table.Row{metric + ", 95% within", relativeInterval(before.Metrics[metric], before.Intervals[metric]), relativeInterval(after.Metrics[metric], after.Intervals[metric]), ""})
+		}
 	}
 	t.AppendSeparator()
-	params := maps.Clone(best.Params)
-	maps.Copy(params, baseline.Params)
+	params := maps.Clone(baseline.Params)
+	maps.Copy(params, other.Params)
 	for _, name := range slices.Sorted(maps.Keys(params)) {
-		t.AppendRow(table.Row{name, setting(baseline.Params, name), setting(best.Params, name), ""})
+		t.AppendRow(table.Row{name, setting(baseline.Params, name), setting(other.Params, name), ""})
 	}
 	return t
+}
+
+func writeWorth(w io.Writer, best Best) {
+	if len(best.Worth) < 2 {
+		return
+	}
+	t := newTable(table.Row{"flag", "worth about", ""}, 2)
+	for _, worth := range best.Worth {
+		gain, fate := "-", "dropped"
+		if worth.Gain > 0 {
+			gain = fmt.Sprintf("%.2fx", worth.Gain)
+		}
+		if worth.Kept {
+			fate = strings.TrimSuffix("kept: "+worth.Needed, ": ")
+		}
+		t.AppendRow(table.Row{worth.Param, gain, fate})
+	}
+	fmt.Fprintf(w, "%s\n\n", t.Render())
+}
+
+func writeFront(w io.Writer, s *store.Snapshot, best Best) {
+	if len(best.Front) == 0 || best.Trial == 0 {
+		return
+	}
+	first, second := s.Study.Objective.Metric, s.Study.Second.Metric
+	t := newTable(table.Row{first, second, "the Pareto front, by the search's readings"}, 1, 2)
+	for _, point := range best.Front {
+		t.AppendRow(table.Row{reading(point.Metrics, first), reading(point.Metrics, second), engine.Printable(Result(point))})
+	}
+	fmt.Fprintf(w, "%s\n\n", t.Render())
 }
 
 func setting(config spaces.Config, name string) string {
@@ -108,56 +150,4 @@ func setting(config spaces.Config, name string) string {
 		return engine.Printable(value.String())
 	}
 	return "not set"
-}
-
-func verdict(s *store.Snapshot, best Best) []string {
-	switch {
-	case best.Verdict == Infeasible:
-		return []string{fmt.Sprintf("Verdict: infeasible. No trial met every limit; the nearest miss breaks %s.", strings.Join(best.Unmet, " and ")), "Nearest miss: " + Result(best.Configuration)}
-	case best.Trial == s.Study.Outcome.Baseline:
-		return []string{"Verdict: unconfirmed. No trial did better than the baseline within the limits."}
-	}
-	lines := []string{"Verdict: unconfirmed. Each side was measured once, and the best of many noisy trials looks better than it is."}
-	if broken := unmet(s, s.Trial(s.Study.Outcome.Baseline)); len(broken) > 0 {
-		lines = append(lines, fmt.Sprintf("The baseline breaks %s.", strings.Join(broken, " and ")))
-	}
-	return lines
-}
-
-func caveats(s *store.Snapshot, best Best) []string {
-	var lines []string
-	winner := s.Trial(best.Trial)
-	if first := s.Ended()[0]; first.Failure != nil && (first.Command != best.Baseline.Command || first.Command == "") {
-		lines = append(lines, fmt.Sprintf("Your own command failed (%s), so trial %d is the baseline.", first.Failure.Code, s.Study.Outcome.Baseline))
-	}
-	if winner.Context > 0 {
-		lines = append(lines, fmt.Sprintf("The context length was lowered to %d tokens so that the server starts.", winner.Context))
-	}
-	if metric := s.Study.Objective.Metric; winner.Intervals[metric].TooFew {
-		lines = append(lines, fmt.Sprintf("Note: %s rests on %d samples, too few to give it an upper bound; raise --requests.", metric, winner.Intervals[metric].Samples))
-	}
-	for _, warning := range winner.Warnings {
-		lines = append(lines, "Note: "+warning)
-	}
-	for _, gpu := range winner.GPUs {
-		if len(gpu.Throttling) > 0 {
-			lines = append(lines, fmt.Sprintf("Note: %s was throttled during this trial (%s).", gpu.UUID, strings.Join(gpu.Throttling, ", ")))
-		}
-	}
-	if len(best.Lossy) > 0 {
-		lines = append(lines, fmt.Sprintf("This is lossy, and may change the model's answers: %s.", strings.Join(best.Lossy, ", ")))
-	}
-	if lossless, metric := best.Lossless, s.Study.Objective.Metric; lossless != nil {
-		lines = append(lines, fmt.Sprintf("The best lossless one has %s %s:", metric, reading(lossless.Metrics, metric)), "  "+Result(*lossless))
-	}
-	if len(s.Study.Variables) > 0 && best.Command != "" {
-		lines = append(lines, "Secrets are left out of the command. Before you run it, export "+strings.Join(s.Study.Variables, " and ")+".")
-	}
-	return lines
-}
-
-// Result is a configuration's command or, where no server is launched, its parameters as JSON.
-func Result(c Configuration) string {
-	params, _ := json.Marshal(c.Params) // they were stored as JSON
-	return cmp.Or(c.Command, string(params))
 }

@@ -32,6 +32,20 @@ type candidate struct {
 	config  spaces.Config
 	command spaces.Command
 	context int
+	role    *store.Role // in the proof
+	stress  bool
+
+	// A comparison's two sides each have their own.
+	space  *spaces.Space
+	engine *engine.Installed
+}
+
+// shell is the command as the user would launch it, or empty where there is no server.
+func (c candidate) shell() string {
+	if c.engine == nil {
+		return ""
+	}
+	return c.engine.ForUser(c.command).Shell(c.space.Secrets)
 }
 
 func (s *Study) candidateFor(phase string, config spaces.Config, context int) candidate {
@@ -39,7 +53,7 @@ func (s *Study) candidateFor(phase string, config spaces.Config, context int) ca
 }
 
 func (s *Study) withContext(c candidate, context int) candidate {
-	if c.context = context; context > 0 {
+	if c.space, c.engine, c.context = s.space, s.engine, context; context > 0 {
 		c.command = s.engine.WithContext(c.command, context)
 	}
 	return c

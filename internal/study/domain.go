@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"autotune/internal/store"
-	"autotune/objectives"
 	"autotune/search"
 	"autotune/spaces"
 )
@@ -73,62 +71,6 @@ func (s *Study) pointOf(domain search.Domain, config spaces.Config) search.Point
 	return point
 }
 
-// comparableTrials lists the ended trials, the baseline first, less any that ran at another context length.
-func (s *Study) comparableTrials() []*store.Trial {
-	trials, context := s.state.Ended(), s.context()
-	trials = slices.DeleteFunc(trials, func(t *store.Trial) bool { return t.Context != context })
-	if i := slices.IndexFunc(trials, func(t *store.Trial) bool { return t.State == store.OK }); i > 0 {
-		baseline := trials[i]
-		// A baseline that started at its second try is not held to its first.
-		trials = slices.DeleteFunc(trials, func(t *store.Trial) bool {
-			return t.Number <= baseline.Number && t.Params.String() == baseline.Params.String()
-		})
-		trials = slices.Insert(trials, 0, baseline)
-	}
-	return trials
-}
-
-// context is the lowered context length that trials now run at, or 0.
-func (s *Study) context() int {
-	ended := s.state.Ended()
-	if len(ended) == 0 {
-		return 0
-	}
-	return ended[len(ended)-1].Context
-}
-
-func (s *Study) history(domain search.Domain, trials []*store.Trial, limits []objectives.SLO) []search.Observation {
-	history := make([]search.Observation, len(trials))
-	for i, t := range trials {
-		history[i] = search.Observation{Point: s.pointOf(domain, t.Params), State: search.Failed, Seconds: t.Seconds}
-		if t.State != store.OK {
-			continue
-		}
-		value, measured := t.Metrics[s.goal.objective.Metric]
-		if !measured { // no rate held, not even the lowest
-			value = t.Levels[len(t.Levels)-1].Rate
-		}
-		history[i].State, history[i].Values = search.Measured, []float64{value}
-		for _, limit := range limits {
-			history[i].Excess = append(history[i].Excess, limit.Excess(t.Metrics))
-		}
-	}
-	return history
-}
-
-func (s *Study) searchOptions() search.Options {
-	study := s.state.Study
-	return search.Options{Sampler: study.Sampler, Seed: study.Seed, Maximize: []bool{s.goal.objective.Maximize}, Logger: s.log.Named("search")}
-}
-
-func (s *Study) propose(domain search.Domain) (spaces.Config, error) {
-	point, err := search.Propose(domain, s.history(domain, s.comparableTrials(), s.state.Study.Outcome.Limits), s.searchOptions())
-	if err != nil {
-		return nil, err
-	}
-	return s.configAt(domain, point), nil
-}
-
 // anyAllowed returns some configuration that the constraints allow.
 func (s *Study) anyAllowed() (spaces.Config, error) {
 	domain := s.domain()
@@ -145,38 +87,5 @@ func (s *Study) checkSearchable() error {
 	} else if err != nil {
 		return s.space.Errorf(0, "%w", err)
 	}
-	return s.checkGPUMetrics()
-}
-
-// decide brings the outcome up to date with the trials.
-func (s *Study) decide() {
-	outcome := &s.state.Study.Outcome
-	*outcome = store.Outcome{Limits: s.goal.slos}
-	trials := s.comparableTrials()
-	if len(trials) == 0 || trials[0].State != store.OK {
-		return
-	}
-	baseline := trials[0]
-	outcome.Baseline, outcome.Limits = baseline.Number, s.goal.limits(baseline.Metrics)
-	domain := s.domain()
-	recommend := func(among []*store.Trial) (*store.Trial, bool) {
-		i, feasible := search.Recommend(domain, s.history(domain, among, outcome.Limits), s.searchOptions())
-		if i < 0 {
-			return baseline, false
-		}
-		return among[i], feasible
-	}
-	best, feasible := recommend(trials)
-	if len(best.Lossy) > 0 {
-		// The user's own command stands whatever it holds.
-		lossless, losslessFeasible := recommend(slices.DeleteFunc(trials, func(t *store.Trial) bool {
-			return len(t.Lossy) > 0 && (t != baseline || !s.options.Lossless)
-		}))
-		if s.options.Lossless {
-			best, feasible = lossless, losslessFeasible
-		} else if losslessFeasible {
-			outcome.Lossless = lossless.Number
-		}
-	}
-	outcome.Best, outcome.Feasible = best.Number, feasible
+	return nil
 }

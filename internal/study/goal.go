@@ -14,7 +14,7 @@ import (
 
 // goal is what the study is for.
 type goal struct {
-	objective  objectives.Objective
+	objectives []objectives.Objective // one, or two for a Pareto front
 	slos       []objectives.SLO
 	guardRails bool
 	ownMetrics bool // a measure command reports them
@@ -25,11 +25,13 @@ func readGoal(space *spaces.Space, options Options) (g goal, err error) {
 	g.ownMetrics, g.guardRails = ownMetrics, space.GuardRails && !options.NoGuardRails
 	switch {
 	case options.Objective != "":
-		if g.objective, err = objectives.Parse(options.Objective, ownMetrics); err != nil {
+		if g.objectives, err = parseObjectives(options.Objective, ownMetrics); err != nil {
 			return g, inputErrorf("--objective: %w", withSuggestion(err))
 		}
+	case options.stored != nil:
+		g.objectives = options.stored.Study.Objectives()
 	case space.Objective.Value != "":
-		if g.objective, err = objectives.Parse(space.Objective.Value, ownMetrics); err != nil {
+		if g.objectives, err = parseObjectives(space.Objective.Value, ownMetrics); err != nil {
 			return g, space.Errorf(space.Objective.Line, "objective: %w", withSuggestion(err))
 		}
 	default:
@@ -42,6 +44,9 @@ func readGoal(space *spaces.Space, options Options) (g goal, err error) {
 		}
 		g.slos = append(g.slos, slo)
 	}
+	if old := options.stored; old != nil {
+		g.slos, g.guardRails = slices.Clone(old.Study.SLOs), !old.Study.NoGuardRails && !options.NoGuardRails
+	}
 	var flagged []objectives.SLO
 	for _, text := range options.SLOs {
 		slo, err := objectives.ParseSLO(text, ownMetrics)
@@ -53,6 +58,31 @@ func readGoal(space *spaces.Space, options Options) (g goal, err error) {
 	}
 	g.slos = append(g.slos, flagged...)
 	return g, g.check()
+}
+
+func parseObjectives(text string, ownMetrics bool) ([]objectives.Objective, error) {
+	var parsed []objectives.Objective
+	for part := range strings.SplitSeq(text, ",") {
+		objective, err := objectives.Parse(part, ownMetrics)
+		if err != nil {
+			return nil, err
+		}
+		parsed = append(parsed, objective)
+	}
+	if len(parsed) > 2 || len(parsed) == 2 && parsed[0].Metric == parsed[1].Metric {
+		return nil, errors.New("give one objective or two different ones, and hold the others with --slo")
+	}
+	return parsed, nil
+}
+
+func (g goal) first() objectives.Objective { return g.objectives[0] }
+
+func (g goal) String() string {
+	var names []string
+	for _, objective := range g.objectives {
+		names = append(names, objective.String())
+	}
+	return strings.Join(names, ",")
 }
 
 func (g goal) check() error {
@@ -71,9 +101,12 @@ func (g goal) check() error {
 
 func isMaxRate(metric string) bool { return strings.HasPrefix(metric, "max-rate") }
 
-// metrics lists what every trial must measure, the objective first.
+// metrics lists what every trial must measure, the objectives first.
 func (g goal) metrics() []string {
-	names := []string{g.objective.Metric}
+	var names []string
+	for _, objective := range g.objectives {
+		names = append(names, objective.Metric)
+	}
 	for _, slo := range g.slos {
 		names = append(names, slo.Reads())
 	}
@@ -96,26 +129,35 @@ func (g goal) loadLimits() []objectives.SLO {
 func (g goal) limits(baseline objectives.Metrics) []objectives.SLO {
 	// Where goodput counts the requests that keep a limit, some may break it.
 	limits := slices.DeleteFunc(slices.Clone(g.slos), func(slo objectives.SLO) bool { return slo.PerRequest && g.uses("goodput") })
-	if metric := g.objective.Metric; g.uses(metric) && (metric == "goodput" || isMaxRate(metric)) {
-		limits = append(limits, objectives.SLO{Metric: metric, Op: ">"})
+	railed := g.first()
+	for _, objective := range g.objectives {
+		if metric := objective.Metric; g.uses(metric) && (metric == "goodput" || isMaxRate(metric)) {
+			limits = append(limits, objectives.SLO{Metric: metric, Op: ">"})
+		}
+	}
+	if len(g.objectives) > 1 {
+		railed = objectives.Objective{} // a trade-off is what was asked for
 	}
 	if g.guardRails {
-		limits = append(limits, objectives.GuardRails(g.objective, g.slos, baseline)...)
+		limits = append(limits, objectives.GuardRails(railed, g.slos, baseline)...)
 	}
 	return limits
 }
 
 // calibration says how to fix the load that the user left open.
 func (g goal) calibration(deadline time.Time) *loadgen.Goal {
-	const usualMeasurement, wantedTrials, levelsPerSearch = 90 * time.Second, 20, 4
-	calibration := &loadgen.Goal{Saturate: g.objective.Maximize, Percentile: g.objective.Percentile(), Budget: usualMeasurement}
+	const usualMeasurement, wantedTrials, levelsPerSearch = 90 * time.Second, 30, 4
+	calibration := &loadgen.Goal{Budget: usualMeasurement}
+	for _, objective := range g.objectives {
+		calibration.Saturate, calibration.Percentile = calibration.Saturate || objective.Maximize, max(calibration.Percentile, objective.Percentile())
+	}
 	if !deadline.IsZero() { // measurements shrink so that a search still fits
 		calibration.Budget = min(usualMeasurement, max(time.Until(deadline)/wantedTrials, time.Second))
 	}
 	switch {
 	case g.searchesLoad():
 		calibration.Saturate, calibration.Budget = false, calibration.Budget/levelsPerSearch
-	case g.objective.Metric == "goodput":
+	case g.first().Metric == "goodput":
 		// Below saturation every configuration would keep the limits; in a closed loop past it, none.
 		calibration.Saturate, calibration.Share = false, 1
 	}

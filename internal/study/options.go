@@ -1,4 +1,4 @@
-// Package study is the loop: check the space, measure the baseline, search, and keep the store up to date.
+// Package study is the loop: check the space, measure the baseline, search, confirm, and keep the store up to date.
 //
 // Every decision is made from the stored trials, and every intent is stored before it is acted on. So a run that is
 // killed at any point goes on, when it is repeated, as if it had not been.
@@ -12,28 +12,36 @@ import (
 	"strings"
 	"time"
 
+	"autotune/internal/store"
 	"autotune/internal/workload"
 	"autotune/search"
 	"autotune/spaces"
 )
 
 const (
+	// DefaultPairs is how many pairs of launches confirm a gain.
+	DefaultPairs  = 5
 	defaultBudget = 40
 	defaultSeed   = 1
 )
 
 // Options are a study's flags. Where they and the space file both speak, they win.
 type Options struct {
-	Space, Model, Dir string
-	Objective         string
-	SLOs              []string // in addition to the file's; one on the same metric and side replaces the file's
-	NoGuardRails      bool
-	Workload          workload.Spec
-	Sampler           string
-	Seed              *uint64
-	Lossless          bool
-	Trials            int
-	Deadline          time.Time
+	Space, Model, Dir      string
+	Objective              string
+	SLOs                   []string // in addition to the file's; one on the same metric and side replaces the file's
+	NoGuardRails           bool
+	Workload               workload.Spec
+	Sampler                string
+	Seed                   *uint64
+	Lossless               bool
+	Trials                 int
+	Confirm                int // pairs
+	KeepFlags, NoEarlyStop bool
+	WarmStart              string
+	Deadline               time.Time
+
+	stored *store.Snapshot // an earlier study, whose goal and load stand where the flags name none
 }
 
 // InputError is a fault in what the user asked for.
@@ -44,7 +52,7 @@ func (e *InputError) Unwrap() error { return e.Err }
 
 func inputErrorf(format string, args ...any) error { return &InputError{fmt.Errorf(format, args...)} }
 
-func readWorkload(space *spaces.Space, flags workload.Spec) (workload.Spec, error) {
+func readWorkload(space *spaces.Space, options Options) (workload.Spec, error) {
 	var spec workload.Spec
 	var keys []string
 	for _, key := range workload.Keys() {
@@ -68,7 +76,13 @@ func readWorkload(space *spaces.Space, flags workload.Spec) (workload.Spec, erro
 	if err := spec.Validate(); err != nil {
 		return spec, space.Errorf(space.Workload[0].Line, "workload: %w", err)
 	}
-	spec, err := spec.Override(flags).Resolve("")
+	if old := options.stored; old != nil {
+		if calibration := old.Trial(old.Study.Outcome.Baseline).Calibration; calibration != nil {
+			spec = calibration.Spec
+			spec.Fitted = nil // the engine may count differently now
+		}
+	}
+	spec, err := spec.Override(options.Workload).Resolve("")
 	if err != nil {
 		return spec, &InputError{err}
 	}

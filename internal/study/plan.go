@@ -27,17 +27,27 @@ func (s *Study) Plan() [][2]string {
 	add("Study", where)
 	add("Engine", study.Engine)
 	add("GPUs", cmp.Or(describeGPUs(s.baselineGPUs()), "none"), s.reader.Notice())
-	add("Baseline", cmp.Or(s.shellCommand(own), own.config.String()))
+	add("Baseline", cmp.Or(own.shell(), own.config.String()))
 	add("Adapted", s.notes...)
 	var params []string
 	for _, p := range s.space.Params {
 		params = append(params, p.Name+": "+p.String())
 	}
 	add("Tuning", params...)
-	add("Objective", map[bool]string{true: "highest ", false: "lowest "}[s.goal.objective.Maximize]+s.goal.objective.Metric)
+	var aims []string
+	for _, objective := range s.goal.objectives {
+		aims = append(aims, map[bool]string{true: "highest ", false: "lowest "}[objective.Maximize]+objective.Metric)
+	}
+	add("Objective", strings.Join(aims, " against "))
 	add("Limits", s.describeLimits()...)
 	add("Workload", s.describeWorkload())
 	add("Search", fmt.Sprintf("%s, seed %d", study.Sampler, study.Seed))
+	if s.prior != nil {
+		add("", fmt.Sprintf("warmed by %d trials of %s", len(s.prior), s.options.WarmStart))
+	}
+	if study.Confirm > 0 {
+		add("Confirm", fmt.Sprintf("the winner against the baseline, in %d pairs of fresh launches", study.Confirm))
+	}
 	add("Ends", s.describeEnd())
 	return plan
 }
@@ -59,7 +69,7 @@ func (s *Study) describeLimits() []string {
 		return lines
 	}
 	lines = append(lines, "guard rails (--no-guard-rails lifts them): under 1% failed requests")
-	if s.goal.objective.IsLatency() {
+	if s.goal.first().IsLatency() && len(s.goal.objectives) == 1 {
 		lines = append(lines, "at most 10% less throughput and 50% more time per token than the baseline")
 	}
 	return lines
@@ -80,6 +90,9 @@ func (s *Study) describeEnd() string {
 	var ends []string
 	if study.Budget > 0 {
 		ends = append(ends, fmt.Sprintf("after trial %d", study.Budget))
+	}
+	if s.endsWhenConverged() {
+		ends = append(ends, "when the search has converged")
 	}
 	if !study.Deadline.IsZero() {
 		ends = append(ends, "by "+study.Deadline.Format("Mon 15:04"))

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,13 +17,17 @@ import (
 	"autotune/search"
 )
 
+const measureKey = "measure command"
+
 // openStore creates the study, or takes up the stored one if it is the same.
-func (s *Study) openStore(ctx context.Context) (err error) {
+func (s *Study) openStore(ctx context.Context) error {
 	dir := cmp.Or(s.options.Dir, s.defaultDir())
-	if s.store, err = store.Open(ctx, dir); err != nil {
+	opened, err := store.Open(ctx, dir)
+	if err != nil {
 		return err
 	}
-	s.state, err = s.store.Load()
+	s.store = opened
+	s.state, err = opened.Load()
 	if errors.Is(err, store.ErrNoStudy) {
 		s.state = &store.Snapshot{Dir: dir, Running: true, Study: store.Study{Seed: defaultSeed}}
 	} else if err != nil {
@@ -43,20 +48,31 @@ func (s *Study) openStore(ctx context.Context) (err error) {
 	}
 	s.state.Study = wanted
 	s.decide()
+	s.state.Study.Outcome.Proof = stored.Outcome.Proof // it stands until the search goes on
 	return s.store.Save(&s.state.Study)
 }
 
 // definition keeps the stored seed and sampler unless a flag names others.
 func (s *Study) definition(stored store.Study) store.Study {
 	study := store.Study{
-		Space:     s.options.Space,
-		Model:     s.space.Model,
-		Objective: s.goal.objective,
-		Seed:      *cmp.Or(s.options.Seed, &stored.Seed),
-		Host:      s.host,
-		Sampler:   cmp.Or(s.options.Sampler, stored.Sampler, search.Samplers()[0]),
-		Budget:    s.options.Trials,
-		Deadline:  s.options.Deadline,
+		Space:        s.options.Space,
+		Model:        s.space.Model,
+		Objective:    s.goal.first(),
+		SLOs:         s.goal.slos,
+		NoGuardRails: !s.goal.guardRails,
+		Timeouts:     s.space.Timeouts,
+		Confirm:      s.options.Confirm,
+		Seed:         *cmp.Or(s.options.Seed, &stored.Seed),
+		Host:         s.host,
+		Sampler:      cmp.Or(s.options.Sampler, stored.Sampler, search.Samplers()[0]),
+		Budget:       s.options.Trials,
+		Deadline:     s.options.Deadline,
+	}
+	if len(s.goal.objectives) > 1 {
+		study.Second = &s.goal.objectives[1]
+	}
+	if s.space.Measure != "" {
+		study.SpacePath, _ = filepath.Abs(s.space.File)
 	}
 	if study.Budget == 0 && study.Deadline.IsZero() {
 		study.Budget = defaultBudget
@@ -82,7 +98,7 @@ func (s *Study) identity(study store.Study) map[string]string {
 		"engine version": study.Engine,
 		"model":          study.Model,
 		"command":        command.Shell(s.space.Secrets),
-		"objective":      study.Objective.String(),
+		"objective":      s.goal.String(),
 		"guard rails":    map[bool]string{true: "on", false: "off"}[s.goal.guardRails],
 		"seed":           strconv.FormatUint(study.Seed, 10),
 		"GPUs":           describeGPUs(s.baselineGPUs()),
@@ -103,7 +119,7 @@ func (s *Study) identity(study store.Study) map[string]string {
 	if s.space.Measure != "" {
 		// A script can hide a secret in ways that masking would miss, so only its digest is kept.
 		digest := sha256.Sum256([]byte(s.space.Secrets.Masker(nil).Replace(s.space.Measure)))
-		identity["measure command"] = fmt.Sprintf("digest %x", digest[:6])
+		identity[measureKey] = fmt.Sprintf("digest %x", digest[:6])
 	} else {
 		maps.Copy(identity, s.workloadIdentity())
 	}

@@ -32,7 +32,7 @@ func (r *runner) conclude(ctx context.Context, err error) Result {
 	r.explain()
 	failure := r.reading.Failure
 	if failure != nil {
-		r.reading.Metrics, r.reading.Calibration = nil, nil
+		r.reading.Metrics, r.reading.Bounds, r.reading.Calibration = nil, nil, nil
 		failure.Message = shorten(r.mask.Replace(failure.Message))
 	}
 	if failure != nil && r.reading.Symptom == engine.DiskFull {

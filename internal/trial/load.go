@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"autotune/internal/engine"
 	"autotune/internal/loadgen"
@@ -26,7 +28,9 @@ func (r *runner) runLoad(ctx context.Context) error {
 	}
 	load := r.spec.Workload
 	if r.spec.Calibrate != nil {
+		begun := time.Now()
 		calibration, err := loadgen.Calibrate(ctx, target, load, *r.spec.Calibrate, options)
+		r.reading.CalibrationSeconds = time.Since(begun).Seconds()
 		if err != nil && !load.HasLoad() {
 			r.reading.Warnings = append(r.reading.Warnings, "this happened while the load was raised to find the server's saturation; name --rate or --concurrency to skip that")
 		}
@@ -55,15 +59,28 @@ func (r *runner) runLoad(ctx context.Context) error {
 		r.failHung()
 	case result.OK == 0 || result.Failed > result.OK || engine.Recognise(result.FirstError).Symptom.IsMemory():
 		r.failRequests(fmt.Sprintf("%d of %d requests failed: %s", result.Failed, result.Sent, result.FirstError), result.FirstError)
+	case result.Bounds != nil:
+		r.reading.Bounds = result.Bounds
 	default:
 		r.reading.Metrics, r.reading.Warnings = result.Metrics, result.Warnings
 		r.reading.Intervals, r.reading.Classes = result.Intervals, result.Classes
 		r.reading.OutputTokens, r.reading.AskedTokens = result.OutputTokens, result.AskedTokens
+		if r.spec.Stress > 0 {
+			return r.stress(ctx, target, load)
+		}
 	}
 	return nil
 }
 
 func (r *runner) send(ctx context.Context, target loadgen.Target, load workload.Spec, options loadgen.Options) (*loadgen.Result, error) {
+	if len(r.spec.Cutoffs) > 0 {
+		options.Cutoff = &loadgen.Cutoff{OutputTokens: r.spec.UsualTokens, Hopeless: func(bounds map[string]float64) bool {
+			return slices.ContainsFunc(r.spec.Cutoffs, func(cutoff objectives.SLO) bool {
+				_, bounded := bounds[cutoff.Reads()]
+				return bounded && !cutoff.Met(bounds)
+			})
+		}}
+	}
 	if !r.spec.MaxRate {
 		return loadgen.Run(ctx, target, load, options)
 	}

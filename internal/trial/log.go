@@ -118,6 +118,8 @@ func (l *logFile) cause() (engine.Cause, bool) {
 	if l == nil {
 		return engine.Cause{}, false
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	return l.causes.Cause()
 }
 

@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,6 +56,7 @@ type runner struct {
 	report func(Progress)
 	mask   *strings.Replacer
 
+	engine      *engine.Engine
 	supervisor  *launcher.Supervisor
 	census      *census
 	watch       *probe.Watch
@@ -66,7 +68,8 @@ type runner struct {
 	measure     *measureRun
 
 	reading  Reading
-	measured bool // the load test ran to its end
+	enduring string // the stress test under way
+	measured bool   // the load test ran to its end
 }
 
 // run returns an error only for what is not the configuration's fault.
@@ -93,11 +96,7 @@ func (r *runner) run(ctx context.Context) (err error) {
 	r.watch = gpus.Watch(r.spec.GPUs, sampleInterval, r.census.has)
 
 	err = r.launchAndMeasure(ctx)
-	r.reading.GPUs = r.watch.Stop()
-	r.addGPUMetrics()
-	if r.engineWatch != nil {
-		r.reading.Engine = r.engineWatch.stop(ctx)
-	}
+	r.endMeasurement(ctx)
 	if stopErr := r.stop(ctx); stopErr != nil {
 		return errors.Join(err, stopErr)
 	}
@@ -133,15 +132,15 @@ func (r *runner) launchAndMeasure(ctx context.Context) error {
 		err = r.runLoad(ctx)
 	}
 	if r.server != nil && r.serverDied() {
-		r.fail(Crashed, "the server ended under load, with "+r.server.Ending())
+		r.fail(Crashed, fmt.Sprintf("the server ended under %s, with %s", cmp.Or(r.enduring, "load"), r.server.Ending()))
 		return nil
 	}
 	return err
 }
 
 func (r *runner) launch(ctx context.Context, args []string) error {
-	server, err := engine.Named(r.spec.Engine)
-	if err != nil {
+	var err error
+	if r.engine, err = engine.Named(r.spec.Engine); err != nil {
 		return err
 	}
 	if r.serverLog, err = r.createLog("server.log"); err != nil {
@@ -159,7 +158,7 @@ func (r *runner) launch(ctx context.Context, args []string) error {
 	}
 	startCtx, cancel := context.WithTimeout(ctx, r.spec.Timeouts.Start)
 	defer cancel()
-	err = r.server.WaitReady(startCtx, func(ctx context.Context) bool { return server.Ready(ctx, r.url, r.spec.APIKey) })
+	err = r.server.WaitReady(startCtx, func(ctx context.Context) bool { return r.engine.Ready(ctx, r.url, r.spec.APIKey) })
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
@@ -181,6 +180,15 @@ func (r *runner) beginMeasurement(ctx context.Context) {
 		r.engineWatch = watchEngine(ctx, r.readEngine)
 	}
 	r.watch.Mark()
+}
+
+// endMeasurement keeps what follows out of the readings. Calling it again changes nothing.
+func (r *runner) endMeasurement(ctx context.Context) {
+	r.reading.GPUs = r.watch.Stop()
+	r.addGPUMetrics()
+	if r.engineWatch != nil {
+		r.reading.Engine, r.engineWatch = r.engineWatch.stop(ctx), nil
+	}
 }
 
 // serverDied allows a moment after failed requests, as a dying server drops its connections before it exits.

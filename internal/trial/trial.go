@@ -36,6 +36,12 @@ type Spec struct {
 	MaxRate     bool             `json:"max_rate"`     // search for the highest rate that keeps the SLOs
 	SharedCache bool             `json:"shared_cache"` // the server's slots draw on one KV cache
 
+	// Cutoffs stop the measurement once it is sure to break one. UsualTokens is the baseline's output.
+	Cutoffs     []objectives.SLO `json:"cutoffs"`
+	UsualTokens int              `json:"usual_tokens"`
+	// Stress, if positive, is the time for each of the stress tests that follow the measurement.
+	Stress time.Duration `json:"stress"`
+
 	Timeouts spaces.Timeouts `json:"timeouts"`
 	GPUs     []string        `json:"gpus"` // UUIDs
 	LogDir   string          `json:"log_dir"`
@@ -78,11 +84,15 @@ type Details struct {
 	Levels    []loadgen.Level             `json:"levels,omitempty"`
 	Client    loadgen.Client              `json:"client,omitzero"`
 	Engine    *EngineReadings             `json:"engine,omitempty"`
+	// Bounds stands in place of metrics for a trial that was stopped early: none could have ended better than this.
+	Bounds objectives.Metrics `json:"bounds,omitempty"`
 	// OutputTokens is below AskedTokens where the model ended answers itself.
 	OutputTokens int `json:"output_tokens,omitempty"`
 	AskedTokens  int `json:"asked_tokens,omitempty"`
 	// StartSeconds is how long the server took to become ready; it is absent if it never did.
 	StartSeconds float64 `json:"start_seconds,omitempty"`
+	// CalibrationSeconds is the part of a baseline's trial that went on fixing the load.
+	CalibrationSeconds float64 `json:"calibration_seconds,omitempty"`
 	// PeakResidentBytes sums the host memory of the server's processes.
 	PeakResidentBytes uint64 `json:"peak_resident_bytes,omitempty"`
 }
@@ -115,7 +125,8 @@ type Progress struct {
 
 // The stages of a trial besides the load generator's.
 const (
-	StageWait  = "wait for a GPU that another study holds"
-	StageStart = "start"
-	StageStop  = "stop"
+	StageWait   = "wait for a GPU that another study holds"
+	StageStart  = "start"
+	StageStress = "stress"
+	StageStop   = "stop"
 )

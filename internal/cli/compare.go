@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"autotune/internal/report"
+	"autotune/internal/study"
+)
+
+func newCompareCommand() *cobra.Command {
+	f := &studyFlags{}
+	var old string
+	command := &cobra.Command{
+		Use:   "compare 'COMMAND' 'COMMAND' --objective METRIC",
+		Short: "Say whether the second of two launch commands is better, worse or no different",
+		Example: "  autotune compare 'vllm serve M' 'vllm serve M --max-num-seqs 64' --objective p99-ttft\n" +
+			"  autotune compare --study FOLDER    # is that study's winner still ahead?",
+		Args: cobra.ArbitraryArgs,
+		RunE: func(command *cobra.Command, commands []string) error {
+			switch {
+			case old == "" && len(commands) != 2 || old != "" && len(commands) > 0:
+				return badInput("give two commands, each in quotes, or --study FOLDER")
+			case f.Confirm < 2:
+				return badInput("--confirm must be at least 2: an interval needs two pairs")
+			}
+			if err := f.checkShared(command); err != nil {
+				return err
+			}
+			snapshot, err := f.run(command, func(ctx context.Context, log hclog.Logger) (runnable, error) {
+				if old != "" {
+					return study.PrepareRecheck(ctx, old, f.Options, log)
+				}
+				return study.PrepareComparison(ctx, [2]string(commands), f.Options, log)
+			})
+			if err != nil {
+				return err
+			}
+			return f.writeResult(command, snapshot, func(w io.Writer, best report.Best) { fmt.Fprintln(w, report.Conclusion(best)) })
+		},
+	}
+	command.Flags().StringVar(&old, "study", "", "compare the baseline and the winner of the study in this `folder`")
+	f.registerShared(command)
+	return command
+}

@@ -1,0 +1,157 @@
+package study
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"autotune/internal/store"
+	"autotune/spaces"
+)
+
+// ComparisonPrefix begins the name of the folder that holds a comparison's launches and logs.
+const ComparisonPrefix = "compared-"
+
+// Comparison is confirmation alone: two commands, and no search.
+type Comparison struct {
+	*Study
+	first, second candidate
+}
+
+// PrepareComparison checks two commands. Options.Dir is left empty: every comparison is made afresh.
+func PrepareComparison(ctx context.Context, commands [2]string, options Options, log hclog.Logger) (*Comparison, error) {
+	var sides [2]*spaces.Space
+	for i, name := range []string{"the first command", "the second command"} {
+		var err error
+		if sides[i], err = spaces.FromCommand(name, commands[i], os.Environ()); err != nil {
+			return nil, err
+		}
+	}
+	return prepareSides(ctx, sides, options, log)
+}
+
+// PrepareRecheck compares a study's baseline and winner again, under the load and limits that it had.
+func PrepareRecheck(ctx context.Context, dir string, options Options, log hclog.Logger) (*Comparison, error) {
+	old, err := store.Read(dir)
+	if err != nil {
+		return nil, err
+	}
+	baseline, winner := old.Result()
+	if old.Study.Outcome.Best == 0 || baseline.Command == winner.Command && baseline.Params.String() == winner.Params.String() {
+		return nil, inputErrorf("the study in %s has no winner but its baseline", dir)
+	}
+	options.stored = old
+	var sides [2]*spaces.Space
+	for i, side := range []store.Configuration{baseline, winner} {
+		if sides[i], err = sideOf(old, side); err != nil {
+			return nil, err
+		}
+	}
+	c, err := prepareSides(ctx, sides, options, log)
+	if err == nil {
+		c.first.config, c.second.config = baseline.Params, winner.Params
+	}
+	return c, err
+}
+
+// sideOf rebuilds a stored configuration's command. A measure command is not stored, so it is read from the space.
+func sideOf(old *store.Snapshot, side store.Configuration) (*spaces.Space, error) {
+	study := old.Study
+	if study.Identity[measureKey] != "" {
+		space, err := spaces.Load(study.SpacePath, os.Environ())
+		if err != nil {
+			return nil, fmt.Errorf("the study's measure command is in its space file: %w", err)
+		}
+		if side.Command == "" {
+			space.Command, space.Params = space.Render(nil, side.Params), nil
+			return space, nil
+		}
+		rebuilt, err := commandOf(old, side)
+		if err == nil {
+			rebuilt.Measure = space.Measure
+			maps.Copy(rebuilt.Secrets, space.Secrets)
+		}
+		return rebuilt, err
+	}
+	return commandOf(old, side)
+}
+
+func commandOf(old *store.Snapshot, side store.Configuration) (*spaces.Space, error) {
+	command := side.Command
+	for _, t := range old.Trials {
+		if t.Command == side.Command {
+			command = cmp.Or(t.Template, command)
+		}
+	}
+	space, err := spaces.FromCommand("the study's command", command, os.Environ())
+	if err == nil {
+		space.Engine.Value, _, _ = strings.Cut(old.Study.Engine, " ")
+		space.Model, space.Timeouts = old.Study.Model, cmp.Or(old.Study.Timeouts, space.Timeouts)
+	}
+	return space, err
+}
+
+func prepareSides(ctx context.Context, sides [2]*spaces.Space, options Options, log hclog.Logger) (*Comparison, error) {
+	options.Space, options.Trials = sides[0].File, 1
+	second := &Study{options: options, log: log, space: sides[1]}
+	server, err := second.readSpace()
+	if err != nil {
+		return nil, err
+	}
+	options.Dir = filepath.Join(DefaultRoot, fmt.Sprintf("%s%s-%d", ComparisonPrefix, time.Now().Format("20060102-150405"), os.Getpid()))
+	s, err := prepare(ctx, sides[0], options, log, func(s *Study) error {
+		second.host, second.supervisor = s.host, s.supervisor
+		return second.inspect(ctx, server)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Comparison{Study: s, first: s.ownCommand(0), second: second.ownCommand(0)}, nil
+}
+
+// Plan says what the comparison will do, as labelled lines.
+func (c *Comparison) Plan() [][2]string {
+	describe := func(side candidate) string { return cmp.Or(side.shell(), side.config.String()) }
+	return [][2]string{
+		{"Logs", c.state.Dir}, {"First", describe(c.first)}, {"Second", describe(c.second)}, {"Objective", c.goal.String()},
+		{"Workload", c.describeWorkload()}, {"Launches", fmt.Sprintf("one to fix the load, then %d pairs", c.options.Confirm)},
+	}
+}
+
+// Run launches the first command to fix the load, and then the pairs.
+func (c *Comparison) Run(ctx context.Context, observer Observer) error {
+	return c.run(ctx, observer, func(ctx context.Context) (err error) {
+		outcome := &c.state.Study.Outcome
+		if _, err = c.launch(ctx, c.first); err == nil && outcome.Baseline != 0 {
+			var pairs contest
+			pairs, err = c.runPairs(ctx, c.first, c.second)
+			outcome.Proof = c.weigh(pairs, c.first, c.second)
+			outcome.Proof.Verdict = comparedVerdict(outcome.Proof)
+		}
+		if errors.Is(err, errOutOfTime) || err == nil {
+			outcome.Ended, err = "the comparison is over", nil
+		}
+		return err
+	})
+}
+
+func comparedVerdict(proof *store.Proof) string {
+	better, worse := direction(proof)
+	switch fit, firstFit := len(proof.Unmet) == 0, len(proof.BaselineUnmet) == 0; {
+	case fit && !firstFit:
+		return store.Improved
+	case !fit && (firstFit || len(proof.Finalist.Metrics) == 0), worse && !better:
+		return store.Regressed
+	case better && !worse:
+		return store.Improved
+	}
+	return store.NoDifference
+}

@@ -1,0 +1,162 @@
+package study
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"autotune/internal/engine"
+	"autotune/internal/store"
+	"autotune/internal/trial"
+	"autotune/internal/worker"
+)
+
+// maxLostInARow bounds the relaunches of a trial that something else keeps interrupting.
+const maxLostInARow = 3
+
+// launch runs a trial to its end, again if need be. When ctx ends first, it returns ctx's cause.
+func (s *Study) launch(ctx context.Context, c candidate) (store.Trial, error) {
+	for lost := 1; ctx.Err() == nil; lost++ {
+		err := s.runTrial(ctx, c)
+		switch {
+		case !errors.Is(err, worker.ErrLost), ctx.Err() == nil && lost == maxLostInARow:
+			return s.state.Trials[len(s.state.Trials)-1], err
+		case ctx.Err() == nil:
+			s.log.Warn("the trial will run again", "why", err)
+		}
+	}
+	return store.Trial{}, context.Cause(ctx)
+}
+
+// runTrial returns [worker.ErrLost] for a trial that was interrupted.
+func (s *Study) runTrial(ctx context.Context, c candidate) error {
+	s.state.Trials = append(s.state.Trials, store.Trial{
+		Number: len(s.state.Trials) + 1, Phase: c.phase, State: store.Running, Started: time.Now(),
+		Params: c.config, Command: c.shell(), Lossy: c.space.Lossy(c.config), Context: c.context, Role: c.role,
+	})
+	t := s.state.Trial(len(s.state.Trials))
+	if c.engine != nil && c.command.Holds(engine.PortPlaceholder) {
+		t.Template = c.command.Shell(c.space.Secrets)
+	}
+	if err := s.store.Save(&s.state.Study, t); err != nil {
+		return err
+	}
+	s.log.Debug("trial begins", "number", t.Number, "command", t.Command)
+	result, runErr := s.worker.Run(ctx, s.trialSpec(c, t.Number), func(p trial.Progress) { s.observer.TrialProgress(s.state, t, p) })
+	switch {
+	case result.Error != "":
+		runErr = errors.New(result.Error)
+	case result.Interrupted:
+		runErr = fmt.Errorf("%w: it was told to stop", worker.ErrLost)
+	}
+	t.State, t.Seconds = store.Interrupted, time.Since(t.Started).Seconds()
+	var acquitted []*store.Trial
+	if runErr == nil {
+		s.record(t, result.Reading)
+	}
+	if runErr == nil && t.Phase != store.PhaseConfirm {
+		acquitted, runErr = s.acquit(t)
+		s.decide()
+	}
+	if err := s.store.Save(&s.state.Study, append(acquitted, t)...); err != nil {
+		return err
+	}
+	s.observer.TrialEnded(s.state, t)
+	s.reportReading(t)
+	return runErr
+}
+
+func (s *Study) record(t *store.Trial, reading trial.Reading) {
+	t.State, t.Reading = store.OK, reading
+	if t.Bounds != nil {
+		t.State = store.Stopped
+		return
+	}
+	required := s.goal.metrics()
+	if t.Phase != store.PhaseBaseline {
+		required = required[:len(s.goal.objectives)] // once the baseline has shown an SLO's metric, its absence is a breach
+	}
+	for _, metric := range required {
+		if _, measured := t.Metrics[metric]; !measured && t.Failure == nil && !(isMaxRate(metric) && t.Levels != nil) {
+			known := strings.Join(slices.Sorted(maps.Keys(t.Metrics)), ", ")
+			t.Failure = &trial.Failure{Code: trial.BadOutput, Message: fmt.Sprintf("%s was not measured; the metrics were: %s", metric, cmp.Or(known, "none"))}
+		}
+	}
+	if baseline := s.state.Trial(s.state.Study.Outcome.Baseline); baseline != nil && t.Failure == nil {
+		t.Failure = cutOff(baseline, t)
+	}
+	if t.Failure != nil {
+		t.State = store.Failed
+	}
+}
+
+// cutOff fails a trial that is fast only because its answers are shorter than the baseline's.
+func cutOff(baseline, t *store.Trial) *trial.Failure {
+	if baseline.AskedTokens == 0 || t.AskedTokens == 0 {
+		return nil
+	}
+	usual, share := float64(baseline.OutputTokens)/float64(baseline.AskedTokens), float64(t.OutputTokens)/float64(t.AskedTokens)
+	least := 0.9 * usual
+	if usual < 0.98 { // the model ends its own answers, so their lengths vary by chance
+		least = 0.5 * usual
+	}
+	if share >= least {
+		return nil
+	}
+	return &trial.Failure{Code: trial.BadOutput, Message: fmt.Sprintf("its answers held %.0f%% of the tokens asked for, and the baseline's %.0f%%", 100*share, 100*usual)}
+}
+
+func (s *Study) reportReading(t *store.Trial) {
+	s.log.Debug("trial ended", "number", t.Number, "state", t.State, "failure", t.Failure)
+	for _, warning := range t.Warnings {
+		s.log.Warn(warning, "trial", t.Number)
+	}
+	for _, gpu := range t.GPUs {
+		if len(gpu.Throttling) > 0 {
+			s.log.Debug("the GPU was throttled", "trial", t.Number, "gpu", gpu.UUID, "by", strings.Join(gpu.Throttling, ","))
+		}
+	}
+	if t.Number == s.state.Study.Outcome.Baseline {
+		s.announceBaseline(t)
+	}
+}
+
+func (s *Study) slot() string { return filepath.Join(s.state.Dir, "trial.lock") }
+
+func (s *Study) trialSpec(c candidate, number int) trial.Spec {
+	spec := trial.Spec{
+		Command: c.command, Secrets: c.space.Secrets, Measure: c.space.Measure, Params: c.config, Workload: s.workload,
+		Seed: s.seedOf(c.role), Timeouts: c.space.Timeouts, LogDir: s.state.LogDir(number), Slot: s.slot(),
+		SLOs: s.goal.loadLimits(), MaxRate: s.goal.searchesLoad(),
+	}
+	spec.GPUs = uuidsOf(s.gpusFor(c.engine, c.command))
+	if c.engine != nil {
+		spec.Engine, spec.Command = c.engine.Name, c.engine.ForTrial(c.command)
+		spec.APIKey, spec.SharedCache = c.engine.APIKey(c.command, c.space.Secrets), c.engine.SharesCache(c.command)
+		spec.Model, spec.FallbackModel = c.engine.RequestModel(c.space), c.space.Model
+	}
+	timeout := cmp.Or(s.workload.Timeout, c.space.Timeouts.Request)
+	spec.Stall = timeout
+	if baseline := s.state.Trial(s.state.Study.Outcome.Baseline); baseline == nil {
+		spec.Calibrate = s.goal.calibration(s.state.Study.Deadline)
+	} else if baseline.Calibration != nil {
+		spec.Workload = baseline.Calibration.Spec
+		// Silence for ten of the baseline's slowest requests is a hang. The floor allows for a late compilation.
+		slowest := time.Duration(baseline.Metrics["p99-latency"] * float64(time.Millisecond))
+		spec.Stall = min(timeout, max(10*slowest, time.Minute))
+		if c.phase == store.PhaseSearch {
+			spec.Cutoffs, spec.UsualTokens = s.cutoffs(), baseline.OutputTokens
+		}
+		if c.stress {
+			spec.Stress = s.stressTime()
+		}
+	}
+	spec.Workload.Timeout, spec.Workload.File = timeout, s.workload.File // the file may have moved
+	return spec
+}

@@ -1,0 +1,149 @@
+package study
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"autotune/internal/store"
+	"autotune/objectives"
+)
+
+const (
+	sideBaseline = "baseline"
+	sideFinalist = "finalist"
+	confidence   = 0.95
+)
+
+// key tells configurations apart, with or without a server.
+func (c candidate) key() string { return c.command.Shell(nil) + " " + c.config.String() }
+
+// launchAs returns the trial that plays a role, launching it only if the store has none. So the proof is written
+// as plain steps, and a resumed study walks through them again to where it was.
+func (s *Study) launchAs(ctx context.Context, c candidate, role store.Role) (store.Trial, error) {
+	for _, t := range s.state.Trials[s.state.Study.FirstTrial-1:] {
+		if t.Role != nil && *t.Role == role && t.Params.String() == c.config.String() && t.State != store.Interrupted {
+			return t, nil
+		}
+	}
+	if !s.fits(1) {
+		return store.Trial{}, errOutOfTime
+	}
+	c.phase, c.role = store.PhaseConfirm, &role
+	return s.launch(ctx, c)
+}
+
+// seedOf gives each pair requests of its own, which the search has not seen.
+func (s *Study) seedOf(role *store.Role) uint64 {
+	if role == nil {
+		return s.state.Study.Seed
+	}
+	return rand.NewPCG(s.state.Study.Seed, uint64(role.Pair)).Uint64()
+}
+
+// contest is the launches of a baseline and a finalist, in pairs.
+type contest struct {
+	baseline, finalist []objectives.Metrics // of the pairs in which both were measured
+	order              []store.Trial        // those pairs' trials, as launched
+	finalistFailed     *store.Trial
+	baselineFailed     []store.Trial
+	finalistAlone      []objectives.Metrics // where the baseline was not
+}
+
+// runPairs alternates which side goes first, so that a machine that drifts favours neither. It ends early only for
+// a failed finalist or the deadline, never for what the readings show: that would bias the interval.
+func (s *Study) runPairs(ctx context.Context, baseline, finalist candidate) (c contest, err error) {
+	for pair := 1; pair <= s.options.Confirm; pair++ {
+		sides := []string{sideBaseline, sideFinalist}
+		if pair%2 == 0 {
+			slices.Reverse(sides)
+		}
+		launched := map[string]store.Trial{}
+		for _, side := range sides {
+			next := baseline
+			if side == sideFinalist {
+				next = finalist
+				next.stress = finalist.stress && pair == 1
+			}
+			t, err := s.launchAs(ctx, next, store.Role{Finalist: finalist.key(), Side: side, Pair: pair})
+			if errors.Is(err, errOutOfTime) {
+				return c, nil
+			} else if err != nil {
+				return c, err
+			}
+			if launched[side] = t; side == sideFinalist && t.State != store.OK {
+				c.finalistFailed = &t
+				return c, nil
+			}
+		}
+		before, after := launched[sideBaseline], launched[sideFinalist]
+		if before.State != store.OK {
+			c.baselineFailed, c.finalistAlone = append(c.baselineFailed, before), append(c.finalistAlone, after.Metrics)
+			continue
+		}
+		c.baseline, c.finalist = append(c.baseline, before.Metrics), append(c.finalist, after.Metrics)
+		c.order = append(c.order, launched[sides[0]], launched[sides[1]])
+	}
+	return c, nil
+}
+
+func readingsOf(launches []objectives.Metrics, metric string) []float64 {
+	readings := make([]float64, len(launches))
+	for i, metrics := range launches {
+		readings[i] = metrics[metric]
+	}
+	return readings
+}
+
+func (s *Study) configurationOf(c candidate, metrics objectives.Metrics) store.Configuration {
+	return store.Configuration{Params: c.config, Command: c.shell(), Metrics: metrics}
+}
+
+// weigh fills in all of a proof but its verdict.
+func (s *Study) weigh(c contest, baseline, finalist candidate) *store.Proof {
+	before := objectives.Mean(c.baseline)
+	if len(before) == 0 {
+		before = s.state.Trial(s.state.Study.Outcome.Baseline).Metrics
+	}
+	after, limits := objectives.Mean(slices.Concat(c.finalist, c.finalistAlone)), s.goal.limits(before)
+	proof := &store.Proof{
+		Baseline: s.configurationOf(baseline, before), Finalist: s.configurationOf(finalist, after), Lossy: finalist.space.Lossy(finalist.config),
+		BaselineUnmet: objectives.Unmet(limits, before),
+	}
+	if t := c.finalistFailed; t != nil {
+		proof.Unmet = []string{fmt.Sprintf("its launch (%s: %s)", t.Failure.Code, t.Failure.Message)}
+	} else if len(after) > 0 {
+		proof.Unmet = objectives.Unmet(limits, after)
+	}
+	if failed := len(c.baselineFailed); failed > 0 {
+		first := c.baselineFailed[0].Failure
+		proof.Notes = append(proof.Notes, fmt.Sprintf("the baseline failed in %d of its launches (%s: %s)", failed, first.Code, first.Message))
+		if failed > len(c.baseline) {
+			proof.BaselineUnmet = append(proof.BaselineUnmet, "most of its launches")
+		}
+	}
+	// Either of two objectives can win the verdict, so each gets half of the chance of a false one.
+	each := 1 - (1-confidence)/float64(len(s.goal.objectives))
+	for _, objective := range s.goal.objectives {
+		proof.Gains = append(proof.Gains, objective.Compare(readingsOf(c.baseline, objective.Metric), readingsOf(c.finalist, objective.Metric), each))
+	}
+	var readings []float64
+	var isFinalist []bool
+	for _, t := range c.order {
+		readings, isFinalist = append(readings, t.Metrics[s.goal.first().Metric]), append(isFinalist, t.Role.Side == sideFinalist)
+	}
+	if drift, found := objectives.Drift(readings, isFinalist); found {
+		proof.Drift = drift
+	}
+	return proof
+}
+
+// direction says whether a proof's finalist is surely better on some objective, and surely worse on some.
+func direction(proof *store.Proof) (better, worse bool) {
+	for _, gain := range proof.Gains {
+		better, worse = better || gain.Better, worse || gain.Worse
+	}
+	return better, worse
+}

@@ -1,0 +1,63 @@
+package trial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"autotune/internal/engine"
+	"autotune/internal/loadgen"
+	"autotune/internal/workload"
+)
+
+const (
+	stressOutputTokens          = 16
+	smallestBurst, largestBurst = 32, 512
+	burstOverPeak               = 4
+)
+
+// stress sends what a measurement spares a server, and production will not: a request of full length, and a burst.
+// The server may refuse them or be slow, but it must not die or run out of memory.
+func (r *runner) stress(ctx context.Context, target loadgen.Target, load workload.Spec) error {
+	r.endMeasurement(ctx)
+	r.report(Progress{Stage: StageStress})
+	users := min(max(burstOverPeak*r.reading.Client.PeakInFlight, smallestBurst), largestBurst)
+	burst := load.Override(workload.Spec{Concurrency: users, Requests: users, Warmup: new(0)})
+	tests := []stressTest{{fmt.Sprintf("a burst of %d requests", users), burst}}
+	if target.ContextTokens > 0 {
+		full := workload.Spec{
+			API: load.API, Models: load.Models, ExtraBody: load.ExtraBody, Timeout: load.Timeout,
+			PromptTokens: max(target.ContextTokens-2*stressOutputTokens, 1), OutputTokens: stressOutputTokens, Concurrency: 1, Requests: 1, Warmup: new(0),
+		}
+		tests = append([]stressTest{{"a request of full length", full}}, tests...)
+	}
+	for i, test := range tests {
+		r.enduring = test.name
+		limited, cancel := context.WithTimeout(ctx, r.spec.Stress)
+		result, err := loadgen.Run(limited, target, test.load, loadgen.Options{Seed: r.spec.Seed + uint64(i) + 1})
+		cancel()
+		switch {
+		case ctx.Err() != nil:
+			r.measured = false
+			return ctx.Err()
+		case errors.Is(err, context.DeadlineExceeded):
+			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("%s was cut off after %v; the server had survived it so far", test.name, r.spec.Stress))
+		case err != nil:
+			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("%s could not be sent: %v", test.name, err))
+		case result.Failed > 0 && r.buckled(ctx, result.FirstError):
+			r.failRequests("the server did not survive "+test.name, result.FirstError)
+			return nil
+		}
+	}
+	return nil
+}
+
+type stressTest struct {
+	name string
+	load workload.Spec
+}
+
+func (r *runner) buckled(ctx context.Context, firstError string) bool {
+	cause, _ := r.serverLog.cause()
+	return cause.Symptom == engine.MemoryFull || engine.Recognise(firstError).Symptom == engine.MemoryFull || !r.engine.Ready(ctx, r.url, r.spec.APIKey)
+}
