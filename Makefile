@@ -61,7 +61,7 @@ demo: build
 	scripts/install-engine llamacpp "$(ENGINES)/llamacpp"
 	PATH="$(ENGINES)/llamacpp/bin:$$PATH" ./autotune --space llamacpp.yaml --objective p50-latency \
 		--model "$(ENGINES)/llamacpp/model.gguf" --prompt-tokens 256 --output-tokens 32 --requests 12 \
-		--trials 12 --time 8m --study autotune-studies/demo
+		--trials 10 --confirm 3 --time 8m --study autotune-studies/demo
 
 # Engines and studies took long to make, and stay.
 clean:
