@@ -37,21 +37,25 @@ func newClient(t Target) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport := &http.Transport{
+	shared := &http.Transport{
 		DialContext:         t.dial,
 		MaxIdleConnsPerHost: 1 << 16,
 		IdleConnTimeout:     idleTimeout,
 		DisableCompression:  true, // a compressor would hold tokens back
-		// llama.cpp offers keep-alive, then closes the connection after a stream, and a retry would hide real resets.
-		// A fresh connection costs next to nothing, except for a TLS handshake.
-		DisableKeepAlives: root.Scheme == "http",
-	}
-	if t.dial == nil && transport.DisableKeepAlives {
-		transport.DialContext = (&collector{}).dial
 	}
 	// The standard rule already spares localhost and loopback addresses, but not 0.0.0.0.
+	var proxy *url.URL
 	if !net.ParseIP(root.Hostname()).IsUnspecified() {
-		transport.Proxy = http.ProxyFromEnvironment
+		if proxy, err = http.ProxyFromEnvironment(&http.Request{URL: root}); err != nil {
+			return nil, err
+		}
+	}
+	shared.Proxy = http.ProxyURL(proxy)
+	var transport http.RoundTripper = shared
+	if root.Scheme == "http" && proxy == nil {
+		if transport = (direct{t.dial}); t.dial == nil {
+			transport = direct{(&collector{}).dial}
+		}
 	}
 	noRedirect := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &client{root: root, apiKey: t.APIKey, http: &http.Client{Transport: transport, CheckRedirect: noRedirect}}, nil
@@ -115,6 +119,9 @@ func (c *client) complete(ctx context.Context, path string, body []byte, timeout
 			timer.Stop()
 		}
 		_ = response.Body.Close()
+		if conn != nil && conn.handedOver.Load() {
+			conn.recycle()
+		}
 	}
 	if err != nil {
 		a.end = now()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -15,8 +16,8 @@ import (
 // parses them later, many at a time, and takes its times from those notes.
 const (
 	crowd           = 128 // requests in flight; below this, every chunk is timed as it comes
-	collectInterval = time.Millisecond
-	parseInterval   = 500 * time.Millisecond
+	collectInterval = 2 * time.Millisecond
+	parseInterval   = 2500 * time.Millisecond
 	parseBytes      = 32 << 10 // collected bytes that are worth waking the parser for
 	maxUnparsed     = 1 << 20  // beyond this, the socket is left to fill
 )
@@ -54,13 +55,34 @@ type batch struct {
 	segments []segment
 }
 
+// batches are reused, as growing them anew for each stream costs as much as parsing it.
+var batches = sync.Pool{New: func() any { return &batch{make([]byte, 0, 4<<10), make([]segment, 0, 64)} }}
+
+// recycle gives up the buffers of a stream whose reader has finished.
+func (s *streamConn) recycle() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, b := range []*batch{&s.collected, &s.parsing} {
+		batches.Put(&batch{b.data[:0], b.segments[:0]})
+		*b = batch{}
+	}
+	s.next, s.taken, s.err = 0, 0, net.ErrClosed
+}
+
 type segment struct {
 	end int
 	at  time.Duration
 }
 
 func (c *collector) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := (&net.Dialer{KeepAlive: -1}).DialContext(ctx, network, address)
+	dialer := net.Dialer{KeepAlive: -1}
+	var conn net.Conn
+	numeric, err := netip.ParseAddrPort(address)
+	if err == nil { // spares the resolver
+		conn, err = dialer.DialTCP(ctx, network, netip.AddrPort{}, numeric)
+	} else {
+		conn, err = dialer.DialContext(ctx, network, address)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -86,6 +108,7 @@ func (s *streamConn) handOver(clock func() time.Duration) bool {
 	}
 	_ = s.Conn.Close() // the copy lives on, out of sight of Go's own poller
 	s.fd, s.clock, s.arrived, s.wake = fd, clock, clock(), make(chan struct{}, 1)
+	s.collected, s.parsing = *batches.Get().(*batch), *batches.Get().(*batch)
 	c.streams[fd] = s
 	s.handedOver.Store(true)
 	return true
@@ -94,7 +117,7 @@ func (s *streamConn) handOver(clock func() time.Duration) bool {
 func (c *collector) run() {
 	buffer := make([]byte, 64<<10)
 	for busy := true; busy; {
-		time.Sleep(collectInterval)
+		pause(collectInterval)
 		c.mu.Lock()
 		for fd := range c.sockets.readable() {
 			c.streams[fd].collect(c.sockets, buffer)

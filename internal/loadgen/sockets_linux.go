@@ -5,12 +5,16 @@ import (
 	"io"
 	"iter"
 	"os"
+	"runtime"
 	"syscall"
+	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// socketSet finds the readable ones among many sockets with one system call.
+// socketSet finds the readable ones among many sockets with one system call. Its calls never wait, so they are
+// made raw: told of a call, the scheduler wakes its monitor thread, which costs more than the call.
 type socketSet struct {
 	epoll  int
 	events [4096]unix.EpollEvent // the kernel takes turns if more are ready
@@ -45,8 +49,8 @@ func (s *socketSet) close() { _ = unix.Close(s.epoll) }
 
 func (s *socketSet) readable() iter.Seq[int] {
 	return func(yield func(int) bool) {
-		n, _ := unix.EpollWait(s.epoll, s.events[:], 0) // if interrupted, the next round finds them
-		for _, event := range s.events[:max(n, 0)] {
+		n, _, _ := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(s.epoll), uintptr(unsafe.Pointer(&s.events[0])), uintptr(len(s.events)), 0, 0, 0)
+		for _, event := range s.events[:max(int(n), 0)] { // if interrupted, the next round finds them
 			if !yield(int(event.Fd)) {
 				return
 			}
@@ -56,14 +60,25 @@ func (s *socketSet) readable() iter.Seq[int] {
 
 // read never waits: with nothing to read it returns 0 and no error.
 func (s *socketSet) read(fd int, buffer []byte) (int, error) {
-	n, err := unix.Read(fd, buffer)
+	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)), unix.MSG_DONTWAIT, 0, 0)
 	switch {
-	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EINTR):
+	case errno == unix.EAGAIN, errno == unix.EINTR:
 		return 0, nil
-	case err != nil:
-		return 0, os.NewSyscallError("read", err)
+	case errno != 0:
+		return 0, os.NewSyscallError("read", errno)
 	case n == 0:
 		return 0, io.EOF
 	}
-	return n, nil
+	return int(n), nil
+}
+
+// pause sleeps without telling the scheduler, where another processor can run everything else. A sleep that it knows
+// of wakes two more threads each time. The runtime can still interrupt this one with a signal.
+func pause(d time.Duration) {
+	if runtime.GOMAXPROCS(0) == 1 {
+		time.Sleep(d)
+		return
+	}
+	length := unix.NsecToTimespec(d.Nanoseconds())
+	_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&length)), 0, 0)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 	"syscall"
+	"time"
 )
 
 // socketSet exists on Linux only. Elsewhere every stream is read by its own goroutine, at a higher cost in CPU.
@@ -17,3 +18,5 @@ func (*socketSet) remove(int) error              { return errors.ErrUnsupported 
 func (*socketSet) close()                        {}
 func (*socketSet) readable() iter.Seq[int]       { return func(func(int) bool) {} }
 func (*socketSet) read(int, []byte) (int, error) { return 0, errors.ErrUnsupported }
+
+func pause(d time.Duration) { time.Sleep(d) }
