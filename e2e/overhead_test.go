@@ -37,7 +37,7 @@ func BenchmarkTrialOverhead(b *testing.B) {
 		check(b, os.Remove(filepath.Join(u.dir, "launches.jsonl")))
 		u.write("space.yaml", fmt.Sprintf("command: server --port {port}\nparams: {a: {min: 1, max: 100}, b: [x, y, z], c: {min: 0.1, max: 0.9}}\nobjective: min:cost\nmeasure: |\n  %s", measure))
 		begun = time.Now()
-		u.tune(trials).expect(0)
+		u.tune(trials, "--no-output-check").expect(0) // its requests are the server's time
 		tuned += time.Since(begun)
 	}
 	launches := float64(b.N * trials)

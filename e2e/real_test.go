@@ -122,3 +122,27 @@ esac`
 	tuned := u.trials()[1]
 	expectHolds(t, tuned.Command+tuned.Failure.Message, "--cuda-graph-max-bs-decode", "--schedule-policy", "RuntimeError: parsed")
 }
+
+func TestRealOutputCheckPassesHarmlessChangesAndFailsABrokenModel(t *testing.T) {
+	u, dir := withEngine(t, "llamacpp")
+	// A wrong base for the rotary positions leaves a model that starts and streams, and has lost its way in the prompt.
+	u.write("space.yaml", `
+command: llama-server -m {model} -ub 512 -fa on
+params:
+  ubatch-size: [16, 512]
+  flash-attn: [true, false]
+  rope-freq-base: [null, 2]
+constraints: ["rope_freq_base == nil || ubatch_size == 512 && flash_attn"]
+workload: {concurrency: 1}`)
+	u.tuneShipped("space.yaml", filepath.Join(dir, "model.gguf"), 9, "--no-early-stop").expect(0, "exhausted")
+	trials := u.trials()
+	for _, trial := range trials {
+		if broken := trial.Params["rope-freq-base"] != nil; broken != (trial.Failure.Code == "bad-output") || !broken && trial.State != "ok" {
+			t.Errorf("trial %+v", trial)
+		}
+		t.Log(trial.Params, trial.State, trial.Failure.Message)
+	}
+	if len(trials) != 5 {
+		t.Errorf("%d trials", len(trials))
+	}
+}

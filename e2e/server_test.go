@@ -36,14 +36,16 @@ type rule struct {
 	DieAtInFlight int // runs out of memory when so many requests are in flight
 	DieAtWords    int // runs out of memory at a prompt of so many words
 	HangAfter     int // sends no more tokens after so many requests, or at once if negative
-	FailEvery     int
-	CutAt         int // ends answers after so many tokens, with no error
-	CutReason     string
-	Slots         int // serves so many requests at a time
-	FirstTokenMS  int
-	Loaded        *nvmlstub.State // what the GPUs show from request LoadedAt on
-	LoadedAt      int
-	Busy          *nvmlstub.State // what the GPUs show once it runs
+	// Words are what it says, round and round; SystemWords are for a request with a system message.
+	Words, SystemWords string
+	FailEvery          int
+	CutAt              int // ends answers after so many tokens, with no error
+	CutReason          string
+	Slots              int // serves so many requests at a time
+	FirstTokenMS       int
+	Loaded             *nvmlstub.State // what the GPUs show from request LoadedAt on
+	LoadedAt           int
+	Busy               *nvmlstub.State // what the GPUs show once it runs
 }
 
 // launch is a scripted server's record of itself.
@@ -228,13 +230,17 @@ func (s *scriptedServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *scriptedServer) complete(w http.ResponseWriter, r *http.Request) {
 	var request struct {
 		MaxTokens int `json:"max_tokens"`
-		Messages  []struct{ Content string }
+		Messages  []struct{ Role, Content string }
 		Prompt    string
 	}
 	if json.NewDecoder(r.Body).Decode(&request) != nil {
 		return
 	}
+	words := strings.Fields(cmp.Or(s.Words, "word"))
 	for _, message := range request.Messages {
+		if message.Role == "system" && s.SystemWords != "" {
+			words = strings.Fields(s.SystemWords)
+		}
 		request.Prompt += " " + message.Content
 	}
 	appendTo("requests.log", fmt.Sprint("launch ", s.number))
@@ -268,8 +274,8 @@ func (s *scriptedServer) complete(w http.ResponseWriter, r *http.Request) {
 	}
 	request.MaxTokens = min(request.MaxTokens, cmp.Or(s.CutAt, request.MaxTokens))
 	time.Sleep(time.Duration(s.FirstTokenMS) * time.Millisecond)
-	for range request.MaxTokens {
-		fmt.Fprint(w, `data: {"choices":[{"delta":{"content":" word"}}]}`+"\n\n")
+	for i := range request.MaxTokens {
+		fmt.Fprintf(w, `data: {"choices":[{"delta":{"content":%q}}]}`+"\n\n", " "+words[i%len(words)])
 		w.(http.Flusher).Flush()
 		time.Sleep(time.Millisecond)
 	}

@@ -60,6 +60,7 @@ func (f *studyFlags) registerShared(command *cobra.Command) {
 	flags.StringVar(&f.Objective, "objective", "", "the `metric` to improve, such as p99-ttft or throughput; two, with a comma, for a Pareto front")
 	flags.StringArrayVar(&f.SLOs, "slo", nil, "a `limit` that the winner must keep, such as 'p99-itl<80ms' (repeatable)")
 	flags.BoolVar(&f.NoGuardRails, "no-guard-rails", false, "set no limits besides the SLOs")
+	flags.BoolVar(&f.NoOutputCheck, "no-output-check", false, "do not compare answers with the baseline's")
 	flags.IntVar(&f.Confirm, "confirm", study.DefaultPairs, "`pairs` of fresh launches that confirm a gain")
 	flags.Uint64Var(&f.seed, "seed", 1, "the seed of the search and of the requests")
 	f.load.register(command)

@@ -25,6 +25,7 @@ type answer struct {
 	asked           int // output tokens; 0 if the request set no length
 	scheduled, sent time.Duration
 	clock           func() time.Duration
+	text            *strings.Builder // nil unless the text is wanted
 	onFirstToken    func()
 	onToken         func(at time.Duration)
 
@@ -145,6 +146,9 @@ func (a *answer) add(c chunk) {
 		a.onFirstToken()
 	} else {
 		a.gaps = append(a.gaps, float32(milliseconds(now-a.last)))
+	}
+	if a.text != nil {
+		a.text.WriteString(c.text)
 	}
 	a.last = now
 	a.chunks++

@@ -11,6 +11,7 @@ type usage struct{ prompt, output int }
 
 // chunk is what one event, or one whole answer, says in any of the APIs.
 type chunk struct {
+	text   string
 	output bool // holds text, reasoning or part of a tool call
 	words  int
 	finish string
@@ -71,7 +72,7 @@ func (c *chunk) addField(name string, value gjson.Result) {
 	switch name {
 	case "content", "text", "reasoning", "reasoning_content", "refusal", "thinking", "partial_json", "name", "arguments":
 		if value.Type == gjson.String && value.Str != "" {
-			c.output = true
+			c.output, c.text = true, c.text+value.Str
 			for range strings.FieldsSeq(value.Str) {
 				c.words++
 			}

@@ -141,6 +141,7 @@ func (s *Study) trialSpec(c candidate, number int) trial.Spec {
 		spec.APIKey, spec.SharedCache = c.engine.APIKey(c.command, c.space.Secrets), c.engine.SharesCache(c.command)
 		spec.Model, spec.FallbackModel = c.engine.RequestModel(c.space), c.space.Model
 	}
+	spec.OutputCheck = s.outputCheck()
 	timeout := cmp.Or(s.workload.Timeout, c.space.Timeouts.Request)
 	spec.Stall = timeout
 	if baseline := s.state.Trial(s.state.Study.Outcome.Baseline); baseline == nil {
@@ -159,4 +160,18 @@ func (s *Study) trialSpec(c candidate, number int) trial.Spec {
 	}
 	spec.Workload.Timeout, spec.Workload.File = timeout, s.workload.File // the file may have moved
 	return spec
+}
+
+// outputCheck is nil where the baseline answered no question, as a server that speaks another API would not.
+func (s *Study) outputCheck() *trial.OutputCheck {
+	switch baseline := s.state.Trial(s.state.Study.Outcome.Baseline); {
+	case s.options.NoOutputCheck:
+		return nil
+	case baseline == nil:
+		return &trial.OutputCheck{Record: true}
+	case baseline.Answers == nil || len(baseline.Answers.References) == 0:
+		return nil
+	default:
+		return &trial.OutputCheck{Answers: *baseline.Answers}
+	}
 }

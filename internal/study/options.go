@@ -38,6 +38,7 @@ type Options struct {
 	Trials                 int
 	Confirm                int // pairs
 	KeepFlags, NoEarlyStop bool
+	NoOutputCheck          bool
 	WarmStart              string
 	Deadline               time.Time
 

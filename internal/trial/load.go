@@ -14,14 +14,18 @@ import (
 	"autotune/objectives"
 )
 
-// runLoad sends the built-in workload.
-func (r *runner) runLoad(ctx context.Context) error {
+func (r *runner) target(ctx context.Context) loadgen.Target {
 	target := loadgen.Target{URL: r.url, Model: r.spec.Secrets.Expand(r.spec.Model), APIKey: r.spec.APIKey}
 	if discovered, err := loadgen.Discover(ctx, target); err == nil {
-		target = discovered
-	} else {
-		target.Model = cmp.Or(r.spec.Secrets.Expand(r.spec.FallbackModel), "default")
+		return discovered
 	}
+	target.Model = cmp.Or(r.spec.Secrets.Expand(r.spec.FallbackModel), "default")
+	return target
+}
+
+// runLoad sends the built-in workload.
+func (r *runner) runLoad(ctx context.Context) error {
+	target := r.target(ctx)
 	options := loadgen.Options{
 		Seed: r.spec.Seed, Stall: r.spec.Stall, Limits: objectives.RequestLimits(r.spec.SLOs),
 		OnMeasure: func() { r.beginMeasurement(ctx) }, OnProgress: func(p loadgen.Progress) { r.report(Progress(p)) },
@@ -65,9 +69,10 @@ func (r *runner) runLoad(ctx context.Context) error {
 		r.reading.Metrics, r.reading.Warnings = result.Metrics, result.Warnings
 		r.reading.Intervals, r.reading.Classes = result.Intervals, result.Classes
 		r.reading.OutputTokens, r.reading.AskedTokens = result.OutputTokens, result.AskedTokens
-		if r.spec.Stress > 0 {
-			return r.stress(ctx, target, load)
+		if err := r.checkOutput(ctx, target, load); err != nil || r.reading.Failure != nil || r.spec.Stress == 0 {
+			return err
 		}
+		return r.stress(ctx, target, load)
 	}
 	return nil
 }

@@ -65,6 +65,8 @@ func (r *runner) runMeasureCommand(ctx context.Context) error {
 		if code == notExecutable || code == notFound {
 			r.reading.Symptom = engine.NotInstalled
 		}
+	} else if r.server != nil {
+		return r.checkOutput(ctx, r.target(ctx), r.spec.Workload)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ package trial
 import (
 	"time"
 
+	"autotune/internal/answers"
 	"autotune/internal/engine"
 	"autotune/internal/loadgen"
 	"autotune/internal/workload"
@@ -39,6 +40,7 @@ type Spec struct {
 	// Cutoffs stop the measurement once it is sure to break one. UsualTokens is the baseline's output.
 	Cutoffs     []objectives.SLO `json:"cutoffs"`
 	UsualTokens int              `json:"usual_tokens"`
+	OutputCheck *OutputCheck     `json:"output_check"` // nil for none
 	// Stress, if positive, is the time for each of the stress tests that follow the measurement.
 	Stress time.Duration `json:"stress"`
 
@@ -48,6 +50,18 @@ type Spec struct {
 	// Slot is a file that successive trials of a study lock, so that one left by a killed controller has cleaned up
 	// before the next begins.
 	Slot string `json:"slot"`
+}
+
+// OutputCheck says to record a server's answers, or gives those that its answers are held against.
+type OutputCheck struct {
+	Record bool `json:"record"`
+	Answers
+}
+
+// Answers is what a baseline said to the questions for a context of this length.
+type Answers struct {
+	ContextTokens int                 `json:"context_tokens,omitempty"`
+	References    []answers.Reference `json:"references,omitempty"`
 }
 
 // The failure codes.
@@ -106,6 +120,7 @@ type Reading struct {
 
 	Symptom        engine.Symptom       `json:"symptom,omitempty"`
 	FittingContext int                  `json:"fitting_context,omitempty"`
+	Answers        *Answers             `json:"answers,omitempty"`
 	Calibration    *loadgen.Calibration `json:"calibration,omitempty"`
 }
 
@@ -127,6 +142,7 @@ type Progress struct {
 const (
 	StageWait   = "wait for a GPU that another study holds"
 	StageStart  = "start"
+	StageCheck  = "check the output"
 	StageStress = "stress"
 	StageStop   = "stop"
 )

@@ -1,0 +1,56 @@
+// Package answers checks that a configuration still answers as the baseline did.
+//
+// Two sound configurations differ in their last digits, so their greedy answers part ways at some token and go on
+// differently. The check therefore asks only that an answer be sense where the baseline's was: it is strict on
+// nonsense and loops, and is no measure of a small loss of quality.
+package answers
+
+import (
+	"fmt"
+	"strings"
+
+	"autotune/internal/workload"
+)
+
+const (
+	answerTokens = 32
+	// The long question has many lines of about 16 tokens, within half of the context.
+	mostLines, tokensPerLine = 48, 16
+)
+
+// Question is a fixed request whose answer its prompt all but dictates.
+type Question struct {
+	Name    string
+	Request workload.Request
+}
+
+// Questions take different paths through a server: a short prompt, a system message, and many blocks of cache.
+// contextTokens is 0 where it is unknown.
+func Questions(contextTokens int) []Question {
+	ask := func(name string, messages ...workload.Message) Question {
+		return Question{name, workload.Request{Messages: messages, OutputTokens: answerTokens}}
+	}
+	user := func(text string) workload.Message { return workload.Message{Role: "user", Text: text} }
+	return []Question{
+		ask("a short prompt", user("What is the capital of France, and which river flows through that city?")),
+		ask("a prompt with a system message",
+			workload.Message{Role: "system", Text: "You are a helpful assistant. You answer in plain English, in one or two full sentences."},
+			user("What are the seven days of the week, in order?")),
+		ask("a long prompt", user(ledger(contextTokens)+"\nWhat does this list say about the baker and the farmer? Answer in full sentences.")),
+	}
+}
+
+func ledger(contextTokens int) string {
+	people := strings.Fields("baker farmer doctor teacher sailor painter miller")
+	things := strings.Fields("apples candles letters baskets horses")
+	places := strings.Fields("market harbour village garden station bridge")
+	lines := mostLines
+	if contextTokens > 0 {
+		lines = min(lines, contextTokens/2/tokensPerLine)
+	}
+	var text strings.Builder
+	for i := range lines {
+		fmt.Fprintf(&text, "On day %d the %s took some %s to the %s.\n", i+1, people[i%len(people)], things[i%len(things)], places[i%len(places)])
+	}
+	return text.String()
+}
