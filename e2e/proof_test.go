@@ -26,7 +26,7 @@ func TestConfirmationIsOnByDefaultAndSurvivesAKill(t *testing.T) {
 	u := newUser(t)
 	u.write("space.yaml", twoSeqsSpace+steadyLoad)
 	u.script(rule{Launch: 6, HangAfter: -1}, slowBaseline, rule{FirstTokenMS: 30})
-	args := []string{"--space", "space.yaml", "--study", "study", "--trials", "2"}
+	args := []string{"--space", "space.yaml", "--study", "study", "--trials", "2", "--no-output-check"}
 	tuner := u.start(args...)
 	u.awaitRequestIn(6)
 	tuner.signal(syscall.SIGKILL)

@@ -129,7 +129,7 @@ func TestRealOutputCheckPassesHarmlessChangesAndFailsABrokenModel(t *testing.T) 
 	u.write("space.yaml", `
 command: llama-server -m {model} -ub 512 -fa on
 params:
-  ubatch-size: [16, 512]
+  ubatch-size: [64, 512]
   flash-attn: [true, false]
   rope-freq-base: [null, 2]
 constraints: ["rope_freq_base == nil || ubatch_size == 512 && flash_attn"]

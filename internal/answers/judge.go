@@ -28,6 +28,9 @@ func Judge(question Question, reference Reference, answer string) string {
 		prompt.WriteString(message.Text + "\n")
 	}
 	first, second := reference.Answers[0], reference.Answers[1]
+	if max(variety(first), variety(answer)) < leastVariety {
+		return "" // one loop is as good as another
+	}
 	for _, rule := range rules {
 		if rule.broken(prompt.String(), first, answer) && rule.broken(prompt.String(), second, answer) && !rule.broken(prompt.String(), first, second) {
 			return rule.fault

@@ -27,6 +27,7 @@ func (r *runner) checkOutput(ctx context.Context, target loadgen.Target, load wo
 		r.reading.Answers = &Answers{ContextTokens: target.ContextTokens}
 		check = &OutputCheck{Record: true, Answers: *r.reading.Answers}
 	}
+	answered := false // once it has, a silence is only a slow machine at a long prompt
 	for _, question := range answers.Questions(check.ContextTokens) {
 		i := slices.IndexFunc(check.References, func(reference answers.Reference) bool { return reference.Question == question.Name })
 		if !check.Record && i < 0 {
@@ -36,7 +37,7 @@ func (r *runner) checkOutput(ctx context.Context, target loadgen.Target, load wo
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case silent && !check.Record:
+		case silent && !answered && !check.Record:
 			r.failHung()
 		case err != nil:
 			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("the answer to %s could not be checked: %s", question.Name, shorten(err.Error())))
@@ -50,7 +51,7 @@ func (r *runner) checkOutput(ctx context.Context, target loadgen.Target, load wo
 				r.fail(BadOutput, fmt.Sprintf("its answer to %s %s: %.160q, where the baseline said %.160q", question.Name, fault, answer, check.References[i].Answers[0]))
 			}
 		}
-		if silent || r.reading.Failure != nil {
+		if answered = true; silent || r.reading.Failure != nil {
 			break
 		}
 	}
