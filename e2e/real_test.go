@@ -78,6 +78,7 @@ func TestRealLlamaCpp(t *testing.T) {
 	tuner := u.tuneShipped("llamacpp.yaml", filepath.Join(dir, "model.gguf"), 6).expect(0, "dropped n-gpu-layers")
 	t.Log(tuner.stderr.String())
 	u.expectAllMeasured(6)
+	u.expectHealthyLogs()
 	u.expectNothingRunning()
 	u.expectServes(tuner.stdout.String())
 }
@@ -103,6 +104,7 @@ func TestRealVLLM(t *testing.T) {
 	tuner := u.tuneShipped("vllm.yaml", realModel, 2, "--concurrency", "2").expect(0, "dropped max-seq-len-to-capture", "CPU build")
 	t.Log(tuner.stderr.String())
 	u.expectAllMeasured(2)
+	u.expectHealthyLogs()
 	u.expectNothingRunning()
 	u.expectServes(tuner.stdout.String())
 }

@@ -33,6 +33,7 @@ const (
 	PrefixQueries
 	DraftAccepted
 	DraftTokens
+	Drafts // speculative steps
 )
 
 // Scrape is one reading of an engine's /metrics. What the engine does not report is absent.
@@ -49,6 +50,7 @@ var quantities = map[string]Quantity{
 	"vllm:gpu_prefix_cache_hit_rate":             PrefixHitRate,
 	"vllm:spec_decode_num_accepted_tokens_total": DraftAccepted,
 	"vllm:spec_decode_num_draft_tokens_total":    DraftTokens,
+	"vllm:spec_decode_num_drafts_total":          Drafts,
 	"sglang:spec_accept_length":                  AcceptLength,
 	"vllm:cache_config_info":                     KVTokens,
 }

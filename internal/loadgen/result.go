@@ -39,6 +39,8 @@ type Result struct {
 	PromptTokens int `json:"prompt_tokens"`
 	OutputTokens int `json:"output_tokens"`
 	AskedTokens  int `json:"asked_tokens"`
+	// LongestTokens is the longest prompt plus its answer.
+	LongestTokens int `json:"longest_tokens,omitempty"`
 	// NotStreamed counts the answers that came in one piece, and so have no TTFT, TPOT or ITL.
 	NotStreamed int `json:"not_streamed,omitempty"`
 }
@@ -60,7 +62,7 @@ func newResult(p *phase) *Result {
 		Workload: p.spec.String(),
 		Started:  p.start, Elapsed: t.end,
 		PromptTokens: t.promptTokens, OutputTokens: t.outputTokens, AskedTokens: t.askedTokens,
-		NotStreamed: t.notStreamed,
+		NotStreamed: t.notStreamed, LongestTokens: t.longest,
 	}
 	maps.Copy(r.Errors, t.errors)
 	if len(p.classes) > 0 {

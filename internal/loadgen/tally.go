@@ -33,7 +33,7 @@ type tally struct {
 	outputTokens             int
 	askedTokens              int
 	notStreamed, noUsage     int
-	endedEarly               int
+	endedEarly, longest      int
 
 	lastSent, end time.Duration
 	timeline      []span
@@ -53,6 +53,7 @@ func (t *tally) add(a *answer, limits map[string]float64) {
 	}
 	t.promptTokens += a.usage.prompt
 	t.outputTokens += tokens
+	t.longest = max(t.longest, a.usage.prompt+tokens)
 	t.askedTokens += max(a.asked, tokens)
 	t.latency.add(milliseconds(a.end - a.scheduled))
 	if a.usage.output == 0 {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"autotune/internal/diagnose"
 	"autotune/internal/store"
 	"autotune/internal/trial"
 	"autotune/objectives"
@@ -54,6 +55,7 @@ type Best struct {
 	Worth      []store.Worth         `json:"worth,omitempty"`
 	Drift      float64               `json:"drift,omitempty"`
 	Notes      []string              `json:"notes,omitempty"`
+	Findings   []diagnose.Finding    `json:"findings"` // the baseline's
 }
 
 // BestOf returns a study's result so far.
@@ -61,6 +63,7 @@ func BestOf(s *store.Snapshot) Best {
 	outcome := s.Study.Outcome
 	baseline, chosen := s.Result()
 	best := Best{Verdict: store.Infeasible, Configuration: filled(chosen), Baseline: filled(baseline), Objective: objectiveOf(s), Trial: outcome.Best}
+	best.Findings = baselineFindings(s)
 	winner := s.Trial(outcome.Best)
 	if winner == nil {
 		return best
@@ -118,6 +121,7 @@ type Trial struct {
 	GPUs    []probe.Usage  `json:"gpus"`
 	Failure *trial.Failure `json:"failure,omitempty"`
 	trial.Details
+	Findings []diagnose.Finding `json:"findings"`
 
 	Started time.Time `json:"started"`
 	Seconds float64   `json:"seconds,omitempty"`
@@ -130,7 +134,7 @@ func TrialsOf(s *store.Snapshot) []Trial {
 	for i, t := range s.Trials {
 		trials[i] = Trial{
 			Number: t.Number, Phase: t.Phase, State: t.State, Configuration: filled(t.Configuration()),
-			GPUs: append([]probe.Usage{}, t.GPUs...), Failure: t.Failure, Details: t.Details,
+			GPUs: append([]probe.Usage{}, t.GPUs...), Failure: t.Failure, Details: t.Details, Findings: t.AllFindings(),
 			Started: t.Started, Seconds: t.Seconds, Logs: s.LogDir(t.Number),
 		}
 		if t.Role != nil {

@@ -27,8 +27,8 @@ func WriteTrials(w io.Writer, s *store.Snapshot) {
 			took = briefly(seconds(trial.Seconds))
 		}
 		settings := engine.Printable(trial.Params.String())
-		if problem := problemOf(s, trial); problem != "" {
-			settings = strings.TrimSpace(settings + "\n" + problem)
+		for _, remark := range []string{problemOf(s, trial), findingCodes(trial)} {
+			settings = strings.TrimSpace(settings + "\n" + remark)
 		}
 		t.AppendRow(table.Row{trial.Number, phaseOf(trial), state, reading(trial.Metrics, metric), took, settings})
 	}

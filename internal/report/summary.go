@@ -29,6 +29,7 @@ func WriteSummary(w io.Writer, s *store.Snapshot) {
 	fmt.Fprintf(w, "\n%s\n\n", comparison(s, best).Render())
 	writeWorth(w, best)
 	writeFront(w, s, best)
+	writeHeldBack(w, best)
 	for _, line := range slices.Concat(verdict(s, best), caveats(s, best)) {
 		fmt.Fprintln(w, line)
 	}
@@ -68,6 +69,7 @@ func writeNothingRan(w io.Writer, s *store.Snapshot) {
 	}
 	first := ended[0]
 	fmt.Fprintf(w, "No configuration could be measured. The first failure (%s): %s\nIts logs are in %s\n", first.Failure.Code, first.Failure.Message, s.LogDir(first.Number))
+	fmt.Fprintln(w, first.AllFindings()[0].Advice)
 }
 
 // comparison sets the baseline against the best, or against the finalist that failed to beat it.

@@ -139,6 +139,7 @@ func (s *Study) trialSpec(c candidate, number int) trial.Spec {
 	if c.engine != nil {
 		spec.Engine, spec.Command = c.engine.Name, c.engine.ForTrial(c.command)
 		spec.APIKey, spec.SharedCache = c.engine.APIKey(c.command, c.space.Secrets), c.engine.SharesCache(c.command)
+		spec.Asked = c.engine.Asked(c.command)
 		spec.Model, spec.FallbackModel = c.engine.RequestModel(c.space), c.space.Model
 	}
 	timeout := cmp.Or(s.workload.Timeout, c.space.Timeouts.Request)

@@ -35,6 +35,8 @@ func (r *runner) conclude(ctx context.Context, err error) Result {
 		r.reading.Metrics, r.reading.Bounds, r.reading.Calibration = nil, nil, nil
 		failure.Message = shorten(r.mask.Replace(failure.Message))
 	}
+	r.compareSettings()
+	r.diagnose()
 	if failure != nil && r.reading.Symptom == engine.DiskFull {
 		return Result{Error: "a disk is full: " + failure.Message}
 	}

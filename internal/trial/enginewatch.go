@@ -145,5 +145,8 @@ func (w *engineWatch) stop(ctx context.Context) *EngineReadings {
 	if means[engine.AcceptLength] > 0 { // SGLang reports 0 without speculation
 		readings.AcceptLength = optional(means, engine.AcceptLength)
 	}
+	if accepted := share(engine.DraftAccepted, engine.Drafts, nil); accepted != nil {
+		readings.AcceptLength = new(1 + *accepted) // a step also yields the model's own token
+	}
 	return readings
 }

@@ -48,6 +48,7 @@ func (r *runner) runLoad(ctx context.Context) error {
 	}
 
 	result, err := r.send(ctx, target, load, options)
+	r.evidence.load = result
 	r.reading.Requests = &Requests{Sent: result.Sent, OK: result.OK, Failed: result.Failed}
 	r.reading.Errors, r.reading.Client, r.reading.Levels = result.Errors, result.Client, result.Levels
 	if err != nil {

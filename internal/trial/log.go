@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"autotune/internal/diagnose"
 	"autotune/internal/engine"
 )
 
@@ -64,6 +65,10 @@ type logFile struct {
 	causes  engine.CauseFinder
 	facts   engine.LogFacts
 	frozen  bool
+
+	applied    *engine.Applied
+	diagnosis  diagnose.Log
+	overloaded bool // on purpose, from here on
 }
 
 func (r *runner) createLog(name string) (*logFile, error) {
@@ -71,7 +76,8 @@ func (r *runner) createLog(name string) (*logFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	log := &logFile{file: file, mask: r.mask}
+	log := &logFile{file: file, mask: r.mask, applied: r.spec.Asked.Expect()}
+	log.diagnosis.Graphs = r.spec.Asked.Graphs()
 	log.take = log.takeLine
 	return log, nil
 }
@@ -83,10 +89,14 @@ func (l *logFile) takeLine(line string) {
 		l.causes.Read(line)
 	}
 	l.facts.Read(line)
+	l.applied.ReadLog(line)
+	line = l.mask.Replace(line) // a cause is masked when it is quoted
+	if !l.overloaded {
+		l.diagnosis.Read(line)
+	}
 	if l.err != nil || l.written > maxLogBytes {
 		return
 	}
-	line = l.mask.Replace(line) // a cause is masked when it is quoted
 	if l.written += len(line) + 1; l.written > maxLogBytes {
 		line = "autotune: the log is cut here, at 64 MiB"
 	}
@@ -106,6 +116,20 @@ func (l *logFile) ignoreShutdown() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.frozen = true
+}
+
+// forgetLoad keeps what came before the measurement out of the findings.
+func (l *logFile) forgetLoad() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.diagnosis.ForgetLoad()
+}
+
+// ignoreLoad keeps the stress tests out of the findings.
+func (l *logFile) ignoreLoad() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.overloaded = true
 }
 
 func (l *logFile) factsSoFar() engine.LogFacts {

@@ -68,6 +68,7 @@ type runner struct {
 	measure     *measureRun
 
 	reading  Reading
+	evidence evidence
 	enduring string // the stress test under way
 	measured bool   // the load test ran to its end
 }
@@ -169,6 +170,7 @@ func (r *runner) launch(ctx context.Context, args []string) error {
 	default:
 		r.reading.StartSeconds = time.Since(begun).Seconds()
 		r.serverLog.forgetCauses()
+		r.evidence.answered = r.engine.AskApplied(ctx, r.url, r.spec.APIKey, r.spec.Asked)
 		r.census.take()
 	}
 	return nil
@@ -179,6 +181,7 @@ func (r *runner) beginMeasurement(ctx context.Context) {
 	if r.server != nil {
 		r.engineWatch = watchEngine(ctx, r.readEngine)
 	}
+	r.beginEvidence()
 	r.watch.Mark()
 }
 

@@ -20,6 +20,7 @@ const (
 // The server may refuse them or be slow, but it must not die or run out of memory.
 func (r *runner) stress(ctx context.Context, target loadgen.Target, load workload.Spec) error {
 	r.endMeasurement(ctx)
+	r.serverLog.ignoreLoad()
 	r.report(Progress{Stage: StageStress})
 	users := min(max(burstOverPeak*r.reading.Client.PeakInFlight, smallestBurst), largestBurst)
 	burst := load.Override(workload.Spec{Concurrency: users, Requests: users, Warmup: new(0)})

@@ -7,6 +7,7 @@ package trial
 import (
 	"time"
 
+	"autotune/internal/diagnose"
 	"autotune/internal/engine"
 	"autotune/internal/loadgen"
 	"autotune/internal/workload"
@@ -24,6 +25,9 @@ type Spec struct {
 	// Model is the name to put in requests. If it is empty the server is asked, and failing that FallbackModel is used.
 	Model         string `json:"model"`
 	FallbackModel string `json:"fallback_model"`
+
+	// Asked is what the command sets of the flags that the engine can be asked about.
+	Asked engine.Asked `json:"asked,omitempty"`
 
 	Measure string        `json:"measure"` // the user's own load test, instead of Workload
 	Params  spaces.Config `json:"params"`
@@ -93,6 +97,8 @@ type Details struct {
 	StartSeconds float64 `json:"start_seconds,omitempty"`
 	// CalibrationSeconds is the part of a baseline's trial that went on fixing the load.
 	CalibrationSeconds float64 `json:"calibration_seconds,omitempty"`
+	// Effective lists the values that the engine did not apply as the command gave them.
+	Effective []engine.Change `json:"effective,omitempty"`
 	// PeakResidentBytes sums the host memory of the server's processes.
 	PeakResidentBytes uint64 `json:"peak_resident_bytes,omitempty"`
 }
@@ -107,6 +113,7 @@ type Reading struct {
 	Symptom        engine.Symptom       `json:"symptom,omitempty"`
 	FittingContext int                  `json:"fitting_context,omitempty"`
 	Calibration    *loadgen.Calibration `json:"calibration,omitempty"`
+	Findings       []diagnose.Finding   `json:"findings,omitempty"`
 }
 
 // Result is how a trial ended. With Interrupted or Error, the configuration is not to blame.

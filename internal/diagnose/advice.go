@@ -1,0 +1,73 @@
+package diagnose
+
+import (
+	"fmt"
+	"strings"
+
+	"autotune/internal/engine"
+)
+
+// advice is an explanation that holds for any engine, and the levers whose flags follow it.
+type advice struct {
+	why    string
+	levers []engine.Lever
+}
+
+func advise(why string, levers ...engine.Lever) advice { return advice{why, levers} }
+
+func (a advice) on(e *engine.Engine) string {
+	text := a.why
+	for _, lever := range a.levers {
+		text = strings.TrimSpace(text + " " + e.Try(lever))
+	}
+	return text
+}
+
+var (
+	onStarvation  = advise("Long prompts hold the batch while answers under way wait. Give prefill less of each step, and judge the result by p99-itl.", engine.ShorterPrefills)
+	onKVPressure  = advise("The KV cache is too small for the requests in flight. Give it more memory, or run fewer at once.", engine.MoreCache)
+	onThrash      = advise("Cached prefixes are lost before they are used again, so whole contexts are computed anew.", engine.KeepPrefixes)
+	onSpeculation = advise("Drafts cost time and are rarely accepted. Check that the draft model was made for this model and this kind of prompt; random tokens defeat any.", engine.FewerDrafts)
+	onLargeBatch  = advise("Batches larger than the captured CUDA graphs run eagerly, which slows every token.", engine.GraphLargerBatches)
+	onLongSeqs    = advise("Sequences longer than the captured CUDA graphs run eagerly, which slows every token.", engine.GraphLongerSequences)
+	onGraphsOff   = advise("Decoding runs without CUDA graphs, which slows every token.", engine.GraphsOn)
+	onIdleGPU     = advise("The GPU waits for the CPU. A server that runs one request at a time needs replacing by one that batches continuously.", engine.FillGPU)
+	onLayersOnCPU = advise("The layers left on the CPU set the pace. If they do not fit, use a smaller quantization or context.", engine.FillGPU)
+	onNoStreaming = advise("Only the whole latency can be measured. Make the server honour \"stream\": true and turn off any proxy's buffering, or tune for latency or throughput.")
+	onNoise       = advise("Other work shares this machine, so timings vary by more than the flags explain. Stop it or move away from it, and trust only confirmed gains.")
+	onSlowClient  = advise("These times are partly the load generator's own. Free some CPU cores for it, or lower the load.")
+	onThrottling  = advise("The clocks were held down, which no flag mends. Check cooling and the power limit (nvidia-smi -q -d PERFORMANCE,POWER). A power cap alone is usual at full load.")
+)
+
+var onFailure = map[string]advice{
+	OutOfMemory:   advise("An allocation failed.", engine.LessMemory),
+	BadFlag:       advise("This version refuses a flag, a value or a pair of them. Check the names, and the letter case of values, against its help.", engine.ListFlags),
+	Crashed:       advise("The first fault is quoted; later errors, and a status of -9, follow from it. Leave out the feature that it names, or try another version of the engine."),
+	StartTimeout:  advise("Downloads and compilation make a first start slow. Fetch the model beforehand, or allow more time (timeouts.start in a space)."),
+	Hung:          advise("The server stopped making progress. Look for a GPU fault (Xid in dmesg) or a stuck link between GPUs, and rule out speculation and very long steps.", engine.ShorterPrefills),
+	RequestErrors: advise("The server failed requests. Lower the load, check that prompts and answers fit its context, and look at its log just before the first."),
+	BadOutput:     advise("The answers cannot be trusted. Undo lossy settings first, such as a quantized KV cache or float16, and check that each request has enough context."),
+}
+
+var onSymptom = map[engine.Symptom]advice{
+	engine.MemoryTaken:    advise("Other processes hold part of the memory that the server asks for. Stop them (see autotune probe), or ask for less.", engine.SmallerShare),
+	engine.CacheFull:      onKVPressure,
+	engine.NoRoomForCache: advise("The weights leave no room for a KV cache in the server's share of memory.", engine.LargerShare),
+	engine.ContextTooLong: advise("The KV cache cannot hold one request of full length.", engine.ShorterContext),
+	engine.NotInstalled:   advise("A model, module or device is missing. Check the name or path, the access token and the installation."),
+	engine.PortTaken:      advise("Another program listens on that port. Stop it, or give another --port."),
+	engine.DiskFull:       advise("A disk is full. Free some space where models and compiled kernels are cached."),
+}
+
+var onHostMemory = advise("The system killed the server for lack of host memory, not GPU memory. Raise its container's or job's limit, or shrink what it keeps in RAM.")
+
+func adviceFor(code string, cause engine.Cause) advice {
+	advice, specific := onSymptom[cause.Symptom]
+	if !specific {
+		advice = onFailure[code]
+	}
+	if cause.FittingContext > 0 {
+		advice.why += fmt.Sprintf(" A context of %d tokens would fit.", cause.FittingContext)
+	}
+	return advice
+}

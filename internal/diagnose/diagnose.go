@@ -1,0 +1,70 @@
+// Package diagnose says what holds a server back, from its log or from a trial's samples.
+//
+// A log is whatever a user could paste, of any size: it is read once, in constant memory. A rule needs evidence that
+// it can quote, and would rather miss a fault than accuse a healthy server. docs/diagnose.md lists the thresholds.
+package diagnose
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"autotune/internal/engine"
+	"autotune/spaces"
+)
+
+// The codes of findings. The first seven are also those of a trial's failure.
+const (
+	OutOfMemory   = "out-of-memory"
+	BadFlag       = "bad-flag"
+	Crashed       = "crashed"
+	StartTimeout  = "start-timeout"
+	Hung          = "hung"
+	RequestErrors = "request-errors"
+	BadOutput     = "bad-output"
+
+	PrefillStarvesDecode   = "prefill-starves-decode"
+	KVPressure             = "kv-pressure"
+	PrefixCacheThrash      = "prefix-cache-thrash"
+	SpeculationIneffective = "speculation-ineffective"
+	GraphsMissed           = "graphs-missed"
+	GPUUnderused           = "gpu-underused"
+	NoStreaming            = "no-streaming"
+	NoisyHost              = "noisy-host"
+	Throttled              = "throttled"
+)
+
+// Finding is one thing that is wrong. Its JSON names are part of the store's format.
+type Finding struct {
+	Code     string `json:"code"`
+	Evidence string `json:"evidence"`
+	Advice   string `json:"advice"`
+}
+
+// findings keeps the first finding of each code.
+type findings struct {
+	engine *engine.Engine // whose flags to name; nil if it is not known
+	list   []Finding
+}
+
+func (f *findings) add(code string, advice advice, format string, args ...any) {
+	if !slices.ContainsFunc(f.list, func(found Finding) bool { return found.Code == code }) {
+		f.list = append(f.list, Finding{Code: code, Evidence: fmt.Sprintf(format, args...), Advice: advice.on(f.engine)})
+	}
+}
+
+const maxQuoteRunes = 500
+
+// namedSecret is a credential as a command line or Python prints it.
+var namedSecret = regexp.MustCompile(`(?i)(--(?:[\w-]*api[-_]key|hf[-_]token)[ =]+|(?:api[-_]?keys?|hf_token|password|secret)['"]? ?[:=] ?)(\[[^\]]*\]|'[^']*'|"[^"]*"|[^\s,'"]+)`)
+
+// quote makes a log's words fit to show: without what collectors added, secrets or terminal codes, and short.
+func quote(text string) string {
+	text = namedSecret.ReplaceAllString(engine.Printable(withoutWrapping(text)), "${1}$${SECRET}")
+	text = strings.Join(strings.Fields(spaces.Secrets{}.Hide(text)), " ")
+	if runes := []rune(text); len(runes) > maxQuoteRunes {
+		text = string(runes[:maxQuoteRunes]) + "..."
+	}
+	return `"` + strings.ToValidUTF8(text, "?") + `"`
+}

@@ -1,0 +1,59 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"autotune/internal/diagnose"
+	"autotune/internal/engine"
+	"autotune/internal/store"
+)
+
+// Diagnosis is the result of the diagnose command.
+type Diagnosis struct {
+	Findings []diagnose.Finding `json:"findings"`
+}
+
+// WriteFindings writes findings for people.
+func WriteFindings(w io.Writer, findings []diagnose.Finding) {
+	if len(findings) == 0 {
+		fmt.Fprintln(w, "No findings.")
+	}
+	for i, finding := range findings {
+		if i > 0 {
+			fmt.Fprintln(w)
+		}
+		fmt.Fprintf(w, "%s\n  Evidence: %s\n  Advice:   %s\n", finding.Code, engine.Printable(finding.Evidence), finding.Advice)
+	}
+}
+
+func baselineFindings(s *store.Snapshot) []diagnose.Finding {
+	if baseline := s.Trial(s.Study.Outcome.Baseline); baseline != nil {
+		return baseline.AllFindings()
+	}
+	if ended := s.Ended(); len(ended) > 0 { // nothing ran, so the user's own command is all there is
+		return ended[0].AllFindings()
+	}
+	return []diagnose.Finding{}
+}
+
+func writeHeldBack(w io.Writer, best Best) {
+	if len(best.Findings) > 0 {
+		fmt.Fprint(w, "What held the baseline back:\n\n")
+		WriteFindings(w, best.Findings)
+		fmt.Fprintln(w)
+	}
+}
+
+// findingCodes names what slowed a trial that ran.
+func findingCodes(t *store.Trial) string {
+	var codes []string
+	for _, finding := range t.Findings {
+		codes = append(codes, finding.Code)
+	}
+	if codes == nil || t.Failure != nil {
+		return ""
+	}
+	return "findings: " + strings.Join(codes, ", ")
+}
