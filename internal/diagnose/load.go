@@ -23,6 +23,7 @@ const (
 // load is what a log's periodic messages add up to.
 type load struct {
 	reports  int
+	previous engine.Observation
 	replicas map[int]*replica
 
 	starved, thrashed, frozen func() string // evidence, put into words only if it is reported
@@ -89,10 +90,18 @@ func (l *load) observeCache(o *engine.Observation) {
 	if o.Corrupted > 0 {
 		l.corrupted.add(o.Text)
 	}
-	if o.KVUsage >= crowdedCache && o.Waiting > 0 {
-		if l.crowded.add(o.Text); o.KVUsage > l.peakCrowded {
-			l.peakCrowded, l.crowded.example = o.KVUsage, o.Text
-		}
+	// A report is one instant, so a queue in the one before or after belongs to the same spell.
+	if o.KVUsage >= fullCache && l.previous.Waiting > 0 || o.KVUsage >= crowdedCache && o.Waiting > 0 {
+		l.crowd(o.KVUsage, o.Text)
+	} else if o.Waiting > 0 && l.previous.KVUsage >= fullCache && l.previous.Waiting <= 0 {
+		l.crowd(l.previous.KVUsage, l.previous.Text)
+	}
+	l.previous = *o
+}
+
+func (l *load) crowd(usage float64, text string) {
+	if l.crowded.add(text); usage > l.peakCrowded {
+		l.peakCrowded, l.crowded.example = usage, text
 	}
 }
 

@@ -21,6 +21,8 @@ const (
 	warmHitRate   = 0.3
 	lostHitShare  = 1.0 / 3
 	evictingCache = 0.8
+	// A long request can find no room in a cache that is only this full.
+	blockingCache = 0.5
 	hitRateSteps  = 32
 )
 
@@ -32,6 +34,7 @@ type replica struct {
 	prefills                   prefills
 	frozen                     int
 
+	blocked       bool // requests have waited, with the cache well used
 	bestHitRate   float64
 	steps         int
 	fresh, cached float64
@@ -63,6 +66,7 @@ func (l *load) follow(o *engine.Observation) {
 		l.replicas[o.Replica%maxReplicas] = r
 	}
 	r.peakUsage = max(r.peakUsage, o.KVUsage)
+	r.blocked = r.blocked || o.Waiting > 0 && o.KVUsage >= blockingCache
 	keepFirst := func(kept *func() string, evidence func() string) {
 		if *kept == nil {
 			*kept = evidence
@@ -138,7 +142,7 @@ func (s stall) describe(usual float64) func() string {
 }
 
 func (r *replica) followSilence(o *engine.Observation) (evidence func() string) {
-	if r.frozen++; o.Running <= 0 || o.PromptRate > 0 || o.GenerationRate > 0 || o.KVUsage != r.usage {
+	if r.frozen++; o.Running <= 0 || o.PromptRate > 0 || o.GenerationRate > 0 || o.KVUsage != r.usage || o.KVUsage == engine.Absent {
 		r.frozen = 0
 	}
 	if r.frozen != frozenReports {
@@ -187,7 +191,7 @@ func (r *replica) followHitRate(rate float64, text string) (evidence func() stri
 	if rate > r.bestHitRate {
 		r.bestHitRate = rate
 	}
-	if rate == engine.Absent || r.bestHitRate < warmHitRate || rate > lostHitShare*r.bestHitRate || r.peakUsage < evictingCache {
+	if rate == engine.Absent || r.bestHitRate < warmHitRate || rate > lostHitShare*r.bestHitRate || r.peakUsage < evictingCache && !r.blocked {
 		return nil
 	}
 	best, usage := r.bestHitRate, r.peakUsage

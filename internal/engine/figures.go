@@ -97,7 +97,8 @@ func Mentioned(text string) *Engine {
 		return &sglang
 	case strings.Contains(text, "vllm"), strings.Contains(text, "EngineCore"):
 		return &vllm
-	case strings.Contains(text, "llama_model_load"), strings.Contains(text, "llama-server"), strings.Contains(text, "ggml_"):
+	case strings.Contains(text, "llama_model_load"), strings.Contains(text, "llama-server"), strings.Contains(text, "ggml_"),
+		strings.Contains(text, "error: invalid argument: -"), strings.Contains(text, "error while handling argument"):
 		return &llamacpp
 	}
 	return nil
