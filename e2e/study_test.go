@@ -124,10 +124,9 @@ func TestBadInputIsRefusedBeforeAnyLaunch(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	for params, want := range map[string]string{
-		"max-num-seq: [1, 2]":                                   `space.yaml:3: vllm 0.32.0 has no flag --max-num-seq; did you mean "max-num-seqs"?`,
-		"kv-cache-dtype: [auto, FP8]":                           `did you mean "fp8"?`,
-		"max-seq-len-to-capture: [1, 2]":                        "max-cudagraph-capture-size",
-		"port: [1, 2]":                                          "cannot be tuned",
+		"max-num-seq: [1, 2]":         `space.yaml:3: vllm 0.32.0 has no flag --max-num-seq; did you mean "max-num-seqs"?`,
+		"kv-cache-dtype: [auto, FP8]": `did you mean "fp8"?`,
+		"port: [1, 2]":                "cannot be tuned",
 		"max-num-seqs: [1, 2]\nconstraints: [max_num_seqs > 2]": "allow no configuration",
 		"max-num-seqs: [1, 2]\nslo: [p99-tftt < 1s]":            `space.yaml:4: unknown metric "p99-tftt"; did you mean "p99-ttft"?`,
 	} {

@@ -46,6 +46,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := newStudyCommand()
 	root.Version = buildVersion()
 	root.SetVersionTemplate("autotune {{.Version}}\n")
+	root.AddCommand(newCheckCommand())
 	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
 	root.AddCommand(newCompareCommand(), newBenchCommand(), newBestCommand(), newTrialsCommand(), newStatusCommand(), newProbeCommand(), newTrialCommand())
 	root.SetArgs(args)

@@ -26,10 +26,10 @@ func (a *adaptation) notef(format string, args ...any) {
 }
 
 func (a *adaptation) run() error {
+	errs := []error{a.checkCommand()}
 	if len(a.space.Params) == 0 {
-		return nil
+		return errs[0]
 	}
-	var errs []error
 	tuned := map[string]*spaces.Param{}
 	for _, p := range slices.Clone(a.space.Params) {
 		if p.Flag() == "" {
@@ -51,7 +51,7 @@ func (a *adaptation) run() error {
 		}
 	}
 	if len(tuned) > 0 && swallowsFlags(a.space.Command.Args) {
-		a.notef(`WARNING: tuned flags are added after the script of "sh -c", which must pass them on, as in sh -c 'serve "$@"' sh`)
+		a.notef(WarningPrefix + `tuned flags are added after the script of "sh -c", which must pass them on, as in sh -c 'serve "$@"' sh`)
 	}
 	if a.space.Adapt && a.installed.adapt != nil {
 		a.installed.adapt(a)
@@ -80,12 +80,13 @@ func (a *adaptation) checkName(p *spaces.Param) error {
 	if !in.lacks(flag) {
 		return nil
 	}
-	for old, renamed := range in.renamed {
-		if other := map[string]string{old: renamed, renamed: old}[flag]; other != "" && !in.lacks(other) {
-			a.notef("renamed %s to %s, as %s calls it", p.Name, other, a.engine())
-			p.Name = other + strings.TrimPrefix(p.Name, p.Flag())
-			return nil
-		}
+	if other := in.otherName(flag); other != "" {
+		a.notef("renamed %s to %s, as %s calls it", p.Name, other, a.engine())
+		p.Name = other + strings.TrimPrefix(p.Name, p.Flag())
+		return nil
+	}
+	if a.tuneCounterpart(p) {
+		return nil
 	}
 	if a.space.Adapt {
 		a.drop(a.engine()+" has no such flag", p.Name)
@@ -95,8 +96,8 @@ func (a *adaptation) checkName(p *spaces.Param) error {
 		return nil
 	}
 	hint := spaces.DidYouMean(flag, slices.Sorted(maps.Keys(in.help)))
-	if successor := in.replaced[flag]; successor != "" && !in.lacks(successor) {
-		hint = fmt.Sprintf("; its nearest successor is %q, which takes other values", successor)
+	if advice := in.removed[flag]; advice != "" {
+		hint = ": " + advice
 	}
 	return a.space.Errorf(p.Line, "%s has no flag --%s%s", a.engine(), p.Flag(), hint)
 }
@@ -131,8 +132,7 @@ func (a *adaptation) checkValues(p *spaces.Param) error {
 		case isSwitch:
 			return a.space.Errorf(p.Line, "--%s takes no value: list true and false, not %s", p.Name, value)
 		default:
-			return a.space.Errorf(p.Line, "%s does not take %q for --%s (it takes %s)%s",
-				a.engine(), value, p.Name, strings.Join(entry.choices, ", "), spaces.DidYouMean(value.String(), entry.choices))
+			return a.space.Errorf(p.Line, "%s", a.refusedValue(entry, p.Name, value.String()))
 		}
 	}
 	return nil

@@ -26,7 +26,11 @@ type Engine struct {
 	helpStyle   helpStyle
 	aliases     map[string]string // for when the help cannot be read
 	renamed     map[string]string // old name to new, where the values carry over
-	replaced    map[string]string // old name to nearest successor, where they do not
+	splitOff    map[string]string // a renamed switch to the other switch that took over part of its work
+	replaced    []succession      // where the values do not carry over
+	obsolete    []string          // switches that a version without them does not need
+	removed     map[string]string // other flags that are gone, to what the user should do
+	dashesOnly  bool              // _ does not stand for - in a flag
 	// unknownFlag describes a flag that no help has described.
 	unknownFlag func(name string) spaces.Flag
 	// adapt fits a space that asks for it to this platform.
@@ -43,6 +47,7 @@ type Engine struct {
 	memoryShare  string   // the flag that sets the share of GPU memory
 	memoryHungry []string // flags that take less memory when lowered
 	memorySaving []string // and when raised
+	sizing       *sizingRules
 }
 
 var engines = []*Engine{&vllm, &sglang, &llamacpp, &openai}

@@ -36,7 +36,12 @@ var signatures = []struct {
 	phrases []string
 }{
 	{ContextTooLong, []string{"larger than the available kv cache", "estimated maximum model length is", "larger than the maximum number of tokens"}},
-	{NoRoomForCache, []string{"no available memory for the cache blocks", "exceeds available mamba cache", "not enough memory", "not enough gpu memory", "leave no gpu memory"}},
+	{NoRoomForCache, []string{
+		"no available memory for the cache blocks", "exceeds available mamba cache", "not enough memory", "not enough gpu memory", "leave no gpu memory",
+		"leaves no room for the full kv pool", "state cache is too small to serve",
+	}},
+	// SGLang's pool of tokens ran out, which a smaller share of memory would only make worse.
+	{CacheFull, []string{"out of memory. try to lower your batch size"}},
 	{MemoryFull, []string{
 		"out of memory", "outofmemoryerror", "memoryerror", "cudamalloc failed", "failed to allocate", "unable to allocate", "cannot allocate memory",
 		"std::bad_alloc",
@@ -65,7 +70,7 @@ var (
 	harmless  = regexp.MustCompile(`^(\([\w: ]+ pid=\d+\) *)*(\[?(INFO|WARN|WARNING|DEBUG)\b|[\d.]+ [WID] )|\wWarning: |(?i:^warning: )|Ignore import error`)
 	exception = regexp.MustCompile(`^([\w.]+\.)?[A-Z]\w*(Error|Exception)(: |$)|^Exception: `)
 	// wrapper is an exception that only says that another process failed.
-	wrapper       = regexp.MustCompile(`(?i)initialization failed|capture cuda graph failed|EngineDeadError|see root cause|EngineCore encountered`)
+	wrapper       = regexp.MustCompile(`(?i)initialization failed|scheduler died during initialization|capture cuda graph failed|EngineDeadError|see root cause|EngineCore encountered`)
 	complaint     = regexp.MustCompile(`(?i)\b(error|fatal|failed|panic|abort(ed)?|assert(ion)?|segmentation|died|watchdog timeout)\b`)
 	contextAdvice = regexp.MustCompile(`(?i)estimated maximum model length is (\d+)|stored in KV cache \((\d+)\)`)
 )

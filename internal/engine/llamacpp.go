@@ -39,6 +39,7 @@ var llamacpp = Engine{
 	contextFlag:     "ctx-size",
 	memoryHungry:    []string{"batch-size", "ubatch-size", "parallel", "n-gpu-layers"},
 	memorySaving:    []string{"n-cpu-moe"},
+	sizing:          &llamacppSizing,
 }
 
 var (

@@ -20,7 +20,7 @@ func (in *Installed) Relief(p *spaces.Param, symptom Symptom) int {
 	}
 	is := func(flag string) bool { return flag != "" && in.Flag(flag).ID == in.Flag(p.Name).ID }
 	switch {
-	case symptom == MemoryTaken && !is(in.memoryShare), symptom == CacheFull && !is("parallel"):
+	case symptom == MemoryTaken && !is(in.memoryShare), symptom == CacheFull && !is("parallel") && !is("max-running-requests"):
 		return 0
 	case is(in.memoryShare) && (symptom == NoRoomForCache || symptom == ContextTooLong), slices.ContainsFunc(in.memorySaving, is):
 		return +1

@@ -99,7 +99,7 @@ func parseMetrics(page io.Reader) (Scrape, error) {
 			switch value := sample.GetUntyped().GetValue(); {
 			case quantity == KVTokens:
 				total += capacityIn(labels)
-			case !(value >= 0 && value < 1e18), labels["tp_rank"] != "" && labels["tp_rank"] != "0":
+			case !(value >= 0 && value < 1e18), isRepeat(quantity, labels):
 			case isShare:
 				total = max(total, value)
 			default:
@@ -109,6 +109,13 @@ func parseMetrics(page io.Reader) (Scrape, error) {
 		scrape[quantity] = total
 	}
 	return scrape, nil
+}
+
+// isRepeat finds SGLang's samples that another already counts: those of a replica's further GPUs, and the parts of a
+// queue by priority. With data-parallel attention, a replica's first tensor rank is not 0.
+func isRepeat(quantity Quantity, labels map[string]string) bool {
+	isFurther := func(rank string) bool { return labels[rank] != "" && labels[rank] != "0" }
+	return isFurther("pp_rank") || isFurther("tp_rank") && !isFurther("dp_rank") || labels["priority"] != "" && (quantity == Running || quantity == Waiting)
 }
 
 func capacityIn(labels map[string]string) float64 {

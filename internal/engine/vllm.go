@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -30,9 +31,13 @@ var vllm = Engine{
 		}
 		return append(withoutSubcommand(program), "--version")
 	},
-	helpStyle:   argparseHelp,
-	aliases:     map[string]string{"tp": "tensor-parallel-size", "pp": "pipeline-parallel-size", "dp": "data-parallel-size", "q": "quantization"},
-	replaced:    map[string]string{"max-seq-len-to-capture": "max-cudagraph-capture-size"},
+	helpStyle: argparseHelp,
+	aliases:   map[string]string{"tp": "tensor-parallel-size", "pp": "pipeline-parallel-size", "dp": "data-parallel-size", "q": "quantization"},
+	replaced: []succession{{
+		old: "max-seq-len-to-capture", oldValues: []float64{8192, 16384, 32768, 65536}, // a context length
+		new: "max-cudagraph-capture-size", newValues: []float64{64, 128, 256, 512, 1024}, // tokens in a step
+	}},
+	obsolete:    []string{"disable-log-requests", "use-v2-block-manager"},
 	unknownFlag: func(name string) spaces.Flag { return pairedSwitch(dashed(name)) },
 	adapt:       adaptVLLM,
 
@@ -44,10 +49,23 @@ var vllm = Engine{
 	memoryShare:  "gpu-memory-utilization",
 	memorySaving: []string{"tensor-parallel-size", "pipeline-parallel-size", "cpu-offload-gb"},
 	memoryHungry: []string{"max-num-batched-tokens", "max-num-seqs", "max-cudagraph-capture-size", "max-seq-len-to-capture"},
+	sizing:       &vllmSizing,
+}
+
+const cpuCacheVariable = "VLLM_CPU_KVCACHE_SPACE"
+
+func (in *Installed) isCPUBuild(command spaces.Command) bool {
+	return strings.Contains(in.Version, "+cpu") || in.getenv(command, "VLLM_TARGET_DEVICE") == "cpu"
 }
 
 func adaptVLLM(a *adaptation) {
-	if !strings.Contains(a.installed.Version, "+cpu") && a.installed.getenv(a.space.Command, "VLLM_TARGET_DEVICE") != "cpu" {
+	if p := a.space.Param("speculative-config"); p != nil {
+		if own, isSet := a.space.Command.Flag(a.installed, p.Name); isSet && !slices.ContainsFunc(p.Values, own.Equal) {
+			p.Values = append(p.Values, own)
+			a.notef("added the command's own value to speculative-config")
+		}
+	}
+	if !a.installed.isCPUBuild(a.space.Command) {
 		return
 	}
 	const why = "this is vLLM's CPU build"
@@ -55,13 +73,12 @@ func adaptVLLM(a *adaptation) {
 	if !cpu.X86.HasAVX512F {
 		a.keepValues("kv-cache-dtype", "an fp8 cache on a CPU needs AVX-512", func(v spaces.Value) bool { return !strings.HasPrefix(v.String(), "fp8") })
 	}
-	const cacheVariable = "VLLM_CPU_KVCACHE_SPACE"
 	_, hasShare := a.space.Command.Flag(a.installed, "gpu-memory-utilization")
 	_, hasBytes := a.space.Command.Flag(a.installed, "kv-cache-memory-bytes")
-	if hasShare || hasBytes || a.installed.getenv(a.space.Command, cacheVariable) != "" {
+	if hasShare || hasBytes || a.installed.getenv(a.space.Command, cpuCacheVariable) != "" {
 		return
 	}
 	gibibytes := strconv.FormatUint(min(max(a.host.MemoryTotalBytes>>30/8, 1), 40), 10)
-	a.space.Command = a.space.Command.WithEnv(cacheVariable, gibibytes)
-	a.notef("set %s=%s (GiB): on a CPU, vLLM would fill this machine's memory with cache", cacheVariable, gibibytes)
+	a.space.Command = a.space.Command.WithEnv(cpuCacheVariable, gibibytes)
+	a.notef("set %s=%s (GiB): on a CPU, vLLM would fill this machine's memory with cache", cpuCacheVariable, gibibytes)
 }

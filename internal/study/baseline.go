@@ -148,7 +148,7 @@ func (s *Study) hopeless(failed []*store.Trial) bool {
 
 // relieveMemory steps the tuned flags away from the user's values and, when that cannot help, lowers the context.
 func (s *Study) relieveMemory(last *store.Trial) (candidate, bool) {
-	own, tried := s.ownCommand(last.Context), s.comparableTrials()
+	own, tried, fit := s.ownCommand(last.Context), s.comparableTrials(), s.fit()
 	shorter := 0
 	if !slices.ContainsFunc(s.space.Params, s.engine.IsContext) {
 		shorter = s.engine.ShorterContext(own.command, engine.Cause{Symptom: last.Symptom, FittingContext: last.FittingContext})
@@ -158,7 +158,7 @@ func (s *Study) relieveMemory(last *store.Trial) (candidate, bool) {
 		for _, config := range s.memoryLadder(own.config, last.Symptom) {
 			_, allowed := s.space.Resolve(config)
 			isTried := func(t *store.Trial) bool { return maps.EqualFunc(t.Params, config, spaces.Value.Equal) }
-			if allowed && !slices.ContainsFunc(tried, isTried) {
+			if allowed && fit.allows(config) && !slices.ContainsFunc(tried, isTried) {
 				return s.candidateFor(store.PhaseBaseline, config, last.Context), true
 			}
 		}
@@ -174,6 +174,7 @@ func (s *Study) announceBaseline(baseline *store.Trial) {
 	if baseline.Context > 0 {
 		s.log.Warn("the context length was lowered so that the server starts; longer requests will be refused", "tokens", baseline.Context)
 	}
+	s.announceCapacity(baseline)
 	if calibration := baseline.Calibration; calibration != nil {
 		for _, note := range calibration.Notes {
 			s.log.Info(note)

@@ -114,6 +114,7 @@ func prepareSides(ctx context.Context, sides [2]*spaces.Space, options Options, 
 	if err != nil {
 		return nil, err
 	}
+	s.notes = append(s.notes, second.notes...)
 	return &Comparison{Study: s, first: s.ownCommand(0), second: second.ownCommand(0)}, nil
 }
 
@@ -123,6 +124,7 @@ func (c *Comparison) Plan() [][2]string {
 	return [][2]string{
 		{"Logs", c.state.Dir}, {"First", describe(c.first)}, {"Second", describe(c.second)}, {"Objective", c.goal.String()},
 		{"Workload", c.describeWorkload()}, {"Launches", fmt.Sprintf("one to fix the load, then %d pairs", c.options.Confirm)},
+		{"Notes", strings.Join(c.notes, "; ")},
 	}
 }
 

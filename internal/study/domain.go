@@ -12,7 +12,8 @@ import (
 // domain presents the space to the search.
 func (s *Study) domain() search.Domain {
 	var domain search.Domain
-	conditional := s.options.Lossless || len(s.space.Constraints()) > 0
+	fit := s.fit()
+	conditional := s.options.Lossless || len(s.space.Constraints()) > 0 || fit != nil && len(fit.rules) > 0
 	for _, p := range s.space.Params {
 		dimension := search.Dimension{Name: p.Name, Values: p.Numbers()}
 		if r := p.Range; r != nil {
@@ -34,7 +35,7 @@ func (s *Study) domain() search.Domain {
 				resolved[i] = math.NaN()
 			}
 		}
-		return resolved, allowed && (!s.options.Lossless || s.space.Lossy(config) == nil)
+		return resolved, allowed && (!s.options.Lossless || s.space.Lossy(config) == nil) && fit.allows(config)
 	}
 	return domain
 }

@@ -50,14 +50,17 @@ func uuidsOf(gpus []probe.GPU) []string {
 	return uuids
 }
 
+// sharedGPUs are those of the baseline's on which others hold memory.
+func (s *Study) sharedGPUs() []probe.GPU {
+	const idleBytes = 1 << 30 // a driver and a display take less
+	return slices.DeleteFunc(s.baselineGPUs(), func(gpu probe.GPU) bool { return gpu.MemoryUsedBytes == nil || *gpu.MemoryUsedBytes <= idleBytes })
+}
+
 // warnOfGPUs is called once an earlier run's server is surely gone, so that all memory in use is a stranger's.
 func (s *Study) warnOfGPUs() {
-	const idleBytes = 1 << 30 // a driver and a display take less
 	s.gpus = s.reader.GPUs()
-	for _, gpu := range s.baselineGPUs() {
-		if used := gpu.MemoryUsedBytes; used != nil && *used > idleBytes {
-			s.log.Warn("others are using this GPU, so trials may run out of memory and timings may vary", "gpu", gpu.Index, "in_use", humanize.IBytes(*used))
-		}
+	for _, gpu := range s.sharedGPUs() {
+		s.log.Warn("others are using this GPU, so trials may run out of memory and timings may vary", "gpu", gpu.Index, "in_use", humanize.IBytes(*gpu.MemoryUsedBytes))
 	}
 	order, _ := spaces.Command{Env: slices.Concat(s.space.Command.Env, os.Environ())}.Getenv("CUDA_DEVICE_ORDER")
 	if order != "PCI_BUS_ID" && slices.ContainsFunc(s.gpus, func(gpu probe.GPU) bool { return gpu.Name != s.gpus[0].Name }) {

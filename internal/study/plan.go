@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"autotune/internal/engine"
 	"autotune/probe"
 )
 
@@ -24,13 +25,23 @@ func (s *Study) Plan() [][2]string {
 	if done := len(s.state.Ended()); done > 0 {
 		where += fmt.Sprintf(" (resuming after trial %d)", done)
 	}
-	add("Study", where)
+	if !s.unnamed.checking {
+		add("Study", where)
+	}
 	add("Engine", study.Engine)
-	add("GPUs", cmp.Or(describeGPUs(s.baselineGPUs()), "none"), s.reader.Notice())
+	if supposed := s.sizing.supposedSize; supposed > 0 {
+		add("GPUs", "as many as needed, of "+size(float64(supposed))+" each")
+	} else {
+		add("GPUs", cmp.Or(describeGPUs(s.baselineGPUs()), "none"), s.reader.Notice())
+	}
 	add("Baseline", cmp.Or(own.shell(), own.config.String()))
-	add("Adapted", s.notes...)
+	fit := s.fit()
+	add("Memory", fit.describe(own.config)...)
+	tuned, skipped := fit.narrowed(s.space.Params)
+	changes, warnings := sortNotes(s.notes)
+	add("Adapted", append(changes, skipped...)...)
 	var params []string
-	for _, p := range s.space.Params {
+	for _, p := range tuned {
 		params = append(params, p.Name+": "+p.String())
 	}
 	add("Tuning", params...)
@@ -38,7 +49,9 @@ func (s *Study) Plan() [][2]string {
 	for _, objective := range s.goal.objectives {
 		aims = append(aims, map[bool]string{true: "highest ", false: "lowest "}[objective.Maximize]+objective.Metric)
 	}
-	add("Objective", strings.Join(aims, " against "))
+	if !s.unnamed.objective {
+		add("Objective", strings.Join(aims, " against "))
+	}
 	add("Limits", s.describeLimits()...)
 	add("Workload", s.describeWorkload())
 	add("Search", fmt.Sprintf("%s, seed %d", study.Sampler, study.Seed))
@@ -49,7 +62,20 @@ func (s *Study) Plan() [][2]string {
 		add("Confirm", fmt.Sprintf("the winner against the baseline, in %d pairs of fresh launches", study.Confirm))
 	}
 	add("Ends", s.describeEnd())
+	add("Duration", s.describeDuration(fit))
+	add("Warnings", append(warnings, fit.doubts(own.config)...)...)
 	return plan
+}
+
+func sortNotes(notes []string) (changes, warnings []string) {
+	for _, note := range notes {
+		if warning, isOne := strings.CutPrefix(note, engine.WarningPrefix); isOne {
+			warnings = append(warnings, warning)
+		} else {
+			changes = append(changes, note)
+		}
+	}
+	return changes, warnings
 }
 
 func describeGPUs(gpus []probe.GPU) string {
@@ -69,7 +95,7 @@ func (s *Study) describeLimits() []string {
 		return lines
 	}
 	lines = append(lines, "guard rails (--no-guard-rails lifts them): under 1% failed requests")
-	if s.goal.first().IsLatency() && len(s.goal.objectives) == 1 {
+	if s.goal.first().IsLatency() && len(s.goal.objectives) == 1 && !s.unnamed.objective {
 		lines = append(lines, "at most 10% less throughput and 50% more time per token than the baseline")
 	}
 	return lines

@@ -50,6 +50,9 @@ type Study struct {
 	host   probe.Host
 	reader *probe.Reader
 	gpus   []probe.GPU // all of the machine's
+	sizing sizing
+
+	unnamed unnamed
 
 	prior []*store.Trial // of the study that warms this one up
 
@@ -87,6 +90,7 @@ func prepare(ctx context.Context, space *spaces.Space, options Options, log hclo
 	s.reader = probe.Open()
 	s.gpus = s.reader.GPUs()
 	if err = errors.Join(s.checkGPUMetrics(), checkMore(s)); err == nil {
+		s.readModel()
 		err = s.openStore(ctx)
 	}
 	if err != nil {
@@ -125,6 +129,8 @@ func (s *Study) fillModel(server *engine.Engine) error {
 	space.Model = space.Secrets.Hide(cmp.Or(s.options.Model, space.Model))
 	placed := space.Command.Holds(engine.ModelPlaceholder)
 	switch {
+	case placed && space.Model == "" && s.unnamed.checking:
+		return nil
 	case placed && space.Model == "":
 		return inputErrorf("%s names no model: give --model MODEL, or write model: in a space file of your own", space.File)
 	case !placed && s.options.Model != "" && server != nil && server.RequestModel(space) == "" && !space.Command.Holds(space.Model):
@@ -142,7 +148,11 @@ func (s *Study) inspect(ctx context.Context, server *engine.Engine) (err error) 
 	if cache, err := os.UserCacheDir(); err == nil {
 		machine.CacheDir = filepath.Join(cache, "autotune")
 	}
-	s.engine, s.notes, err = server.Inspect(ctx, s.space, machine)
+	inspect := server.Inspect
+	if s.unnamed.checking {
+		inspect = server.InspectIfInstalled
+	}
+	s.engine, s.notes, err = inspect(ctx, s.space, machine)
 	return err
 }
 

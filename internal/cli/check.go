@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"io"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"autotune/internal/report"
+	"autotune/internal/study"
+)
+
+func newCheckCommand() *cobra.Command {
+	f := &studyFlags{}
+	var gpuMemory string
+	command := &cobra.Command{
+		Use:   "check --space FILE",
+		Short: "Validate a space, and print the plan and the memory estimate, without a launch",
+		Example: "  autotune check --space my.yaml\n" +
+			"  autotune check --space vllm.yaml --model /models/Qwen3-8B --gpu-memory 80GiB --json",
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := f.check(command, time.Now()); err != nil {
+				return err
+			}
+			gpuBytes, err := humanize.ParseBytes(gpuMemory)
+			const least, most = 1 << 20, 1 << 50
+			if command.Flags().Changed("gpu-memory") && (err != nil || gpuBytes < least || gpuBytes > most) {
+				return badInput("--gpu-memory: %q is no GPU's size; write it with its unit, as in 80GiB", gpuMemory)
+			}
+			checked, err := study.Check(command.Context(), f.Options, gpuBytes, newLogger(command.ErrOrStderr(), f.verbose))
+			if err != nil {
+				return err
+			}
+			return f.write(command, checked, func(w io.Writer) { report.WriteLabelled(w, checked.Plan) })
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&f.Space, "space", "", "a space `file`, or the name of a shipped one")
+	flags.StringVar(&f.Model, "model", "", "the `model`, where the space names none or another")
+	flags.StringVar(&gpuMemory, "gpu-memory", "", "plan for GPUs of this `size`, such as 80GiB, in place of this machine's")
+	flags.IntVar(&f.Trials, "trials", 0, "plan for this many trials")
+	flags.DurationVar(&f.duration, "time", 0, "plan to end within this time, such as 8h")
+	flags.StringVar(&f.until, "until", "", "plan to end by this `time` of day, such as 07:00")
+	flags.BoolVar(&f.Lossless, "lossless", false, "leave out settings that may change the model's answers")
+	flags.StringVar(&f.Sampler, "sampler", "", "how to search")
+	f.registerShared(command)
+	return command
+}

@@ -1,0 +1,89 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"autotune/spaces"
+)
+
+const newVLLMHelp = `
+  --port PORT           A port.
+  --max-num-seqs MAX_NUM_SEQS
+  --enable-prefix-caching, --no-enable-prefix-caching
+  --speculative-config SPECULATIVE_CONFIG
+  --max-cudagraph-capture-size MAX_CUDAGRAPH_CAPTURE_SIZE
+`
+
+func TestCommandIsHeldAgainstTheHelp(t *testing.T) {
+	const sglangMore = sglangHelp + "  --quantization {awq,marlin}\n  --disable-decode-cuda-graph\n  --disable-prefill-cuda-graph\n"
+	for _, c := range []struct{ help, command, refused, noted, becomes string }{
+		{help: sglangMore, command: "sglang serve m --tp 8 --mem-frac 0.9 --quant=marlin"},
+		{help: sglangMore, command: "sglang serve m --quantization Marlin", refused: `s.yaml:1: sglang does not take "Marlin" for --quantization (it takes awq, marlin); did you mean "marlin"?`},
+		{help: sglangMore, command: "sglang serve m --kv-cache=fp8", refused: `did you mean "fp8_e5m2"?`},
+		{help: sglangMore, command: "sglang serve m --tp_size 2", refused: `did you mean "tp-size"?`},
+		{help: sglangMore, command: "sglang serve m --mem-fraction-statik 1", refused: `did you mean "mem-fraction-static"?`},
+		{help: sglangMore, command: "sglang serve m --ep-size 2", noted: "does not list --ep-size"},
+		{help: sglangMore, command: "sglang serve m --cuda-graph 2", noted: "ambiguous"},
+		{help: sglangMore, command: "sglang serve m --enable-dp-attention", noted: "--attn-dp-size"},
+		{help: sglangMore, command: "sglang serve m --cuda-graph-max-bs 1", noted: "wrote", becomes: "sglang serve m --cuda-graph-max-bs-decode 1"},
+		{help: sglangMore, command: "sglang serve m --disable-cuda-graph", noted: "wrote", becomes: "sglang serve m --disable-decode-cuda-graph --disable-prefill-cuda-graph"},
+		{help: newVLLMHelp, command: "vllm serve m --max_num_seqs 1 --speculative-config.method ngram -O3"},
+		{help: newVLLMHelp, command: "vllm serve m --enable-prefix-caching=False", refused: "off: --no-enable-prefix-caching"},
+		{help: newVLLMHelp, command: "vllm serve --disable-log-requests m --max-seq-len-to-capture 32768", noted: "took --max-seq-len-to-capture out", becomes: "vllm serve m"},
+		{help: oldVLLMHelp, command: "vllm serve m --enable-chunked-prefill=False --max-seq-len-to-capture 32768 -tp 2"},
+		{help: llamaCppHelp, command: "taskset -c 0 llama-server -fa 1 -C 3 -t -1"},
+		{help: llamaCppHelp, command: "llama-server -ctk Q4_0", refused: `did you mean "q4_0"?`},
+		{help: llamaCppHelp, command: "llama-server --ctx-size=512", refused: "write a space"},
+	} {
+		space, a := install(t, "command: "+c.command+"\nparams: {env.A: [1, 2]}", c.help)
+		err, notes := a.run(), strings.Join(a.notes, "\n")
+		if (err == nil) != (c.refused == "") || !strings.Contains(fmt.Sprint(err), c.refused) || (notes == "") != (c.noted == "") || !strings.Contains(notes, c.noted) {
+			t.Errorf("%s: error %v, notes %q", c.command, err, notes)
+		}
+		if got := space.Command.Shell(nil); got != c.becomes && (c.becomes != "" || got != c.command) {
+			t.Errorf("%s became %s", c.command, got)
+		}
+	}
+}
+
+func TestGraphLimitIsTunedUnderWhicheverFlagTheVersionHas(t *testing.T) {
+	const old, successor = "max-seq-len-to-capture: 9000, 20000", "max-cudagraph-capture-size: 64, 128, 256, 512, 1024"
+	for help, want := range map[string]string{oldVLLMHelp: old, newVLLMHelp: successor} {
+		space, a := install(t, "command: vllm serve m\nparams: {max-seq-len-to-capture: [9000, 20000]}\nconstraints: max_seq_len_to_capture > 8192", help)
+		if err := a.run(); err != nil {
+			t.Fatal(err)
+		}
+		p := space.Params[0]
+		_, allowed := space.Resolve(spaces.Config{p.Name: p.Values[0]})
+		if got := p.Name + ": " + p.String(); got != want || !allowed || (len(a.notes) > 0) != (want == successor) {
+			t.Errorf("tuning %s, allowed %v, with notes %v", got, allowed, a.notes)
+		}
+	}
+}
+
+func TestSGLangCountsEachReplicaOnce(t *testing.T) {
+	scrape, err := parseMetrics(strings.NewReader(`sglang:num_running_reqs{pp_rank="0",priority=""} 4
+sglang:num_running_reqs{pp_rank="0",priority="1"} 3
+sglang:num_running_reqs{pp_rank="1",priority=""} 4
+sglang:num_queue_reqs{tp_rank="0",dp_rank="0"} 1
+sglang:num_queue_reqs{tp_rank="2",dp_rank="1"} 2
+`))
+	if want := (Scrape{Running: 4, Waiting: 3}); err != nil || !maps.Equal(scrape, want) {
+		t.Errorf("got %v, %v; want %v", scrape, err, want)
+	}
+}
+
+func TestSGLangsMemoryFailuresAskForTheRightCure(t *testing.T) {
+	for line, want := range map[string]Symptom{
+		"RuntimeError: Decode out of memory. Try to lower your batch size.":                   CacheFull,
+		"RuntimeError: SWA pool cap (9 tokens, 1.00 GiB) leaves no room for the full KV pool": NoRoomForCache,
+		"RuntimeError: Hybrid (mamba/linear-attention) state cache is too small to serve any": NoRoomForCache,
+	} {
+		if got := Recognise(line).Symptom; got != want {
+			t.Errorf("%s: %s, want %s", line, got, want)
+		}
+	}
+}

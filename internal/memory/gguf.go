@@ -1,0 +1,59 @@
+package memory
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	gguf "github.com/gpustack/gguf-parser-go"
+)
+
+func readGGUF(path string) (m *Model, err error) {
+	defer func() { // the parser panics on a key of the wrong type
+		if fault := recover(); fault != nil {
+			m, err = nil, fmt.Errorf("%s: bad GGUF metadata: %v", path, fault)
+		}
+	}()
+	file, err := gguf.ParseGGUFFile(path, gguf.SkipLargeMetadata())
+	if err != nil {
+		return nil, fmt.Errorf("%s: not a readable GGUF file: %w", path, err)
+	}
+	a := file.Architecture()
+	if a.BlockCount == 0 || a.BlockCount > maxLayers || a.AttentionHeadCount == 0 || a.EmbeddingLength == 0 {
+		return nil, fmt.Errorf("%s: its metadata describes no attention layers", path)
+	}
+	headSize := float64(a.EmbeddingLength) / float64(a.AttentionHeadCount)
+	m = &Model{
+		Source: path, Context: int(a.MaximumContextLength), Heads: int(a.AttentionHeadCount), Layers: int(a.BlockCount),
+		hidden: float64(a.EmbeddingLength), vocabulary: float64(a.VocabularyLength), window: float64(a.AttentionSlidingWindow),
+		kvHeads: float64(cmp.Or(a.AttentionHeadCountKV, a.AttentionHeadCount)),
+		keySize: cmp.Or(float64(a.AttentionKeyLength), headSize), valueSize: cmp.Or(float64(a.AttentionValueLength), headSize),
+		unfamiliar: a.AttentionKVFromStartLayerCount > 0 && uint64(a.AttentionKVFromStartLayerCount) < a.BlockCount,
+	}
+	if a.AttentionKeyLengthMLA > 0 {
+		m.latentSize = m.keySize
+	}
+	for layer := range m.Layers {
+		isLastOf := func(period uint32) bool { return period > 0 && (layer+1)%int(period) == 0 }
+		slides := !isLastOf(a.AttentionSlidingWindowPattern)
+		if layer < len(a.AttentionSlidingWindowLayers) {
+			slides = a.AttentionSlidingWindowLayers[layer]
+		}
+		switch {
+		case layer < len(a.AttentionHeadCountKVs) && a.AttentionHeadCountKVs[layer] == 0, a.FullAttentionInterval > 0 && !isLastOf(a.FullAttentionInterval):
+			const stateElementBytes = 4
+			m.stateBytes += float64(a.SSMInnerSize) * float64(a.SSMStateSize+a.SSMConvolutionKernel) * stateElementBytes
+		case slides && m.window > 0:
+			m.windowLayers++
+		default:
+			m.fullLayers++
+		}
+	}
+	if m.fullLayers+m.windowLayers == 0 {
+		return nil, fmt.Errorf("%s: no layer has a KV cache", path)
+	}
+	// Its tensors load as they are stored, so they count as so many weights of one byte.
+	m.fileBytes = float64(file.ModelSize)
+	m.parameters, m.stored = parameters{tables: 1, dense: math.Max(m.fileBytes, 1)}, precision{halfBytes, 1, 1, 1}
+	return m, nil
+}

@@ -1,0 +1,108 @@
+// Package memory estimates what a model takes on a GPU: its weights, its KV cache, and the room left for that cache.
+//
+// The formulas are pure, and hold no constant of any one model. Sizes are bytes, as floats. A model is read from this
+// machine's disk, never from the network.
+package memory
+
+import "cmp"
+
+const (
+	// MiB and GiB are the units of the constants here.
+	MiB = 1 << 20
+	GiB = 1 << 30
+
+	halfBytes = 2 // an element of float16 or bfloat16
+)
+
+// Model is the shape of a model, as far as memory depends on it.
+type Model struct {
+	Source  string // the file that described it
+	Context int    // the longest that it was made for, or 0
+	Heads   int
+	Layers  int
+
+	hidden, vocabulary float64
+
+	// What one token leaves in one layer's cache: a key and a value for each KV head, or one latent vector.
+	kvHeads, keySize, valueSize, latentSize float64
+	kvBytes                                 float64 // of an element, where the checkpoint chooses it
+	fullLayers, windowLayers, window        float64
+	stateBytes                              float64 // of one request, over all layers of linear attention
+
+	denseWidth, expertWidth, activeExperts float64
+
+	parameters parameters
+	stored     precision
+	fileBytes  float64 // 0 if the weights are not on this machine
+	// unfamiliar says that some layers are of a kind that the formulas do not cover.
+	unfamiliar bool
+}
+
+// parameters counts weights by how they are quantized and divided among GPUs.
+type parameters struct {
+	table, tables             float64 // the embedding's size, and 2 if the output layer has one of its own
+	attention, dense, experts float64
+	vision                    float64
+}
+
+// precision is the bytes of one weight. Zero means not quantized, and so plain.
+type precision struct{ plain, attention, dense, experts float64 }
+
+func (p parameters) bytes(at precision) (tables, experts, rest float64) {
+	rest = p.attention*cmp.Or(at.attention, at.plain) + p.dense*cmp.Or(at.dense, at.plain) + p.vision*at.plain
+	return p.table * p.tables * at.plain, p.experts * cmp.Or(at.experts, at.plain), rest
+}
+
+// weights returns the bytes of the loaded model, and of the part on its fullest GPU.
+func (m *Model) weights(l Launch) (whole, perGPU float64) {
+	loaded := m.stored
+	loaded.plain = cmp.Or(l.ElementBytes, halfBytes) // engines serve a float32 checkpoint in half precision
+	if l.WeightBytes > 0 && m.stored.experts == 0 {
+		loaded.attention, loaded.dense, loaded.experts = l.WeightBytes, l.WeightBytes, l.WeightBytes
+	}
+	tables, experts, rest := m.parameters.bytes(loaded)
+	if m.fileBytes > 0 { // the files give the size, and the architecture its proportions
+		a, b, c := m.parameters.bytes(m.stored)
+		scale := m.fileBytes / (a + b + c)
+		tables, experts, rest = tables*scale, experts*scale, rest*scale
+	}
+	whole = tables + experts + rest
+	if l.pipeline() > 1 { // the first and the last stage each hold one table
+		tables /= m.parameters.tables
+	}
+	layers := rest + experts/float64(max(l.ExpertReplicas, 1))
+	return whole, (tables + layers/l.pipeline()) / l.tensor()
+}
+
+// layerBytesPerToken is one token in one layer on one GPU. A latent vector is not divided among GPUs, nor is a head.
+func (m *Model) layerBytesPerToken(l Launch) float64 {
+	usual := cmp.Or(m.kvBytes, l.ElementBytes, halfBytes)
+	key, value := cmp.Or(l.KeyBytes, usual), cmp.Or(l.ValueBytes, usual)
+	if m.latentSize > 0 {
+		return m.latentSize * key
+	}
+	return max(1, m.kvHeads/l.tensor()) * (m.keySize*key + m.valueSize*value)
+}
+
+// requestBytes is the cache that one request of so many tokens takes on one GPU.
+// A sliding layer holds its window, and the tokens of the step in flight.
+func (m *Model) requestBytes(l Launch, tokens float64) float64 {
+	held := m.fullLayers*tokens + m.windowLayers*min(tokens, m.window+float64(l.StepTokens))
+	return (held*m.layerBytesPerToken(l) + m.stateBytes/l.tensor()) / l.pipeline()
+}
+
+// isUniform reports whether a request's cache is simply its tokens times a constant. Only then do all versions of
+// the engines mean the same by the capacity that they report.
+func (m *Model) isUniform() bool { return m.windowLayers == 0 && m.stateBytes == 0 && !m.unfamiliar }
+
+// activations is the peak of a step at full size: the feed-forward block or the sampler, whichever is larger.
+func (m *Model) activations(l Launch) float64 {
+	// The sampler sorts each sequence's logits, which takes several copies of them and their indices.
+	const samplerBytesPerLogit, buffers = 14, 128 * MiB
+	step := float64(l.StepTokens) * cmp.Or(l.ElementBytes, halfBytes)
+	forward := step * (3*m.denseWidth/l.tensor() + 4*m.hidden)
+	sampler := float64(min(l.Sequences, l.StepTokens))*m.vocabulary*samplerBytesPerLogit + step*m.hidden
+	width := m.expertWidth / l.tensor()
+	expertWorkspace := step * m.activeExperts * (max(2*width, m.hidden) + max(width, m.hidden))
+	return max(forward, sampler) + expertWorkspace + buffers
+}
