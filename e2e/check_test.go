@@ -66,6 +66,15 @@ objective: p99-ttft`)
 	}
 }
 
+func TestLongContextDoesNotNarrowASpaceToItsLossyValues(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.writeModel()
+	u.write("space.yaml", "adapt: true\ncommand: vllm serve model --max-model-len 256k\nparams: {kv-cache-dtype: [auto, fp8], gpu-memory-utilization: [0.2, 0.9, 0.92]}")
+	expectHolds(t, u.start("check", "--space", "space.yaml", "--gpu-memory", "80GiB").expect(0).stdout.String(),
+		"would not hold one request", "kv-cache-dtype: auto, fp8", "dropped 0.2 from gpu-memory-utilization")
+}
+
 func shippedSpaces(pattern string) (names []string) {
 	for _, path := range must(filepath.Glob("../spaces/" + pattern + ".yaml")) {
 		names = append(names, filepath.Base(path))

@@ -86,7 +86,7 @@ func (s *Study) absences() (notes []string) {
 		warn("memory is not estimated: " + s.sizing.noModel.Error())
 	}
 	if s.engine != nil && len(s.baselineGPUs()) == 0 && s.sizing.supposedSize == 0 {
-		warn("no GPU (" + cmp.Or(s.reader.Notice(), "none is visible") + "); --gpu-memory 80GiB plans for one")
+		warn(cmp.Or(s.reader.Notice(), "no GPU is visible") + "; --gpu-memory 80GiB plans for one")
 	}
 	if err := s.checkGPUMetrics(); err != nil {
 		warn(err.Error())
@@ -111,7 +111,7 @@ func (s *Study) checked() *Checked {
 		name, value, _ := strings.Cut(assignment, "=")
 		c.Env[name] = value
 	}
-	_, skipped := f.narrowed(s.space.Params)
+	_, skipped := f.narrowed(s.space.Params, own.config)
 	for _, note := range slices.Concat(s.notes, skipped, f.doubts(own.config)) {
 		c.Warnings = append(c.Warnings, strings.TrimPrefix(note, engine.WarningPrefix))
 	}

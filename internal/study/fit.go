@@ -46,6 +46,8 @@ type fit struct {
 	context  int
 	baseline *store.Trial // nil until one is measured
 	rules    []rule
+	// anyContext supposes a context short enough to fit.
+	anyContext bool
 }
 
 // rule says why a configuration surely cannot start, or returns "".
@@ -74,12 +76,14 @@ func (s *Study) fit() *fit {
 		f.model, f.noModel = f.sizer.FindModel(s.space.Secrets)
 		f.soughtAgain = true
 	}
-	// A rule that the baseline has proved wrong is wrong, and one that leaves nothing to try is left to a launch.
+	// A rule that the baseline has proved wrong is wrong. One that leaves nothing to try is left to a launch, unless
+	// there is a baseline to keep and a list of values to call exhausted.
+	mayExhaust := f.baseline != nil && !slices.ContainsFunc(s.space.Params, func(p *spaces.Param) bool { return p.Range != nil })
 	for _, r := range f.allRules() {
 		if f.baseline != nil && f.refusal(f.baseline.Params, r) != "" {
 			continue
 		}
-		if f.rules = append(f.rules, r); !f.anyStarts(spaces.Config{}) && f.baseline == nil {
+		if f.rules = append(f.rules, r); !mayExhaust && !f.anyStarts(spaces.Config{}) {
 			f.rules = f.rules[:len(f.rules)-1]
 		}
 	}
@@ -116,7 +120,9 @@ func (f *fit) refusal(config spaces.Config, rules ...rule) string {
 }
 
 func (f *fit) demand(config spaces.Config) engine.Demand {
-	return f.sizer.Demand(config, f.context, f.model, f.device(engine.Demand{GPUs: 1}))
+	demand := f.sizer.Demand(config, f.context, f.model, f.device(engine.Demand{GPUs: 1}))
+	demand.ContextMustFit = demand.ContextMustFit && !f.anyContext
+	return demand
 }
 
 // device is the tightest of the GPUs that a launch takes, or their sum where it spreads over them all.

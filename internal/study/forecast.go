@@ -16,9 +16,16 @@ import (
 )
 
 // narrowed returns the parameters as the search will meet them, and says which values it will skip and why.
-func (f *fit) narrowed(params []*spaces.Param) (left []*spaces.Param, notes []string) {
+func (f *fit) narrowed(params []*spaces.Param, own spaces.Config) (left []*spaces.Param, notes []string) {
+	if f == nil || len(f.rules) == 0 {
+		return params, nil
+	}
+	if f.baseline == nil && f.model != nil && f.estimate(own, f.demand(own)).Shortfall() > 0 {
+		lenient := *f
+		lenient.anyContext, f = true, &lenient // the context will be lowered until the baseline starts
+	}
 	for _, p := range params {
-		if f == nil || len(f.rules) == 0 || !f.sizer.Reads(p) {
+		if !f.sizer.Reads(p) {
 			left = append(left, p)
 			continue
 		}
@@ -120,7 +127,7 @@ func (s *Study) announceCapacity(baseline *store.Trial) {
 	if expected := f.model.Estimate(demand.Launch, f.device(demand).GPU); expected.Sized {
 		s.log.Info("the baseline's KV cache, in tokens", "reported", baseline.Engine.KVCapacityTokens, "estimated", expected.Tokens())
 	}
-	_, notes := f.narrowed(s.space.Params)
+	_, notes := f.narrowed(s.space.Params, baseline.Params)
 	for _, note := range notes {
 		s.log.Info(note)
 	}

@@ -37,7 +37,7 @@ func (s *Study) Plan() [][2]string {
 	add("Baseline", cmp.Or(own.shell(), own.config.String()))
 	fit := s.fit()
 	add("Memory", fit.describe(own.config)...)
-	tuned, skipped := fit.narrowed(s.space.Params)
+	tuned, skipped := fit.narrowed(s.space.Params, own.config)
 	changes, warnings := sortNotes(s.notes)
 	add("Adapted", append(changes, skipped...)...)
 	var params []string
