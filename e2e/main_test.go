@@ -29,6 +29,8 @@ func TestMain(m *testing.M) {
 	switch filepath.Base(os.Args[0]) {
 	case "vllm", "server":
 		runScriptedServer()
+	case "docker":
+		runDockerClient()
 	case "worker":
 		runStubbornWorker()
 	}

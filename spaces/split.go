@@ -117,6 +117,7 @@ func expandWords(words []*syntax.Word, vars *variables) ([]string, error) {
 		}
 		for _, field := range fields {
 			name, value, joined := strings.Cut(field, "=")
+			variable, inner, _ := strings.Cut(value, "=")
 			switch {
 			case secretFlag != "" && !looksLikeFlag(field):
 				field = vars.secrets.hide(variableFor(secretFlag), field)
@@ -125,7 +126,9 @@ func expandWords(words []*syntax.Word, vars *variables) ([]string, error) {
 				}
 			case joined && (isSecretFlag(name) || variableName.MatchString(name) && isSecretVariable(name)):
 				field = name + "=" + vars.secrets.hide(variableFor(name), value)
-			case looksLikeFlag(field) && isSecretFlag(field):
+			case looksLikeFlag(name) && inner != "" && variableName.MatchString(variable) && isSecretVariable(variable): // --env=HF_TOKEN=...
+				field = name + "=" + variable + "=" + vars.secrets.hide(variable, inner)
+			case !joined && looksLikeFlag(field) && isSecretFlag(field):
 				secretFlag = field
 			default:
 				secretFlag = ""

@@ -48,6 +48,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root.SetVersionTemplate("autotune {{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
 	root.AddCommand(newCompareCommand(), newBenchCommand(), newBestCommand(), newTrialsCommand(), newStatusCommand(), newProbeCommand(), newTrialCommand())
+	root.AddCommand(newInitCommand())
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)

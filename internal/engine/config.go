@@ -15,7 +15,7 @@ func (in *Installed) setting(command spaces.Command, flag string) (spaces.Value,
 		return value, isSet
 	}
 	path, _ := command.Flag(in, "config")
-	content, _ := os.ReadFile(path.String()) // the server will say what is wrong with its file
+	content, _ := os.ReadFile(HostPath(command, path.String())) // the server will say what is wrong with its file
 	var settings map[string]any
 	_ = yaml.Unmarshal(content, &settings)
 	for key, given := range settings {

@@ -19,9 +19,17 @@ type Installed struct {
 
 // FlagsStart skips wrappers such as taskset, whose flags may be spelled like the engine's.
 func (in *Installed) FlagsStart(args []string) int {
-	if start, found := in.program(args); found {
+	if start, found := in.locate(args); found {
 		return start
 	}
+	if c, ok := ContainerOf(args); ok { // the image's entry point stands for the program
+		inner := append([]string{c.value("entrypoint")}, c.args...)
+		return len(args) - len(inner) + scriptFlagsStart(inner)
+	}
+	return scriptFlagsStart(args)
+}
+
+func scriptFlagsStart(args []string) int {
 	isPython := func(arg string) bool { return strings.HasPrefix(filepath.Base(arg), "python") }
 	if start, found := afterModule(args, ""); found && slices.ContainsFunc(args[:start-2], isPython) {
 		return start
@@ -85,6 +93,11 @@ func (in *Installed) lacks(name string) bool {
 
 // getenv returns a variable as the command's server would see it.
 func (in *Installed) getenv(command spaces.Command, name string) string {
-	value, _ := spaces.Command{Env: slices.Concat(command.Env, in.environ)}.Getenv(name)
+	command = passEnv(command)
+	env := slices.Concat(command.Env, in.environ)
+	if c, ok := ContainerOf(command.Args); ok {
+		env = c.Environ(env)
+	}
+	value, _ := spaces.Command{Env: env}.Getenv(name)
 	return value
 }

@@ -79,12 +79,19 @@ func Of(space *spaces.Space) (*Engine, error) {
 	if err := e.checkCommand(space.Command); err != nil {
 		return nil, space.Errorf(cmp.Or(space.CommandLine, space.Engine.Line), "%w", err)
 	}
+	liftTunedEnv(space)
 	return e, nil
+}
+
+// Launches reports whether a command runs a known engine, or a container.
+func Launches(args []string) bool {
+	_, inContainer := ContainerOf(args)
+	return inContainer || recognise(args) != &openai
 }
 
 func recognise(args []string) *Engine {
 	for _, e := range engines {
-		if _, found := e.program(args); found {
+		if _, found := e.locate(args); found {
 			return e
 		}
 	}
@@ -92,14 +99,15 @@ func recognise(args []string) *Engine {
 }
 
 func (e *Engine) checkCommand(command spaces.Command) error {
-	_, inDocker := afterWords(command.Args, "docker", "run")
-	_, inPodman := afterWords(command.Args, "podman", "run")
+	container, inContainer := ContainerOf(command.Args)
 	_, hasPort := command.Flag(&Installed{Engine: e}, "port")
 	switch {
-	case e == &openai && !hasPort && !command.Holds(PortPlaceholder):
+	case entersContainer(command.Args):
+		return errors.New(`a server in that container would outlive its trial; give the "docker run" command, or run autotune inside the container`)
+	case inContainer && container.check() != nil:
+		return container.check()
+	case e == &openai && !hasPort && !command.Holds(PortPlaceholder) && (container.publishedPort() == "" || container.sharesNetwork()):
 		return errors.New("the command needs --port, or {port} where the server takes its port, as each trial gets a fresh one; for vLLM, SGLang or llama.cpp behind a script, name the engine")
-	case inDocker || inPodman:
-		return errors.New("a container would outlive its trial; run autotune inside the container, with the engine's own command")
 	}
 	return nil
 }

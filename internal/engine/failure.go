@@ -54,7 +54,7 @@ var signatures = []struct {
 		"repo id must be in the form", "invalid repository id", "repositorynotfounderror", "gatedrepoerror", "is not a local folder",
 		"failed to open gguf file", "modulenotfounderror: ", "python: no module named", "python3: no module named", "failed to infer device type",
 	}},
-	{PortTaken, []string{"address already in use", "couldn't bind"}},
+	{PortTaken, []string{"address already in use", "couldn't bind", "port is already allocated"}},
 	{DiskFull, []string{"no space left on device", "disk quota exceeded"}},
 }
 

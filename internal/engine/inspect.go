@@ -2,9 +2,11 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,6 +30,8 @@ const (
 	// Only a slow help is cached: a quick one is better read afresh.
 	cacheHelpAfter = 3 * time.Second
 	maxAnswerBytes = 4 << 20
+	// The status with which a container client reports a failure of its own, or of its daemon.
+	clientFailed = 125
 )
 
 // Machine is where an engine is installed.
@@ -36,6 +40,7 @@ type Machine struct {
 	Host       probe.Host
 	Supervisor *launcher.Supervisor
 	CacheDir   string // empty for no cache
+	NoPull     bool   // an image that is not here is not fetched
 	Log        hclog.Logger
 }
 
@@ -43,16 +48,21 @@ type Machine struct {
 // The notes say what was changed. A [spaces.Error] is a fault in the space.
 func (e *Engine) Inspect(ctx context.Context, space *spaces.Space, machine Machine) (*Installed, []string, error) {
 	installed := &Installed{Engine: e, environ: machine.Environ}
-	q := questioner{machine: machine, env: slices.Concat(machine.Environ, space.Command.Reveal(space.Secrets).Env), timeout: scriptTimeout}
+	command := passEnv(space.Command).Reveal(space.Secrets)
+	q := questioner{machine: machine, env: slices.Concat(machine.Environ, command.Env), timeout: scriptTimeout}
 	if err := findProgram(space, q.env); err != nil {
 		return nil, nil, err
 	}
-	q.program = space.Command.Reveal(space.Secrets).Args[:installed.FlagsStart(space.Command.Args)]
+	command.Args[0] = space.Secrets.Expand(space.Command.Args[0])
+	q.program = command.Args[:installed.FlagsStart(command.Args)]
 	if e.helpStyle != nil {
 		installed.interview(ctx, &q)
 	}
 	if err := context.Cause(ctx); err != nil {
 		return nil, nil, err
+	}
+	if q.clientFault != "" {
+		return nil, nil, space.Errorf(space.CommandLine, "cannot run the image: %s", space.Secrets.Masker(machine.Environ).Replace(q.clientFault))
 	}
 	a := adaptation{installed: installed, space: space, host: machine.Host}
 	a.ask = func(flag string) (string, error) {
@@ -82,7 +92,7 @@ func findProgram(space *spaces.Space, env []string) error {
 func (in *Installed) interview(ctx context.Context, q *questioner) {
 	q.machine.Log.Info("reading the engine's version and flags", "engine", in.Name)
 	var help string
-	if _, recognised := in.program(q.program); recognised {
+	if _, recognised := in.locate(q.program); recognised {
 		q.timeout = questionTimeout
 		in.Version = in.readVersion(ctx, q)
 		help = in.readHelp(ctx, q)
@@ -90,7 +100,7 @@ func (in *Installed) interview(ctx context.Context, q *questioner) {
 		in.Version = in.readVersion(ctx, q)
 	}
 	if help == "" {
-		if ctx.Err() == nil {
+		if ctx.Err() == nil && q.clientFault == "" {
 			q.machine.Log.Warn("could not read the engine's help, so its flags are not checked", "engine", in.Name)
 		}
 		return
@@ -101,7 +111,7 @@ func (in *Installed) interview(ctx context.Context, q *questioner) {
 var versionLine = regexp.MustCompile(`(?m)^(?:[\w.]*[ ]?version:? *|vllm )?(v?\d+(?:\.\d[\w.+-]*)?(?: \(\w+\))?)\s*$`)
 
 func (in *Installed) readVersion(ctx context.Context, q *questioner) string {
-	answer, err := q.ask(ctx, in.versionArgs(q.program))
+	answer, err := q.ask(ctx, in.versionQuestion(q.program))
 	if match := versionLine.FindStringSubmatch(answer); err == nil && match != nil {
 		return match[1]
 	}
@@ -140,6 +150,8 @@ type questioner struct {
 	program []string // up to the engine's own arguments
 	env     []string
 	timeout time.Duration
+
+	clientFault string // why no container could be started
 }
 
 func (q *questioner) cachePath(version string) string {
@@ -151,26 +163,62 @@ func (q *questioner) cachePath(version string) string {
 	return filepath.Join(q.machine.CacheDir, fmt.Sprintf("help-%x.json", key[:12]))
 }
 
+// plainOutput keeps an answer from being paged, coloured or wrapped.
+var plainOutput = []string{"PAGER=cat", "NO_COLOR=1", "COLUMNS=200"}
+
 func (q *questioner) ask(ctx context.Context, args []string) (string, error) {
+	c, inContainer := ContainerOf(args)
+	if !inContainer {
+		answer, _, err := q.run(ctx, args)
+		return answer, err
+	}
+	if q.clientFault != "" {
+		return "", errors.New(q.clientFault)
+	}
+	// With --rm it goes by itself once it has answered, whatever becomes of us.
+	if c = c.attached().with("--rm"); q.machine.NoPull {
+		c = c.without("pull").with("--pull=never")
+	}
+	for _, assignment := range plainOutput {
+		c = c.withEnv(assignment)
+	}
+	c, owned := c.Own(q.env)
+	answer, status, err := q.run(ctx, c.Args())
+	if status == clientFailed {
+		var finder CauseFinder
+		for line := range strings.Lines(answer) {
+			if !strings.Contains(line, "--help'") { // the client's closing advice
+				finder.Read(line)
+			}
+		}
+		cause, _ := finder.Cause()
+		q.clientFault = cmp.Or(strings.TrimSpace(cause.Line), err.Error())
+	} else if err != nil {
+		err = errors.Join(err, owned.Remove())
+	}
+	return answer, err
+}
+
+func (q *questioner) run(ctx context.Context, args []string) (said string, status int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, q.timeout)
 	defer cancel()
 	var answer cappedBuffer
-	env := append(slices.Clone(q.env), "PAGER=cat", "NO_COLOR=1", "COLUMNS=200")
+	env := slices.Concat(q.env, plainOutput)
 	process, err := q.machine.Supervisor.Start(launcher.Spec{Args: args, Env: env, Stdout: &answer})
 	if err != nil {
-		return "", err
+		return "", 0, err
 	}
 	select {
 	case <-process.Exited():
 	case <-ctx.Done():
 	}
 	if err := q.machine.Supervisor.Stop(0); err != nil {
-		return "", err
+		return "", 0, err
 	}
 	if process.ExitCode() != 0 {
-		return "", fmt.Errorf("it ended with %s", process.Ending())
+		err = fmt.Errorf("it ended with %s", process.Ending())
 	}
-	return answer.text.String(), nil
+	return answer.text.String(), process.ExitCode(), err
 }
 
 type cappedBuffer struct{ text bytes.Buffer }

@@ -19,10 +19,33 @@ const (
 
 // ForTrial moves a command's server to loopback, on a port still to be filled in, and turns its metrics on.
 func (in *Installed) ForTrial(command spaces.Command) spaces.Command {
-	if _, hasHost := command.Flag(in, "host"); hasHost || in.Engine != &openai {
-		command = command.WithFlag(in, "host", "127.0.0.1")
+	c, inContainer := ContainerOf(command.Args)
+	if !inContainer {
+		return in.listeningOn(command, "127.0.0.1", false)
 	}
-	if in.Engine == &openai && command.Holds(PortPlaceholder) {
+	// Behind a published port, the container's own loopback is out of reach.
+	host, port := "0.0.0.0", PortPlaceholder
+	if _, hasPort := command.Flag(in, "port"); c.sharesNetwork() {
+		host = "127.0.0.1"
+	} else if in.Engine == &openai && !hasPort && c.publishedPort() != "" {
+		port = c.publishedPort()
+	}
+	command = passEnv(in.listeningOn(command, host, port != PortPlaceholder))
+	c, _ = ContainerOf(command.Args)
+	if c = c.attached().withEnv("PYTHONUNBUFFERED=1"); !c.sharesNetwork() {
+		c = c.with("-p", "127.0.0.1:"+PortPlaceholder+":"+port)
+	}
+	command.Args = c.Args()
+	return command
+}
+
+func (in *Installed) listeningOn(command spaces.Command, host string, keepPort bool) spaces.Command {
+	if _, hasHost := command.Flag(in, "host"); hasHost || in.Engine != &openai {
+		command = command.WithFlag(in, "host", host)
+	}
+	_, inContainer := ContainerOf(command.Args)
+	_, hasPort := command.Flag(in, "port")
+	if keepPort || in.Engine == &openai && command.Holds(PortPlaceholder) && (!inContainer || !hasPort) {
 		return command
 	}
 	for _, flag := range in.listenFlags {
@@ -51,7 +74,7 @@ func (in *Installed) SharesCache(command spaces.Command) bool {
 
 // ForUser makes a command ready to run, giving {port} the engine's usual one.
 func (in *Installed) ForUser(command spaces.Command) spaces.Command {
-	return command.Fill(PortPlaceholder, strconv.Itoa(in.defaultPort))
+	return passEnv(command).Fill(PortPlaceholder, strconv.Itoa(in.defaultPort))
 }
 
 // RequestModel is the name to put in requests, or empty where the server's own list knows better.
@@ -68,7 +91,7 @@ func (in *Installed) APIKey(command spaces.Command, secrets spaces.Secrets) stri
 	if value, ok := in.setting(command, "api-key"); ok {
 		keys = value.String()
 	} else if path, ok := command.Flag(in, "api-key-file"); ok {
-		content, _ := os.ReadFile(path.String()) // the server will say what is wrong with it
+		content, _ := os.ReadFile(HostPath(command, path.String())) // the server will say what is wrong with it
 		keys, _, _ = strings.Cut(strings.TrimSpace(string(content)), "\n")
 	}
 	keys = strings.TrimSpace(secrets.Expand(keys))

@@ -14,8 +14,7 @@ import (
 
 // gpusFor returns the GPUs that a command will use.
 func (s *Study) gpusFor(server *engine.Installed, command spaces.Command) []probe.GPU {
-	devices, isSet := spaces.Command{Env: slices.Concat(command.Env, os.Environ())}.Getenv("CUDA_VISIBLE_DEVICES")
-	visible := probe.Visible(s.gpus, devices, isSet)
+	visible := engine.VisibleGPUs(command, os.Environ(), s.gpus)
 	if server == nil {
 		return visible
 	}

@@ -2,6 +2,7 @@ package trial
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -29,7 +30,7 @@ func claimSlot(ctx context.Context, spec Spec, report func(Progress)) (held clai
 		return nil, fmt.Errorf("locking %s: %w", spec.Slot, err)
 	}
 	held = claim{slot}
-	if err := stopSurvivors(spec.Slot); err != nil || spec.Engine == "" {
+	if err := errors.Join(stopSurvivors(spec.Slot), removeContainer(spec.Slot)); err != nil || spec.Engine == "" {
 		return held, err
 	}
 	// In one order, so that two studies cannot each wait for the other.

@@ -64,6 +64,7 @@ type runner struct {
 	env         []string
 	url         string
 	server      *launcher.Process
+	container   *engine.OwnedContainer
 	serverLog   *logFile
 	measure     *measureRun
 
@@ -119,6 +120,9 @@ func (r *runner) launchAndMeasure(ctx context.Context) error {
 	r.env = append(os.Environ(), command.Env...)
 	if r.spec.Engine != "" {
 		r.url = fmt.Sprintf("http://127.0.0.1:%d", port)
+		if command, err = r.ownContainer(command); err != nil {
+			return err
+		}
 		if err := r.launch(ctx, command.Args); err != nil || r.reading.Failure != nil {
 			return err
 		}
@@ -225,7 +229,8 @@ func (r *runner) stop(ctx context.Context) error {
 		r.serverLog.ignoreShutdown()
 	}
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(hurriedGrace, r.census.kill) })()
-	err := r.supervisor.Stop(grace)
+	r.stopContainer(ctx, grace)
+	err := errors.Join(r.supervisor.Stop(grace), removeContainer(r.spec.Slot)) // last, as a living client could still create it
 	r.reading.PeakResidentBytes = r.census.finish(err == nil)
 	return err
 }

@@ -53,6 +53,9 @@ func (l Local) Run(ctx context.Context, spec trial.Spec, report func(trial.Progr
 		return trial.Result{}, err
 	}
 	if talkErr != nil {
+		if err := trial.Tidy(context.WithoutCancel(ctx), spec.Slot); err != nil { // a container is no descendant of ours
+			return trial.Result{}, err
+		}
 		said, _, _ := strings.Cut(spec.Secrets.Masker(os.Environ()).Replace(stderr.String()), "\n")
 		return trial.Result{}, fmt.Errorf("%w (%v) %s", ErrLost, cmd.ProcessState, said)
 	}

@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"autotune/internal/engine"
+	"autotune/internal/scaffold"
+	"autotune/internal/workload"
+	"autotune/launcher"
+	"autotune/objectives"
+	"autotune/probe"
+	"autotune/spaces"
+)
+
+type initFlags struct {
+	scaffold.Options
+	file           string
+	force, verbose bool
+}
+
+func newInitCommand() *cobra.Command {
+	f := &initFlags{}
+	command := &cobra.Command{
+		Use:   "init [-o FILE] -- COMMAND...",
+		Short: "Write a space for a launch command that you already have",
+		Example: "  autotune init -o my.yaml -- vllm serve Qwen/Qwen3-8B --max-model-len 32768\n" +
+			"  autotune init 'docker run --gpus all -p 8000:8000 vllm/vllm-openai Qwen/Qwen3-8B'\n" +
+			"  autotune init -o my.yaml - < launch.sh    # or a Kubernetes manifest",
+		Args: cobra.ArbitraryArgs,
+		RunE: f.run,
+	}
+	flags := command.Flags()
+	flags.StringVarP(&f.file, "output", "o", "", "write the space to this `file` (default: standard output)")
+	flags.BoolVar(&f.force, "force", false, "replace the file if it exists")
+	flags.StringVar(&f.Model, "model", "", "a `model` in place of the command's")
+	flags.StringVar(&f.Objective, "objective", "", "the `metric` to improve (default: one that suits the command)")
+	flags.StringVar(&f.Workload, "workload", "", "a workload `preset` or file (default: one that suits the command)")
+	flags.StringVar(&f.Engine, "engine", "", "the `engine` behind a script or an image of your own")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "log every step")
+	command.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return badInput("%w; put -- before the launch command", explainFlagError(command, err))
+	})
+	return command
+}
+
+func (f *initFlags) check(command *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return badInput("give a launch command after --, or - to read one from standard input")
+	}
+	if command.ArgsLenAtDash() < 0 && len(args) > 1 {
+		return badInput("put -- before the launch command, so that its flags are not taken for autotune's")
+	}
+	if _, err := os.Lstat(f.file); err == nil && !f.force {
+		return f.errExists()
+	}
+	for objective := range strings.SplitSeq(f.Objective, ",") {
+		if _, err := objectives.Parse(strings.TrimSpace(objective), false); err != nil && f.Objective != "" {
+			return badInput("--objective: %w", err)
+		}
+	}
+	if f.Workload != "" {
+		if err := new(workload.Spec).Choose(f.Workload); err != nil {
+			return badInput("--workload: %w", err)
+		}
+	}
+	return nil
+}
+
+func (f *initFlags) errExists() error {
+	return badInput("%s exists; name another file, or give --force to replace it", f.file)
+}
+
+func readLaunchCommand(stdin io.Reader, args []string) (name string, input []byte, err error) {
+	switch {
+	case len(args) > 1:
+		return "the command", []byte(scaffold.FromWords(args)), nil
+	case args[0] == "-":
+		input, err = io.ReadAll(io.LimitReader(stdin, scaffold.MaxInputBytes+1))
+		return "standard input", input, err
+	}
+	if info, err := os.Stat(args[0]); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 == 0 {
+		return "", nil, badInput("%s is no program; to read a command from it, write: autotune init - < %[1]s", args[0])
+	}
+	return "the command", []byte(args[0]), nil
+}
+
+func (f *initFlags) run(command *cobra.Command, args []string) error {
+	if err := f.check(command, args); err != nil {
+		return err
+	}
+	name, input, err := readLaunchCommand(command.InOrStdin(), args)
+	if err != nil {
+		return err
+	}
+	log := newLogger(command.ErrOrStderr(), f.verbose)
+	f.Machine = engine.Machine{Environ: os.Environ(), Log: log}
+	if f.Machine.Supervisor, err = launcher.NewSupervisor(); err != nil {
+		return err
+	}
+	if cache, err := os.UserCacheDir(); err == nil {
+		f.Machine.CacheDir = filepath.Join(cache, "autotune")
+	}
+	reader := probe.Open()
+	f.GPUs = reader.GPUs()
+	reader.Close()
+
+	result, err := scaffold.Write(command.Context(), name, input, f.Options)
+	if err != nil {
+		return err
+	}
+	for _, note := range result.Notes {
+		log.Warn(note)
+	}
+	if f.file == "" || f.file == "-" {
+		_, err = command.OutOrStdout().Write(result.Text)
+		return err
+	}
+	if err := f.save(result.Text); err != nil {
+		return err
+	}
+	next := spaces.Command{Args: []string{"autotune", "--space", f.file}}
+	fmt.Fprintf(command.ErrOrStderr(), "Wrote %s. Look it over, then run: %s\n", f.file, next.Shell(nil))
+	return nil
+}
+
+func (f *initFlags) save(text []byte) error {
+	mode := os.O_EXCL // the engine's help may have taken a minute
+	if f.force {
+		mode = os.O_TRUNC
+	}
+	file, err := os.OpenFile(f.file, os.O_WRONLY|os.O_CREATE|mode, 0o644)
+	if errors.Is(err, fs.ErrExist) {
+		return f.errExists()
+	} else if err != nil {
+		return badInput("%w", err)
+	}
+	_, err = file.Write(text)
+	return errors.Join(err, file.Close())
+}

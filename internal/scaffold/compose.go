@@ -1,0 +1,137 @@
+package scaffold
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"gopkg.in/yaml.v3"
+
+	"autotune/internal/engine"
+	"autotune/probe"
+	"autotune/spaces"
+)
+
+const lineWidth = 110
+
+// compose writes the space: the engine's shipped parameters, changed as the command calls for.
+func compose(space *spaces.Space, installed *engine.Installed, options Options) ([]byte, error) {
+	command := space.Command.Fill(engine.ModelPlaceholder, space.Model)
+	advice := installed.Advise(command)
+	shipped, err := readShipped(advice.Shipped)
+	if err != nil {
+		return nil, err
+	}
+	t := tuning{installed: installed, command: command, params: cmp.Or(field(shipped, "params"), mapping()), constraints: sequence(0)}
+	if constraints := field(shipped, "constraints"); constraints != nil {
+		t.constraints = constraints
+	}
+	t.follow(advice)
+
+	root := mapping()
+	set(root, "engine", word(installed.Name)).HeadComment = heading(installed, engine.VisibleGPUs(command, options.Machine.Environ, options.GPUs), space)
+	if space.Model != "" {
+		set(root, "model", word(space.Model))
+	}
+	adapt := scalar(true)
+	adapt.LineComment = "fit the parameters to the installed engine and this machine, and say so"
+	set(root, "adapt", adapt)
+	set(root, "command", &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Style: yaml.LiteralStyle, Value: wrap(space)})
+	set(root, "params", t.params)
+	if len(t.constraints.Content) > 0 {
+		set(root, "constraints", t.constraints)
+	}
+	load, why := workloadFor(field(shipped, "workload"), advice, options.Workload)
+	set(root, "workload", load).HeadComment = why
+	set(root, "objective", word(cmp.Or(options.Objective, advice.Objective)))
+
+	var text bytes.Buffer
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	err = encoder.Encode(root)
+	return text.Bytes(), err
+}
+
+func readShipped(name string) (*yaml.Node, error) {
+	if name == "" {
+		return mapping(), nil
+	}
+	text, err := spaces.ShippedText(name)
+	if err != nil {
+		return nil, err
+	}
+	var document yaml.Node
+	if err := yaml.Unmarshal(text, &document); err != nil {
+		return nil, err
+	}
+	return document.Content[0], nil
+}
+
+func heading(installed *engine.Installed, gpus []probe.GPU, space *spaces.Space) string {
+	about := strings.TrimSpace(installed.Name + " " + installed.Version)
+	if count := installed.GPUCount(space.Command, len(gpus)); count > 0 {
+		about += fmt.Sprintf(" on %d x %s", count, cmp.Or(gpus[0].Name, "GPU"))
+		if total := gpus[0].MemoryTotalBytes; total != nil {
+			about += " (" + humanize.IBytes(*total) + ")"
+		}
+	}
+	text := "Written by autotune init for " + about + ". The baseline is the command as it stands."
+	if names := variablesOf(space); len(names) > 0 {
+		text += "\nExport before a study: " + strings.Join(names, ", ")
+	}
+	return text
+}
+
+func workloadFor(shipped *yaml.Node, advice engine.Advice, chosen string) (load *yaml.Node, why string) {
+	load = mapping()
+	if shipped != nil && shipped.Kind == yaml.MappingNode {
+		load = shipped
+	}
+	load.Style = yaml.FlowStyle
+	if preset := cmp.Or(chosen, advice.Preset); preset != "" || field(load, "preset") == nil {
+		set(load, "preset", word(cmp.Or(preset, "chat")))
+	}
+	why = "Make this like your traffic: another preset (rag, long-context, ...), a file of requests, a rate or a concurrency."
+	if chosen == "" && advice.PresetWhy != "" {
+		why = advice.PresetWhy
+	}
+	if len(advice.Models) > 0 {
+		models := sequence(yaml.FlowStyle)
+		for _, name := range advice.Models {
+			models.Content = append(models.Content, word(name))
+		}
+		set(load, "models", models)
+		why += "\nRequests go to the LoRA adapters. Fields such as stop_token_ids go in extra-body."
+	}
+	return load, why
+}
+
+// wrap breaks a command's lines before flags only, so that each stays with its values.
+func wrap(space *spaces.Space) string {
+	var pieces []string
+	for _, assignment := range space.Command.Env {
+		pieces = append(pieces, spaces.Command{Env: []string{assignment}}.Shell(space.Secrets))
+	}
+	for i, arg := range space.Command.Args {
+		quoted := spaces.Command{Args: []string{arg}}.Shell(space.Secrets)
+		if arg == engine.ModelPlaceholder {
+			quoted = arg
+		}
+		if i == 0 || flagLine.MatchString(arg) {
+			pieces = append(pieces, quoted)
+		} else {
+			pieces[len(pieces)-1] += " " + quoted
+		}
+	}
+	lines := pieces[:1:1]
+	for _, piece := range pieces[1:] {
+		if last := len(lines) - 1; len(lines[last])+len(piece) < lineWidth {
+			lines[last] += " " + piece
+		} else {
+			lines = append(lines, piece)
+		}
+	}
+	return strings.Join(lines, " \\\n  ") + "\n"
+}

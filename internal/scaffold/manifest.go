@@ -1,0 +1,166 @@
+package scaffold
+
+import (
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"autotune/internal/engine"
+	"autotune/spaces"
+)
+
+var (
+	manifestKey   = regexp.MustCompile(`(?m)(^[ \t]*(- +)?|[{,]\s*)"?(apiVersion|containers|args|command|image)"?:(\s|\[|")`)
+	manifestStart = regexp.MustCompile(`^(\s*(#.*|---|%YAML.*)?\n)*\s*([{\[]|(- +)?"?\w+"?:(\s|$))`)
+	yamlErrorLine = regexp.MustCompile(`(?s)^yaml: (?:unmarshal errors:\s*)?(?:line (\d+): )?(.*)`)
+	// podReference is Kubernetes' own $(NAME); $$ escapes it.
+	podReference = regexp.MustCompile(`\$\$|\$\((\w+)\)`)
+)
+
+// podContainer is the part of a Kubernetes container that says what runs.
+type podContainer struct {
+	Image         string
+	Command, Args []string
+	Env           []struct {
+		Name, Value string
+		ValueFrom   map[string]any `yaml:"valueFrom"`
+	}
+	EnvFrom []any `yaml:"envFrom"`
+
+	line int
+}
+
+func looksLikeManifest(text string) bool {
+	return manifestStart.MatchString(text) && manifestKey.MatchString(text)
+}
+
+// scriptOfManifest writes the server's container as the script that would start it inside its image.
+func (r *reader) scriptOfManifest(text string) (string, error) {
+	containers, err := r.containersIn(text)
+	if err != nil {
+		return "", err
+	}
+	if servers := slices.DeleteFunc(slices.Clone(containers), func(c podContainer) bool { return !c.serves() }); len(servers) > 0 {
+		containers = servers
+	}
+	if len(containers) == 0 {
+		return "", r.errorf(0, "it holds no container with a command or args")
+	} else if len(containers) > 1 {
+		return "", r.errorf(containers[1].line, "this and the container on line %d could both be the server; give one", containers[0].line)
+	}
+	c := containers[0]
+	r.pinnedLine = c.line
+	args := c.argv()
+	if len(args) == 0 || strings.HasPrefix(args[0], "-") {
+		return "", r.errorf(0, "the container has no command, and its image's entry point is not known; add command: or image:")
+	}
+	if c.EnvFrom != nil {
+		r.notef("envFrom is not read: export those variables before a study")
+	}
+	r.notef("the space runs the container's command itself: run autotune inside that image, or where the same engine is installed")
+
+	defined := spaces.Command{}
+	expand := func(text string) string {
+		return podReference.ReplaceAllStringFunc(text, func(reference string) string {
+			if value, isSet := defined.Getenv(strings.Trim(reference, "$()")); isSet {
+				return value
+			} else if reference == "$$" {
+				return "$"
+			} else if c.EnvFrom != nil {
+				return standInOpen + strings.Trim(reference, "$()") + standInClose
+			}
+			return reference
+		})
+	}
+	for _, variable := range c.Env {
+		if variable.ValueFrom != nil {
+			variable.Value = standInOpen + variable.Name + standInClose
+		}
+		if !assignment.MatchString(variable.Name + "=") {
+			return "", r.errorf(0, "%q cannot name a variable in a shell command", variable.Name)
+		}
+		defined = defined.WithEnv(variable.Name, expand(variable.Value))
+	}
+	for _, arg := range args {
+		defined.Args = append(defined.Args, expand(arg))
+	}
+	return r.shellWithStandIns(defined), nil
+}
+
+// shellWithStandIns writes a stand-in as a use of its variable, which is then taken for unset: its value is the cluster's.
+func (r *reader) shellWithStandIns(command spaces.Command) string {
+	deferred := spaces.Secrets{}
+	for _, match := range standIn.FindAllStringSubmatch(strings.Join(slices.Concat(command.Env, command.Args), " "), -1) {
+		deferred[match[1]] = ""
+		command = command.Fill(match[0], "${"+match[1]+"}")
+		r.environ = slices.DeleteFunc(r.environ, func(entry string) bool { return strings.HasPrefix(entry, match[1]+"=") })
+	}
+	return command.Shell(deferred)
+}
+
+func (c podContainer) argv() []string {
+	if len(c.Command) > 0 {
+		return slices.Concat(c.Command, c.Args)
+	}
+	return slices.Concat(engine.ImageProgram(c.Image), c.Args)
+}
+
+func (c podContainer) serves() bool {
+	return engine.Launches(strings.Fields(strings.Join(c.argv(), " ")))
+}
+
+// containersIn looks through every document, so that any kind of workload will do, and so will a piece of one.
+func (r *reader) containersIn(text string) (containers []podContainer, err error) {
+	var visit func(node *yaml.Node) error
+	visit = func(node *yaml.Node) error {
+		children := node.Content
+		if node.Kind == yaml.MappingNode {
+			children = nil
+			for pair := range slices.Chunk(node.Content, 2) {
+				switch key := pair[0].Value; {
+				case key == "services":
+					return r.errorf(pair[0].Line, `a Compose file is not read; give the "docker run" command`)
+				case key == "command" || key == "args":
+					c := podContainer{line: node.Line}
+					if err := node.Decode(&c); err != nil {
+						return r.yamlError(err)
+					}
+					containers = append(containers, c)
+					return nil
+				case key != "initContainers" && key != "metadata" && key != "lifecycle" && key != "status" && !strings.HasSuffix(key, "Probe"):
+					children = append(children, pair[1])
+				}
+			}
+		}
+		for _, child := range children {
+			if err := visit(child); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); err == nil; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, r.yamlError(err)
+		}
+		err = visit(&document)
+	}
+	return containers, err
+}
+
+func (r *reader) yamlError(err error) error {
+	match := yamlErrorLine.FindStringSubmatch(err.Error())
+	if match == nil {
+		return r.errorf(0, "not a valid manifest: %w", err)
+	}
+	line, _ := strconv.Atoi(match[1])
+	return r.errorf(line, "not a valid manifest: %s", match[2])
+}

@@ -1,0 +1,201 @@
+// Package scaffold writes a space for a launch command that a user already has.
+//
+// It reads the command as people paste it, and never runs any of it but the engine's help. The space's baseline is
+// that command, less what only a shell needs.
+package scaffold
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"autotune/internal/engine"
+	"autotune/probe"
+	"autotune/spaces"
+)
+
+// MaxInputBytes bounds what is read. The command within it has the limit of a space's command.
+const MaxInputBytes = 1 << 20
+
+// Options are what the user says besides the command, and the machine that is asked about it.
+type Options struct {
+	Engine, Model, Objective, Workload string
+
+	Machine engine.Machine // with no Supervisor, no installed engine is asked
+	GPUs    []probe.GPU
+}
+
+// Result is a space file, and what its user should know.
+type Result struct {
+	Text  []byte
+	Notes []string
+}
+
+// Write makes a space from a pasted command or a Kubernetes manifest; name is for messages.
+// A [spaces.Error] is a fault in the input.
+func Write(ctx context.Context, name string, input []byte, options Options) (Result, error) {
+	r := &reader{name: name, environ: slices.Clone(options.Machine.Environ)}
+	space, err := r.read(input)
+	if err != nil {
+		return Result{}, err
+	}
+	space.Engine.Value = options.Engine
+	server, err := engine.Of(space)
+	if err != nil {
+		return Result{}, err
+	}
+	installed, err := r.inspect(ctx, server, space, options.Machine)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := placeModel(space, installed, options.Model); err != nil {
+		return Result{}, err
+	}
+	text, err := compose(space, installed, options)
+	if err != nil {
+		return Result{}, err
+	}
+	r.notes = append(r.notes, installed.Doubts(space.Command)...)
+	if names := variablesOf(space); len(names) > 0 {
+		r.notef("the space holds no value for %s: export before a study", strings.Join(names, ", "))
+	}
+	return Result{Text: text, Notes: r.notes}, checkReadsBack(text, space, installed)
+}
+
+// inspect asks the installed engine, and does without one that cannot be run here.
+func (r *reader) inspect(ctx context.Context, server *engine.Engine, space *spaces.Space, machine engine.Machine) (*engine.Installed, error) {
+	if machine.Supervisor == nil {
+		return server.Uninspected(machine.Environ), nil
+	}
+	machine.NoPull = true
+	installed, _, err := server.Inspect(ctx, space, machine)
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	} else if err != nil {
+		r.notef("%s cannot be run here, so flags are checked only when a study starts", space.Command.Args[0])
+		machine.Log.Debug("no engine", "error", err)
+		return server.Uninspected(machine.Environ), nil
+	}
+	return installed, nil
+}
+
+// placeModel puts {model} where the command names its model, so that a study's --model can name another.
+func placeModel(space *spaces.Space, installed *engine.Installed, wanted string) error {
+	own, args := installed.ModelOf(space.Command), space.Command.Args
+	isPlain := !strings.ContainsAny(own, "$~") // a space's model is expanded again
+	if own != "" && (isPlain || wanted != "") && !space.Command.Holds(engine.ModelPlaceholder) {
+		for i := installed.FlagsStart(args); i < len(args); i++ {
+			before, found := strings.CutSuffix(args[i], own)
+			if !found || before != "" && !strings.HasSuffix(before, "=") {
+				continue
+			}
+			placed := spaces.Command{Args: slices.Clone(args), Env: space.Command.Env}
+			// Another flag, such as the served name, may have the same value.
+			if placed.Args[i] = before + engine.ModelPlaceholder; installed.ModelOf(placed) == engine.ModelPlaceholder {
+				space.Command, space.Model = placed, own
+				break
+			}
+		}
+	}
+	if wanted == "" {
+		return nil
+	}
+	if space.Model = space.Secrets.Hide(wanted); !space.Command.Holds(engine.ModelPlaceholder) && installed.RequestModel(space) == "" {
+		return space.Errorf(space.CommandLine, "--model has no place, as the command names no model; write {model} where it belongs")
+	}
+	return nil
+}
+
+// variablesOf lists the variables that the command leaves to the environment of a study.
+func variablesOf(space *spaces.Space) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(space.Secrets)), func(name string) bool { return !space.Command.Holds("${" + name + "}") })
+}
+
+// checkReadsBack makes sure that no space is handed over whose baseline is another command.
+func checkReadsBack(text []byte, space *spaces.Space, installed *engine.Installed) error {
+	var environ []string
+	standIns := spaces.Secrets{}
+	for name := range space.Secrets {
+		standIns[name] = "value-of-" + name
+		environ = append(environ, name+"="+standIns[name])
+	}
+	written, err := spaces.Parse("the space for it", text, environ)
+	if err != nil {
+		return space.Errorf(space.CommandLine, "%w", err)
+	}
+	baseline, _ := written.Baseline(installed)
+	got, want := baseline.Reveal(written.Secrets), space.Command.Reveal(standIns)
+	if !slices.Equal(got.Args, want.Args) || !slices.Equal(got.Env, want.Env) {
+		return space.Errorf(space.CommandLine, "a space file cannot hold this command as it is; put it in a script that passes its arguments on")
+	}
+	return nil
+}
+
+// reader turns an input into a space with nothing to tune.
+type reader struct {
+	name    string
+	environ []string
+	notes   []string
+	// pinnedLine, if set, is blamed for every fault: the text being read was made from what stands there.
+	pinnedLine int
+}
+
+func (r *reader) notef(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(r.notes, note) {
+		r.notes = append(r.notes, note)
+	}
+}
+
+func (r *reader) line(line int) int {
+	if r.pinnedLine > 0 {
+		return r.pinnedLine
+	}
+	return line
+}
+
+func (r *reader) errorf(line int, format string, args ...any) error {
+	return &spaces.Error{File: r.name, Line: r.line(line), Err: fmt.Errorf(format, args...)}
+}
+
+func (r *reader) read(input []byte) (*spaces.Space, error) {
+	text, err := r.decode(input)
+	if err != nil {
+		return nil, err
+	}
+	if looksLikeManifest(text) {
+		text, err = r.scriptOfManifest(text)
+	} else {
+		text = withoutTerminal(text)
+	}
+	if err != nil {
+		return nil, err
+	}
+	space, err := r.readScript(text)
+	if err == nil {
+		space, err = r.unwrapShell(space)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.dropUnread(space)
+	settleReferences(space)
+	return space, nil
+}
+
+// dropUnread leaves out variables that a container never saw: in a space they would reach it.
+func (r *reader) dropUnread(space *spaces.Space) {
+	container, ok := engine.ContainerOf(space.Command.Args)
+	if !ok {
+		return
+	}
+	inside := spaces.Command{Env: container.Environ(nil)}
+	space.Command.Env = slices.DeleteFunc(space.Command.Env, func(assignment string) bool {
+		name, _, _ := strings.Cut(assignment, "=")
+		if _, passed := inside.Getenv(name); !passed && !container.Reads(name) {
+			r.notef("left out the variable %s, which the command does not pass to its container", name)
+		}
+		return !container.Reads(name)
+	})
+}
