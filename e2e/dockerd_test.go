@@ -62,7 +62,8 @@ func newDockerUser(u *user) *dockerd {
 
 func runDockerClient() {
 	call := must(json.Marshal(dockerCall{os.Args[1:], os.Environ()}))
-	response := must(http.Post(os.Getenv(daemonVariable), "application/json", bytes.NewReader(call)))
+	response, err := http.Post(os.Getenv(daemonVariable), "application/json", bytes.NewReader(call))
+	must(0, err)
 	must(io.Copy(os.Stdout, response.Body))
 	response.Body.Close()
 	os.Exit(must(strconv.Atoi(response.Trailer.Get("Status"))))

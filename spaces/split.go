@@ -16,8 +16,10 @@ var (
 	spaceAfterContinuation = regexp.MustCompile(`\\[ \t]+\n`)
 	// YAML folds a pasted "\", with the line break after it, into a backslash between spaces.
 	foldedContinuation = regexp.MustCompile(`([ \t])\\([ \t]+|$)`)
-	wordProcessorText  = regexp.MustCompile(`(^|[\s=])([–—]\pL|[“‘])`)
-	errNeedsShell      = errors.New("it is run without a shell, so it cannot hold pipes, redirections, & or several commands; put those in a script")
+	// Quoted text, and what only seems to open some: an escaped quote, or one in a comment.
+	quotedText        = regexp.MustCompile(`(?s)'[^']*'|"(\\.|[^"\\])*"|\\[\\'"]|(?m:^|[ \t])#[^\n]*`)
+	wordProcessorText = regexp.MustCompile(`(^|[\s=])([–—]\pL|[“‘])`)
+	errNeedsShell     = errors.New("it is run without a shell, so it cannot hold pipes, redirections, & or several commands; put those in a script")
 )
 
 // splitCommand reads a command as typed in a shell, and adds its words and leading assignments to command.
@@ -25,8 +27,7 @@ func splitCommand(source string, command Command, vars *variables) (Command, err
 	if len(source) > maxCommandBytes {
 		return command, errors.New("it is longer than the limit of 64 KiB")
 	}
-	source = spaceAfterContinuation.ReplaceAllString(strings.TrimPrefix(source, "$ "), "\\\n")
-	source = foldedContinuation.ReplaceAllString(source, "$1")
+	source = mendContinuations(strings.TrimPrefix(source, "$ "))
 	script, err := syntax.NewParser().Parse(strings.NewReader(source), "")
 	if err != nil {
 		return command, fmt.Errorf("not valid shell syntax: %w", err)
@@ -65,6 +66,18 @@ func splitCommand(source string, command Command, vars *variables) (Command, err
 		return command, errors.New("it names no program")
 	}
 	return command, nil
+}
+
+// mendContinuations leaves quoted text alone: there a backslash belongs to a value, such as a template.
+func mendContinuations(source string) string {
+	var mended strings.Builder
+	done := 0
+	for _, at := range append(quotedText.FindAllStringIndex(source, -1), []int{len(source), len(source)}) {
+		bare := spaceAfterContinuation.ReplaceAllString(source[done:at[0]], "\\\n")
+		mended.WriteString(foldedContinuation.ReplaceAllString(bare, "$1") + source[at[0]:at[1]])
+		done = at[1]
+	}
+	return mended.String()
 }
 
 // simpleCommand accepts one command, after any exports. A line that begins with a flag continues it.

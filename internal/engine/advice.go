@@ -227,7 +227,7 @@ func (in *Installed) Doubts(command spaces.Command) (doubts []string) {
 			}
 			doubts = append(doubts, fmt.Sprintf("the help of %s has no --%s%s", engine, name, hint))
 		case len(entry.choices) > 0 && len(given.values) > 0 && !slices.Contains(entry.choices, given.values[0]):
-			doubts = append(doubts, fmt.Sprintf("the help of %s does not list %q for --%s%s", engine, given.values[0], name, spaces.DidYouMean(given.values[0], entry.choices)))
+			doubts = append(doubts, fmt.Sprintf("the help of %s does not list %q for %s%s", engine, given.values[0], entry.flag.Spelling, spaces.DidYouMean(given.values[0], entry.choices)))
 		}
 	}
 	return doubts

@@ -30,25 +30,20 @@ type OwnedContainer struct {
 
 // attached drops what would part a container from its client, bring it back, or clash with the user's own.
 func (c Container) attached() Container {
-	return c.without("detach", "interactive", "tty", "attach", "sig-proxy", "name", "restart", "rm", "rmi", "replace", "cidfile", "publish", "publish-all").
-		withoutClusters()
-}
-
-func (c Container) withoutClusters() Container {
-	c.options = slices.Clone(c.options)
+	c = c.without("detach", "interactive", "tty", "quiet", "attach", "sig-proxy", "name", "restart", "rm", "rmi", "replace", "cidfile", "publish", "publish-all")
 	for i, option := range c.options {
-		if first := option.words[0]; len(first) > 2 && first[1] != '-' {
+		if first := option.words[0]; len(first) > 2 && first[1] != '-' { // -dv keeps its v
 			c.options[i].words = append([]string{"-" + strings.TrimLeft(first[1:], "ditPq")}, option.words[1:]...)
 		}
 	}
-	return c.without("quiet")
+	return c
 }
 
-// Own gives the container a name that no other has. The command's variables are in env.
+// Own gives the container a name that no other has. env is the command's, with its secrets as references.
 func (c Container) Own(env []string) (Container, *OwnedContainer) {
 	owned := &OwnedContainer{Name: "autotune-" + strings.ToLower(rand.Text()[:12]), Client: c.run[:len(c.run)-1]}
 	for _, assignment := range env {
-		if name, _, _ := strings.Cut(assignment, "="); isClientVariable(name) {
+		if name, value, _ := strings.Cut(assignment, "="); isClientVariable(name) && !strings.Contains(value, "${") {
 			owned.Env = append(owned.Env, assignment)
 		}
 	}
