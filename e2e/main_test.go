@@ -27,7 +27,7 @@ var binDir string
 
 func TestMain(m *testing.M) {
 	switch filepath.Base(os.Args[0]) {
-	case "vllm", "server":
+	case "vllm", "server", "python":
 		runScriptedServer()
 	case "docker":
 		runDockerClient()
@@ -193,6 +193,7 @@ type trialJSON struct {
 	Bounds             map[string]float64
 	configuration
 	Seconds float64
+	Errors  map[string]int
 	Levels  []struct{ Rate float64 }
 	Classes map[string]struct{ OK int }
 	Engine  struct {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
 
@@ -41,7 +43,10 @@ type rule struct {
 	FailEvery          int
 	CutAt              int // ends answers after so many tokens, with no error
 	CutReason          string
-	Slots              int // serves so many requests at a time
+	Slots              int  // serves so many requests at a time
+	Whole              bool // does not stream
+	ResetEvery         int
+	SayUnderLoad       string // written with each request
 	FirstTokenMS       int
 	Loaded             *nvmlstub.State // what the GPUs show from request LoadedAt on
 	LoadedAt           int
@@ -124,10 +129,11 @@ func appendTo(path, line string) {
 
 func runScriptedServer() {
 	switch args := os.Args[1:]; {
-	case slices.Contains(args, "--help=all"):
-		fmt.Print(scriptedHelp)
+	case slices.Contains(args, "--help=all"), slices.Contains(args, "--help"):
+		help, _ := os.ReadFile("help.txt")
+		fmt.Print(cmp.Or(string(help), scriptedHelp))
 		os.Exit(0)
-	case slices.Contains(args, "--version"):
+	case slices.Contains(args, "--version"), slices.Contains(args, "-c"):
 		fmt.Println(cmp.Or(os.Getenv("SCRIPTED_VERSION"), "0.32.0"))
 		os.Exit(0)
 	}
@@ -219,7 +225,7 @@ func (s *scriptedServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/metrics":
 		fmt.Fprintf(w, "vllm:num_requests_running %d\nvllm:num_preemptions_total %d\n", len(s.slots), s.served.Load())
 	case r.URL.Path == "/v1/models":
-		fmt.Fprint(w, `{"data":[{"id":"scripted","max_model_len":8192}]}`)
+		fmt.Fprintf(w, `{"data":[{"id":"scripted","max_model_len":%s}]}`, cmp.Or(os.Getenv("SCRIPTED_CONTEXT"), "8192"))
 	case strings.HasSuffix(r.URL.Path, "completions"):
 		s.complete(w, r)
 	default:
@@ -230,18 +236,23 @@ func (s *scriptedServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *scriptedServer) complete(w http.ResponseWriter, r *http.Request) {
 	var request struct {
 		MaxTokens int `json:"max_tokens"`
-		Messages  []struct{ Role, Content string }
-		Prompt    string
+		Messages  []struct {
+			Role    string
+			Content any
+		}
+		Prompt string
 	}
-	if json.NewDecoder(r.Body).Decode(&request) != nil {
+	body, _ := io.ReadAll(r.Body)
+	if json.Unmarshal(body, &request) != nil {
 		return
 	}
+	appendTo("bodies.log", strings.TrimSpace(string(body)))
 	words := strings.Fields(cmp.Or(s.Words, "word"))
 	for _, message := range request.Messages {
 		if message.Role == "system" && s.SystemWords != "" {
 			words = strings.Fields(s.SystemWords)
 		}
-		request.Prompt += " " + message.Content
+		request.Prompt += fmt.Sprintf(" %v", message.Content)
 	}
 	appendTo("requests.log", fmt.Sprint("launch ", s.number))
 	if request.MaxTokens > 1 {
@@ -258,6 +269,18 @@ func (s *scriptedServer) complete(w http.ResponseWriter, r *http.Request) {
 	}
 	if s.FailEvery > 0 && served%s.FailEvery == 0 {
 		http.Error(w, `{"error":{"message":"overloaded"}}`, http.StatusServiceUnavailable)
+		return
+	}
+	if s.SayUnderLoad != "" {
+		fmt.Println(s.SayUnderLoad)
+	}
+	if s.ResetEvery > 0 && served%s.ResetEvery == 0 {
+		panic(http.ErrAbortHandler)
+	}
+	if s.Whole {
+		time.Sleep(time.Duration(s.FirstTokenMS) * time.Millisecond)
+		fmt.Fprintf(w, `{"choices":[{"message":{"content":%q},"finish_reason":"length"}],"usage":{"prompt_tokens":%d,"completion_tokens":%d}}`,
+			strings.Repeat("字", request.MaxTokens), utf8.RuneCountInString(request.Prompt), request.MaxTokens)
 		return
 	}
 	w.Header().Set("Content-Type", "text/event-stream")

@@ -3,8 +3,6 @@ package engine
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -103,8 +101,6 @@ type givenFlag struct {
 	name   string // without dashes, and with any .KEY
 	values []string
 }
-
-var flagWord = regexp.MustCompile(`^--?[A-Za-z][\w.-]*(=|$)`)
 
 func (in *Installed) flagsOf(command spaces.Command) (flags []givenFlag) {
 	for _, word := range command.Args[in.FlagsStart(command.Args):] {
@@ -210,25 +206,4 @@ func (in *Installed) Offers(flag string) bool {
 		}
 	}
 	return !in.lacks(flag)
-}
-
-// Doubts lists what the engine's help holds against a command's own flags.
-func (in *Installed) Doubts(command spaces.Command) (doubts []string) {
-	engine := strings.TrimSpace(in.Name + " " + in.Version)
-	for _, given := range in.flagsOf(command) {
-		name, _, _ := strings.Cut(given.name, ".")
-		entry, _ := in.describe(name)
-		_, isAbbreviation := in.abbreviated(name)
-		switch {
-		case in.lacks(name) && !isAbbreviation:
-			hint := spaces.DidYouMean(dashed(name), slices.Sorted(maps.Keys(in.help)))
-			if successor := cmp.Or(in.renamed[dashed(name)], in.replaced[dashed(name)]); successor != "" && !in.lacks(successor) {
-				hint = "; its successor is --" + successor
-			}
-			doubts = append(doubts, fmt.Sprintf("the help of %s has no --%s%s", engine, name, hint))
-		case len(entry.choices) > 0 && len(given.values) > 0 && !slices.Contains(entry.choices, given.values[0]):
-			doubts = append(doubts, fmt.Sprintf("the help of %s does not list %q for %s%s", engine, given.values[0], entry.flag.Spelling, spaces.DidYouMean(given.values[0], entry.choices)))
-		}
-	}
-	return doubts
 }

@@ -52,7 +52,7 @@ func (a *adaptation) checkCommand() error {
 	}
 	args := a.space.Command.Args
 	start := a.installed.FlagsStart(args)
-	_, isEngine := a.installed.program(args)
+	_, isEngine := a.installed.locate(args)
 	kept := slices.Clone(args[:start])
 	var errs []error
 	for i := start; i < len(args); i++ {
@@ -184,4 +184,16 @@ func isSlip(name, other string) bool {
 // isFamiliar reports whether some version of the engine is known to have the flag.
 func (e *Engine) isFamiliar(name string) bool {
 	return e.aliases[name] != "" || e.sizing != nil && slices.Contains(e.sizing.flags, name)
+}
+
+// Doubts lists what a study would change or refuse in a space's command, and leaves the space as it is.
+func (in *Installed) Doubts(space *spaces.Space) []string {
+	a := adaptation{installed: in, space: new(*space)}
+	if err := a.checkCommand(); err != nil {
+		a.notes = append(a.notes, strings.Split(err.Error(), "\n")...)
+	}
+	for i, note := range a.notes {
+		a.notes[i] = strings.TrimPrefix(note, WarningPrefix)
+	}
+	return a.notes
 }

@@ -57,7 +57,7 @@ func Write(ctx context.Context, name string, input []byte, options Options) (Res
 	if err != nil {
 		return Result{}, err
 	}
-	r.notes = append(r.notes, installed.Doubts(space.Command)...)
+	r.notes = append(r.notes, installed.Doubts(space)...)
 	if names := variablesOf(space); len(names) > 0 {
 		r.notef("the space holds no value for %s: export before a study", strings.Join(names, ", "))
 	}
