@@ -64,6 +64,15 @@ func TestGraphLimitIsTunedUnderWhicheverFlagTheVersionHas(t *testing.T) {
 	}
 }
 
+func TestModelIsFoundAmongTheFlags(t *testing.T) {
+	for command, want := range map[string]string{"m -tp 2": "m", "-tp 2 --kv-cache-dtype=fp8 --enable-prefix-caching m": "m", "--unknown a": ""} {
+		space, a := install(t, "command: vllm serve "+command+"\nparams: {a: [1]}", oldVLLMHelp)
+		if got := a.installed.positional(space.Command.Args); got != want {
+			t.Errorf("%s: %q, want %q", command, got, want)
+		}
+	}
+}
+
 func TestSGLangCountsEachReplicaOnce(t *testing.T) {
 	scrape, err := parseMetrics(strings.NewReader(`sglang:num_running_reqs{pp_rank="0",priority=""} 4
 sglang:num_running_reqs{pp_rank="0",priority="1"} 3

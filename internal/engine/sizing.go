@@ -120,10 +120,7 @@ func (z *Sizer) FindModel(secrets spaces.Secrets) (*memory.Model, error) {
 		}
 		return ""
 	}
-	name := text(in.sizing.modelFlag)
-	if rest := command.Args[in.FlagsStart(command.Args):]; name == "" && len(rest) > 0 && !strings.HasPrefix(rest[0], "-") {
-		name = rest[0]
-	}
+	name := cmp.Or(text(in.sizing.modelFlag), in.positional(command.Args))
 	if name == "" || strings.Contains(name, ModelPlaceholder) {
 		return nil, errors.New("the command names no local model")
 	}
@@ -133,6 +130,22 @@ func (z *Sizer) FindModel(secrets spaces.Secrets) (*memory.Model, error) {
 		return nil, errors.New(secrets.Masker(nil).Replace(err.Error()))
 	}
 	return model, nil
+}
+
+// positional returns the first of the engine's arguments that is neither a flag nor a flag's value.
+func (in *Installed) positional(args []string) string {
+	expected := spaces.NoValue
+	for _, arg := range args[in.FlagsStart(args):] {
+		switch match := flagWord.FindStringSubmatch(arg); {
+		case match != nil && match[4] == "":
+			expected = in.Flag(match[2]).Arity
+		case match == nil && expected == spaces.NoValue:
+			return arg
+		case match != nil || expected != spaces.ManyValues:
+			expected = spaces.NoValue
+		}
+	}
+	return ""
 }
 
 // flagValues is the flags of one configuration's command.
