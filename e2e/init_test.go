@@ -49,7 +49,7 @@ func TestInitKeepsAnExistingFileAndExplainsBadInput(t *testing.T) {
 	if u.read("mine.yaml") != "precious" {
 		t.Error("the file was overwritten")
 	}
-	printed := u.start("init", "--", "A=b c", "vllm", "serve", "m", "--kv-cache-dtype", "FP8").expect(0, `does not list "FP8"`, `"fp8"`).stdout.String()
+	printed := u.start("init", "--", "A=b c", "vllm", "serve", "m", "--kv-cache-dtype", "FP8").expect(0, `does not take "FP8"`, `"fp8"`).stdout.String()
 	u.start("init", "-o", "mine.yaml", "--force", "A='b c' vllm serve m --kv-cache-dtype FP8").expect(0)
 	if u.read("mine.yaml") != printed {
 		t.Errorf("as words the command gave\n%s\nand as a string\n%s", printed, u.read("mine.yaml"))
@@ -67,7 +67,7 @@ func TestInitNeedsNoEngine(t *testing.T) {
 func TestInitThenStudyOfAContainerWithAnAdapter(t *testing.T) {
 	t.Parallel()
 	d := newDockerUser(newUser(t))
-	const command = "docker run -d -p 8000:8000 --ipc=host " + scriptedImage + " --model org/model --lora-modules 'summary=/sft'"
+	const command = "docker run -d -p 8000:8000 --ipc=host " + scriptedImage + " --model org/model --lora-modules summary=/sft"
 	d.start("init", "-o", "space.yaml", command).expect(0)
 	expectHolds(t, d.read("space.yaml"), "vllm 0.32.0", "models: [summary]")
 	d.tune(2, briefLoad...).expect(0)

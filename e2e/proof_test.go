@@ -193,3 +193,11 @@ func TestWarmStartFindsAnOldOptimumAtOnce(t *testing.T) {
 		t.Errorf("best is %+v", best)
 	}
 }
+
+func TestLosslessSetsAsideAConfirmedLossyWinner(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("space.yaml", costSpace)
+	expectHolds(t, u.tune(8, "--confirm", "2", "--keep-flags").expect(0, "improved").stdout.String(), "rough")
+	expectHolds(t, u.tune(8, "--lossless").expect(0).stdout.String(), "exact")
+}

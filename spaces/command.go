@@ -69,8 +69,12 @@ func (c Command) Shell(secrets Secrets) string {
 		name, value, _ := strings.Cut(assignment, "=")
 		words = append(words, name+"="+quoteAroundReferences(value, secrets))
 	}
-	for _, arg := range c.Args {
-		words = append(words, quoteAroundReferences(arg, secrets))
+	for i, arg := range c.Args {
+		if i == 0 && strings.Contains(arg, "=") && plainWord.MatchString(arg) {
+			words = append(words, "'"+arg+"'") // or it would be an assignment
+		} else {
+			words = append(words, quoteAroundReferences(arg, secrets))
+		}
 	}
 	return strings.Join(words, " ")
 }
@@ -94,10 +98,11 @@ func quoteAroundReferences(word string, secrets Secrets) string {
 	return quoted.String()
 }
 
-var flagWithPlainValue = regexp.MustCompile(`^-[\w.-]+=[\w./:,@+-]*$`)
+// plainWord needs no quotes, though the library would quote its =.
+var plainWord = regexp.MustCompile(`^[\w./:,@+=-]+$`)
 
 func quote(word string) string {
-	if flagWithPlainValue.MatchString(word) {
+	if plainWord.MatchString(word) {
 		return word
 	}
 	if quoted, err := syntax.Quote(word, syntax.LangPOSIX); err == nil {

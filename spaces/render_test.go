@@ -118,7 +118,7 @@ func TestSecretsBecomeReferences(t *testing.T) {
 		"command: s --api-key $MINE --hf-token \"$HF_TOKEN\" $DIR ~/m":        `s --api-key "${MINE}" --hf-token "${HF_TOKEN}" /models /home/u/m`,
 		"command: |\n  s model --api-key model --header 'X-Api-Key: s3cret2'": `s model --api-key "${API_KEY}" --header 'X-Api-Key: '"${SECRET}"`,
 		"command: env VLLM_API_KEY=s3cret s":                                  `VLLM_API_KEY="${VLLM_API_KEY}" s`,
-		"command: nice env MY_TOKEN=s3cret s":                                 `nice env 'MY_TOKEN='"${MY_TOKEN}" s`,
+		"command: nice env MY_TOKEN=s3cret s":                                 `nice env MY_TOKEN="${MY_TOKEN}" s`,
 		"command: |\n  export HF_TOKEN=s3cret\n  s":                           `HF_TOKEN="${HF_TOKEN}" s`,
 		"command: s\nenv: {HF_TOKEN: '${MINE}', DB_PASSWORD: s3cret$x}":       `HF_TOKEN="${MINE}" DB_PASSWORD="${DB_PASSWORD}" s`,
 		"command: s --api-key $K\nenv: {K: s3cret}":                           `K="${K}" s --api-key "${K}"`,

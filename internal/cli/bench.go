@@ -68,6 +68,12 @@ func (f *benchFlags) check(command *cobra.Command) error {
 	if f.maxRate && len(f.slos) == 0 {
 		return badInput("--max-rate needs a limit, as in --slo 'p99-ttft<2s'")
 	}
+	for _, slo := range f.slos {
+		needsGPU := strings.Contains(slo.Metric, "-per-")
+		if needsGPU || slo.Metric == "max-rate" || slo.Metric == "goodput" && len(objectives.RequestLimits(f.slos)) == 0 {
+			return badInput("--slo: this load test would not measure %s", slo.Metric)
+		}
+	}
 	f.target.APIKey = cmp.Or(f.target.APIKey, os.Getenv("AUTOTUNE_API_KEY"), os.Getenv("OPENAI_API_KEY"))
 	if !command.Flags().Changed("seed") {
 		f.seed = rand.Uint64()

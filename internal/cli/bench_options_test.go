@@ -55,7 +55,7 @@ func TestBenchSearchesTheLoad(t *testing.T) {
 	if status != 0 || gjson.Get(stdout, "levels.0.rate").Num != 500 || gjson.Get(stdout, "metrics.max-rate").Exists() || !strings.Contains(stderr, "no rate met") {
 		t.Errorf("status %d\n%s\n%s", status, stdout, stderr)
 	}
-	for _, args := range [][]string{{"--max-rate"}, {"--slo", "ttft>1s"}, {"--slo", "speed<1"}, {"--speedup", "2"}} {
+	for _, args := range [][]string{{"--max-rate"}, {"--slo", "ttft>1s"}, {"--slo", "speed<1"}, {"--slo", "goodput>1"}, {"--slo", "tokens-per-joule>1"}, {"--speedup", "2"}} {
 		if status, _, _ := benchInstantServer(t, args...); status != exitBadInput {
 			t.Errorf("%q: status %d", args, status)
 		}

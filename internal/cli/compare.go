@@ -40,7 +40,11 @@ func newCompareCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return f.writeResult(command, snapshot, func(w io.Writer, best report.Best) { fmt.Fprintln(w, report.Conclusion(best)) })
+			err = f.writeResult(command, snapshot, func(w io.Writer, best report.Best) { fmt.Fprintln(w, report.Conclusion(best)) })
+			if proof := snapshot.Study.Outcome.Proof; err == nil && proof != nil && proof.Unmet != nil && proof.BaselineUnmet != nil {
+				return errInfeasible
+			}
+			return err
 		},
 	}
 	command.Flags().StringVar(&old, "study", "", "compare the baseline and the winner of the study in this `folder`")

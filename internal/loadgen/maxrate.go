@@ -20,6 +20,7 @@ type Level struct {
 
 const (
 	ratePrecision    = 1.05 // the search ends when a rate that fails is within this factor of one that holds
+	steadyLevel      = 50   // with fewer requests, chance bunches look like a backlog and hide one
 	maxLevels        = 14
 	maxLevelRequests = 50_000
 	usualLevelTime   = 30 * time.Second
@@ -84,7 +85,7 @@ func (s *rateSearch) run(ctx context.Context, rate float64) (*Result, error) {
 	for len(s.levels) < maxLevels && fails > holds*ratePrecision {
 		var met bool
 		var err error
-		last, met, err = s.try(ctx, rate)
+		last, met, err = s.try(ctx, rate, 1)
 		// A level that the client could not carry is neither for the server nor against it.
 		if best != nil && (errors.Is(err, ErrClientLimit) || (!met && last.Client.Limited)) {
 			best.Warnings = append(best.Warnings, fmt.Sprintf("the load generator could not carry %g requests/s, so max-rate is a lower bound", rate))
@@ -118,18 +119,25 @@ func (s *rateSearch) run(ctx context.Context, rate float64) (*Result, error) {
 	if math.IsInf(fails, 1) && !best.Client.Limited {
 		best.Warnings = append(best.Warnings, "every rate that was tried met the limits, so max-rate is a lower bound")
 	}
+	if best.Sent < steadyLevel {
+		best.Warnings = append(best.Warnings, fmt.Sprintf("max-rate rests on a level of %d requests, and may be off by a quarter; name a longer duration", best.Sent))
+	}
 	best.Metrics["max-rate"] = holds
 	return best, nil
 }
 
-func (s *rateSearch) try(ctx context.Context, rate float64) (result *Result, met bool, err error) {
+func (s *rateSearch) try(ctx context.Context, rate float64, stretch int) (result *Result, met bool, err error) {
 	w := s.spec
 	w.Rate, w.Concurrency, w.Speedup, w.Duration = rate, 0, 0, 0
-	w.Requests = min(max(int(math.Round(rate*s.seconds)), minTrendRequests), maxLevelRequests)
+	w.Requests = min(stretch*max(int(math.Round(rate*s.seconds)), minTrendRequests), maxLevelRequests)
 	p := &phase{driver: s.driver, stage: StageLoadSearch, spec: w}
 	result, err = conclude(p, p.run(ctx, workload.Stream{Seed: s.options.Seed, Purpose: workload.Search, Round: firstLevelRound + len(s.levels)}))
 	_, _, backlog := p.tally.backlog()
-	met = err == nil && result.OK > 0 && !result.Hung && !backlog && s.meets(result.Metrics)
+	withinLimits := err == nil && result.OK > 0 && !result.Hung && s.meets(result.Metrics)
+	met = withinLimits && !backlog
 	s.levels = append(s.levels, Level{Rate: rate, Requests: w.Requests, Met: met})
+	if withinLimits && backlog && stretch == 1 && w.Requests < steadyLevel {
+		return s.try(ctx, rate, 2)
+	}
 	return result, met, err
 }

@@ -15,12 +15,12 @@ import (
 
 // WriteTrials writes a study's trials as a table.
 func WriteTrials(w io.Writer, s *store.Snapshot) {
-	metric := s.Study.Objective.Metric
+	metric, best := s.Study.Objective.Metric, BestOf(s)
 	t := newTable(table.Row{"#", "phase", "state", metric, "time", "settings"}, 1, 4, 5)
 	for i := range s.Trials {
 		trial := &s.Trials[i]
 		state, took := trial.State, ""
-		if trial.Number == s.Study.Outcome.Best && s.Study.Outcome.Feasible {
+		if trial.Number == best.Trial && best.Verdict != store.Infeasible {
 			state += ", best"
 		}
 		if trial.Seconds > 0 {

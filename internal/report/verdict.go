@@ -36,7 +36,7 @@ func verdict(s *store.Snapshot, best Best) []string {
 	case best.Unmet != nil:
 		lines = append(lines, fmt.Sprintf("The second fails %s.", strings.Join(best.Unmet, " and ")))
 	case best.Verdict == store.KeepBaseline && best.Gain.Pairs > 1 && len(outcome.Proof.Unmet) == 0:
-		lines = append(lines, "Fresh launches did not show the finalist to be better, so keep the command that you have.")
+		lines = append(lines, "Fresh launches did not show the finalist to be a clear gain, so keep the command that you have.")
 	case best.Trial == outcome.Baseline:
 		lines = append(lines, "No trial did better than the baseline within the limits.")
 	case best.Verdict == store.Unconfirmed:

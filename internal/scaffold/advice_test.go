@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	loraCommand = "CUDA_VISIBLE_DEVICES=7 python -m vllm.entrypoints.openai.api_server --model /models/glm-4-9b-chat/ --enable-lora --lora-modules 'summary=/models/sft/' " +
+	loraCommand = "CUDA_VISIBLE_DEVICES=7 python -m vllm.entrypoints.openai.api_server --model /models/glm-4-9b-chat/ --enable-lora --lora-modules summary=/models/sft/ " +
 		"--trust-remote-code --max-lora-rank 64 --enable_chunked_prefill --max_num_seqs 32 --max_num_batched_tokens 2048"
 	sglangDraftCommand = "python -m sglang.launch_server --model-path /models/Qwen3-VL-2B-Instruct --speculative-draft-model-path /models/Eagle3 " +
 		"--speculative-algorithm EAGLE3 --speculative-num-steps 4 --speculative-eagle-topk 6 --speculative-num-draft-tokens 24 --trust-remote-code " +
@@ -34,7 +34,7 @@ func TestSpacesSuitTheirCommands(t *testing.T) {
 		{sglangDraftCommand, []string{"speculative-algorithm: [null, EAGLE3]", "preset: vision", "[-1, "}, nil},
 		{vllmDraftCommand, []string{"speculative-config.num_speculative_tokens", "objective: mean-tpot"}, nil},
 		{"python -m sglang.launch_server --model-path m --tp 8 --mem-fraction-static 0.9 --context-length 512 --quantization Marlin", []string{"engine: sglang"}, nil},
-		{"sglang serve --model-path m --cuda-graph-max-bs-decode 3 --lora-paths 'a=/a'", []string{"cuda-graph-max-bs-decode:", "m:a"}, []string{"cuda-graph-max-bs:"}},
+		{"sglang serve --model-path m --cuda-graph-max-bs-decode 3 --lora-paths a=/a", []string{"cuda-graph-max-bs-decode:", "m:a"}, []string{"cuda-graph-max-bs:"}},
 		{agentCommand, []string{"preset: agent", "long-prefill-token-threshold", "objective: p99-itl"}, []string{"enable-chunked-prefill:", "enable-prefix-caching:"}},
 		{"vllm serve m --gpu-memory-utilization 0.3 --enforce-eager", []string{"enforce-eager: [true, false]"}, []string{"gpu-memory-utilization:", "capture"}},
 		{"llama-server -m m.gguf -np 3 -b 300 -ctk q4_0 -fa on", []string{"model: m.gguf", "lossy: [q8_0, q4_0]"}, []string{"parallel:", "kv-unified"}},

@@ -70,10 +70,10 @@ func (r *reader) inspect(ctx context.Context, server *engine.Engine, space *spac
 		return server.Uninspected(machine.Environ), nil
 	}
 	machine.NoPull = true
-	installed, _, err := server.Inspect(ctx, space, machine)
+	installed, _, err := server.Inspect(ctx, new(*space), machine) // the command is written as it was pasted
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
-	} else if err != nil {
+	} else if installed == nil {
 		r.notef("%s cannot be run here, so flags are checked only when a study starts", space.Command.Args[0])
 		machine.Log.Debug("no engine", "error", err)
 		return server.Uninspected(machine.Environ), nil

@@ -38,6 +38,9 @@ type Proof struct {
 	Lossy    []string      `json:"lossy,omitempty"`
 	// Gains has an entry for each objective, or none if no pair was launched.
 	Gains []objectives.Comparison `json:"gains,omitempty"`
+	// Launches counts the finalist's that were measured.
+	Launches       int  `json:"launches,omitempty"`
+	FinalistFailed bool `json:"finalist_failed,omitempty"`
 	// Unmet and BaselineUnmet are the limits that each side broke.
 	Unmet         []string `json:"unmet,omitempty"`
 	BaselineUnmet []string `json:"baseline_unmet,omitempty"`

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -45,7 +46,11 @@ func PrepareRecheck(ctx context.Context, dir string, options Options, log hclog.
 		return nil, err
 	}
 	baseline, winner := old.Result()
-	if old.Study.Outcome.Best == 0 || baseline.Command == winner.Command && baseline.Params.String() == winner.Params.String() {
+	outcome := old.Study.Outcome
+	if outcome.Proof == nil && !outcome.Feasible || outcome.Proof != nil && outcome.Proof.Verdict == store.Infeasible {
+		return nil, inputErrorf("the study in %s has no winner: nothing met its limits", dir)
+	}
+	if baseline.Command == winner.Command && baseline.Params.String() == winner.Params.String() {
 		return nil, inputErrorf("the study in %s has no winner but its baseline", dir)
 	}
 	options.stored = old
@@ -115,6 +120,7 @@ func prepareSides(ctx context.Context, sides [2]*spaces.Space, options Options, 
 		return nil, err
 	}
 	s.notes = append(s.notes, second.notes...)
+	s.state.Study.Variables = slices.Compact(slices.Sorted(slices.Values(append(s.state.Study.Variables, variablesOf(second.space)...))))
 	return &Comparison{Study: s, first: s.ownCommand(0), second: second.ownCommand(0)}, nil
 }
 
@@ -148,9 +154,11 @@ func (c *Comparison) Run(ctx context.Context, observer Observer) error {
 func comparedVerdict(proof *store.Proof) string {
 	better, worse := direction(proof)
 	switch fit, firstFit := len(proof.Unmet) == 0, len(proof.BaselineUnmet) == 0; {
+	case proof.FinalistFailed:
+		return store.Regressed
 	case fit && !firstFit:
 		return store.Improved
-	case !fit && (firstFit || len(proof.Finalist.Metrics) == 0), worse && !better:
+	case !fit && firstFit, worse && !better:
 		return store.Regressed
 	case better && !worse:
 		return store.Improved

@@ -16,6 +16,8 @@ const (
 	// A finalist gives way to the next only if it fails or breaks a limit. Trying others after one that merely
 	// gained too little would multiply the chance of a false win.
 	maxFinalists = 3
+	// With no baseline to fall back on, more are worth trying.
+	maxFinalistsForUnfitBaseline = 10
 	// hopelessGain is a reading in the search so far behind the baseline's that pairs would be wasted on it.
 	hopelessGain = 0.8
 )
@@ -26,7 +28,7 @@ func (s *Study) confirm(ctx context.Context) (*store.Proof, error) {
 	var rejected []string
 	var notes []string
 	var proof *store.Proof
-	for range maxFinalists {
+	for len(rejected) < maxFinalists || proof.Verdict == store.Infeasible && len(rejected) < maxFinalistsForUnfitBaseline {
 		pick := s.pickFinalist(rejected)
 		if pick == nil {
 			break
@@ -63,9 +65,11 @@ func verdictOf(proof *store.Proof) string {
 		return store.Infeasible
 	case !fit:
 		return store.KeepBaseline
+	case proof.Launches < 2:
+		return store.Unconfirmed
 	case !baselineFit, better && !worse:
 		return store.Improved
-	case proof.Gains[0].Pairs < 2:
+	case proof.Gains[0].Pairs < 2: // the baseline's launches failed
 		return store.Unconfirmed
 	}
 	return store.KeepBaseline

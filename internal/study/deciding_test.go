@@ -126,13 +126,16 @@ func TestVerdicts(t *testing.T) {
 			return objectives.Metrics{"time": 100 * a, "cost": 6 / a}
 		}, "improved a=2"},
 		"the finalist kept the SLO by luck": {func(a float64, confirming bool) objectives.Metrics {
-			return objectives.Metrics{"time": 100 / a, "cost": map[bool]float64{true: 6, false: 4}[a == 3 && confirming]}
-		}, "improved a=2"},
+			return objectives.Metrics{"time": 100 / a, "cost": map[bool]float64{true: 6, false: 4}[a > 3 && confirming]}
+		}, "improved a=3"},
 		"all kept the SLO by luck": {func(a float64, confirming bool) objectives.Metrics {
 			return objectives.Metrics{"time": 100 / a, "cost": map[bool]float64{true: 6, false: 4}[confirming]}
 		}, "infeasible"},
 		"the finalist crashes on a fresh launch": {func(a float64, confirming bool) objectives.Metrics {
-			return map[bool]objectives.Metrics{false: {"time": 100 / a, "cost": 1}}[a == 3 && confirming]
+			return map[bool]objectives.Metrics{false: {"time": 100 / a, "cost": 1}}[a > 3 && confirming]
+		}, "improved a=3"},
+		"three kept the SLO by luck, and the baseline never": {func(a float64, confirming bool) objectives.Metrics {
+			return objectives.Metrics{"time": 100 / a, "cost": map[bool]float64{true: 6, false: 4}[a == 1 || a > 2 && confirming]}
 		}, "improved a=2"},
 		"the gain was luck": {func(a float64, confirming bool) objectives.Metrics {
 			return objectives.Metrics{"time": map[bool]float64{true: 100, false: 100 / a}[confirming], "cost": 1}
@@ -140,7 +143,7 @@ func TestVerdicts(t *testing.T) {
 	} {
 		m := &machine{}
 		m.read = func(a, _, _ float64, _ int) objectives.Metrics { return c.read(a, m.seed != 1) }
-		s := runStudy(t, "params: {a: [1, 2, 3]}\nslo: cost < 5", 1, m)
+		s := runStudy(t, "params: {a: [1, 2, 3, 4, 5]}\nslo: cost < 5", 1, m)
 		_, best := s.state.Result()
 		if got := s.state.Study.Outcome.Proof.Verdict + " " + best.Params.String(); !strings.HasPrefix(got, c.want) {
 			t.Errorf("%s: %s, want %s", name, got, c.want)
@@ -202,9 +205,42 @@ func TestTwoObjectivesGiveTheirFront(t *testing.T) {
 
 func TestSearchEndsWhenItHasConverged(t *testing.T) {
 	s := runStudy(t, "params: {a: {min: 1, max: 1000}}", 1, &machine{read: func(a, _, _ float64, _ int) objectives.Metrics {
-		return objectives.Metrics{"time": 1 + math.Pow((a-600)/500, 2)}
+		return objectives.Metrics{"time": 1 + (a-600)*(a-600)/250_000}
 	}})
 	if ended := s.state.Study.Outcome.Ended; len(s.state.Ended()) >= defaultBudget || !strings.Contains(ended, "nothing clearly better") {
 		t.Errorf("after %d trials: %s", len(s.state.Ended()), ended)
+	}
+}
+
+func TestOneBadLaunchDoesNotCondemnTheBaseline(t *testing.T) {
+	for slo, glitch := range map[string]objectives.Metrics{"": {"time": 100, "error-rate": 0.5}, "slo: cost < 5": {"time": 100, "error-rate": 0}} {
+		s := runStudy(t, "params: {a: [1, 2]}\n"+slo, 1, &machine{read: func(a, _, _ float64, launch int) objectives.Metrics {
+			if launch == 3 {
+				return glitch
+			}
+			return objectives.Metrics{"time": 90 + 10*a, "error-rate": 0, "cost": 1}
+		}})
+		if proof := s.state.Study.Outcome.Proof; proof.Verdict != store.KeepBaseline {
+			t.Errorf("%q: %+v", slo, proof)
+		}
+	}
+}
+
+func TestFinalistThatCrashedIsNoLongerTheSearchsBest(t *testing.T) {
+	s := runStudy(t, "params: {a: [1, 2, 3]}", 1, &machine{read: func(a, _, _ float64, launch int) objectives.Metrics {
+		return map[bool]objectives.Metrics{false: {"time": 100 / a}}[a == 3 && launch > 3]
+	}})
+	if best := s.state.Trial(s.state.Study.Outcome.Best).Params.String(); best != "a=2" {
+		t.Errorf("without its proof the study would emit %s", best)
+	}
+}
+
+func TestEdgesOfTheVerdicts(t *testing.T) {
+	better, unfit := []objectives.Comparison{{Better: true, Pairs: 3}}, []string{"cost < 5"}
+	if got := verdictOf(&store.Proof{Launches: 1, Gains: []objectives.Comparison{{Pairs: 1}}, BaselineUnmet: unfit}); got != store.Unconfirmed {
+		t.Errorf("one pair gave %s", got)
+	}
+	if got := comparedVerdict(&store.Proof{Gains: better, FinalistFailed: true, Unmet: unfit, BaselineUnmet: unfit}); got != store.Regressed {
+		t.Errorf("a second command that crashed gave %s", got)
 	}
 }

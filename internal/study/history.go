@@ -25,6 +25,17 @@ func (s *Study) comparableTrials() []*store.Trial {
 	return trials
 }
 
+// allEvidence adds the finalists that failed on a fresh launch. Their readings stay out: they are the proof's.
+func (s *Study) allEvidence() []*store.Trial {
+	trials := s.comparableTrials()
+	for i := s.state.Study.FirstTrial - 1; i < len(s.state.Trials); i++ {
+		if t := &s.state.Trials[i]; t.State == store.Failed && t.Role != nil && t.Role.Side == sideFinalist && len(s.space.Params) > 0 {
+			trials = append(trials, t)
+		}
+	}
+	return trials
+}
+
 // context is the lowered context length that trials now run at, or 0.
 func (s *Study) context() int {
 	ended := s.state.Ended()
@@ -95,7 +106,7 @@ func (s *Study) recommend(among []*store.Trial) (*store.Trial, bool) {
 }
 
 func (s *Study) propose(domain search.Domain) (spaces.Config, error) {
-	point, err := search.Propose(s.inquiry(domain, s.comparableTrials()))
+	point, err := search.Propose(s.inquiry(domain, s.allEvidence()))
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +117,7 @@ func (s *Study) propose(domain search.Domain) (spaces.Config, error) {
 func (s *Study) decide() {
 	outcome := &s.state.Study.Outcome
 	*outcome = store.Outcome{Limits: s.goal.slos}
-	trials := s.comparableTrials()
+	trials := s.allEvidence()
 	if len(trials) == 0 || trials[0].State != store.OK {
 		return
 	}

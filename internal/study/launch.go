@@ -60,7 +60,7 @@ func (s *Study) runTrial(ctx context.Context, c candidate) error {
 	if runErr == nil {
 		s.record(t, result.Reading)
 	}
-	if runErr == nil && t.Phase != store.PhaseConfirm {
+	if runErr == nil && (t.Phase != store.PhaseConfirm || t.State == store.Failed) {
 		acquitted, runErr = s.acquit(t)
 		s.decide()
 	}
@@ -83,7 +83,8 @@ func (s *Study) record(t *store.Trial, reading trial.Reading) {
 		required = required[:len(s.goal.objectives)] // once the baseline has shown an SLO's metric, its absence is a breach
 	}
 	for _, metric := range required {
-		if _, measured := t.Metrics[metric]; !measured && t.Failure == nil && !(isMaxRate(metric) && t.Levels != nil) {
+		noRateHeld := isMaxRate(metric) && t.Levels != nil
+		if _, measured := t.Metrics[metric]; !measured && !noRateHeld && t.Failure == nil {
 			known := strings.Join(slices.Sorted(maps.Keys(t.Metrics)), ", ")
 			t.Failure = &trial.Failure{Code: trial.BadOutput, Message: fmt.Sprintf("%s was not measured; the metrics were: %s", metric, cmp.Or(known, "none"))}
 		}

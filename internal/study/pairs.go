@@ -103,14 +103,15 @@ func (s *Study) configurationOf(c candidate, metrics objectives.Metrics) store.C
 
 // weigh fills in all of a proof but its verdict.
 func (s *Study) weigh(c contest, baseline, finalist candidate) *store.Proof {
-	before := objectives.Mean(c.baseline)
-	if len(before) == 0 {
-		before = s.state.Trial(s.state.Study.Outcome.Baseline).Metrics
+	launches := c.baseline
+	if len(launches) == 0 {
+		launches = []objectives.Metrics{s.state.Trial(s.state.Study.Outcome.Baseline).Metrics}
 	}
+	before := objectives.Mean(launches)
 	after, limits := objectives.Mean(slices.Concat(c.finalist, c.finalistAlone)), s.goal.limits(before)
 	proof := &store.Proof{
 		Baseline: s.configurationOf(baseline, before), Finalist: s.configurationOf(finalist, after), Lossy: finalist.space.Lossy(finalist.config),
-		BaselineUnmet: objectives.Unmet(limits, before),
+		BaselineUnmet: s.baselineUnmet(limits, launches), FinalistFailed: c.finalistFailed != nil, Launches: len(c.finalist) + len(c.finalistAlone),
 	}
 	if t := c.finalistFailed; t != nil {
 		proof.Unmet = []string{fmt.Sprintf("its launch (%s: %s)", t.Failure.Code, t.Failure.Message)}
@@ -129,6 +130,9 @@ func (s *Study) weigh(c contest, baseline, finalist candidate) *store.Proof {
 	for _, objective := range s.goal.objectives {
 		proof.Gains = append(proof.Gains, objective.Compare(readingsOf(c.baseline, objective.Metric), readingsOf(c.finalist, objective.Metric), each))
 	}
+	if better, worse := direction(proof); better && worse {
+		proof.Notes = append(proof.Notes, "this is a trade-off: better on one objective, and worse on the other")
+	}
 	var readings []float64
 	var isFinalist []bool
 	for _, t := range c.order {
@@ -138,6 +142,23 @@ func (s *Study) weigh(c contest, baseline, finalist candidate) *store.Proof {
 		proof.Drift = drift
 	}
 	return proof
+}
+
+// baselineUnmet is slow to condemn, as an unfit baseline loses to any fit finalist, even a slower one. An SLO is
+// judged by the launches that measured it, and a guard rail must break in most launches.
+func (s *Study) baselineUnmet(limits []objectives.SLO, launches []objectives.Metrics) []string {
+	var unmet []string
+	for _, limit := range limits {
+		measured := slices.DeleteFunc(slices.Clone(launches), func(m objectives.Metrics) bool { _, has := m[limit.Reads()]; return !has })
+		broken := !limit.Met(objectives.Mean(measured))
+		if !slices.Contains(s.goal.slos, limit) {
+			broken = len(slices.DeleteFunc(slices.Clone(launches), limit.Met)) > len(launches)/2
+		}
+		if broken {
+			unmet = append(unmet, limit.String())
+		}
+	}
+	return unmet
 }
 
 // direction says whether a proof's finalist is surely better on some objective, and surely worse on some.

@@ -15,6 +15,7 @@ import (
 
 	"autotune/internal/store"
 	"autotune/search"
+	"autotune/spaces"
 )
 
 const measureKey = "measure command"
@@ -48,7 +49,9 @@ func (s *Study) openStore(ctx context.Context) error {
 	}
 	s.state.Study = wanted
 	s.decide()
-	s.state.Study.Outcome.Proof = stored.Outcome.Proof // it stands until the search goes on
+	if proof := stored.Outcome.Proof; proof != nil && (!s.options.Lossless || proof.Lossy == nil) {
+		s.state.Study.Outcome.Proof = proof // it stands until the search goes on
+	}
 	return s.store.Save(&s.state.Study)
 }
 
@@ -80,13 +83,14 @@ func (s *Study) definition(stored store.Study) store.Study {
 	if s.engine != nil {
 		study.Engine = strings.TrimSpace(s.engine.Name + " " + s.engine.Version)
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.space.Secrets)) {
-		if s.space.Command.Holds("${" + name + "}") {
-			study.Variables = append(study.Variables, name)
-		}
-	}
+	study.Variables = variablesOf(s.space)
 	study.Identity = s.identity(study)
 	return study
+}
+
+// variablesOf names the secrets that a space's command refers to.
+func variablesOf(space *spaces.Space) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(space.Secrets)), func(name string) bool { return !space.Command.Holds("${" + name + "}") })
 }
 
 // identity leaves out what may change freely: the budget, the sampler, timeouts, and the values of secrets.
