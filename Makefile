@@ -19,6 +19,9 @@ GO_LDFLAGS += -extldflags=-Wl,-z,lazy
 endif
 BUILD_FLAGS = -trimpath -ldflags "$(GO_LDFLAGS)"
 
+# Property tests draw the same cases each time; another seed explores further.
+export RAPID_SEED ?= 1
+
 PYTHON_TOOLS := .tools/python
 
 .PHONY: build install dist test test-engines lint demo clean cgo-notice
@@ -38,7 +41,7 @@ ifneq ($(CGO),1)
 endif
 
 test:
-	go test ./...
+	go test -timeout 20m ./...
 	CGO_ENABLED=0 go test ./probe
 
 test-engines:

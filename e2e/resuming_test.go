@@ -221,8 +221,9 @@ func TestStudiesOfEarlierReleasesOpenWholeAndResume(t *testing.T) {
 		if diff := diffTrials(want, u.trials()); diff != "" {
 			t.Errorf("%s:\n%s", release, diff)
 		}
-		u.tune(len(ended(want))+1).expect(0, fmt.Sprint("resuming after trial ", len(ended(want))))
-		if got := u.trials(); diffTrials(want, got[:len(want)]) != "" || got[len(want)].State != "ok" {
+		searched := len(ended(want)) - len(inPhase(want, "confirm"))
+		u.tune(searched+1).expect(0, fmt.Sprint("resuming after trial ", searched))
+		if got := u.trials(); diffTrials(want, got[:len(want)]) != "" || len(ended(got)) != len(ended(want))+1 {
 			t.Errorf("%s, resumed: %+v", release, got)
 		}
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"errors"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -123,6 +124,11 @@ func (z *Sizer) FindModel(secrets spaces.Secrets) (*memory.Model, error) {
 	name := cmp.Or(text(in.sizing.modelFlag), in.positional(command.Args))
 	if name == "" || strings.Contains(name, ModelPlaceholder) {
 		return nil, errors.New("the command names no local model")
+	}
+	if filepath.IsAbs(name) {
+		if name = HostPath(command, name); name == "" {
+			return nil, errors.New("the model lies inside the image")
+		}
 	}
 	getenv := func(variable string) string { return in.getenv(command, variable) }
 	model, err := memory.Find(memory.Location{Name: name, Revision: text("revision"), CacheDir: text("download-dir"), Getenv: getenv})

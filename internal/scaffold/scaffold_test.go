@@ -96,7 +96,7 @@ func TestPastedFormsGiveTheCommandAsBaseline(t *testing.T) {
 		"vllm serve --served-model-name m --model=m --j '{\"a\": \"# $b\",\n \"c\": 1}'":      "vllm serve --served-model-name m --model=m --j '{\"a\": \"# $b\",\n \"c\": 1}'",
 		"export HF_TOKEN=hunter2\nvllm serve m --api-key=hunter2x":                            `HF_TOKEN="${HF_TOKEN}" vllm serve m --api-key="${API_KEY}"`,
 		"vllm serve m --api-key $MY_KEY":                                                      `vllm serve m --api-key "${MY_KEY}"`,
-		"T=hunter2\nexport X=1\ndocker run -v $(pwd):/w --env=HF_TOKEN=$T vllm/vllm-openai m": `docker run -v /here:/w '--env=HF_TOKEN='"${HF_TOKEN}" vllm/vllm-openai m`,
+		"T=hunter2\nexport X=1\ndocker run -v $(pwd):/w --env=HF_TOKEN=$T vllm/vllm-openai m": `docker run -v /here:/w --env=HF_TOKEN="${HF_TOKEN}" vllm/vllm-openai m`,
 		`docker run --entrypoint bash img -c "A=1 vllm serve m"`:                              "docker run -e A=1 --entrypoint vllm img serve m",
 		deployment: `SEED=07 LICENCE=l HF_TOKEN="${HF_TOKEN}" vllm serve m --max-num-seqs 8 --seed 07 --x l`,
 	} {
