@@ -68,15 +68,15 @@ type Answers struct {
 	References    []answers.Reference `json:"references,omitempty"`
 }
 
-// The failure codes.
+// The failure codes, which are finding codes too.
 const (
-	OutOfMemory   = "out-of-memory"
-	BadFlag       = "bad-flag"
-	Crashed       = "crashed"
-	StartTimeout  = "start-timeout"
-	Hung          = "hung"
-	RequestErrors = "request-errors"
-	BadOutput     = "bad-output"
+	OutOfMemory   = diagnose.OutOfMemory
+	BadFlag       = diagnose.BadFlag
+	Crashed       = diagnose.Crashed
+	StartTimeout  = diagnose.StartTimeout
+	Hung          = diagnose.Hung
+	RequestErrors = diagnose.RequestErrors
+	BadOutput     = diagnose.BadOutput
 )
 
 // Failure is why a configuration gave no usable reading.
