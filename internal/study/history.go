@@ -28,8 +28,10 @@ func (s *Study) comparableTrials() []*store.Trial {
 // allEvidence adds the finalists that failed on a fresh launch. Their readings stay out: they are the proof's.
 func (s *Study) allEvidence() []*store.Trial {
 	trials := s.comparableTrials()
-	for i := s.state.Study.FirstTrial - 1; i < len(s.state.Trials); i++ {
-		if t := &s.state.Trials[i]; t.State == store.Failed && t.Role != nil && t.Role.Side == sideFinalist && len(s.space.Params) > 0 {
+	for i := range s.state.Trials {
+		t := &s.state.Trials[i]
+		failedFinalist := t.State == store.Failed && t.Role != nil && t.Role.Side == sideFinalist
+		if failedFinalist && t.Number >= s.state.Study.FirstTrial && len(s.space.Params) > 0 {
 			trials = append(trials, t)
 		}
 	}
