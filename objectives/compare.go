@@ -81,7 +81,8 @@ func Drift(readings []float64, isCandidate []bool) (perLaunch float64, found boo
 	_, slope := stat.LinearRegression(times, logs, nil, true)
 	var residual, spread float64
 	for i, t := range times {
-		residual += math.Pow(logs[i]-slope*t, 2)
+		miss := logs[i] - slope*t
+		residual += miss * miss
 		spread += t * t
 	}
 	freedom := float64(n - fitted)
