@@ -35,9 +35,17 @@ func (v *variables) shell(allSecret bool) *expand.Config {
 	})}
 }
 
+type unsetError struct{ cause expand.UnsetParameterError }
+
+func (e unsetError) Error() string {
+	return fmt.Sprintf("the variable %s is not set; export it, or write ${%[1]s:-} if it may be empty", e.cause.Node.Param.Value)
+}
+
+func (e unsetError) Unwrap() error { return e.cause }
+
 func explainExpansion(err error) error {
 	if unset := (expand.UnsetParameterError{}); errors.As(err, &unset) {
-		return fmt.Errorf("the variable %s is not set; export it, or write ${%[1]s:-} if it may be empty", unset.Node.Param.Value)
+		return unsetError{unset}
 	}
 	if errors.As(err, &expand.UnexpectedCommandError{}) {
 		return errors.New("$(...) needs a shell, and none is used; write its result instead")

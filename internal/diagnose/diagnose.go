@@ -57,11 +57,16 @@ func (f *findings) add(code string, advice advice, format string, args ...any) {
 const maxQuoteRunes = 500
 
 // namedSecret is a credential as a command line or Python prints it.
-var namedSecret = regexp.MustCompile(`(?i)(--(?:[\w-]*api[-_]key|hf[-_]token)[ =]+|(?:api[-_]?keys?|hf_token|password|secret)['"]? ?[:=] ?)(\[[^\]]*\]|'[^']*'|"[^"]*"|[^\s,'"]+)`)
+var namedSecret = regexp.MustCompile(`(?i)(--(?:[\w-]*api[-_]key|hf[-_]token)(?:['"], |[ =]+)|(?:apikey|_keys?|api-keys?|_token|password|secret)['"]? ?[:=] ?)` +
+	`(\[[^\]]*\]|'[^']*'|"[^"]*"|[^\s,'"]+)`)
+
+// furtherKeys are those after the first of --api-key, which takes several.
+var furtherKeys = regexp.MustCompile(`(?i)(--api[-_]key \$\{SECRET\})(?: \w[\w.-]*)+( |$)`)
 
 // quote makes a log's words fit to show: without what collectors added, secrets or terminal codes, and short.
 func quote(text string) string {
 	text = namedSecret.ReplaceAllString(engine.Printable(withoutWrapping(text)), "${1}$${SECRET}")
+	text = furtherKeys.ReplaceAllString(text, "${1}${2}")
 	text = strings.Join(strings.Fields(spaces.Secrets{}.Hide(text)), " ")
 	if runes := []rune(text); len(runes) > maxQuoteRunes {
 		text = string(runes[:maxQuoteRunes]) + "..."

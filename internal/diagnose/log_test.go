@@ -107,6 +107,8 @@ func TestHealthyLogsGiveNoFinding(t *testing.T) {
 		"every layer on the GPU":          "load_tensors: offloaded 33/33 layers to GPU\n",
 		"a client's mistake":              listening + repeat(asErrors(traceback("check()", "ValueError: This model's maximum context length is 4096 tokens."))+access(chat, 400), 4),
 		"a prompt that tells of failures": listening + sglangLine(3, "Receive: obj=GenerateReqInput(text='why CUDA out of memory?')"),
+		"a prompt that quotes a log":      listening + "INFO 03-03 10:00:00 [logger.py:39] Received request c-1: prompt: 'fix: ERROR 03-01 09:00:00 [core.py:1] torch.OutOfMemoryError: CUDA out of memory', params: SamplingParams(n=1)\n",
+		"a stop by systemd":               listening + "Mar 03 10:00:02 box systemd[1]: Stopping vllm.service - vLLM...\nERROR 03-03 10:00:02 [core_client.py:564] Engine core proc EngineCore_DP0 died unexpectedly, shutting down client.\n",
 		"a cool GPU":                      "    HW Thermal Slowdown               : Not Active\n",
 	} {
 		t.Run(name, func(t *testing.T) { expectFindings(t, findingsIn(t, log), "") })
@@ -120,5 +122,13 @@ func TestEvidenceHoldsNoSecret(t *testing.T) {
 	expectFindings(t, findings, BadFlag, "--api-key ${SECRET}")
 	if slices.ContainsFunc(append(secrets, "\x1b"), func(secret string) bool { return strings.Contains(findings[0].Evidence, secret) }) {
 		t.Error(findings[0].Evidence)
+	}
+}
+
+func TestQuoteMasksEveryFormOfAKey(t *testing.T) {
+	for _, text := range []string{"['serve', '--api-key', 's3cret']", "--api-key s3cret1 s3cret2 --port 1", "AWS_SECRET_ACCESS_KEY=s3cret OPENAI_KEY=s3cret"} {
+		if got := quote(text + " max_tokens=16"); strings.Contains(got, "s3cret") || !strings.Contains(got, "max_tokens=16") {
+			t.Error(got)
+		}
 	}
 }

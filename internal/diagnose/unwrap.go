@@ -37,8 +37,13 @@ func lineEnd(text string) int {
 	return end
 }
 
+var loggedPrompt = regexp.MustCompile(`prompt: ['"].*?['"], (?:sampling_)?params:`)
+
 func splitAtStamps(line string, take func(string)) {
-	const mostInALine = 2 // a logger's and uvicorn's
+	const mostInALine = 2                   // a logger's and uvicorn's
+	if strings.Contains(line, "prompt: ") { // a logged prompt may quote any log
+		line = loggedPrompt.ReplaceAllString(line, "prompt: ..., params:")
+	}
 	from, stamps := 0, 0
 	emit := func(record string) {
 		if stamps > mostInALine || strings.HasPrefix(record, engine.TracebackHeading) {

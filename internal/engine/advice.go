@@ -122,12 +122,11 @@ func (in *Installed) flagsOf(command spaces.Command) (flags []givenFlag) {
 // ModelOf returns the model as the command names it, or "".
 func (in *Installed) ModelOf(command spaces.Command) string {
 	a := adviser{Installed: in, command: command}
-	own := command.Args[in.FlagsStart(command.Args):]
-	if in.helpStyle == argparseHelp && len(own) > 0 && !strings.HasPrefix(own[0], "-") {
-		return own[0]
-	}
 	if in.Engine == &llamacpp {
 		return a.text("model", "hf-repo", "hf", "hfr")
+	}
+	if in.helpStyle == argparseHelp {
+		return cmp.Or(a.text("model", "model-path"), in.positional(command.Args))
 	}
 	return a.text("model", "model-path")
 }

@@ -85,6 +85,7 @@ var markers = []marker{
 	{"Application startup complete", Listening, nil, nil},
 	{"server is listening on", Listening, &llamacpp, nil},
 	{"[shutdown]", Stopping, &vllm, nil},
+	{"systemd[1]: Stopping ", Stopping, nil, nil},
 	{"Shutting down", Stopping, nil, nil},
 	{"KeyboardInterrupt", Stopping, nil, nil},
 	{"SIGTERM received", Stopping, nil, nil},

@@ -130,13 +130,24 @@ func (z *Sizer) FindModel(secrets spaces.Secrets) (*memory.Model, error) {
 			return nil, errors.New("the model lies inside the image")
 		}
 	}
-	getenv := func(variable string) string { return in.getenv(command, variable) }
-	model, err := memory.Find(memory.Location{Name: name, Revision: text("revision"), CacheDir: text("download-dir"), Getenv: getenv})
+	_, inContainer := ContainerOf(command.Args)
+	getenv := func(variable string) string {
+		value := in.getenv(command, variable)
+		if inContainer && variable == "HOME" {
+			return cmp.Or(value, "/root")
+		}
+		return value
+	}
+	onHost := func(folder string) string { return HostPath(command, folder) }
+	model, err := memory.Find(memory.Location{Name: name, Revision: text("revision"), CacheDir: text("download-dir"), Getenv: getenv, OnHost: onHost})
 	if err != nil {
 		return nil, errors.New(secrets.Masker(nil).Replace(err.Error()))
 	}
 	return model, nil
 }
+
+// soundsLikeSwitch stands in for the help where there is none.
+var soundsLikeSwitch = regexp.MustCompile(`^((enable|disable|no)-|trust-remote-code$|enforce-eager$|async-scheduling$)`)
 
 // positional returns the first of the engine's arguments that is neither a flag nor a flag's value.
 func (in *Installed) positional(args []string) string {
@@ -144,7 +155,9 @@ func (in *Installed) positional(args []string) string {
 	for _, arg := range args[in.FlagsStart(args):] {
 		switch match := flagWord.FindStringSubmatch(arg); {
 		case match != nil && match[4] == "":
-			expected = in.Flag(match[2]).Arity
+			if expected = in.Flag(match[2]).Arity; expected == spaces.UnknownArity && soundsLikeSwitch.MatchString(dashed(match[2])) {
+				expected = spaces.NoValue
+			}
 		case match == nil && expected == spaces.NoValue:
 			return arg
 		case match != nil || expected != spaces.ManyValues:

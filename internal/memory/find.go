@@ -18,6 +18,8 @@ type Location struct {
 	Revision string
 	CacheDir string // in place of the Hugging Face cache that the environment names
 	Getenv   func(name string) string
+	// OnHost, if set, maps a folder as a container sees it to this machine's.
+	OnHost func(folder string) string
 }
 
 // Find reads a model from this machine's disk.
@@ -52,6 +54,9 @@ func (at Location) snapshot() string {
 	home := cmp.Or(at.Getenv("HF_HOME"), filepath.Join(cmp.Or(at.Getenv("XDG_CACHE_HOME"), filepath.Join(at.Getenv("HOME"), ".cache")), "huggingface"))
 	hub := cmp.Or(at.Getenv("HF_HUB_CACHE"), at.Getenv("HUGGINGFACE_HUB_CACHE"), filepath.Join(home, "hub"))
 	for _, cache := range []string{cmp.Or(at.CacheDir, hub), hub} {
+		if at.OnHost != nil {
+			cache = at.OnHost(cache)
+		}
 		repository, commit := filepath.Join(cache, "models--"+strings.ReplaceAll(at.Name, "/", "--")), cmp.Or(at.Revision, "main")
 		if named, err := readSmall(filepath.Join(repository, "refs", commit)); err == nil {
 			commit = strings.TrimSpace(string(named))

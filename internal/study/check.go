@@ -3,12 +3,14 @@ package study
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"mvdan.cc/sh/v3/expand"
 
 	"autotune/internal/engine"
 	"autotune/internal/store"
@@ -39,7 +41,7 @@ type Estimate struct {
 // Check validates a study and plans it. It starts no server and writes no study, and what this machine lacks is only
 // a warning. A gpuBytes above 0 stands for each GPU's memory, in place of this machine's GPUs.
 func Check(ctx context.Context, options Options, gpuBytes uint64, log hclog.Logger) (*Checked, error) {
-	space, err := spaces.Load(options.Space, os.Environ())
+	space, unset, err := loadWithoutSecrets(options.Space)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +71,31 @@ func Check(ctx context.Context, options Options, gpuBytes uint64, log hclog.Logg
 	s.state = &store.Snapshot{Study: s.definition(store.Study{Seed: defaultSeed})}
 	s.decide()
 	s.notes = append(s.notes, s.absences()...)
+	for _, name := range unset {
+		s.notes = append(s.notes, engine.WarningPrefix+"the secret "+name+" is not set: export it before a study")
+	}
 	return s.checked(), nil
+}
+
+// loadWithoutSecrets reads a space whose secrets need not be set, as a check only shows their names. It lists those that are not.
+func loadWithoutSecrets(path string) (space *spaces.Space, unset []string, err error) {
+	environ := os.Environ()
+	failures := map[string]error{}
+	for {
+		space, err = spaces.Load(path, environ)
+		missing, isUnset := errors.AsType[expand.UnsetParameterError](err)
+		if !isUnset || failures[missing.Node.Param.Value] != nil {
+			break
+		}
+		name := missing.Node.Param.Value
+		unset, environ, failures[name] = append(unset, name), append(environ, name+"=${"+name+"}"), err
+	}
+	for _, name := range unset {
+		if err == nil && space.Secrets[name] == "" {
+			err = failures[name]
+		}
+	}
+	return space, unset, err
 }
 
 // unnamed is what a check goes without, and a study could not.
