@@ -17,7 +17,7 @@ import (
 
 const realModel = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-var realLoad = []string{"--prompt-tokens", "64", "--output-tokens", "8", "--requests", "6", "--no-guard-rails"}
+var realLoad = []string{"--prompt-tokens", "64", "--output-tokens", "8", "--requests", "6", "--no-guard-rails", "--no-early-stop"}
 
 // withEngine puts a real engine first on the user's PATH, and returns its folder.
 func withEngine(t *testing.T, name string) (*user, string) {
@@ -136,7 +136,7 @@ params:
   rope-freq-base: [null, 2]
 constraints: ["rope_freq_base == nil || ubatch_size == 512 && flash_attn"]
 workload: {concurrency: 1}`)
-	u.tuneShipped("space.yaml", filepath.Join(dir, "model.gguf"), 9, "--no-early-stop").expect(0, "exhausted")
+	u.tuneShipped("space.yaml", filepath.Join(dir, "model.gguf"), 9).expect(0, "exhausted")
 	trials := u.trials()
 	for _, trial := range trials {
 		if broken := trial.Params["rope-freq-base"] != nil; broken != (trial.Failure.Code == "bad-output") || !broken && trial.State != "ok" {
