@@ -18,6 +18,8 @@ type Result struct {
 	Metrics map[string]float64 `json:"metrics"`
 	// Intervals has an entry for each percentile in Metrics.
 	Intervals map[string]Interval `json:"intervals,omitempty"`
+	// Curves has an entry for each of ttft, tpot, itl and latency that was measured.
+	Curves map[string]Curve `json:"curves,omitempty"`
 	// Classes splits a mixture by preset.
 	Classes map[string]Class `json:"classes,omitempty"`
 	// Client is how the load generator itself fared.
@@ -58,7 +60,7 @@ func newResult(p *phase) *Result {
 	r := &Result{
 		Sent: t.ok + t.failed, OK: t.ok, Failed: t.failed,
 		Errors: map[string]int{}, FirstError: t.firstError,
-		Metrics: t.metrics(t.end), Intervals: t.intervals(),
+		Metrics: t.metrics(t.end), Intervals: t.intervals(), Curves: t.curves(),
 		Workload: p.spec.String(),
 		Started:  p.start, Elapsed: t.end,
 		PromptTokens: t.promptTokens, OutputTokens: t.outputTokens, AskedTokens: t.askedTokens,

@@ -68,7 +68,7 @@ func (r *runner) runLoad(ctx context.Context) error {
 		r.reading.Bounds = result.Bounds
 	default:
 		r.reading.Metrics, r.reading.Warnings = result.Metrics, result.Warnings
-		r.reading.Intervals, r.reading.Classes = result.Intervals, result.Classes
+		r.reading.Intervals, r.reading.Curves, r.reading.Classes = result.Intervals, result.Curves, result.Classes
 		r.reading.OutputTokens, r.reading.AskedTokens = result.OutputTokens, result.AskedTokens
 		if err := r.checkOutput(ctx, target, load); err != nil || r.reading.Failure != nil || r.spec.Stress == 0 {
 			return err

@@ -64,11 +64,12 @@ type Reading struct {
 	Failure *Failure           `json:"failure,omitempty"`
 	Details
 
-	Symptom        engine.Symptom       `json:"symptom,omitempty"`
-	FittingContext int                  `json:"fitting_context,omitempty"`
-	Answers        *Answers             `json:"answers,omitempty"`
-	Calibration    *loadgen.Calibration `json:"calibration,omitempty"`
-	Findings       []diagnose.Finding   `json:"findings,omitempty"`
+	Curves         map[string]loadgen.Curve `json:"curves,omitempty"`
+	Symptom        engine.Symptom           `json:"symptom,omitempty"`
+	FittingContext int                      `json:"fitting_context,omitempty"`
+	Answers        *Answers                 `json:"answers,omitempty"`
+	Calibration    *loadgen.Calibration     `json:"calibration,omitempty"`
+	Findings       []diagnose.Finding       `json:"findings,omitempty"`
 }
 
 // Result is how a trial ended. With Interrupted or Error, the configuration is not to blame.
