@@ -35,6 +35,11 @@ type Study struct {
 	Budget   int       `json:"budget,omitempty"`  // 0 when only the deadline bounds it
 	Confirm  int       `json:"confirm,omitempty"` // pairs
 	Deadline time.Time `json:"deadline,omitzero"`
+	Jobs     int       `json:"jobs,omitempty"` // search trials at once, where that is more than one
+
+	// Invocation is the command line of the last run, with secrets as references, and Version that autotune's.
+	Invocation string `json:"invocation,omitempty"`
+	Version    string `json:"version,omitempty"`
 
 	// FirstTrial is above 1 after a false start: earlier trials are kept, but no longer count.
 	FirstTrial int     `json:"first_trial"`
@@ -50,6 +55,7 @@ type Outcome struct {
 	Limits   []objectives.SLO `json:"limits,omitempty"`   // SLOs and guard rails
 	Front    []int            `json:"front,omitempty"`    // of two objectives
 	Proof    *Proof           `json:"proof,omitempty"`
+	Slow     []SlowWorker     `json:"slow_workers,omitempty"`
 	// Ended says why the last run ended by itself.
 	Ended string `json:"ended,omitempty"`
 }
@@ -82,6 +88,7 @@ type Trial struct {
 	Lossy    []string      `json:"lossy,omitempty"`
 	// Context is the context length, where it had to be lowered for the server to start.
 	Context int       `json:"context,omitempty"`
+	Where   *Where    `json:"where,omitempty"`
 	Started time.Time `json:"started"`
 	Seconds float64   `json:"seconds,omitempty"`
 	trial.Reading

@@ -1,0 +1,57 @@
+package store
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Where is the place in which a trial ran. Its JSON is also that of the trials command.
+type Where struct {
+	Host string `json:"host"` // as ssh or Slurm names it, else the machine's own name
+	GPUs []GPU  `json:"gpus,omitempty"`
+	// Cores lists the CPU cores that it had to itself, if any.
+	Cores []int `json:"cores,omitempty"`
+
+	Job           string  `json:"job,omitempty"` // Slurm's
+	QueuedSeconds float64 `json:"queued_seconds,omitempty"`
+}
+
+// GPU names a device.
+type GPU struct {
+	Index int    `json:"index"`
+	UUID  string `json:"uuid"`
+	Name  string `json:"name,omitempty"`
+}
+
+// String reads "node7 GPU 2,3". It is empty for a trial that recorded no place.
+func (w *Where) String() string {
+	if w == nil {
+		return ""
+	}
+	var indices []string
+	for _, gpu := range w.GPUs {
+		indices = append(indices, strconv.Itoa(gpu.Index))
+	}
+	if indices == nil {
+		return w.Host
+	}
+	return w.Host + " GPU " + strings.Join(indices, ",")
+}
+
+// Overlaps reports whether two trials ran on one worker: on one host and, where both had GPUs, with one in common.
+func (w *Where) Overlaps(other *Where) bool {
+	if w == nil || other == nil {
+		return w == other
+	}
+	shared := func(gpu GPU) bool { return slices.Contains(other.GPUs, gpu) }
+	return w.Host == other.Host && (len(w.GPUs) == 0 || len(other.GPUs) == 0 || slices.ContainsFunc(w.GPUs, shared))
+}
+
+// SlowWorker is a host, or one GPU of it, on which trials read worse than their settings explain.
+type SlowWorker struct {
+	Where  Where `json:"where"`
+	Trials int   `json:"trials"`
+	// Factors holds, by metric, the ratio of its readings to those of the other workers.
+	Factors map[string]float64 `json:"factors"`
+}
