@@ -77,6 +77,15 @@ var shipped embed.FS
 // Load reads the file at path or, where there is none, the shipped space of that name.
 // Variables in the file are taken from environ, which has the form of [os.Environ].
 func Load(path string, environ []string) (*Space, error) {
+	data, err := Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data, environ)
+}
+
+// Read returns the text that [Load] would parse.
+func Read(path string) ([]byte, error) {
 	var file io.ReadCloser
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -93,7 +102,7 @@ func Load(path string, environ []string) (*Space, error) {
 	if err != nil {
 		return nil, &Error{File: path, Err: err}
 	}
-	return Parse(path, data, environ)
+	return data, nil
 }
 
 // Param returns the parameter of that name, or nil.

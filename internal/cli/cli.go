@@ -55,6 +55,8 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	root.AddCommand(newDiagnoseCommand())
+	root.AddCommand(newServeCommand(), newSubmitCommand(root))
+	root.AddCommand(newSteerCommands()...)
 	root.SetFlagErrorFunc(explainFlagError)
 	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
@@ -72,7 +74,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return 0
 	case errors.Is(err, errInfeasible):
 		return exitInfeasible
-	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+	case root.Context().Err() != nil && errors.Is(err, context.Canceled):
 		return exitInterrupted
 	}
 	fmt.Fprintln(stderr, "autotune:", err)

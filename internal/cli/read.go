@@ -25,10 +25,10 @@ func newTrialsCommand() *cobra.Command {
 }
 
 func newStatusCommand() *cobra.Command {
-	return newReadCommand("status", "Say where a study stands", func(o *output, command *cobra.Command, s *store.Snapshot) error {
+	return alsoAskDaemon(newReadCommand("status", "Say where a study stands, or list the daemon's queue", func(o *output, command *cobra.Command, s *store.Snapshot) error {
 		now := time.Now()
 		return o.write(command, report.StatusOf(s, now), func(w io.Writer) { report.WriteStatus(w, s, now) })
-	})
+	}))
 }
 
 func newReadCommand(name, summary string, show func(*output, *cobra.Command, *store.Snapshot) error) *cobra.Command {

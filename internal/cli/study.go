@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
+	"autotune/internal/daemon/queue"
 	"autotune/internal/report"
 	"autotune/internal/store"
 	"autotune/internal/study"
@@ -25,6 +26,9 @@ type studyFlags struct {
 	duration time.Duration
 	until    string
 	verbose  bool
+
+	underDaemon bool
+	controller  *queue.Controller
 }
 
 func newStudyCommand() *cobra.Command {
@@ -44,13 +48,14 @@ func newStudyCommand() *cobra.Command {
 	flags.StringVar(&f.Dir, "study", "", "the study's `folder` (default: under "+study.DefaultRoot+")")
 	flags.IntVar(&f.Trials, "trials", 0, "end the search after this many trials in all (default: at a deadline, else on convergence or at 40)")
 	flags.DurationVar(&f.duration, "time", 0, "end within this time, such as 8h")
-	flags.StringVar(&f.until, "until", "", "end by this `time` of day, such as 07:00")
+	flags.StringVar(&f.until, "until", "", "end by this `time` of day, such as 07:00, or by an RFC 3339 instant")
 	flags.BoolVar(&f.Lossless, "lossless", false, "leave out settings that may change the model's answers")
 	flags.StringVar(&f.Sampler, "sampler", "", "how to search: "+strings.Join(search.Samplers(), ", ")+" (default: the first)")
 	flags.StringVar(&f.WarmStart, "warm-start", "", "learn from the study in this `folder`")
 	flags.BoolVar(&f.NoEarlyStop, "no-early-stop", false, "measure hopeless trials to their end")
 	flags.BoolVar(&f.KeepFlags, "keep-flags", false, "spend no launches on shortening the winner's command")
 	f.registerShared(command)
+	f.registerController(command)
 	return command
 }
 
@@ -89,15 +94,27 @@ func (f *studyFlags) check(command *cobra.Command, now time.Time) (err error) {
 		return badInput("give --time or --until, not both")
 	case given("time") && f.duration <= 0:
 		return badInput("--time must be positive")
+	case !f.Deadline.IsZero(): // the daemon has fixed it
 	case given("time"):
 		f.Deadline = now.Add(f.duration)
 	case given("until"):
-		if f.Deadline, err = nextTimeOfDay(f.until, now); err != nil {
+		if f.Deadline, err = parseUntil(f.until, now); err != nil {
 			return err
 		}
 	}
 	f.Sampler = strings.ToLower(f.Sampler)
 	return f.checkShared(command)
+}
+
+func parseUntil(text string, now time.Time) (time.Time, error) {
+	instant, err := time.Parse(time.RFC3339, strings.ToUpper(text))
+	switch {
+	case err != nil:
+		return nextTimeOfDay(text, now)
+	case !instant.After(now):
+		return time.Time{}, badInput("--until: %s has passed", text)
+	}
+	return instant.In(now.Location()), nil
 }
 
 func nextTimeOfDay(text string, now time.Time) (time.Time, error) {
@@ -112,10 +129,13 @@ func nextTimeOfDay(text string, now time.Time) (time.Time, error) {
 		}
 		return next, nil
 	}
-	return time.Time{}, badInput("--until: %q is no time of day; write it as 07:00", text)
+	return time.Time{}, badInput("--until: %q is no time of day; write it as 07:00, or as 2030-01-31T07:00:00+01:00", text)
 }
 
 func (f *studyFlags) tune(command *cobra.Command, _ []string) error {
+	if f.underDaemon && f.controller == nil {
+		return f.obeyDaemon(command)
+	}
 	if err := f.check(command, time.Now()); err != nil {
 		return err
 	}
@@ -152,7 +172,11 @@ func (f *studyFlags) run(command *cobra.Command, prepare func(context.Context, h
 	defer alsoLogToFile(log, s.Snapshot().Dir)()
 	report.WriteLabelled(live, s.Plan())
 	fmt.Fprintln(live)
-	return s.Snapshot(), s.Run(command.Context(), live)
+	var observer study.Observer = live
+	if f.controller != nil {
+		observer = f.controller.Observe(live)
+	}
+	return s.Snapshot(), s.Run(command.Context(), observer)
 }
 
 func (o *output) writeBest(command *cobra.Command, snapshot *store.Snapshot) error {

@@ -42,6 +42,8 @@ type Options struct {
 	WarmStart              string
 	Deadline               time.Time
 
+	SpaceText []byte // if not nil, it stands for the content of the file Space
+
 	stored *store.Snapshot // an earlier study, whose goal and load stand where the flags name none
 }
 

@@ -67,7 +67,7 @@ type Study struct {
 
 // Prepare checks all that can be checked without a launch, and opens or creates the store.
 func Prepare(ctx context.Context, options Options, log hclog.Logger) (*Study, error) {
-	space, err := spaces.Load(options.Space, os.Environ())
+	space, err := options.loadSpace()
 	if err != nil {
 		return nil, err
 	}

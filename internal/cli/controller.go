@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"autotune/internal/daemon/queue"
+	"autotune/internal/report"
+	"autotune/internal/store"
+	"autotune/internal/study"
+	"autotune/spaces"
+)
+
+// registerController adds the flag by which the daemon runs a study. No later flag can take it back.
+func (f *studyFlags) registerController(command *cobra.Command) {
+	command.Flags().BoolFunc(queue.ControllerFlag, "take orders from the daemon", func(string) error {
+		f.underDaemon = true
+		return nil
+	})
+	command.Flags().Lookup(queue.ControllerFlag).Hidden = true
+}
+
+func (f *studyFlags) obeyDaemon(command *cobra.Command) error {
+	controller, ctx, err := queue.Attend(command.Context(), command.InOrStdin(), command.OutOrStdout())
+	if err != nil {
+		return err
+	}
+	command.SetContext(ctx)
+	command.SetOut(io.Discard) // the result is in the store
+	f.controller, f.Deadline = controller, controller.Deadline
+	if len(controller.SpaceText) > 0 {
+		f.SpaceText = controller.SpaceText
+	}
+	if controller.Vet {
+		return f.vet(command)
+	}
+	return f.tune(command, nil)
+}
+
+func (f *studyFlags) vet(command *cobra.Command) (err error) {
+	if command.Flags().Changed("study") {
+		return badInput("the daemon chooses the study's folder: leave out --study")
+	}
+	if err := f.check(command, time.Now()); err != nil {
+		return err
+	}
+	if f.SpaceText == nil {
+		if f.SpaceText, err = spaces.Read(f.Space); err != nil {
+			return err
+		}
+	}
+	definition, claims, err := study.Claims(command.Context(), f.Options, newLogger(command.ErrOrStderr(), false))
+	if err != nil {
+		return err
+	}
+	status := report.StatusOf(&store.Snapshot{Study: definition}, time.Now())
+	vetted := queue.Vetted{Space: status.Space, Model: status.Model, Objective: status.Objective, SpaceText: f.SpaceText, Claims: claims, Allowed: f.duration}
+	if f.duration == 0 {
+		vetted.Deadline = f.Deadline
+	}
+	return f.controller.Answer(vetted)
+}

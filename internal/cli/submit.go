@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"autotune/internal/daemon/queue"
+	"autotune/spaces"
+)
+
+type submitFlags struct {
+	clientFlags
+	output
+	submission queue.Submission
+}
+
+// newSubmitCommand takes whatever flags the study command has, and passes them on as they were written.
+func newSubmitCommand(studyCommand *cobra.Command) *cobra.Command {
+	f := &submitFlags{}
+	command := &cobra.Command{
+		Use:   "submit --space FILE --objective METRIC",
+		Short: "Queue a study with the daemon, and print its ID",
+		Long: "The study is checked now, and later runs in this folder, with this environment and the space file as it is now.\n" +
+			"--time counts from its first start.",
+		Example: "  autotune submit --space vllm.yaml --objective p99-ttft --model Qwen/Qwen3-8B --until 07:00",
+		RunE:    f.submit,
+	}
+	studyCommand.Flags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Hidden || flag.Name == "json" {
+			return
+		}
+		passed := *flag
+		passed.Value, passed.Hidden = passedValue{flag.Value, flag.Name, &f.submission.Args}, flag.Name == "study" // to be refused with a reason
+		if slices.Contains([]string{"0s", "[]"}, passed.DefValue) {
+			passed.DefValue = ""
+		}
+		command.Flags().AddFlag(&passed)
+	})
+	registerHooks(command, &f.submission.Hooks, "the study")
+	command.Flags().StringVar(&f.submission.Dir, "remote-dir", "", "run in this `folder` of the daemon's machine, with the daemon's environment")
+	f.clientFlags.register(command)
+	f.output.register(command)
+	return command
+}
+
+// passedValue notes each use of a flag.
+type passedValue struct {
+	pflag.Value
+	name string
+	args *[]string
+}
+
+func (v passedValue) Set(text string) error {
+	if v.name == "until" { // by the submitter's clock
+		if instant, err := parseUntil(text, time.Now()); err == nil {
+			text = instant.Format(time.RFC3339Nano)
+		}
+	}
+	*v.args = append(*v.args, "--"+v.name+"="+text)
+	return v.Value.Set(text)
+}
+
+func (f *submitFlags) submit(command *cobra.Command, _ []string) (err error) {
+	s := f.submission
+	s.Hooks = withWebhookVariable(s.Hooks)
+	if s.Dir == "" {
+		if s.Dir, err = os.Getwd(); err != nil {
+			return err
+		}
+		s.Env = queue.Portable(os.Environ())
+		// The space may be a pipe, which only we can read. What is wrong with any other, the daemon says.
+		if text, err := spaces.Read(command.Flag("space").Value.String()); err == nil && utf8.Valid(text) {
+			s.SpaceText = string(text)
+		}
+	}
+	client, err := f.connect(command)
+	if err != nil {
+		return err
+	}
+	study, err := client.Submit(command.Context(), s)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(command.ErrOrStderr(), "Queued. Its folder is %s\n", study.Folder)
+	return f.write(command, study, func(w io.Writer) { fmt.Fprintln(w, study.ID) })
+}

@@ -1,0 +1,63 @@
+package daemon
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"autotune/internal/daemon/queue"
+	"autotune/internal/report"
+)
+
+// WriteQueue writes studies as a table.
+func WriteQueue(w io.Writer, studies []queue.Study) {
+	if len(studies) == 0 {
+		fmt.Fprintln(w, "The queue is empty. Add a study with autotune submit.")
+		return
+	}
+	rows := [][]string{{"ID", "state", "space", "objective", "trials", ""}}
+	for _, s := range studies {
+		outcome, _, _ := strings.Cut(s.Outcome(), "\n")
+		rows = append(rows, []string{s.ID, string(s.State), s.Space, s.Objective, trialCount(s), outcome})
+	}
+	report.WriteRows(w, rows)
+}
+
+// WriteStudy writes where a study stands.
+func WriteStudy(w io.Writer, s queue.Study) {
+	lines := [][2]string{{"Study", s.ID}, {"State", string(s.State)}}
+	for line := range strings.SplitSeq(s.Outcome(), "\n") {
+		lines = append(lines, [2]string{"", line})
+	}
+	lines = append(lines, [][2]string{
+		{"Folder", s.Folder}, {"Space", s.Space}, {"Model", s.Model}, {"Objective", s.Objective}, {"Claims", strings.Join(s.Claims, ", ")},
+		{"Trials", trialCount(s)}, {"Submitted", moment(s.Submitted)}, {"Started", moment(s.Started)}, {"Deadline", moment(s.Deadline)},
+		{"Ended", moment(s.Ended)}, {"Webhook", s.Webhook}, {"On end", s.OnEnd},
+	}...)
+	if p := s.Progress; p != nil {
+		lines = append(lines, [2]string{"Expected", moment(p.ExpectedEnd)})
+		if p.Best != nil && s.State != queue.Failed {
+			lines = append(lines, [2]string{"Best", report.Result(p.Best.Configuration)})
+		}
+	}
+	report.WriteLabelled(w, lines)
+}
+
+func trialCount(s queue.Study) string {
+	switch p := s.Progress; {
+	case p == nil:
+		return ""
+	case p.Budget > 0:
+		return fmt.Sprintf("%d of %d", p.Ended, p.Budget)
+	default:
+		return fmt.Sprint(p.Ended)
+	}
+}
+
+func moment(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format("Mon 2 Jan 15:04:05")
+}

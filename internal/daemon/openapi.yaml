@@ -1,0 +1,276 @@
+openapi: 3.0.3
+info:
+  title: autotune daemon
+  version: "1"
+  description: >
+    A queue of studies. A space runs commands, so the token gives all that the daemon's account can do.
+    Any request may be refused with 401 (no token), 403 (a foreign Host or Origin) or 413 (a body over 4 MiB).
+    Later releases may add keys.
+security:
+  - token: []
+paths:
+  /healthz:
+    get:
+      summary: Whether the daemon is up
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Text"}
+  /signin:
+    post:
+      summary: Trade the token for a cookie, which stands for it until sign-out, for a week, or until the daemon stops
+      security: []
+      requestBody:
+        content:
+          application/x-www-form-urlencoded:
+            schema:
+              type: object
+              required: [token]
+              properties:
+                token: {type: string}
+                next: {type: string, description: The path to go to.}
+      responses:
+        "303": {description: Signed in.}
+        default: {$ref: "#/components/responses/Error"}
+  /signout:
+    post:
+      summary: End the cookie's session
+      responses:
+        "303": {description: Signed out.}
+        default: {$ref: "#/components/responses/Error"}
+  /metrics:
+    get:
+      summary: Prometheus metrics
+      responses:
+        "200": {$ref: "#/components/responses/Text"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/openapi.yaml:
+    get:
+      summary: This description
+      responses:
+        "200":
+          description: OpenAPI 3.0.
+          content:
+            application/yaml: {schema: {type: object}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/gpus:
+    get:
+      summary: The machine's GPUs now, and who has them
+      responses:
+        "200":
+          description: What was not read is absent.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [gpus]
+                properties:
+                  gpus: {type: array, items: {$ref: "#/components/schemas/GPU"}}
+                  notice: {type: string, description: "Why there are no readings, or fewer than usual."}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/studies:
+    get:
+      summary: Every study, in order of submission
+      responses:
+        "200":
+          description: The queue.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Study"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      summary: Check a study and queue it
+      description: The check reads the engine's help, which may take a minute. Bad flags or a bad space give 400.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Submission"}
+      responses:
+        "201": {$ref: "#/components/responses/Study"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/studies/{id}:
+    parameters: [$ref: "#/components/parameters/id"]
+    get:
+      summary: One study
+      responses:
+        "200": {$ref: "#/components/responses/Study"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/studies/{id}/trials:
+    parameters: [$ref: "#/components/parameters/id"]
+    get:
+      summary: Its trials, as `autotune trials --json` writes them
+      responses:
+        "200":
+          description: Empty until it has started.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Trial"}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/studies/{id}/trials/{number}/log:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - {name: number, in: path, required: true, schema: {type: integer, minimum: 1}}
+    get:
+      summary: The end of a trial's log, with secrets masked
+      parameters:
+        - {name: bytes, in: query, schema: {type: integer, minimum: 1, maximum: 1048576, default: 65536}}
+        - {name: name, in: query, description: By default the first that there is., schema: {type: string, enum: [server, measure]}}
+      responses:
+        "200": {$ref: "#/components/responses/Text"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/studies/{id}/events:
+    parameters: [$ref: "#/components/parameters/id"]
+    get:
+      summary: The study as it changes
+      responses:
+        "200":
+          description: >
+            Server-sent events of the type `study`, whose data is a whole Study: one at once, then one for each change.
+            The stream closes when the study has ended.
+          content:
+            text/event-stream: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/studies/{id}/pause:
+    parameters: [$ref: "#/components/parameters/id"]
+    post:
+      summary: Stop it until it is resumed. Answers once its server is gone; 409 if it has ended.
+      responses:
+        "200": {$ref: "#/components/responses/Study"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/studies/{id}/resume:
+    parameters: [$ref: "#/components/parameters/id"]
+    post:
+      summary: Put it back in its place in the queue; 409 if it has ended.
+      responses:
+        "200": {$ref: "#/components/responses/Study"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/studies/{id}/cancel:
+    parameters: [$ref: "#/components/parameters/id"]
+    post:
+      summary: End it for good, and keep its results. Answers once its server is gone; 409 if it has ended otherwise.
+      responses:
+        "200": {$ref: "#/components/responses/Study"}
+        default: {$ref: "#/components/responses/Error"}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  parameters:
+    id: {name: id, in: path, required: true, schema: {type: string}}
+  responses:
+    Text:
+      description: Plain text.
+      content:
+        text/plain: {schema: {type: string}}
+    Study:
+      description: The study as it now stands.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Study"}
+    Error:
+      description: What went wrong. A 401 is a sign-in form for a client that accepts text/html.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties:
+              error: {type: string}
+        text/html: {schema: {type: string}}
+  schemas:
+    Submission:
+      type: object
+      additionalProperties: false
+      required: [args]
+      example: {args: [--space, vllm.yaml, --objective, p99-ttft, --model, Qwen/Qwen3-8B, --time, 8h], dir: /srv/tuning}
+      properties:
+        args: {type: array, items: {type: string}, description: "The study's flags, without --study."}
+        dir: {type: string, description: The absolute path of the folder to run in. By default the daemon's working folder.}
+        env: {type: object, additionalProperties: {type: string}, description: Laid over the daemon's environment. Never shown again.}
+        space_text: {type: string, description: "Stands for the file that --space names, which then need not exist."}
+        webhook: {type: string, description: "Gets a POST of {event, text, study} when the study ends. Never shown again."}
+        on_end: {type: string, description: "Run by sh -c when the study ends, with the same JSON on standard input."}
+    Study:
+      type: object
+      required: [id, state, folder, dir, space, objective, claims, submitted]
+      properties:
+        id: {type: string}
+        state: {type: string, enum: [queued, running, paused, finished, failed, cancelled, expired]}
+        reason: {type: string, description: "Why it waits, or why it ended."}
+        folder: {type: string, description: For --study.}
+        dir: {type: string, description: Where it runs.}
+        space: {type: string}
+        model: {type: string}
+        objective: {type: string}
+        claims: {type: array, items: {type: string}, description: "What it has to itself while it runs, such as GPU UUIDs."}
+        submitted: {type: string, format: date-time}
+        started: {type: string, format: date-time}
+        deadline: {type: string, format: date-time}
+        ended: {type: string, format: date-time}
+        progress: {$ref: "#/components/schemas/Progress"}
+        activity:
+          type: object
+          description: What its latest trial is doing.
+          required: [trial, phase, stage]
+          properties:
+            trial: {type: integer}
+            phase: {type: string}
+            stage: {type: string}
+        webhook: {$ref: "#/components/schemas/HookState"}
+        on_end: {$ref: "#/components/schemas/HookState"}
+    HookState: {type: string, pattern: "^(pending$|done$|failed: )"}
+    Progress:
+      type: object
+      description: As `autotune status --study FOLDER --json` writes it. Absent until the study has started.
+      required: [state, ended, trials]
+      properties:
+        state: {type: string, enum: [running, finished, interrupted]}
+        budget: {type: integer}
+        ended: {type: integer, description: Trials that count against the budget.}
+        trials: {type: object, additionalProperties: {type: integer}, description: Counts by state.}
+        expected_end: {type: string, format: date-time}
+        best: {$ref: "#/components/schemas/Best"}
+    Configuration:
+      type: object
+      required: [params, command, metrics]
+      properties:
+        params: {type: object}
+        command: {type: string}
+        metrics: {type: object, additionalProperties: {type: number}, description: Times are milliseconds.}
+    Best:
+      description: As `autotune best --json` writes it.
+      allOf:
+        - $ref: "#/components/schemas/Configuration"
+        - type: object
+          required: [verdict, baseline, gain]
+          properties:
+            verdict: {type: string, enum: [improved, keep-baseline, unconfirmed, infeasible]}
+            baseline: {$ref: "#/components/schemas/Configuration"}
+            gain:
+              type: object
+              properties: {estimate: {type: number}, low: {type: number}, high: {type: number}}
+    Trial:
+      allOf:
+        - $ref: "#/components/schemas/Configuration"
+        - type: object
+          required: [number, phase, state, gpus]
+          properties:
+            number: {type: integer}
+            phase: {type: string, enum: [baseline, search, confirm]}
+            state: {type: string, enum: [running, ok, failed, stopped, interrupted]}
+            gpus: {type: array, items: {type: object, required: [uuid]}}
+            failure:
+              type: object
+              properties: {code: {type: string}, message: {type: string}}
+    GPU:
+      type: object
+      description: As `autotune probe --json` writes it, and who has it.
+      required: [index, uuid]
+      properties:
+        index: {type: integer}
+        uuid: {type: string}
+        name: {type: string}
+        memory_total_bytes: {type: integer}
+        memory_used_bytes: {type: integer}
+        utilization: {type: number, description: Percent.}
+        study: {type: string, description: The ID of the study that has it.}
+        others: {type: string, description: "How it is used, where no study has it and it is not free."}

@@ -1,0 +1,101 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// The variables that configure the daemon and its clients. No study sees them.
+const (
+	TokenVariable   = "AUTOTUNE_TOKEN"
+	ServerVariable  = "AUTOTUNE_SERVER"
+	CAVariable      = "AUTOTUNE_CA"
+	WebhookVariable = "AUTOTUNE_WEBHOOK"
+)
+
+// ControllerFlag makes the study command take an [Order].
+const ControllerFlag = "under-daemon"
+
+// A controller's exit statuses, of those that are not worth a retry.
+const (
+	exitBadInput   = 2
+	exitInfeasible = 3
+)
+
+// stopPatience is how long a controller may take to stop. Past it, its trial is left to stop by itself.
+const stopPatience = 2 * time.Minute
+
+var (
+	withheld = []string{TokenVariable, ServerVariable, CAVariable, WebhookVariable}
+	// These belong to a login, which the study outlasts. GPU locks are in TMPDIR, so all studies must share one.
+	sessionBound = []string{"TMPDIR", "XDG_RUNTIME_DIR", "PWD", "OLDPWD", "SHLVL", "_"}
+)
+
+// Portable returns the variables of environ that travel with a submission: a space, an engine or a measure command
+// may read any, so that is all but the daemon's own and a login's.
+func Portable(environ []string) map[string]string {
+	env := map[string]string{}
+	for _, assignment := range environ {
+		if name, value, ok := strings.Cut(assignment, "="); ok && name != "" && !slices.Contains(withheld, name) && !slices.Contains(sessionBound, name) {
+			env[name] = value
+		}
+	}
+	return env
+}
+
+// environ lays a submission's variables over ours. Of two assignments to a name, exec takes the last.
+func (q *Queue) environ(s Submission) []string {
+	environ := os.Environ()
+	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+		environ = append(environ, name+"="+s.Env[name])
+	}
+	return slices.DeleteFunc(append(environ, "PWD="+s.Dir), func(assignment string) bool {
+		name, value, _ := strings.Cut(assignment, "=")
+		return slices.Contains(withheld, name) || value == q.options.Token
+	})
+}
+
+// controllerCommand puts our flags first, where nothing in the submission can change their meaning.
+func (q *Queue) controllerCommand(ctx context.Context, s Submission, flags ...string) *exec.Cmd {
+	self := "/proc/self/exe" // still this program after an upgrade has replaced its file
+	if runtime.GOOS != "linux" {
+		self, _ = os.Executable() // without one, the start fails
+	}
+	cmd := exec.CommandContext(ctx, self)
+	cmd.Args = slices.Concat([]string{os.Args[0], "--" + ControllerFlag + "=true"}, flags, s.Args)
+	cmd.Dir, cmd.Env, cmd.WaitDelay = s.Dir, q.environ(s), stopPatience
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // the terminal's signals are for the daemon to pass on
+	return cmd
+}
+
+// runController gives a controller its order, and waits for it. Its input stays open until it is to stop.
+func runController(cmd *exec.Cmd, order Order) error {
+	in, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	cmd.Cancel = in.Close
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	_ = json.NewEncoder(in).Encode(order) // one that has gone says why by its status
+	return cmd.Wait()
+}
+
+// lastWords is the error with which a controller ended, else how it ended.
+func lastWords(stderr string, ended error) string {
+	const prefix = "\nautotune: "
+	stderr = "\n" + stderr
+	if at := strings.LastIndex(stderr, prefix); at >= 0 {
+		return strings.TrimSpace(stderr[at+len(prefix):])
+	}
+	return "its controller ended with " + ended.Error()
+}

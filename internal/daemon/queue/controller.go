@@ -1,0 +1,129 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"autotune/internal/report"
+	"autotune/internal/store"
+	"autotune/internal/study"
+	"autotune/internal/trial"
+	"autotune/probe"
+)
+
+// Order is what the daemon tells a controller on standard input, where no other user can read it.
+type Order struct {
+	// Vet asks for a [Vetted], and no trial.
+	Vet       bool
+	SpaceText []byte
+	Deadline  time.Time
+	Tolerance uint64
+}
+
+// Vetted is what the queue must know of a study that has passed its checks.
+type Vetted struct {
+	Space, Model, Objective string
+	SpaceText               []byte
+	Claims                  []string
+	Deadline                time.Time
+	Allowed                 time.Duration
+}
+
+// notice is a line of a running controller's standard output.
+type notice struct {
+	Progress *report.Status
+	Activity *Activity
+	// Advanced means that a trial has come to its own end.
+	Advanced bool
+	// Yielded means that the controller stops because others use its GPUs.
+	Yielded bool
+}
+
+// lineageFD is where a running controller inherits the daemon's lock, which it holds by living.
+const lineageFD = 3
+
+// Controller is the child's end of the conversation with the daemon.
+type Controller struct {
+	Order
+	stop context.CancelFunc
+
+	mu     sync.Mutex
+	out    *json.Encoder
+	latest map[int]string // the stage of each running trial
+}
+
+// Attend reads the daemon's order. The context that it returns ends when the daemon says so, or is gone.
+func Attend(ctx context.Context, in io.Reader, out io.Writer) (*Controller, context.Context, error) {
+	c := &Controller{out: json.NewEncoder(out), latest: map[int]string{}}
+	if err := json.NewDecoder(in).Decode(&c.Order); err != nil {
+		return nil, nil, fmt.Errorf("reading the daemon's order: %w", err)
+	}
+	if !c.Vet {
+		syscall.CloseOnExec(lineageFD)
+	}
+	ctx, c.stop = context.WithCancel(ctx)
+	go func() {
+		_, _ = io.Copy(io.Discard, in)
+		c.stop()
+		time.Sleep(stopPatience) // a daemon that is gone cannot kill us, and the next one waits
+		os.Exit(1)
+	}()
+	return c, ctx, nil
+}
+
+// Answer ends a vetting.
+func (c *Controller) Answer(vetted Vetted) error { return c.out.Encode(vetted) }
+
+// Observe returns an observer that tells the daemon too.
+func (c *Controller) Observe(also study.Observer) study.Observer { return relay{also, c} }
+
+type relay struct {
+	study.Observer
+	*Controller
+}
+
+func (r relay) TrialProgress(s *store.Snapshot, t *store.Trial, p trial.Progress) {
+	r.Observer.TrialProgress(s, t, p)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if p.Stage != r.latest[t.Number] {
+		r.latest[t.Number] = p.Stage
+		r.tell(s, notice{Activity: &Activity{Trial: t.Number, Phase: t.Phase, Stage: p.Stage}})
+	}
+}
+
+// TrialEnded is the one moment at which a stranger is known for sure: the trial's server is gone, so whatever uses
+// its GPUs is not ours. Process ids could not tell, as those of a container are no descendants of ours.
+func (r relay) TrialEnded(s *store.Snapshot, t *store.Trial) {
+	r.Observer.TrialEnded(s, t)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.latest, t.Number)
+	advanced := t.State != store.Interrupted
+	yielded := advanced && r.meetsStranger(t.GPUs)
+	if r.tell(s, notice{Advanced: advanced, Yielded: yielded}); yielded {
+		r.stop()
+	}
+}
+
+func (c *Controller) meetsStranger(used []probe.Usage) bool {
+	if len(used) == 0 {
+		return false
+	}
+	reader := probe.Open()
+	defer reader.Close()
+	busy := strangers(reader.GPUs(), c.Tolerance)
+	return slices.ContainsFunc(used, func(gpu probe.Usage) bool { return busy[gpu.UUID] != "" })
+}
+
+func (c *Controller) tell(s *store.Snapshot, n notice) {
+	n.Progress = new(report.StatusOf(s, time.Now()))
+	_ = c.out.Encode(n) // if the daemon is gone, our input says so
+}

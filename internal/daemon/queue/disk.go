@@ -1,0 +1,147 @@
+package queue
+
+import (
+	"bytes"
+	"encoding/gob"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/renameio/v2"
+)
+
+// record is what outlasts the daemon of a study's place in the queue.
+type record struct {
+	Study
+	// Allowed is the study's --time, which becomes its deadline at its first start.
+	Allowed time.Duration `json:"allowed,omitempty"`
+	// Crashes counts the controllers that failed since a trial last ended.
+	Crashes int `json:"crashes,omitempty"`
+	// Live is set from before a controller starts until its processes are known to be gone.
+	Live bool `json:"live,omitempty"`
+}
+
+// disk is the daemon's folder.
+type disk string
+
+func (d disk) records() string { return filepath.Join(string(d), "queue") }
+func (d disk) secrets() string { return filepath.Join(string(d), "secrets") }
+func (d disk) studies() string { return filepath.Join(string(d), "studies") }
+
+func (d disk) create() error {
+	return errors.Join(os.MkdirAll(d.records(), 0o700), os.MkdirAll(d.secrets(), 0o700), os.MkdirAll(d.studies(), 0o755),
+		syncFolder(string(d)), syncFolder(filepath.Dir(string(d))))
+}
+
+// WritePrivate replaces a file that only its owner reads. After a power loss it is the old one or the new.
+func WritePrivate(path string, content []byte) error {
+	dir := filepath.Dir(path)
+	if err := renameio.WriteFile(path, content, 0o600, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600)); err != nil {
+		return err
+	}
+	return syncFolder(dir)
+}
+
+func syncFolder(path string) error {
+	folder, err := os.Open(path)
+	if errors.Is(err, fs.ErrPermission) { // one that we cannot list is not one that we made
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer folder.Close()
+	return folder.Sync()
+}
+
+func (d disk) save(r record) error {
+	r.Activity = nil
+	encoded, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return WritePrivate(filepath.Join(d.records(), r.ID+".json"), encoded)
+}
+
+// saveSubmission uses gob, which unlike JSON keeps bytes that are not UTF-8, as in a space saved as UTF-16.
+func (d disk) saveSubmission(id string, s Submission) error {
+	var encoded bytes.Buffer
+	if err := gob.NewEncoder(&encoded).Encode(s); err != nil {
+		return err
+	}
+	return WritePrivate(filepath.Join(d.secrets(), id), encoded.Bytes())
+}
+
+func (d disk) submission(id string) (s Submission, err error) {
+	file, err := os.Open(filepath.Join(d.secrets(), id))
+	if err != nil {
+		return s, err
+	}
+	defer file.Close()
+	if err := gob.NewDecoder(file).Decode(&s); err != nil {
+		return s, fmt.Errorf("%s is damaged: %w", file.Name(), err)
+	}
+	return s, nil
+}
+
+// shed keeps of an ended study's secrets only what its pending hooks need.
+func (d disk) shed(study Study) error {
+	if study.Webhook != pending && study.OnEnd != pending {
+		return os.RemoveAll(filepath.Join(d.secrets(), study.ID))
+	}
+	whole, err := d.submission(study.ID)
+	if err != nil {
+		return err
+	}
+	var needed Submission
+	if study.Webhook == pending {
+		needed.Webhook = whole.Webhook
+	}
+	if study.OnEnd == pending {
+		needed.OnEnd, needed.Dir, needed.Env = whole.OnEnd, whole.Dir, whole.Env
+	}
+	return d.saveSubmission(study.ID, needed)
+}
+
+// numbersIn lists, in order, the IDs that name something in a folder.
+func numbersIn(dir string) ([]int, error) {
+	entries, err := os.ReadDir(dir)
+	var numbers []int
+	for _, entry := range entries {
+		if number, err := strconv.Atoi(strings.TrimSuffix(entry.Name(), ".json")); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers, err
+}
+
+func (d disk) load(id string) (r record, err error) {
+	path := filepath.Join(d.records(), id+".json")
+	encoded, err := os.ReadFile(path)
+	if err != nil {
+		return r, err
+	}
+	if err := json.Unmarshal(encoded, &r); err != nil || r.ID != id || !slices.Contains(States, r.State) {
+		return r, fmt.Errorf("%s is damaged", path)
+	}
+	r.Folder = filepath.Join(d.studies(), id) // the daemon's folder may have moved
+	return r, nil
+}
+
+// sweep removes the secrets of submissions that were never acknowledged, and half-written ones.
+func (d disk) sweep() error {
+	entries, err := os.ReadDir(d.secrets())
+	for _, entry := range entries {
+		if _, missing := os.Stat(filepath.Join(d.records(), entry.Name()+".json")); errors.Is(missing, fs.ErrNotExist) {
+			err = errors.Join(err, os.Remove(filepath.Join(d.secrets(), entry.Name())))
+		}
+	}
+	return err
+}

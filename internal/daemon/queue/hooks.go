@@ -1,0 +1,147 @@
+package queue
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"autotune/internal/report"
+)
+
+const (
+	pending = "pending"
+
+	webhookTimeout  = 10 * time.Second
+	webhookPatience = time.Hour
+	commandTimeout  = 5 * time.Minute
+)
+
+// Check refuses a webhook that could never be called. Its error does not quote the URL.
+func (h Hooks) Check() error {
+	address, err := url.Parse(h.Webhook)
+	if h.Webhook != "" && (err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https") {
+		return refuse(Invalid, "the webhook is not an http:// or https:// URL")
+	}
+	return nil
+}
+
+// announcement is what a hook is told. Chat services show its text.
+type announcement struct {
+	Event string `json:"event"`
+	Text  string `json:"text"`
+	Study Study  `json:"study"`
+}
+
+// Outcome says in a line how a study stands, or what came of it.
+func (s Study) Outcome() string {
+	if s.State == Finished && s.Progress != nil && s.Progress.Best != nil {
+		return report.Conclusion(*s.Progress.Best)
+	}
+	if a := s.Activity; a != nil && s.State == Running {
+		return fmt.Sprintf("trial %d (%s): %s", a.Trial, a.Phase, a.Stage)
+	}
+	return s.Reason
+}
+
+// announce calls an ended study's pending hooks. One stays pending until it has returned, so a crash repeats it.
+func (q *Queue) announce(ctx context.Context, e *entry) {
+	e.announced = true
+	q.shed(e)
+	study := e.Study
+	call := func(status func(*record) *string, hook func(context.Context, Submission, announcement) error) {
+		if *status(&e.record) != pending {
+			return
+		}
+		submission, err := q.disk.submission(study.ID)
+		text := strings.TrimSuffix(fmt.Sprintf("autotune study %s %s: %s", study.ID, study.State, study.Outcome()), ": ")
+		q.workers.Go(func() {
+			if err == nil {
+				err = hook(ctx, submission, announcement{Event: "study.ended", Text: text, Study: study})
+			}
+			if err != nil && ctx.Err() != nil {
+				return
+			}
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			next := e.record
+			if *status(&next) = "done"; err != nil {
+				*status(&next) = "failed: " + err.Error()
+				q.log.Warn("a hook of study "+study.ID+" failed", "error", err)
+			}
+			q.note(e, next)
+			q.shed(e)
+		})
+	}
+	call(func(r *record) *string { return &r.Webhook }, postWebhook)
+	call(func(r *record) *string { return &r.OnEnd }, q.runCommand)
+}
+
+func (q *Queue) shed(e *entry) {
+	if err := q.disk.shed(e.Study); err != nil {
+		q.log.Error("the secrets of study "+e.ID+" are still on disk", "error", err)
+	}
+}
+
+// webhookClient follows no redirect, which would turn the POST into a GET and call that a success.
+var webhookClient = &http.Client{Timeout: webhookTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+
+func postWebhook(ctx context.Context, s Submission, a announcement) error {
+	body, err := json.Marshal(a)
+	if err != nil {
+		return err
+	}
+	_, err = backoff.Retry(ctx, func() (any, error) {
+		request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.Webhook, bytes.NewReader(body))
+		if err != nil {
+			return nil, backoff.Permanent(err)
+		}
+		request.Header.Set("Content-Type", "application/json")
+		response, err := webhookClient.Do(request)
+		if err != nil {
+			return nil, err
+		}
+		response.Body.Close()
+		refused := fmt.Errorf("the webhook answered %d", response.StatusCode)
+		switch code := response.StatusCode; {
+		case code < http.StatusMultipleChoices:
+			return nil, nil
+		case code >= http.StatusInternalServerError, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests:
+			return nil, refused
+		}
+		return nil, backoff.Permanent(refused)
+	}, backoff.WithMaxElapsedTime(webhookPatience))
+	if quoting, ok := errors.AsType[*url.Error](err); ok {
+		return quoting.Err // without the URL
+	}
+	return err
+}
+
+// runCommand passes the study as data: on standard input, and in variables. The output is dropped, as nothing masks it.
+func (q *Queue) runCommand(ctx context.Context, s Submission, a announcement) error {
+	body, err := json.Marshal(a)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", s.OnEnd)
+	cmd.Dir, cmd.Stdin, cmd.WaitDelay = s.Dir, bytes.NewReader(append(body, '\n')), time.Second
+	cmd.Env = append(q.environ(s), "AUTOTUNE_STUDY_ID="+a.Study.ID, "AUTOTUNE_STUDY_STATE="+string(a.Study.State),
+		"AUTOTUNE_STUDY_FOLDER="+a.Study.Folder, "AUTOTUNE_STUDY_TEXT="+strings.ReplaceAll(a.Text, "\x00", ""))
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("the command ended with %w", errors.Join(err, ctx.Err()))
+	}
+	return nil
+}

@@ -1,0 +1,222 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"autotune/probe"
+)
+
+// Options configure a queue.
+type Options struct {
+	Dir string // absolute; the caller sees to it that no other queue has it open
+	// Tolerance is how many bytes others may hold of a GPU that counts as free.
+	Tolerance uint64
+	Hooks     Hooks  // for studies that name none
+	Token     string // kept from every child
+	Log       hclog.Logger
+}
+
+// Queue is the daemon's studies. It is safe for concurrent use.
+type Queue struct {
+	options Options
+	disk    disk
+	log     hclog.Logger
+	gpus    *probe.Reader
+	lineage *os.File
+	vetting chan struct{} // bounds the submissions that are checked at once
+	workers sync.WaitGroup
+
+	mu      sync.Mutex
+	entries []*entry // in order of submission
+	lastID  int
+	changed chan struct{}
+}
+
+type entry struct {
+	record
+	run       *run      // while a controller holds its claims, whatever its state
+	retryAt   time.Time // after a crash
+	announced bool      // whether this daemon has taken up its hooks
+}
+
+// Open reads the queue in a folder. Nothing starts before [Queue.Run].
+func Open(options Options) (*Queue, error) {
+	q := &Queue{options: options, disk: disk(options.Dir), log: options.Log, changed: make(chan struct{}), vetting: make(chan struct{}, 4)}
+	if err := errors.Join(q.disk.create(), q.disk.sweep()); err != nil {
+		return nil, err
+	}
+	recorded, err := numbersIn(q.disk.records())
+	if err != nil {
+		return nil, err
+	}
+	folders, err := numbersIn(q.disk.studies())
+	if err != nil {
+		return nil, err
+	}
+	q.lastID = slices.Max(slices.Concat(recorded, folders, []int{0}))
+	for _, number := range recorded {
+		q.restore(strconv.Itoa(number))
+	}
+	if q.lineage, err = os.OpenFile(filepath.Join(options.Dir, "controllers.lock"), os.O_CREATE|os.O_RDWR, 0o600); err != nil {
+		return nil, err
+	}
+	q.gpus = probe.Open()
+	return q, nil
+}
+
+func (q *Queue) restore(id string) {
+	r, err := q.disk.load(id)
+	if err != nil {
+		q.log.Error("a study is left out of the queue", "error", err)
+		return
+	}
+	if _, err := os.Stat(r.Folder); errors.Is(err, fs.ErrNotExist) && r.State.Final() && r.Webhook != pending && r.OnEnd != pending {
+		return // its owner has deleted it
+	}
+	if r.State == Running || r.State == Queued {
+		r.State, r.Reason = Queued, "waiting for the last daemon's trials to stop"
+	}
+	q.entries = append(q.entries, &entry{record: r})
+}
+
+// Close releases the GPU driver, and the folder for the next daemon's controllers.
+func (q *Queue) Close() {
+	q.gpus.Close()
+	q.lineage.Close()
+}
+
+// Studies lists every study, in order of submission.
+func (q *Queue) Studies() []Study {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	studies := make([]Study, len(q.entries))
+	for i, e := range q.entries {
+		studies[i] = e.Study
+	}
+	return studies
+}
+
+// Study returns one study.
+func (q *Queue) Study(id string) (Study, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	e, err := q.find(id)
+	if err != nil {
+		return Study{}, err
+	}
+	return e.Study, nil
+}
+
+// find is the only way from a caller's ID to a path.
+func (q *Queue) find(id string) (*entry, error) {
+	for _, e := range q.entries {
+		if e.ID == id {
+			return e, nil
+		}
+	}
+	return nil, refuse(Unknown, "there is no study %q", id)
+}
+
+// Changed returns a channel that is closed at the next change to any study.
+func (q *Queue) Changed() <-chan struct{} {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.changed
+}
+
+func (q *Queue) broadcast() {
+	close(q.changed)
+	q.changed = make(chan struct{})
+}
+
+// commit makes a change only if it can be saved.
+func (q *Queue) commit(e *entry, next record) error {
+	if next.State.Final() && next.Ended.IsZero() {
+		next.Ended = time.Now()
+	}
+	if err := q.disk.save(next); err != nil {
+		return fmt.Errorf("saving study %s: %w", next.ID, err)
+	}
+	if next.State != e.State {
+		q.log.Info("study "+next.ID+" is "+string(next.State), because(next.Reason)...)
+	}
+	e.record = next
+	q.broadcast()
+	return nil
+}
+
+// note records what has happened, whether or not it can be saved. A later daemon would find it out again.
+func (q *Queue) note(e *entry, next record) {
+	if err := q.commit(e, next); err != nil {
+		q.log.Error("the queue on disk is out of date", "error", err)
+		e.record = next
+		q.broadcast()
+	}
+}
+
+func because(reason string) []any {
+	if reason == "" {
+		return nil
+	}
+	return []any{"reason", reason}
+}
+
+// Pause stops a study until it is resumed. It returns once the study's GPUs are free.
+func (q *Queue) Pause(ctx context.Context, id string) (Study, error) { return q.steer(ctx, id, Paused) }
+
+// Resume puts a paused study back in its place in the queue.
+func (q *Queue) Resume(ctx context.Context, id string) (Study, error) {
+	return q.steer(ctx, id, Queued)
+}
+
+// Cancel ends a study for good, and keeps its results. It returns once the study's GPUs are free.
+func (q *Queue) Cancel(ctx context.Context, id string) (Study, error) {
+	return q.steer(ctx, id, Cancelled)
+}
+
+func (q *Queue) steer(ctx context.Context, id string, to State) (Study, error) {
+	stopping, err := q.move(id, to)
+	if err != nil {
+		return Study{}, err
+	}
+	if stopping != nil {
+		stopping.stop()
+		select {
+		case <-stopping.done:
+		case <-ctx.Done():
+		}
+	}
+	return q.Study(id)
+}
+
+func (q *Queue) move(id string, to State) (stopping *run, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	e, err := q.find(id)
+	switch {
+	case err != nil:
+		return nil, err
+	case e.State == to, e.State == Running && to == Queued: // asking twice is no fault
+	case e.State.Final():
+		return nil, refuse(TooLate, "study %s has ended: it is %s", id, e.State)
+	default:
+		next := e.record
+		next.State, next.Reason = to, ""
+		err = q.commit(e, next)
+	}
+	if to == Queued || err != nil {
+		return nil, err
+	}
+	return e.run, nil
+}

@@ -1,0 +1,192 @@
+package queue
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"autotune/internal/report"
+	"autotune/internal/store"
+	"autotune/internal/trial"
+)
+
+// retryDelays follow each crash in a row. One crash more fails the study.
+var retryDelays = []time.Duration{time.Second, 3 * time.Second, 9 * time.Second}
+
+// run is a study's hold on its claims.
+type run struct {
+	stop context.CancelFunc
+	done chan struct{}
+}
+
+// ending is how a controller ended.
+type ending struct {
+	stopped bool // by us, or for a stranger
+	status  int
+	cause   string // unless it succeeded
+}
+
+func (q *Queue) start(ctx context.Context, e *entry) {
+	next := e.record
+	next.State, next.Reason, next.Live = Running, "", true
+	if next.Started.IsZero() {
+		if next.Started = time.Now(); next.Allowed > 0 {
+			next.Deadline = next.Started.Add(next.Allowed).Round(0)
+		}
+	}
+	if err := q.commit(e, next); err != nil {
+		e.Reason, e.retryAt = "waiting: "+err.Error(), time.Now().Add(slices.Max(retryDelays))
+		return
+	}
+	q.occupy(ctx, e, func(ctx context.Context) ending { return q.control(ctx, e, next.Study) })
+}
+
+// occupy holds a study's claims while work runs, and until all that a controller may have left is gone.
+func (q *Queue) occupy(ctx context.Context, e *entry, work func(context.Context) ending) {
+	ctx, stop := context.WithCancel(ctx)
+	held, folder := &run{stop: stop, done: make(chan struct{})}, e.Folder
+	e.run = held
+	q.workers.Go(func() {
+		defer close(held.done)
+		defer stop()
+		end := work(ctx)
+		q.tidy(folder)
+		snapshot, _ := store.Read(folder) // there is none if it never got so far
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		e.run = nil
+		q.settle(e, end, snapshot)
+	})
+}
+
+func (q *Queue) tidy(folder string) {
+	ctx, cancel := context.WithTimeout(context.Background(), stopPatience)
+	defer cancel()
+	files, _ := os.ReadDir(folder)
+	for _, file := range files {
+		if isSlot, _ := filepath.Match("trial*.lock", file.Name()); isSlot {
+			if err := trial.Tidy(ctx, filepath.Join(folder, file.Name())); err != nil {
+				q.log.Warn("a trial may have left processes", "error", err)
+			}
+		}
+	}
+}
+
+// control runs a study's controller to its end.
+func (q *Queue) control(ctx context.Context, e *entry, study Study) ending {
+	submission, err := q.disk.submission(study.ID)
+	if err == nil {
+		_, err = os.Stat(submission.Dir) // exec would blame the program
+	}
+	if err == nil {
+		err = os.MkdirAll(study.Folder, 0o755)
+	}
+	var log *os.File
+	if err == nil {
+		log, err = os.OpenFile(filepath.Join(study.Folder, "controller.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	}
+	if err != nil {
+		return ending{cause: err.Error()}
+	}
+	defer log.Close()
+	earlier, _ := log.Seek(0, io.SeekEnd)
+
+	notices, out := io.Pipe()
+	yielded := make(chan bool)
+	go func() { yielded <- q.listen(e, notices) }()
+	cmd := q.controllerCommand(ctx, submission, "--study="+study.Folder)
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = out, log, []*os.File{q.lineage}
+	err = runController(cmd, Order{SpaceText: []byte(submission.SpaceText), Deadline: study.Deadline, Tolerance: q.options.Tolerance})
+	out.Close()
+	end := ending{stopped: <-yielded || ctx.Err() != nil, status: cmd.ProcessState.ExitCode()}
+	if end.status == 0 {
+		return ending{}
+	}
+	now, _ := log.Seek(0, io.SeekEnd)
+	said, _ := Tail(log.Name(), min(now-earlier, 16<<10))
+	end.cause = lastWords(string(said), err)
+	return end
+}
+
+// listen keeps a study up to date with its controller's notices.
+func (q *Queue) listen(e *entry, notices io.Reader) (yielded bool) {
+	for lines := bufio.NewReader(notices); ; {
+		line, err := lines.ReadBytes('\n')
+		if err != nil {
+			return yielded
+		}
+		var n notice
+		if json.Unmarshal(line, &n) != nil || n.Progress == nil {
+			continue
+		}
+		q.mu.Lock()
+		e.Progress, e.Activity, yielded = n.Progress, n.Activity, yielded || n.Yielded
+		if n.Advanced {
+			e.Crashes = 0
+		}
+		q.broadcast()
+		q.mu.Unlock()
+	}
+}
+
+// settle decides what becomes of a study whose controller has ended.
+func (q *Queue) settle(e *entry, end ending, snapshot *store.Snapshot) {
+	next := e.record
+	next.Live, next.Activity = false, nil
+	concluded := false
+	if snapshot != nil {
+		next.Progress, concluded = new(report.StatusOf(snapshot, time.Now())), snapshot.Study.Outcome.Ended != ""
+	}
+	switch {
+	case next.State.Final():
+	case concluded && report.BestOf(snapshot).Verdict == store.Infeasible:
+		next.State, next.Reason = Failed, whyInfeasible(snapshot)
+	case concluded: // even if no daemon was there to see it
+		next.State, next.Reason = Finished, next.Progress.Reason
+	case end.stopped && next.State == Running:
+		next.State = Queued
+	case end.stopped || next.State != Running:
+	case end.status == exitBadInput || end.status == exitInfeasible:
+		next.State, next.Reason = Failed, end.cause
+	case next.Crashes >= len(retryDelays):
+		next.State, next.Reason = Failed, fmt.Sprintf("%s (%d times in a row)", end.cause, next.Crashes+1)
+	default:
+		e.retryAt = time.Now().Add(retryDelays[next.Crashes])
+		next.State, next.Reason, next.Crashes = Queued, "to be retried: "+cmp.Or(end.cause, "it ended without a result"), next.Crashes+1
+	}
+	q.note(e, next)
+}
+
+func whyInfeasible(s *store.Snapshot) string {
+	if unmet := report.BestOf(s).Unmet; len(unmet) > 0 {
+		return "no trial met " + strings.Join(unmet, " and ")
+	}
+	for _, t := range s.Trials {
+		if t.Failure != nil {
+			return fmt.Sprintf("nothing was measured; trial %d failed with %s: %s", t.Number, t.Failure.Code, t.Failure.Message)
+		}
+	}
+	return "nothing was measured: " + s.Study.Outcome.Ended
+}
+
+// Tail returns the last bytes of a file.
+func Tail(path string, most int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.NewSectionReader(file, max(size-most, 0), min(size, most)))
+}

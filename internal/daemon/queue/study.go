@@ -1,0 +1,104 @@
+// Package queue runs the daemon's studies: each as a child process, its controller, once what it claims is free.
+//
+// A change is on disk before it is acknowledged or acted on, so the daemon may be killed at any point. A controller
+// stops when its standard input closes, so none outlives the daemon for long.
+package queue
+
+import (
+	"fmt"
+	"time"
+
+	"autotune/internal/report"
+)
+
+// State is where a study is in the queue.
+type State string
+
+// The states of a study. The last four are final.
+const (
+	Queued    State = "queued"
+	Running   State = "running"
+	Paused    State = "paused"
+	Finished  State = "finished"
+	Failed    State = "failed"
+	Cancelled State = "cancelled"
+	Expired   State = "expired" // its deadline passed while it did not run
+)
+
+// States lists every state.
+var States = []State{Queued, Running, Paused, Finished, Failed, Cancelled, Expired}
+
+// Final reports whether a study in this state will never run again.
+func (s State) Final() bool { return s != Queued && s != Running && s != Paused }
+
+// Study is all that the API tells of a study. It holds no secret, and what it points to is never changed.
+type Study struct {
+	ID    string `json:"id"`
+	State State  `json:"state"`
+	// Reason says why it waits, or why it ended.
+	Reason    string   `json:"reason,omitempty"`
+	Folder    string   `json:"folder"`
+	Dir       string   `json:"dir"` // where it was submitted
+	Space     string   `json:"space"`
+	Model     string   `json:"model,omitempty"`
+	Objective string   `json:"objective"`
+	Claims    []string `json:"claims"`
+
+	Submitted time.Time `json:"submitted"`
+	Started   time.Time `json:"started,omitzero"`
+	Deadline  time.Time `json:"deadline,omitzero"`
+	Ended     time.Time `json:"ended,omitzero"`
+
+	Progress *report.Status `json:"progress,omitempty"` // from its first start on
+	Activity *Activity      `json:"activity,omitempty"` // while a trial runs
+
+	// Webhook and OnEnd are "pending", "done", or "failed: " and the cause.
+	Webhook string `json:"webhook,omitempty"`
+	OnEnd   string `json:"on_end,omitempty"`
+}
+
+// Activity is what the latest trial is doing.
+type Activity struct {
+	Trial int    `json:"trial"`
+	Phase string `json:"phase"`
+	Stage string `json:"stage"`
+}
+
+// Submission asks for a study. It may hold secrets, so it is kept apart, and only while it is needed.
+type Submission struct {
+	Args []string `json:"args"` // the study's flags
+	Dir  string   `json:"dir,omitempty"`
+	// Env is laid over the daemon's own environment.
+	Env map[string]string `json:"env,omitempty"`
+	// SpaceText stands for the file that --space names.
+	SpaceText string `json:"space_text,omitempty"`
+	Hooks
+}
+
+// Hooks say who is told when a study ends.
+type Hooks struct {
+	Webhook string `json:"webhook,omitempty"`
+	OnEnd   string `json:"on_end,omitempty"` // for sh -c
+}
+
+// Refusal is an error that is the caller's to mend.
+type Refusal struct {
+	Kind    RefusalKind
+	Message string
+}
+
+// RefusalKind is what is wrong with a request.
+type RefusalKind int
+
+// The kinds of refusal.
+const (
+	Invalid RefusalKind = iota
+	Unknown
+	TooLate
+)
+
+func (r *Refusal) Error() string { return r.Message }
+
+func refuse(kind RefusalKind, format string, args ...any) error {
+	return &Refusal{Kind: kind, Message: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,109 @@
+package queue
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// vetTimeout allows for an engine that takes minutes to print its help.
+const vetTimeout = 10 * time.Minute
+
+// Submit checks a study as its controller will, and queues it. It is on disk when Submit returns.
+func (q *Queue) Submit(ctx context.Context, s Submission) (Study, error) {
+	s.Webhook, s.OnEnd = cmp.Or(s.Webhook, q.options.Hooks.Webhook), cmp.Or(s.OnEnd, q.options.Hooks.OnEnd)
+	if s.Dir == "" {
+		s.Dir, _ = os.Getwd() // check says what is wrong with none
+	}
+	if err := s.check(); err != nil {
+		return Study{}, err
+	}
+	vetted, err := q.vet(ctx, s)
+	if err != nil {
+		return Study{}, err
+	}
+	s.SpaceText = string(vetted.SpaceText)
+	r := record{Allowed: vetted.Allowed, Study: Study{
+		State: Queued, Dir: s.Dir, Space: vetted.Space, Model: vetted.Model, Objective: vetted.Objective,
+		Claims: append([]string{}, vetted.Claims...), Deadline: vetted.Deadline,
+	}}
+	if s.Webhook != "" {
+		r.Webhook = pending
+	}
+	if s.OnEnd != "" {
+		r.OnEnd = pending
+	}
+	return q.add(r, s)
+}
+
+func (s Submission) check() error {
+	if info, err := os.Stat(s.Dir); err != nil || !info.IsDir() || !filepath.IsAbs(s.Dir) {
+		return refuse(Invalid, "%q is not the absolute path of a folder on the daemon's machine (from another machine, submit with --remote-dir)", s.Dir)
+	}
+	for name, value := range s.Env {
+		if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(value, "\x00") {
+			name, _, _ = strings.Cut(name, "=")
+			return refuse(Invalid, "env: %q cannot be set as written", name)
+		}
+	}
+	for _, arg := range append([]string{s.OnEnd}, s.Args...) {
+		const longest = 100 << 10 // Linux passes no argument over 128 KiB
+		if strings.Contains(arg, "\x00") || len(arg) > longest {
+			return refuse(Invalid, "an argument holds a NUL byte, or is over 100 KiB")
+		}
+	}
+	return s.Check()
+}
+
+func (q *Queue) vet(ctx context.Context, s Submission) (vetted Vetted, err error) {
+	select {
+	case q.vetting <- struct{}{}:
+		defer func() { <-q.vetting }()
+	case <-ctx.Done():
+		return vetted, ctx.Err()
+	}
+	ctx, cancel := context.WithTimeout(ctx, vetTimeout)
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	cmd := q.controllerCommand(ctx, s)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	err = runController(cmd, Order{Vet: true, SpaceText: []byte(s.SpaceText)})
+	switch {
+	case ctx.Err() != nil:
+		return vetted, fmt.Errorf("checking the study: %w", ctx.Err())
+	case cmd.ProcessState.ExitCode() == exitBadInput:
+		return vetted, refuse(Invalid, "%s", lastWords(stderr.String(), err))
+	case err != nil:
+		return vetted, errors.New(lastWords(stderr.String(), err))
+	case json.Unmarshal(stdout.Bytes(), &vetted) != nil: // as after --help
+		return vetted, refuse(Invalid, "the arguments are not those of a study")
+	}
+	return vetted, nil
+}
+
+func (q *Queue) add(r record, s Submission) (Study, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.lastID++
+	r.ID, r.Submitted = strconv.Itoa(q.lastID), time.Now()
+	r.Folder = filepath.Join(q.disk.studies(), r.ID)
+	e := &entry{}
+	err := errors.Join(os.Mkdir(r.Folder, 0o755), syncFolder(q.disk.studies()), q.disk.saveSubmission(r.ID, s))
+	if err == nil {
+		err = q.commit(e, r)
+	}
+	if err != nil {
+		_, _ = os.Remove(r.Folder), q.disk.sweep() // the first error says more
+		return Study{}, err
+	}
+	q.entries = append(q.entries, e)
+	return e.Study, nil
+}
