@@ -35,43 +35,50 @@ type Flag struct {
 	Default  string   // as the engine states it, if it does
 }
 
-// occurrence is one place where a command sets a flag: args[start:end].
-type occurrence struct {
-	start, end int
-	key        string // of --flag.KEY
-	negated    bool
-	values     []string
+// Argument is a flag with its values, as in --name.key=value, or else one word that belongs to no flag.
+type Argument struct {
+	Start, End int    // it is Args[Start:End]
+	Name, Key  string // as written, without dashes; a word that is no flag has no name
+	Joined     bool   // its value follows an =
+	Values     []string
+	Flag       Flag
 }
 
 func looksLikeFlag(word string) bool {
 	return len(word) > 1 && word[0] == '-' && word[1] != '.' && !unicode.IsDigit(rune(word[1])) && !strings.ContainsAny(strings.SplitN(word, "=", 2)[0], " \n")
 }
 
-func (c Command) occurrences(d Dialect, id string) []occurrence {
-	var found []occurrence
-	for i := d.FlagsStart(c.Args); i < len(c.Args); i++ {
-		if !looksLikeFlag(c.Args[i]) {
-			continue
-		}
-		spelling, value, joined := strings.Cut(c.Args[i], "=")
-		name, key, _ := strings.Cut(strings.TrimLeft(spelling, "-"), ".")
-		flag := d.Flag(name)
-		if flag.ID != id {
-			continue
-		}
-		o := occurrence{start: i, end: i + 1, key: key, negated: flag.Negated}
-		if joined {
-			o.values = []string{value}
-		}
-		for !joined && flag.Arity != NoValue && o.end < len(c.Args) && !looksLikeFlag(c.Args[o.end]) {
-			o.values = append(o.values, c.Args[o.end])
-			if o.end++; flag.Arity != ManyValues {
-				break
-			}
-		}
-		found = append(found, o)
+// Arguments takes apart the words of the command that are the engine's own.
+func (c Command) Arguments(d Dialect) []Argument {
+	var found []Argument
+	for i := d.FlagsStart(c.Args); i < len(c.Args); i = found[len(found)-1].End {
+		found = append(found, c.argumentAt(d, i))
 	}
 	return found
+}
+
+func (c Command) argumentAt(d Dialect, i int) Argument {
+	a := Argument{Start: i, End: i + 1}
+	spelling, value, joined := strings.Cut(c.Args[i], "=")
+	name, key, _ := strings.Cut(strings.TrimLeft(spelling, "-"), ".")
+	if !looksLikeFlag(c.Args[i]) || name == "" {
+		a.Values = []string{c.Args[i]}
+		return a
+	}
+	if a.Name, a.Key, a.Joined, a.Flag = name, key, joined, d.Flag(name); joined {
+		a.Values = []string{value}
+	}
+	for !joined && a.Flag.Arity != NoValue && a.End < len(c.Args) && !looksLikeFlag(c.Args[a.End]) {
+		a.Values = append(a.Values, c.Args[a.End])
+		if a.End++; a.Flag.Arity != ManyValues {
+			break
+		}
+	}
+	return a
+}
+
+func (c Command) occurrences(d Dialect, id string) []Argument {
+	return slices.DeleteFunc(c.Arguments(d), func(a Argument) bool { return a.Name == "" || a.Flag.ID != id })
 }
 
 // Flag returns the value that the command gives a flag, under any of its spellings. The last repeat wins.
@@ -79,11 +86,11 @@ func (c Command) Flag(d Dialect, name string) (Value, bool) {
 	flag := d.Flag(name)
 	for _, o := range slices.Backward(c.occurrences(d, flag.ID)) {
 		switch {
-		case o.key != "":
-		case len(o.values) == 0:
-			return boolValue(o.negated == flag.Negated), true
+		case o.Key != "":
+		case len(o.Values) == 0:
+			return boolValue(o.Flag.Negated == flag.Negated), true
 		default:
-			return wordValue(o.values[0]), true
+			return wordValue(o.Values[0]), true
 		}
 	}
 	return Value{}, false
@@ -104,7 +111,7 @@ func (c Command) replaceFlag(d Dialect, flag Flag, words []string) Command {
 	place := len(c.Args)
 	c.Args = slices.Clone(c.Args)
 	for _, o := range slices.Backward(c.occurrences(d, flag.ID)) {
-		c.Args, place = slices.Delete(c.Args, o.start, o.end), o.start
+		c.Args, place = slices.Delete(c.Args, o.Start, o.End), o.Start
 	}
 	c.Args = slices.Insert(c.Args, place, words...)
 	return c

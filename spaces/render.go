@@ -146,11 +146,11 @@ func (s *Space) apply(command Command, d Dialect, p *Param, value Value) Command
 func (s *Space) switchWords(d Dialect, p *Param, flag Flag, on bool) []string {
 	if flag.Arity == UnknownArity {
 		written := s.Command.occurrences(d, flag.ID)
-		if len(written) > 0 && len(written[0].values) > 0 {
+		if len(written) > 0 && len(written[0].Values) > 0 {
 			return []string{flag.Spelling, boolValue(on).text}
 		}
 		onUnlessNegated := len(written) == 0 && p.Default != nil && p.Default.Equal(boolValue(true))
-		if flag.Off == nil && (flag.Negated || onUnlessNegated || len(written) > 0 && written[0].negated) {
+		if flag.Off == nil && (flag.Negated || onUnlessNegated || len(written) > 0 && written[0].Flag.Negated) {
 			flag.Off = []string{"--no-" + flag.ID}
 		}
 	}
@@ -165,15 +165,15 @@ func (s *Space) switchWords(d Dialect, p *Param, flag Flag, on bool) []string {
 func (c Command) jsonFlag(d Dialect, flag Flag) map[string]any {
 	object := map[string]any{}
 	for _, o := range c.occurrences(d, flag.ID) {
-		if len(o.values) == 0 {
+		if len(o.Values) == 0 {
 			continue
 		}
-		if o.key != "" {
-			setKey(object, strings.Split(o.key, "."), wordValue(o.values[0]))
+		if o.Key != "" {
+			setKey(object, strings.Split(o.Key, "."), wordValue(o.Values[0]))
 			continue
 		}
 		var whole map[string]any
-		decoder := json.NewDecoder(strings.NewReader(o.values[0]))
+		decoder := json.NewDecoder(strings.NewReader(o.Values[0]))
 		decoder.UseNumber()
 		if decoder.Decode(&whole) == nil && whole != nil {
 			object = whole

@@ -41,13 +41,14 @@ var (
 	scriptAssignment = regexp.MustCompile(`(?:--([\w-]+)[= ]+|\b(\w+)=)["']?([^\s"'$;&|-][^\s"';&|]*)`)
 )
 
-func isSecretFlag(name string) bool {
+// IsSecretName reports whether a flag or a field of this name holds a credential.
+func IsSecretName(name string) bool {
 	name = foldKey(strings.TrimLeft(name, "-"))
 	return name == "hft" || secretName.MatchString(name) && !textToken.MatchString(name) && !strings.HasSuffix(name, "-auth")
 }
 
 func isSecretVariable(name string) bool {
-	return isSecretFlag(name) || strings.HasSuffix(strings.ToUpper(name), "_KEY")
+	return IsSecretName(name) || strings.HasSuffix(strings.ToUpper(name), "_KEY")
 }
 
 // Expand replaces references by their values.
@@ -127,7 +128,7 @@ func (s Secrets) Hide(text string) string {
 // findInScript notes the credentials in a shell script, so that they are masked. The script runs as written.
 func (s Secrets) findInScript(script string) {
 	for _, match := range scriptAssignment.FindAllStringSubmatch(script, -1) {
-		if isSecretFlag(match[1]) || isSecretVariable(match[2]) {
+		if IsSecretName(match[1]) || isSecretVariable(match[2]) {
 			s.hide(variableFor(match[1]+match[2]), match[3])
 		}
 	}

@@ -96,29 +96,6 @@ func (a *adviser) add(name, why string, values ...any) {
 	a.Add = append(a.Add, Knob{Name: name, Values: values, Why: why})
 }
 
-// givenFlag is a flag as a command has it.
-type givenFlag struct {
-	name   string // without dashes, and with any .KEY
-	values []string
-}
-
-func (in *Installed) flagsOf(command spaces.Command) (flags []givenFlag) {
-	for _, word := range command.Args[in.FlagsStart(command.Args):] {
-		if flagWord.MatchString(word) {
-			var name string
-			var joined bool
-			name, word, joined = strings.Cut(strings.TrimLeft(word, "-"), "=")
-			if flags = append(flags, givenFlag{name: name}); !joined {
-				continue
-			}
-		}
-		if last := len(flags) - 1; last >= 0 {
-			flags[last].values = append(flags[last].values, word)
-		}
-	}
-	return flags
-}
-
 // ModelOf returns the model as the command names it, or "".
 func (in *Installed) ModelOf(command spaces.Command) string {
 	a := adviser{Installed: in, command: command}
@@ -126,7 +103,7 @@ func (in *Installed) ModelOf(command spaces.Command) string {
 		return a.text("model", "hf-repo", "hf", "hfr")
 	}
 	if in.helpStyle == argparseHelp {
-		return cmp.Or(a.text("model", "model-path"), in.positional(command.Args))
+		return cmp.Or(a.text("model", "model-path"), in.positional(command))
 	}
 	return a.text("model", "model-path")
 }
@@ -148,10 +125,10 @@ func (a *adviser) chooseWorkload() {
 // adapters returns the names in a flag that lists LoRA adapters as NAME=PATH, PATH or JSON.
 func (a *adviser) adapters(flag string) (names []string) {
 	for _, given := range a.flagsOf(a.command) {
-		if a.Flag(given.name).ID != flag {
+		if given.Flag.ID != flag {
 			continue
 		}
-		for _, value := range given.values {
+		for _, value := range given.Values {
 			var described []struct {
 				Name     string
 				LoraName string `json:"lora_name"`
@@ -173,11 +150,7 @@ func (a *adviser) adapters(flag string) (names []string) {
 func (a *adviser) speculate(switchName string, belongs *regexp.Regexp, knobs ...Knob) {
 	a.add(switchName, "Speculation. null is off, which wins where drafts miss or the load is high.", nil)
 	for _, given := range a.flagsOf(a.command) {
-		flag, key, isKey := strings.Cut(given.name, ".")
-		name := a.Flag(flag).ID
-		if isKey {
-			name += "." + key
-		}
+		name := withKey(given.Flag.ID, given.Key)
 		known := func(knob Knob) bool { return knob.Name == name || a.Flag(knob.Name).ID == name }
 		if belongs.MatchString(name) && !known(Knob{Name: switchName}) && !slices.ContainsFunc(knobs, known) {
 			knobs = append(knobs, Knob{Name: name})

@@ -123,9 +123,10 @@ var soundsTunable = regexp.MustCompile(`(?i)batch|seqs|requests|concurren|slots|
 func (a *adviser) adviseUnknown() {
 	a.Shipped = ""
 	for _, given := range a.flagsOf(a.command) {
-		if n, ok := a.number(given.name); ok && n >= 1 && n == math.Trunc(n) && soundsTunable.MatchString(given.name) {
+		name := withKey(given.Name, given.Key)
+		if n, ok := a.number(name); ok && n >= 1 && n == math.Trunc(n) && soundsTunable.MatchString(name) {
 			own := int(n)
-			a.add(given.name, "A guess from the flag's name.", slices.Compact([]any{max(own/2, 1), own, own * 2, own * 4})...)
+			a.add(name, "A guess from the flag's name.", slices.Compact([]any{max(own/2, 1), own, own * 2, own * 4})...)
 		}
 	}
 	if len(a.Add) > 0 {

@@ -35,15 +35,11 @@ func (e *Engine) InspectIfInstalled(ctx context.Context, space *spaces.Space, ma
 	return a.installed, a.notes, err
 }
 
-// writtenFlag is one word of the command that names a flag, as in --name.key=value.
+// writtenFlag is a flag of the command, with the one word after it unless that is a flag.
 type writtenFlag struct {
-	dashes, name, key, joined string
-	next                      string // the following word, unless that is a flag
+	spaces.Argument
+	dashes, suffix string // what stands before and after the name in its word
 }
-
-var flagWord = regexp.MustCompile(`(?s)^(--?)([A-Za-z][\w-]*)(\.[^=\s]*)?(=.*)?$`)
-
-func (w writtenFlag) value() string { return cmp.Or(strings.TrimPrefix(w.joined, "="), w.next) }
 
 // checkCommand holds the command's own flags against the help, and brings those of other versions up to date.
 func (a *adaptation) checkCommand() error {
@@ -51,27 +47,24 @@ func (a *adaptation) checkCommand() error {
 		return nil
 	}
 	args := a.space.Command.Args
-	start := a.installed.FlagsStart(args)
 	_, isEngine := a.installed.locate(args)
-	kept := slices.Clone(args[:start])
+	kept := slices.Clone(args[:a.installed.FlagsStart(args)])
 	var errs []error
-	for i := start; i < len(args); i++ {
-		match := flagWord.FindStringSubmatch(args[i])
-		if match == nil {
-			kept = append(kept, args[i])
+	// Even a switch takes a word here, so that "--switch true" is seen.
+	for _, given := range a.space.Command.Arguments(withArity{a.installed, func(spaces.Flag) spaces.Arity { return spaces.OneValue }}) {
+		w, words := writtenFlag{Argument: given}, args[given.Start:given.End]
+		if w.Name == "" {
+			kept = append(kept, words...)
 			continue
 		}
-		w := writtenFlag{dashes: match[1], name: match[2], key: match[3], joined: match[4]}
-		if w.joined == "" && i+1 < len(args) && !flagWord.MatchString(args[i+1]) {
-			w.next = args[i+1]
-		}
-		if words, withValue, changed := a.modernise(w); changed {
-			if kept = append(kept, words...); withValue {
-				i++
+		w.dashes, w.suffix, _ = strings.Cut(words[0], w.Name)
+		if modern, withValue, changed := a.modernise(w); changed {
+			if kept = append(kept, modern...); !withValue {
+				kept = append(kept, words[1:]...)
 			}
 			continue
 		}
-		kept = append(kept, args[i])
+		kept = append(kept, words...)
 		switch fault, sure := a.faultOf(w); {
 		case fault == "":
 		case sure && isEngine: // a script may take flags of its own
@@ -86,24 +79,24 @@ func (a *adaptation) checkCommand() error {
 
 // modernise returns the words that stand for a flag of another version, and whether its value goes with it.
 func (a *adaptation) modernise(w writtenFlag) (words []string, withValue, changed bool) {
-	in, name := a.installed, dashed(w.name)
+	in, name := a.installed, dashed(w.Name)
 	if !in.lacks(name) {
 		return nil, false, false
 	}
 	if other := in.otherName(name); other != "" {
-		words = []string{"--" + other + w.key + w.joined}
+		words = []string{"--" + other + w.suffix}
 		if also := in.splitOff[name]; also != "" && !in.lacks(also) {
 			words = append(words, "--"+also)
 		}
-		a.notef("wrote --%s as %s in the command, as %s calls it", w.name, strings.Join(words, " "), a.engine())
+		a.notef("wrote --%s as %s in the command, as %s calls it", w.Name, strings.Join(words, " "), a.engine())
 		return words, false, true
 	}
 	if other, _ := in.counterpart(name); other != "" {
-		a.notef("took --%s out of the command: %s has no such flag, and the nearest, --%s, takes other values", w.name, a.engine(), other)
-		return nil, w.next != "", true
+		a.notef("took --%s out of the command: %s has no such flag, and the nearest, --%s, takes other values", w.Name, a.engine(), other)
+		return nil, true, true
 	}
 	if slices.Contains(in.obsolete, name) {
-		a.notef("took --%s out of the command: %s no longer has or needs it", w.name, a.engine())
+		a.notef("took --%s out of the command: %s no longer has or needs it", w.Name, a.engine())
 		return nil, false, true
 	}
 	return nil, false, false
@@ -112,30 +105,30 @@ func (a *adaptation) modernise(w writtenFlag) (words []string, withValue, change
 // faultOf says what is wrong with a flag, and whether the engine is sure to refuse it.
 func (a *adaptation) faultOf(w writtenFlag) (fault string, sure bool) {
 	in := a.installed
-	entry, described := in.describe(w.name)
-	if flag, isShort := in.abbreviated(w.name); !described && isShort {
+	entry, described := in.describe(w.Name)
+	if flag, isShort := in.abbreviated(w.Name); !described && isShort {
 		entry, described = in.help[flag.ID], true
 	}
 	if !described {
 		return a.faultOfName(w)
 	}
-	_, asWritten := in.help[w.name]
-	proper, value := strings.ToLower(dashed(w.name)), w.value()
+	_, asWritten := in.help[w.Name]
+	proper, value := strings.ToLower(dashed(w.Name)), strings.Join(w.Values, "")
 	_, isTruth := map[string]bool{"true": true, "false": false}[strings.ToLower(value)]
 	switch {
-	case !asWritten && (strings.ToLower(w.name) != w.name || in.dashesOnly && proper != w.name):
-		return fmt.Sprintf("%s has no flag %s%s; did you mean %q?", a.engine(), w.dashes, w.name, proper), true
-	case w.joined != "" && in.helpStyle == llamaHelp:
-		return fmt.Sprintf("%s does not take %s%s=VALUE; write a space for the =", a.engine(), w.dashes, w.name), true
-	case entry.flag.Arity == spaces.NoValue && w.key == "" && (w.joined != "" || isTruth):
+	case !asWritten && (strings.ToLower(w.Name) != w.Name || in.dashesOnly && proper != w.Name):
+		return fmt.Sprintf("%s has no flag %s%s; did you mean %q?", a.engine(), w.dashes, w.Name, proper), true
+	case w.Joined && in.helpStyle == llamaHelp:
+		return fmt.Sprintf("%s does not take %s%s=VALUE; write a space for the =", a.engine(), w.dashes, w.Name), true
+	case entry.flag.Arity == spaces.NoValue && w.Key == "" && (w.Joined || isTruth):
 		off := cmp.Or(strings.Join(entry.flag.Off, " "), "leave it out")
-		return fmt.Sprintf("in %s, --%s takes no value (on: %s; off: %s)", a.engine(), w.name, cmp.Or(strings.Join(entry.flag.On, " "), "leave it out"), off), true
-	case w.key != "" || value == "" || strings.Contains(value, "{") || len(entry.choices) == 0 || slices.Contains(entry.choices, value):
+		return fmt.Sprintf("in %s, --%s takes no value (on: %s; off: %s)", a.engine(), w.Name, cmp.Or(strings.Join(entry.flag.On, " "), "leave it out"), off), true
+	case w.Key != "" || value == "" || strings.Contains(value, "{") || len(entry.choices) == 0 || slices.Contains(entry.choices, value):
 		return "", false
 	case in.helpStyle == llamaHelp && slices.Contains(entry.choices, "off") && slices.Contains(llamaSwitchWords, value):
 		return "", false
 	}
-	return a.refusedValue(entry, w.name, value), true
+	return a.refusedValue(entry, w.Name, value), true
 }
 
 var llamaSwitchWords = []string{"1", "0", "-1", "true", "false", "enabled", "disabled"}
@@ -152,23 +145,23 @@ var optimisationLevel = regexp.MustCompile(`^O\d?$`) // vLLM's -O3
 
 // faultOfName is sure only of a slip of the hand, as engines take flags that their help hides.
 func (a *adaptation) faultOfName(w writtenFlag) (fault string, sure bool) {
-	in, name := a.installed, dashed(w.name)
+	in, name := a.installed, dashed(w.Name)
 	if optimisationLevel.MatchString(name) {
 		return "", false
 	}
 	if advice := in.removed[name]; advice != "" {
-		return fmt.Sprintf("%s has no flag --%s: %s", a.engine(), w.name, advice), false
+		return fmt.Sprintf("%s has no flag --%s: %s", a.engine(), w.Name, advice), false
 	}
 	known := slices.Sorted(maps.Keys(in.help))
 	longer := slices.DeleteFunc(slices.Clone(known), func(other string) bool { return !strings.HasPrefix(other, name) })
 	if len(longer) > 1 && in.helpStyle == argparseHelp {
-		return fmt.Sprintf("%s%s is ambiguous in %s: it begins --%s", w.dashes, w.name, a.engine(), strings.Join(longer, ", --")), false
+		return fmt.Sprintf("%s%s is ambiguous in %s: it begins --%s", w.dashes, w.Name, a.engine(), strings.Join(longer, ", --")), false
 	}
 	hint := spaces.DidYouMean(name, known)
 	if !in.isFamiliar(name) && slices.ContainsFunc(known, func(other string) bool { return isSlip(name, other) }) {
-		return fmt.Sprintf("%s has no flag %s%s%s", a.engine(), w.dashes, w.name, hint), true
+		return fmt.Sprintf("%s has no flag %s%s%s", a.engine(), w.dashes, w.Name, hint), true
 	}
-	return fmt.Sprintf("the help of %s does not list %s%s, so it may be refused%s", a.engine(), w.dashes, w.name, hint), false
+	return fmt.Sprintf("the help of %s does not list %s%s, so it may be refused%s", a.engine(), w.dashes, w.Name, hint), false
 }
 
 // isSlip allows for fewer slips in a short name, and for none at its start: tp-size and dp-size are both flags.

@@ -67,7 +67,7 @@ func TestGraphLimitIsTunedUnderWhicheverFlagTheVersionHas(t *testing.T) {
 func TestModelIsFoundAmongTheFlags(t *testing.T) {
 	for command, want := range map[string]string{"m -tp 2": "m", "-tp 2 --kv-cache-dtype=fp8 --enable-prefix-caching m": "m", "--unknown a": ""} {
 		space, a := install(t, "command: vllm serve "+command+"\nparams: {a: [1]}", oldVLLMHelp)
-		if got := a.installed.positional(space.Command.Args); got != want {
+		if got := a.installed.positional(space.Command); got != want {
 			t.Errorf("%s: %q, want %q", command, got, want)
 		}
 	}

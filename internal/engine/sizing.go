@@ -121,7 +121,7 @@ func (z *Sizer) FindModel(secrets spaces.Secrets) (*memory.Model, error) {
 		}
 		return ""
 	}
-	name := cmp.Or(text(in.sizing.modelFlag), in.positional(command.Args))
+	name := cmp.Or(text(in.sizing.modelFlag), in.positional(command))
 	if name == "" || strings.Contains(name, ModelPlaceholder) {
 		return nil, errors.New("the command names no local model")
 	}
@@ -144,27 +144,6 @@ func (z *Sizer) FindModel(secrets spaces.Secrets) (*memory.Model, error) {
 		return nil, errors.New(secrets.Masker(nil).Replace(err.Error()))
 	}
 	return model, nil
-}
-
-// soundsLikeSwitch stands in for the help where there is none.
-var soundsLikeSwitch = regexp.MustCompile(`^((enable|disable|no)-|trust-remote-code$|enforce-eager$|async-scheduling$)`)
-
-// positional returns the first of the engine's arguments that is neither a flag nor a flag's value.
-func (in *Installed) positional(args []string) string {
-	expected := spaces.NoValue
-	for _, arg := range args[in.FlagsStart(args):] {
-		switch match := flagWord.FindStringSubmatch(arg); {
-		case match != nil && match[4] == "":
-			if expected = in.Flag(match[2]).Arity; expected == spaces.UnknownArity && soundsLikeSwitch.MatchString(dashed(match[2])) {
-				expected = spaces.NoValue
-			}
-		case match == nil && expected == spaces.NoValue:
-			return arg
-		case match != nil || expected != spaces.ManyValues:
-			expected = spaces.NoValue
-		}
-	}
-	return ""
 }
 
 // flagValues is the flags of one configuration's command.

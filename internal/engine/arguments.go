@@ -1,0 +1,64 @@
+package engine
+
+import (
+	"regexp"
+	"slices"
+
+	"autotune/spaces"
+)
+
+// withArity is an engine's dialect, but for how many words each flag takes.
+type withArity struct {
+	*Installed
+	arity func(spaces.Flag) spaces.Arity
+}
+
+func (d withArity) Flag(name string) spaces.Flag {
+	flag := d.Installed.Flag(name)
+	flag.Arity = d.arity(flag)
+	return flag
+}
+
+// soundsLikeSwitch stands in for the help where there is none.
+var soundsLikeSwitch = regexp.MustCompile(`^((enable|disable|no)-|trust-remote-code$|enforce-eager$|async-scheduling$)`)
+
+func likelyArity(flag spaces.Flag) spaces.Arity {
+	if flag.Arity == spaces.UnknownArity && (flag.Negated || soundsLikeSwitch.MatchString(flag.ID)) {
+		return spaces.NoValue
+	}
+	return flag.Arity
+}
+
+func isPositional(a spaces.Argument) bool { return a.Name == "" }
+
+// positionalAt finds the first of the engine's arguments that is neither a flag nor a flag's value.
+func (in *Installed) positionalAt(command spaces.Command) (int, bool) {
+	arguments := command.Arguments(withArity{in, likelyArity})
+	if i := slices.IndexFunc(arguments, isPositional); i >= 0 {
+		return arguments[i].Start, true
+	}
+	return 0, false
+}
+
+func (in *Installed) positional(command spaces.Command) string {
+	if i, found := in.positionalAt(command); found {
+		return command.Args[i]
+	}
+	return ""
+}
+
+// flagsOf gives each flag all the words up to the next, as no help may be there to say which flags take lists.
+func (in *Installed) flagsOf(command spaces.Command) []spaces.Argument {
+	return slices.DeleteFunc(in.greedyArguments(command), isPositional)
+}
+
+func (in *Installed) greedyArguments(command spaces.Command) []spaces.Argument {
+	return command.Arguments(withArity{in, func(spaces.Flag) spaces.Arity { return spaces.ManyValues }})
+}
+
+func withKey(name, key string) string {
+	if key == "" {
+		return name
+	}
+	return name + "." + key
+}
