@@ -58,10 +58,8 @@ func TestRealParsersTakeEveryShippedSpace(t *testing.T) {
 			}
 			commands := sampleShipped(t, name, machine)
 			// Last, one that must be refused, to show that the parser's refusals get through.
-			u.write("commands.json", string(must(json.Marshal(append(commands, append(slices.Clone(commands[0]), "--kv-cache-dtype", "FP8"))))))
-			printed := strings.TrimSpace(u.spawn(filepath.Join(dir, "bin", "python"), "-c", makeParser+parseAll).expect(0).stdout.String())
 			var complaints []string
-			check(t, json.Unmarshal([]byte(printed[strings.LastIndex(printed, "\n")+1:]), &complaints))
+			u.runParser(dir, makeParser+parseAll, append(commands, append(slices.Clone(commands[0]), "--kv-cache-dtype", "FP8")), &complaints)
 			for i, args := range commands {
 				if complaints[i] != "" {
 					t.Errorf("%v: %s", args, complaints[i])
@@ -71,6 +69,13 @@ func TestRealParsersTakeEveryShippedSpace(t *testing.T) {
 			t.Logf("%d commands parsed", len(commands))
 		})
 	}
+}
+
+// runParser has an engine's Python run a script on commands.json, and decodes the last line that it prints.
+func (u *user) runParser(dir, script string, commands [][]string, into any) {
+	u.write("commands.json", string(must(json.Marshal(commands))))
+	printed := strings.TrimSpace(u.spawn(filepath.Join(dir, "bin", "python"), "-c", script).expect(0).stdout.String())
+	check(u, json.Unmarshal([]byte(printed[strings.LastIndex(printed, "\n")+1:]), into))
 }
 
 // sampleShipped renders the engine's own arguments for each shipped space's baseline, and for random configurations.

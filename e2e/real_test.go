@@ -61,7 +61,9 @@ func (u *user) expectServes(emitted string) {
 	server.wait()
 }
 
-func (u *user) expectAllMeasured(count int) {
+// expectSoundStudy checks that every trial measured, and left a healthy log and nothing running.
+func (u *user) expectSoundStudy(tuner *job, count int) {
+	u.Log(tuner.stderr.String())
 	trials := u.trials()
 	for _, trial := range trials {
 		if trial.State != "ok" || trial.Metrics["p99-ttft"] <= 0 || trial.Metrics["error-rate"] != 0 || trial.Engine.KVCapacityTokens < 8192 {
@@ -71,15 +73,14 @@ func (u *user) expectAllMeasured(count int) {
 	if len(trials) != count {
 		u.Errorf("%d trials, want %d", len(trials), count)
 	}
+	u.expectHealthyLogs()
+	u.expectNothingRunning()
 }
 
 func TestRealLlamaCpp(t *testing.T) {
 	u, dir := withEngine(t, "llamacpp")
 	tuner := u.tuneShipped("llamacpp.yaml", filepath.Join(dir, "model.gguf"), 6).expect(0, "dropped n-gpu-layers")
-	t.Log(tuner.stderr.String())
-	u.expectAllMeasured(6)
-	u.expectHealthyLogs()
-	u.expectNothingRunning()
+	u.expectSoundStudy(tuner, 6)
 	u.expectServes(tuner.stdout.String())
 }
 
@@ -102,11 +103,9 @@ func TestRealVLLM(t *testing.T) {
 	shipped := string(must(os.ReadFile("../spaces/vllm.yaml")))
 	u.write("vllm.yaml", strings.Replace(shipped, "vllm serve {model}", "vllm serve {model} --enforce-eager", 1))
 	tuner := u.tuneShipped("vllm.yaml", realModel, 2, "--concurrency", "2").expect(0, "dropped max-seq-len-to-capture", "CPU build")
-	t.Log(tuner.stderr.String())
-	u.expectAllMeasured(2)
-	u.expectHealthyLogs()
-	u.expectNothingRunning()
-	u.expectServes(tuner.stdout.String())
+	u.expectSoundStudy(tuner, 2)
+	_, withConfig, _ := strings.Cut(u.export("--format", "vllm", "-o", "best.yaml").expect(0, "vllm serve --config best.yaml\n").stderr.String(), "Run: ")
+	u.expectServes(withConfig)
 }
 
 // SGLang cannot serve without a GPU, so this goes as far as its parser.

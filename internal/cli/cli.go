@@ -50,6 +50,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
 	root.AddCommand(newCompareCommand(), newBenchCommand(), newBestCommand(), newTrialsCommand(), newStatusCommand(), newProbeCommand(), newTrialCommand())
 	root.AddCommand(newInitCommand())
+	root.AddCommand(newExportCommand())
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)

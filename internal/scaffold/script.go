@@ -26,7 +26,7 @@ var (
 	// chores stand around a launch, and are never the server.
 	chores = []string{
 		"cd", "source", ".", "conda", "mamba", "micromamba", "module", "set", "ulimit", "echo", "printf", "sleep", "wait", "disown", "curl",
-		"wget", "tail", "cat", "ls", "mkdir", "pip", "pip3", "git", "clear", "nvidia-smi", "trap", "unset",
+		"wget", "tail", "cat", "ls", "mkdir", "pip", "pip3", "git", "clear", "nvidia-smi", "trap", "unset", ":",
 	}
 )
 
@@ -83,7 +83,7 @@ func (r *reader) noteLeftOut(s step, exported map[string]bool) {
 		for _, name := range s.words[1:] {
 			exported[name] = false
 		}
-	case "set", "echo", "printf", "sleep", "ls", "cat", "clear", "nvidia-smi":
+	case ":", "set", "echo", "printf", "sleep", "ls", "cat", "clear", "nvidia-smi":
 	default:
 		r.notef("left out %q on line %d: if the server needs it, do it before you run autotune", program, r.line(s.line))
 	}

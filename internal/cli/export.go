@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/user"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"autotune/internal/engine"
+	"autotune/internal/report"
+	"autotune/internal/report/export"
+	"autotune/internal/store"
+)
+
+type exportFlags struct {
+	export.Choice
+	export.Options
+	format string
+	force  bool
+}
+
+func newExportCommand() *cobra.Command {
+	f := &exportFlags{}
+	command := newReadCommand("export", "Write a study's best command as a file that deploys it, or its trials as CSV", f.run)
+	command.Example = "  autotune export --study D -o serve.sh\n  autotune export --study D --format kubernetes --lossless"
+	flags := command.Flags()
+	flags.StringVar(&f.format, "format", "", "the `format`: "+strings.Join(export.Formats, ", ")+" (default: by the file's name, else shell)")
+	flags.StringVarP(&f.Path, "output", "o", "", "write to this `file` (default: standard output)")
+	flags.BoolVar(&f.force, "force", false, "replace the file even if it is no earlier export")
+	flags.IntVar(&f.Trial, "trial", 0, "export the command of trial `N` in place of the best")
+	flags.BoolVar(&f.Lossless, "lossless", false, "export the best command that has no lossy setting")
+	flags.StringVar(&f.Image, "image", "", "the container's `image`, for compose and kubernetes (default: the command's, or the engine's own)")
+	_ = command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(export.Formats, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	return command
+}
+
+// check returns the format, which is empty for JSON.
+func (f *exportFlags) check(command *cobra.Command, asJSON bool) (format export.Format, err error) {
+	if !asJSON {
+		if format, err = export.FormatOf(f.format, f.Path); err != nil {
+			return "", badInput("--format: %w", err)
+		}
+	}
+	switch hasTrial := command.Flags().Changed("trial"); {
+	case asJSON && f.format != "":
+		return "", badInput("give --json or --format, not both")
+	case hasTrial && f.Trial < 1:
+		return "", badInput("--trial: trials are numbered from 1")
+	case hasTrial && f.Lossless:
+		return "", badInput("give --trial or --lossless, not both")
+	case format == export.CSV && (hasTrial || f.Lossless):
+		return "", badInput("the CSV holds every trial, so it takes neither --trial nor --lossless")
+	case f.Image != "" && format != export.Compose && format != export.Kubernetes:
+		return "", badInput("--image is for the formats %s and %s", export.Compose, export.Kubernetes)
+	}
+	return format, nil
+}
+
+func (f *exportFlags) run(o *output, command *cobra.Command, s *store.Snapshot) error {
+	if f.Path == "-" {
+		f.Path = ""
+	}
+	format, err := f.check(command, o.json)
+	if err != nil {
+		return err
+	}
+	file, err := f.render(s, format)
+	switch {
+	case errors.Is(err, export.ErrInfeasible):
+		fmt.Fprintln(command.ErrOrStderr(), "autotune:", err)
+		return errInfeasible
+	case errors.Is(err, export.ErrNoResult):
+		return err
+	case err != nil:
+		return badInput("%s: %w", s.Dir, err)
+	case f.Path == "":
+		_, err = command.OutOrStdout().Write(file.Text)
+	default:
+		err = f.save(file.Text, format == export.Shell)
+	}
+	if err != nil {
+		return err
+	}
+	for _, note := range file.Notes {
+		fmt.Fprintf(command.ErrOrStderr(), "Note: %s.\n", engine.Printable(note))
+	}
+	if file.Run != "" {
+		fmt.Fprintln(command.ErrOrStderr(), "Run:", file.Run)
+	}
+	return nil
+}
+
+func (f *exportFlags) render(s *store.Snapshot, format export.Format) (export.File, error) {
+	if format == export.CSV {
+		return export.Trials(s)
+	}
+	launch, err := export.Choose(s, f.Choice)
+	if err != nil {
+		return export.File{}, err
+	}
+	if format == "" {
+		var text bytes.Buffer
+		err := report.WriteJSON(&text, launch)
+		return export.File{Text: text.Bytes(), Notes: launch.Notes}, err
+	}
+	if me, err := user.Current(); err == nil {
+		f.User = me.Username
+	}
+	if f.Dir, err = os.Getwd(); err != nil {
+		return export.File{}, err
+	}
+	return launch.Write(format, f.Options)
+}
+
+// save replaces an earlier export, but not a file that someone wrote: compose.yaml may be all that they have.
+func (f *exportFlags) save(text []byte, executable bool) error {
+	info, err := os.Stat(f.Path)
+	if err == nil && info.Mode().IsRegular() && info.Size() > 0 && !f.force && !isExport(f.Path) {
+		return badInput("%s exists, and is no earlier export; name another file, or give --force to replace it", f.Path)
+	}
+	mode := fs.FileMode(0o644)
+	if executable {
+		mode = 0o755
+	}
+	file, err := os.OpenFile(f.Path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
+	if err != nil {
+		return badInput("%w", err)
+	}
+	if executable && info != nil && info.Mode().IsRegular() {
+		_ = file.Chmod(info.Mode() | 0o100) // another's file still runs with sh
+	}
+	_, err = file.Write(text)
+	return errors.Join(err, file.Close())
+}
+
+func isExport(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	start, _ := io.ReadAll(io.LimitReader(file, 1<<10))
+	return export.IsExport(start)
+}
