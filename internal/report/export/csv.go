@@ -27,6 +27,7 @@ var trailingColumns = []column{
 	{"role", func(t *store.Trial) string { return orZero(t.Role).Side }},
 	{"pair", func(t *store.Trial) string { return ifPositive(float64(orZero(t.Role).Pair)) }},
 	{"lossy", func(t *store.Trial) string { return strings.Join(t.Lossy, " ") }},
+	{"where", func(t *store.Trial) string { return t.Where.String() }},
 	{"started", func(t *store.Trial) string { return t.Started.UTC().Format(time.RFC3339) }},
 	{"seconds", func(t *store.Trial) string { return ifPositive(t.Seconds) }},
 	{"start_seconds", func(t *store.Trial) string { return ifPositive(t.StartSeconds) }},

@@ -172,6 +172,7 @@ func TestCSVKeepsFormulasAsTextAndNumbersAsNumbers(t *testing.T) {
 	s.Trials[1].Params = spaces.Config{"=a": value(`"\t=1"`), "b": value(`"+1"`), "seconds": value(`"\rx"`), "c": value(`" =1,\"2\""`)}
 	s.Trials[0].Metrics, s.Trials[0].Seconds = objectives.Metrics{"-m": -2.5e-7, "b": 0}, 1.5
 	s.Trials[1].Metrics, s.Trials[1].State, s.Trials[1].Failure = nil, store.Failed, &trial.Failure{Code: "crashed", Message: "=cmd|' /C calc'!A0\nmore"}
+	s.Trials[0].Where = &store.Where{Host: "node7", GPUs: []store.GPU{{Index: 2}, {Index: 3}}}
 	file, err := Trials(s)
 	if err != nil {
 		t.Fatal(err)
@@ -191,7 +192,7 @@ func TestCSVKeepsFormulasAsTextAndNumbersAsNumbers(t *testing.T) {
 		"'=a": {"'-1+1", "'\t=1"}, "b": {"-1", "'+1"}, "c": {"", `' =1,"2"`}, "param.seconds": {"'@x", "'\rx"},
 		"'-m": {"-0.00000025", ""}, "metric.b": {"0", ""}, "p50-ttft": {},
 		"failure_code": {"", "crashed"}, "failure_message": {"", "'=cmd|' /C calc'!A0\nmore"},
-		"started": {"1970-01-02T00:00:00Z", "1970-01-02T00:00:00Z"}, "seconds": {"1.5", ""},
+		"started": {"1970-01-02T00:00:00Z", "1970-01-02T00:00:00Z"}, "seconds": {"1.5", ""}, "where": {"node7 GPU 2,3", ""},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
