@@ -19,9 +19,6 @@ GO_LDFLAGS += -extldflags=-Wl,-z,lazy
 endif
 BUILD_FLAGS = -trimpath -ldflags "$(GO_LDFLAGS)"
 
-# Property tests draw the same cases each time; another seed explores further.
-export RAPID_SEED ?= 1
-
 PYTHON_TOOLS := .tools/python
 
 .PHONY: build install dist test test-engines lint demo clean cgo-notice

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	_ "autotune/internal/seeded"
 )
 
 func near(a, b float64) bool { return math.Abs(a-b) < 1e-4 }

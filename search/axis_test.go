@@ -1,21 +1,13 @@
 package search
 
 import (
-	"flag"
 	"math"
-	"os"
 	"testing"
 
 	"pgregory.net/rapid"
-)
 
-// TestMain seeds the property tests; -rapid.seed on the command line still overrides it.
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
+	_ "autotune/internal/seeded"
+)
 
 func anyDimension(t *rapid.T) Dimension {
 	low := float64(rapid.IntRange(1, 1000).Draw(t, "low")) / 100

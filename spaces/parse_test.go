@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
+
+	_ "autotune/internal/seeded"
 )
 
 const whole = `engine: vllm

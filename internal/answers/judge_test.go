@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	_ "autotune/internal/seeded"
 )
 
 func TestJudge(t *testing.T) {

@@ -5,10 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"io"
 	"maps"
-	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -17,12 +15,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
-)
 
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1") // a flag on the command line still wins
-	os.Exit(m.Run())
-}
+	_ "autotune/internal/seeded"
+)
 
 func prefixed(prefix string) func(string) string {
 	return func(line string) string { return prefix + line }

@@ -1,19 +1,16 @@
 package engine
 
 import (
-	"flag"
 	"slices"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	_ "autotune/internal/seeded"
 	"autotune/probe"
 	"autotune/spaces"
 )
-
-// -rapid.seed on the command line still wins.
-func init() { _ = flag.Set("rapid.seed", "1") }
 
 func splitWords(text string) spaces.Command { return spaces.Command{Args: strings.Fields(text)} }
 

@@ -1,22 +1,15 @@
 package loadgen
 
 import (
-	"flag"
 	"math"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
-)
 
-// TestMain fixes the seed of the property tests. -rapid.seed on the command line still wins.
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	_ = flag.Set("rapid.nofailfile", "true")
-	os.Exit(m.Run())
-}
+	_ "autotune/internal/seeded"
+)
 
 func distributionOf(values ...float64) *distribution {
 	d := &distribution{}

@@ -2,7 +2,6 @@ package scaffold
 
 import (
 	"errors"
-	"flag"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"autotune/internal/engine"
+	_ "autotune/internal/seeded"
 	"autotune/spaces"
 )
 
@@ -17,12 +17,6 @@ var (
 	initEnviron  = []string{"HOME=/home/me", "PWD=/here", "SEQS=48"}
 	studyEnviron = []string{"HF_TOKEN=t", "API_KEY=k", "MY_KEY=m", "LATER=later", "LICENCE=l"}
 )
-
-// TestMain fixes the seed of the property tests. -rapid.seed on the command line still wins.
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	m.Run()
-}
 
 type written struct {
 	*spaces.Space

@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	_ "autotune/internal/seeded"
 	"autotune/spaces"
 )
 

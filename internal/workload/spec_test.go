@@ -2,22 +2,15 @@ package workload
 
 import (
 	"encoding/json"
-	"flag"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
-)
 
-// TestMain fixes the seed of the property tests. -rapid.seed on the command line still wins.
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	_ = flag.Set("rapid.nofailfile", "true")
-	os.Exit(m.Run())
-}
+	_ "autotune/internal/seeded"
+)
 
 // specOf builds a Spec from key=value words.
 func specOf(t testing.TB, settings string) Spec {

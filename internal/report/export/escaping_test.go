@@ -15,6 +15,7 @@ import (
 	"gopkg.in/yaml.v3"
 	"pgregory.net/rapid"
 
+	_ "autotune/internal/seeded"
 	"autotune/spaces"
 )
 

@@ -1,10 +1,8 @@
 package gp
 
 import (
-	"flag"
 	"math"
 	"math/rand/v2"
-	"os"
 	"testing"
 
 	"gonum.org/v1/gonum/integrate/quad"
@@ -12,15 +10,9 @@ import (
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
 	"pgregory.net/rapid"
-)
 
-// TestMain seeds the property tests; -rapid.seed on the command line still overrides it.
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
+	_ "autotune/internal/seeded"
+)
 
 func newRand() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
 
