@@ -41,14 +41,23 @@ var (
 	scriptAssignment = regexp.MustCompile(`(?:--([\w-]+)[= ]+|\b(\w+)=)["']?([^\s"'$;&|-][^\s"';&|]*)`)
 )
 
-// IsSecretName reports whether a flag or a field of this name holds a credential.
-func IsSecretName(name string) bool {
+func isSecretFlag(name string) bool {
 	name = foldKey(strings.TrimLeft(name, "-"))
 	return name == "hft" || secretName.MatchString(name) && !textToken.MatchString(name) && !strings.HasSuffix(name, "-auth")
 }
 
 func isSecretVariable(name string) bool {
-	return IsSecretName(name) || strings.HasSuffix(strings.ToUpper(name), "_KEY")
+	return isSecretFlag(name) || strings.HasSuffix(strings.ToUpper(name), "_KEY")
+}
+
+var (
+	camelHump   = regexp.MustCompile(`([a-z])([A-Z])`)
+	runTogether = regexp.MustCompile(`(?i)(password|secret|apikey|_keys)$`)
+)
+
+// IsSecretName reports whether a flag, a variable or another program's field of this name may hold a credential.
+func IsSecretName(name string) bool {
+	return isSecretVariable(camelHump.ReplaceAllString(name, "${1}_$2")) || runTogether.MatchString(name)
 }
 
 // Expand replaces references by their values.
@@ -128,7 +137,7 @@ func (s Secrets) Hide(text string) string {
 // findInScript notes the credentials in a shell script, so that they are masked. The script runs as written.
 func (s Secrets) findInScript(script string) {
 	for _, match := range scriptAssignment.FindAllStringSubmatch(script, -1) {
-		if IsSecretName(match[1]) || isSecretVariable(match[2]) {
+		if isSecretFlag(match[1]) || isSecretVariable(match[2]) {
 			s.hide(variableFor(match[1]+match[2]), match[3])
 		}
 	}

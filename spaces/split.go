@@ -123,7 +123,7 @@ func expandWords(words []*syntax.Word, vars *variables) ([]string, error) {
 		if looksLikeFlag(leading) {
 			secretFlag = ""
 		}
-		joinedSecret := joined && (IsSecretName(name) || !looksLikeFlag(name) && isSecretVariable(name))
+		joinedSecret := joined && (isSecretFlag(name) || !looksLikeFlag(name) && isSecretVariable(name))
 		fields, err := expand.Fields(vars.shell(secretFlag != "" || joinedSecret), word)
 		if err != nil {
 			return nil, explainExpansion(err)
@@ -137,11 +137,11 @@ func expandWords(words []*syntax.Word, vars *variables) ([]string, error) {
 				if variableFor(secretFlag) != "API_KEY" { // vLLM takes several of those
 					secretFlag = ""
 				}
-			case joined && (IsSecretName(name) || variableName.MatchString(name) && isSecretVariable(name)):
+			case joined && (isSecretFlag(name) || variableName.MatchString(name) && isSecretVariable(name)):
 				field = name + "=" + vars.secrets.hide(variableFor(name), value)
 			case looksLikeFlag(name) && inner != "" && variableName.MatchString(variable) && isSecretVariable(variable): // --env=HF_TOKEN=...
 				field = name + "=" + variable + "=" + vars.secrets.hide(variable, inner)
-			case !joined && looksLikeFlag(field) && IsSecretName(field):
+			case !joined && looksLikeFlag(field) && isSecretFlag(field):
 				secretFlag = field
 			default:
 				secretFlag = ""

@@ -56,17 +56,33 @@ func (f *findings) add(code string, advice advice, format string, args ...any) {
 
 const maxQuoteRunes = 500
 
-// namedSecret is a credential as a command line or Python prints it.
-var namedSecret = regexp.MustCompile(`(?i)(--(?:[\w-]*api[-_]key|hf[-_]token)(?:['"], |[ =]+)|(?:apikey|_keys?|api-keys?|_token|password|secret)['"]? ?[:=] ?)` +
-	`(\[[^\]]*\]|'[^']*'|"[^"]*"|[^\s,'"]+)`)
+var (
+	// beforeValue is a name as a command line or Python prints it, up to its value.
+	beforeValue = regexp.MustCompile(`(--[\w-]+)(?:['"], |[ =]+)|([\w-]+)['"]? ?[:=] ?`)
+	firstValue  = regexp.MustCompile(`^(?i:Bearer +|Basic +)?(\[[^\]]*\]|'[^']*'|"[^"]*"|[^\s,'"]+)`)
+	tokenCount  = regexp.MustCompile(`^[\w-]*-token: \d+$`) // as in "#new-token: 512"
+	// furtherKeys are those after the first of --api-key, which takes several.
+	furtherKeys = regexp.MustCompile(`(?i)(--api[-_]key \$\{SECRET\})(?: \w[\w.-]*)+( |$)`)
+)
 
-// furtherKeys are those after the first of --api-key, which takes several.
-var furtherKeys = regexp.MustCompile(`(?i)(--api[-_]key \$\{SECRET\})(?: \w[\w.-]*)+( |$)`)
+func withoutNamedSecrets(text string) string {
+	var kept strings.Builder
+	done := 0
+	for _, at := range beforeValue.FindAllStringSubmatchIndex(text, -1) {
+		if at[0] < done || !spaces.IsSecretName(text[at[0]:max(at[3], at[5])]) {
+			continue
+		}
+		if end := at[1] + len(firstValue.FindString(text[at[1]:])); end > at[1] && !tokenCount.MatchString(text[at[0]:end]) {
+			kept.WriteString(text[done:at[1]] + "${SECRET}")
+			done = end
+		}
+	}
+	return furtherKeys.ReplaceAllString(kept.String()+text[done:], "${1}${2}")
+}
 
 // quote makes a log's words fit to show: without what collectors added, secrets or terminal codes, and short.
 func quote(text string) string {
-	text = namedSecret.ReplaceAllString(engine.Printable(withoutWrapping(text)), "${1}$${SECRET}")
-	text = furtherKeys.ReplaceAllString(text, "${1}${2}")
+	text = withoutNamedSecrets(engine.Printable(withoutWrapping(text)))
 	text = strings.Join(strings.Fields(spaces.Secrets{}.Hide(text)), " ")
 	if runes := []rune(text); len(runes) > maxQuoteRunes {
 		text = string(runes[:maxQuoteRunes]) + "..."

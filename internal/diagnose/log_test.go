@@ -126,8 +126,12 @@ func TestEvidenceHoldsNoSecret(t *testing.T) {
 }
 
 func TestQuoteMasksEveryFormOfAKey(t *testing.T) {
-	for _, text := range []string{"['serve', '--api-key', 's3cret']", "--api-key s3cret1 s3cret2 --port 1", "AWS_SECRET_ACCESS_KEY=s3cret OPENAI_KEY=s3cret"} {
-		if got := quote(text + " max_tokens=16"); strings.Contains(got, "s3cret") || !strings.Contains(got, "max_tokens=16") {
+	const harmless = " max_tokens=16 eos_token='a' #new-token: 512"
+	for _, text := range []string{
+		"['serve', '--api-key', 's3cret']", "--api-key s3cret1 s3cret2 --port 1", "AWS_SECRET_ACCESS_KEY=s3cret OPENAI_KEY=s3cret",
+		"--ssl-passphrase s3cret", "args='--auth-token s3cret'", "PGPASSWORD=s3cret", `{"accessToken": "s3cret"}`, "Authorization: Basic s3cret",
+	} {
+		if got := quote(text + harmless); strings.Contains(got, "s3cret") || !strings.Contains(got, harmless) {
 			t.Error(got)
 		}
 	}

@@ -139,7 +139,7 @@ func (f *ConfigFile) inherit(in *Installed, path, name string, given map[string]
 		flag, key, _ := strings.Cut(pair[0].Value, ".")
 		switch {
 		case given[withKey(in.Flag(flag).ID, key)] > 0:
-		case spaces.IsSecretName(flag):
+		case spaces.IsSecretName(dashed(flag)):
 			variable := strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 			f.Secrets, secretFlags = append(f.Secrets, variable), append(secretFlags, "--"+flag, "${"+variable+"}")
 			f.Notes = append(f.Notes, fmt.Sprintf("%s of %s moves to the command line: it is a secret", flag, name))
