@@ -340,3 +340,16 @@ func BenchmarkOpen(b *testing.B) {
 		})
 	}
 }
+
+func TestAWindowOfOneInstantWarnsThatItCannotKeepARate(t *testing.T) {
+	const trace = "timestamp,input_length,output_length\n0,8,8\n0,8,8\n0,8,8\n5000,8,8\n"
+	for settings, warns := range map[string]bool{
+		"arrival=trace rate=2 requests=3": true, "speedup=2 requests=3": true,
+		"arrival=trace rate=2 requests=4": false, "rate=2 requests=3": false, "requests=3": false,
+	} {
+		w, err := Open(fileSpec(t, "trace.csv", trace, settings))
+		if err != nil || strings.Contains(strings.Join(w.Notes, ""), "sent at once") != warns {
+			t.Errorf("%s: notes %q, error %v", settings, w.Notes, err)
+		}
+	}
+}

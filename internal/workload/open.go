@@ -86,6 +86,10 @@ func Open(s Spec) (Workload, error) {
 	}
 	first, last := w.entries[0].at, w.entries[len(w.entries)-1].at
 	found.Chosen, found.Offset, found.Span = len(w.entries), first-found.first, last-first
+	if w.Timed() && found.Span == 0 && found.Chosen > 1 && (s.Rate > 0 || s.Speedup > 0) {
+		w.Notes = append(w.Notes, fmt.Sprintf("the %d requests in the window of %s all have one time, so they are sent at once whatever the rate or speedup; "+
+			"name more requests, another window, or a rate with arrival poisson", found.Chosen, filepath.Base(s.File)))
+	}
 	return w, nil
 }
 

@@ -8,7 +8,7 @@ import (
 // Workload is a Spec with its file read. Copies share what was read, and may differ in load and size.
 type Workload struct {
 	Spec
-	// Notes say what of the file was left out.
+	// Notes say what of the file was left out, or cannot be sent as asked.
 	Notes []string
 
 	entries []entry
