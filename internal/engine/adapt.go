@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"autotune/probe"
@@ -27,6 +28,7 @@ func (a *adaptation) notef(format string, args ...any) {
 
 func (a *adaptation) run() error {
 	errs := []error{a.checkCommand()}
+	a.checkMemoryShare()
 	if len(a.space.Params) == 0 {
 		return errs[0]
 	}
@@ -60,6 +62,31 @@ func (a *adaptation) run() error {
 		errs = append(errs, a.space.Errorf(0, "nothing is left to tune on %s", a.engine()))
 	}
 	return errors.Join(errs...)
+}
+
+// checkMemoryShare catches 90 written for 0.9, which an engine finds out only as it starts.
+func (a *adaptation) checkMemoryShare() {
+	in := a.installed
+	if in.memoryShare == "" {
+		return
+	}
+	own, _ := in.setting(a.space.Command, in.memoryShare)
+	highest, _ := strconv.ParseFloat(own.String(), 64)
+	for _, p := range a.space.Params {
+		if in.Flag(p.Name).ID != in.memoryShare {
+			continue
+		}
+		for _, value := range p.Values {
+			share, _ := value.Float()
+			highest = max(highest, share)
+		}
+		if p.Range != nil {
+			highest = max(highest, p.Range.Max)
+		}
+	}
+	if highest > 1 {
+		a.notef("%s%s is a share of the GPU's memory, at most 1, so the server cannot start with %g", WarningPrefix, in.memoryShare, highest)
+	}
 }
 
 func swallowsFlags(args []string) bool {

@@ -96,3 +96,19 @@ func TestSGLangsMemoryFailuresAskForTheRightCure(t *testing.T) {
 		}
 	}
 }
+
+func TestAMemoryShareAboveOneIsWarnedOf(t *testing.T) {
+	const help = newVLLMHelp + "  --gpu-memory-utilization SHARE\n  --mem-fraction-static SHARE\n"
+	for text, want := range map[string]string{
+		"vllm serve m --gpu_memory_utilization=90\nparams: {env.A: [1, 2]}":       "cannot start with 90",
+		"sglang serve m --mem-fraction-static 1.5\nparams: {env.A: [1, 2]}":       "cannot start with 1.5",
+		"vllm serve m\nparams: {gpu-memory-utilization: [0.9, 95]}":               "cannot start with 95",
+		"vllm serve m\nparams: {gpu-memory-utilization: {min: 0.8, max: 1.1}}":    "cannot start with 1.1",
+		"vllm serve m --gpu-memory-utilization 1\nparams: {max-num-seqs: [2, 4]}": "",
+	} {
+		_, a := install(t, "command: "+text, help)
+		if err, notes := a.run(), strings.Join(a.notes, ""); err != nil || !strings.HasSuffix(notes, want) || strings.HasPrefix(notes, WarningPrefix) != (want != "") {
+			t.Errorf("%s: error %v, notes %q", text, err, notes)
+		}
+	}
+}
