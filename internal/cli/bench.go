@@ -89,7 +89,9 @@ func (f *benchFlags) run(command *cobra.Command, _ []string) error {
 	if spec, err = spec.Resolve(""); err != nil {
 		return badInput("%w", err)
 	}
-	mask := spaces.Secrets{"API_KEY": f.target.APIKey}.Masker(nil)
+	secrets := spaces.Secrets{"API_KEY": f.target.APIKey}
+	spec.Hidden(secrets) // a server may quote a request in its error
+	mask := secrets.Masker(nil)
 	result, runErr := f.measure(command.Context(), spec, command.ErrOrStderr())
 	if result == nil {
 		return runErr

@@ -89,7 +89,7 @@ func readWorkload(space *spaces.Space, options Options) (workload.Spec, error) {
 	if err != nil {
 		return spec, &InputError{err}
 	}
-	return spec, nil
+	return hideSecrets(spec, space)
 }
 
 // besideSpace finds a file that a space names in the space's own folder, if it is there.

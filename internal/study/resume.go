@@ -35,6 +35,7 @@ func (s *Study) openStore(ctx context.Context) error {
 		return err
 	}
 	stored := s.state.Study
+	hideStoredSecrets(stored.Identity)
 	wanted := s.definition(stored)
 	changes := differences(stored.Identity, wanted.Identity)
 	switch measured := stored.Outcome.Baseline != 0; {

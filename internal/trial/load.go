@@ -30,7 +30,7 @@ func (r *runner) runLoad(ctx context.Context) error {
 		Seed: r.spec.Seed, Stall: r.spec.Stall, Limits: objectives.RequestLimits(r.spec.SLOs),
 		OnMeasure: func() { r.beginMeasurement(ctx) }, OnProgress: func(p loadgen.Progress) { r.report(Progress(p)) },
 	}
-	load := r.spec.Workload
+	load := r.spec.Workload.Revealed(r.spec.Secrets)
 	if r.spec.Calibrate != nil {
 		begun := time.Now()
 		calibration, err := loadgen.Calibrate(ctx, target, load, *r.spec.Calibrate, options)
@@ -49,6 +49,7 @@ func (r *runner) runLoad(ctx context.Context) error {
 			return nil
 		}
 		load, r.reading.Calibration = calibration.Spec, &calibration
+		calibration.Spec.ExtraBody = r.spec.Workload.ExtraBody // it is stored
 	}
 
 	result, err := r.send(ctx, target, load, options)

@@ -66,7 +66,7 @@ func (r *runner) runMeasureCommand(ctx context.Context) error {
 			r.reading.Symptom = engine.NotInstalled
 		}
 	} else if r.server != nil {
-		return r.checkOutput(ctx, r.target(ctx), r.spec.Workload)
+		return r.checkOutput(ctx, r.target(ctx), r.spec.Workload.Revealed(r.spec.Secrets))
 	}
 	return nil
 }

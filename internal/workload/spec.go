@@ -37,7 +37,7 @@ const (
 	batchConcurrency   = 64
 )
 
-// Spec describes a workload. A zero field is one that the user did not name. It never holds a secret.
+// Spec describes a workload. A zero field is one that the user did not name. ExtraBody may hold secrets: see [Spec.Hidden].
 type Spec struct {
 	Preset       string `json:"preset,omitempty"` // a name, or a mixture such as chat=3,rag=1
 	Language     string `json:"language,omitempty"`

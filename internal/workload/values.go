@@ -122,7 +122,7 @@ func extraBody(value string) (string, error) {
 	}
 	var fields map[string]json.RawMessage
 	if json.Unmarshal([]byte(value), &fields) != nil || fields == nil {
-		return "", fmt.Errorf(`%q is not a JSON object, such as {"temperature": 0}`, value)
+		return "", errors.New(`it is not a JSON object, such as {"temperature": 0}`) // nor fit to show, as it may hold a secret
 	}
 	for field, key := range map[string]string{
 		"model": "models", "max_tokens": "output-tokens", "max_completion_tokens": "output-tokens", "prompt": "file", "messages": "file",
