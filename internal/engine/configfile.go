@@ -137,12 +137,15 @@ func (f *ConfigFile) inherit(in *Installed, path, name string, given map[string]
 	f.Notes = append(f.Notes, fmt.Sprintf("the keys of the command's own --config %s are included, as that file is now", name))
 	for pair := range slices.Chunk(document.Content[0].Content, 2) {
 		flag, key, _ := strings.Cut(pair[0].Value, ".")
+		value, _ := yaml.Marshal(pair[1]) // it was just read
 		switch {
 		case given[withKey(in.Flag(flag).ID, key)] > 0:
 		case spaces.IsSecretName(dashed(flag)):
 			variable := strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 			f.Secrets, secretFlags = append(f.Secrets, variable), append(secretFlags, "--"+flag, "${"+variable+"}")
 			f.Notes = append(f.Notes, fmt.Sprintf("%s of %s moves to the command line: it is a secret", flag, name))
+		case spaces.Secrets{}.Hide(string(value)) != string(value):
+			f.Notes = append(f.Notes, fmt.Sprintf("left out %s of %s, as it holds a secret: give it on the command line", flag, name))
 		default:
 			f.Inherited = append(f.Inherited, pair...)
 		}

@@ -122,7 +122,7 @@ func TestEachFileSaysWhatItIs(t *testing.T) {
 
 func TestConfigHoldsEachFlagAsItWasWritten(t *testing.T) {
 	own := filepath.Join(t.TempDir(), "own.yaml")
-	if err := os.WriteFile(own, []byte("\ufeffmodel: m\r\nmax_num_seqs: 4\r\napi-key: hunter22\r\nenforce-eager: on\r\nenable-prefix-caching: true\r\n"), 0o600); err != nil {
+	if err := os.WriteFile(own, []byte("\ufeffmodel: m\r\nmax_num_seqs: 4\r\napi-key: hunter22\r\nenforce-eager: on\r\nx: {password: hunter22}\r\nenable-prefix-caching: true\r\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for command, want := range map[string]struct{ run, body string }{
