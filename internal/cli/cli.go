@@ -51,6 +51,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root.AddCommand(newCompareCommand(), newBenchCommand(), newBestCommand(), newTrialsCommand(), newStatusCommand(), newProbeCommand(), newTrialCommand())
 	root.AddCommand(newInitCommand())
 	root.AddCommand(newExportCommand())
+	root.AddCommand(newReportCommand())
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)

@@ -14,8 +14,6 @@ import (
 	"autotune/spaces"
 )
 
-var usualMetrics = []string{"p50-ttft", "p99-ttft", "p50-tpot", "p99-itl", "p50-latency", "p99-latency", "throughput", "error-rate"}
-
 // WriteSummary writes the baseline against the best, and what a user must know before running the command.
 func WriteSummary(w io.Writer, s *store.Snapshot) {
 	if ended := s.Study.Outcome.Ended; ended != "" {
@@ -72,33 +70,13 @@ func writeNothingRan(w io.Writer, s *store.Snapshot) {
 	fmt.Fprintln(w, first.AllFindings()[0].Advice)
 }
 
-// comparison sets the baseline against the best, or against the finalist that failed to beat it.
 func comparison(s *store.Snapshot, best Best) table.Writer {
 	outcome := s.Study.Outcome
-	baseline, other := best.Baseline, best.Configuration
-	titles := table.Row{"", fmt.Sprintf("baseline (#%d)", outcome.Baseline), fmt.Sprintf("best (#%d)", best.Trial), "change"}
-	switch proof := outcome.Proof; {
-	case proof != nil && proof.Trial == 0:
-		titles[1], titles[2] = "first", "second"
-	case best.Verdict == store.Infeasible:
-		titles[2] = fmt.Sprintf("nearest miss (#%d)", best.Trial)
-	case best.Verdict == store.KeepBaseline && proof.Trial != outcome.Baseline:
-		other, titles[2] = proof.Finalist, fmt.Sprintf("finalist (#%d)", proof.Trial)
-	}
-	t := newTable(titles, 2, 3, 4)
-	var names []string
-	for _, objective := range s.Study.Objectives() {
-		names = append(names, objective.Metric)
-	}
-	for _, limit := range outcome.Limits {
-		names = append(names, limit.Reads())
-	}
-	shown := map[string]bool{}
-	for _, name := range append(names, usualMetrics...) {
-		if _, measured := other.Metrics[name]; !shown[name] && (measured || name == names[0]) {
-			shown[name] = true
-			t.AppendRow(table.Row{name, reading(baseline.Metrics, name), reading(other.Metrics, name), change(baseline.Metrics, other.Metrics, name)})
-		}
+	baseline, other := SidesOf(s, best)
+	t := newTable(table.Row{"", baseline.Title, other.Title, "change"}, 2, 3, 4)
+	names := KeyMetrics(s, other.Metrics)
+	for _, name := range names {
+		t.AppendRow(table.Row{name, reading(baseline.Metrics, name), reading(other.Metrics, name), change(baseline.Metrics, other.Metrics, name)})
 	}
 	if before, after := s.Trial(outcome.Baseline), s.Trial(best.Trial); best.Gain.Pairs > 0 {
 		t.AppendRow(table.Row{"launches averaged", best.Gain.Pairs, best.Gain.Pairs, ""})
@@ -112,7 +90,7 @@ func comparison(s *store.Snapshot, best Best) table.Writer {
 	params := maps.Clone(baseline.Params)
 	maps.Copy(params, other.Params)
 	for _, name := range slices.Sorted(maps.Keys(params)) {
-		t.AppendRow(table.Row{name, setting(baseline.Params, name), setting(other.Params, name), ""})
+		t.AppendRow(table.Row{name, Setting(baseline.Params, name), Setting(other.Params, name), ""})
 	}
 	return t
 }
@@ -147,7 +125,8 @@ func writeFront(w io.Writer, s *store.Snapshot, best Best) {
 	fmt.Fprintf(w, "%s\n\n", t.Render())
 }
 
-func setting(config spaces.Config, name string) string {
+// Setting is a parameter's value, for people.
+func Setting(config spaces.Config, name string) string {
 	if value := config[name]; !value.IsNull() {
 		return engine.Printable(value.String())
 	}

@@ -78,7 +78,7 @@ func caveats(s *store.Snapshot, best Best) []string {
 		lines = append(lines, fmt.Sprintf("This is lossy, and may change the model's answers: %s.", strings.Join(best.Lossy, ", ")))
 	}
 	if lossless, metric := best.Lossless, s.Study.Objective.Metric; lossless != nil {
-		lines = append(lines, fmt.Sprintf("In the search, the best lossless one had %s %s:", metric, reading(lossless.Metrics, metric)), "  "+Result(*lossless))
+		lines = append(lines, fmt.Sprintf("In the search, the best lossless one had %s %s:", metric, reading(lossless.Metrics, metric)), commandIndent+Result(*lossless))
 	}
 	if len(s.Study.Variables) > 0 && best.Command != "" {
 		lines = append(lines, "Secrets are left out of the command. Before you run it, export "+strings.Join(s.Study.Variables, " and ")+".")

@@ -1,0 +1,86 @@
+package chart
+
+import (
+	"math"
+	"slices"
+
+	"github.com/aclements/go-moremath/scale"
+)
+
+const (
+	maxTicks = 6 // as many labels as fit side by side on a phone
+	margin   = 0.06
+	// Values that span more than this ratio would lie on top of each other on a linear scale.
+	logFrom = 25
+)
+
+// Axis says how to read one direction of a chart.
+type Axis struct {
+	Label  string
+	Format func(float64) string // a value with its unit
+	// FromZero starts a linear scale at 0, and Max, if positive, ends it.
+	FromZero bool
+	Max      float64
+	// MayBeLog allows a logarithmic scale, where the values call for one.
+	MayBeLog bool
+}
+
+// ruler is an axis that has been fitted to its values.
+type ruler struct {
+	scale scale.Quantitative
+	ticks []float64
+	isLog bool
+}
+
+func (a Axis) fit(values []float64) ruler {
+	low, high := slices.Min(values), slices.Max(values)
+	if a.MayBeLog && low > 0 && high/low > logFrom {
+		return logRuler(low, high)
+	}
+	fromZero := a.FromZero && low >= 0
+	if fromZero {
+		low = 0
+	}
+	// Equal values still need a scale, and one on which the labels differ.
+	room := max((high-low)*margin, math.Abs(high)*0.005)
+	if room == 0 {
+		room = 1
+	}
+	s := &scale.Linear{Min: low - room, Max: high + room}
+	if fromZero || low >= 0 && s.Min < 0 {
+		s.Min = 0
+	}
+	if a.Max > 0 && a.Max >= high {
+		s.Max = a.Max
+	}
+	// The library steps by 1 or 5. Leaving out every other tick adds steps of 2.
+	ticks, _ := s.Ticks(scale.TickOptions{Max: 2*maxTicks - 1})
+	if len(ticks) > maxTicks {
+		step := ticks[1] - ticks[0]
+		ticks = slices.DeleteFunc(ticks, func(tick float64) bool { return math.Mod(math.Round(tick/step), 2) != 0 })
+	}
+	for i, tick := range ticks {
+		if math.Abs(tick) < room*1e-6 { // a zero that rounding has missed
+			ticks[i] = 0
+		}
+	}
+	return ruler{scale: s, ticks: ticks}
+}
+
+func logRuler(low, high float64) ruler {
+	room := math.Pow(high/low, margin)
+	s := &scale.Log{Min: low / room, Max: high * room, Base: 10}
+	ticks, minor := s.Ticks(scale.TickOptions{Max: maxTicks})
+	if len(ticks) < 3 {
+		ticks = slices.DeleteFunc(minor, func(tick float64) bool {
+			digit := math.Round(tick / math.Pow(10, math.Floor(math.Log10(tick)+1e-9)))
+			return digit != 1 && digit != 3
+		})
+	}
+	return ruler{scale: s, ticks: ticks, isLog: true}
+}
+
+// percent is a value's place along the axis, to a precision that no screen exceeds.
+func (r ruler) percent(value float64) float64 { return round(100 * r.scale.Map(value)) }
+
+func round(percent float64) float64 { return math.Round(percent*100) / 100 }

@@ -1,0 +1,69 @@
+// Package evidence gathers what a study shows into the figures of its report. It draws and formats nothing.
+//
+// Readings from the search are kept apart from those of fresh launches, as only the latter prove anything.
+// The JSON of a Report is that of `autotune report --json`.
+package evidence
+
+import (
+	"cmp"
+	"time"
+
+	"autotune/internal/diagnose"
+	"autotune/internal/report"
+	"autotune/internal/store"
+	"autotune/objectives"
+)
+
+// Report is a study's evidence at one moment. The result is Status.Best, which is nil until a trial has been measured.
+type Report struct {
+	Written    time.Time              `json:"written"`
+	Status     report.Status          `json:"status"`
+	Objectives []objectives.Objective `json:"objectives"`
+	Limits     []objectives.SLO       `json:"limits,omitempty"`
+	Remarks    []report.Remark        `json:"remarks,omitempty"`
+	// Compared marks a comparison of two commands, which has no search.
+	Compared bool `json:"compared,omitempty"`
+	// Sides are the baseline and, if there is one, the configuration that is set against it.
+	Sides []Side `json:"sides,omitempty"`
+	// Pairs counts the fresh launches behind each side's metrics. With 0 they are single readings from the search.
+	Pairs    int       `json:"pairs"`
+	Changes  []Change  `json:"changes,omitempty"`
+	Judged   []Judged  `json:"judged_limits,omitempty"`
+	TradeOff *TradeOff `json:"trade_off,omitempty"`
+	Flags    []Flag    `json:"flags,omitempty"`
+	Failures []Failure `json:"failures,omitempty"`
+	// RequestErrors counts by cause the failed requests of all trials.
+	RequestErrors map[string]int `json:"request_errors,omitempty"`
+	// Findings are the baseline's or, if nothing could be measured, the first trial's.
+	Findings []diagnose.Finding `json:"findings"`
+	Setup    Setup              `json:"setup"`
+	Trials   []Trial            `json:"trials"`
+}
+
+// Of gathers a study's evidence. The study may be at any stage.
+func Of(s *store.Snapshot, now time.Time) *Report {
+	best := report.BestOf(s)
+	r := &Report{
+		Written: now, Status: report.StatusOf(s, now), Objectives: s.Study.Objectives(), Limits: s.Study.Outcome.Limits,
+		Findings: best.Findings, Setup: setupOf(s), Trials: trialsOf(s),
+	}
+	r.Failures, r.RequestErrors = failuresOf(s)
+	if r.Status.Best == nil {
+		return r
+	}
+	proof := s.Study.Outcome.Proof
+	r.Remarks, r.Compared = report.Remarks(s, best), proof != nil && proof.Trial == 0
+	r.compare(s, best)
+	if !r.Compared {
+		r.TradeOff, r.Flags = r.tradeOff(s), flagsOf(s)
+	}
+	return r
+}
+
+// order sorts the better of two readings first.
+func order(o objectives.Objective, a, b float64) int {
+	if o.Maximize {
+		return cmp.Compare(b, a)
+	}
+	return cmp.Compare(a, b)
+}

@@ -1,0 +1,189 @@
+package page
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"autotune/internal/report"
+	"autotune/internal/report/chart"
+	"autotune/internal/report/evidence"
+	"autotune/objectives"
+)
+
+func comparison(r *evidence.Report) Section {
+	s := Section{ID: "comparison", Title: "Baseline against best"}
+	switch {
+	case len(r.Sides) == 0:
+		return s
+	case len(r.Sides) == 1:
+		s.Title, s.Blocks = "The baseline", []Block{{Text: "No other configuration stands against it. A range below a reading is its 95% interval within that one launch."}}
+	case r.Pairs > 1:
+		s.Blocks = []Block{{Text: fmt.Sprintf("Both were launched afresh in %s, in alternating order, each pair on new requests. Readings are means over the pairs. "+
+			"A change counts as better or worse only if its whole interval says so; only the objective's decides the verdict.", count(r.Pairs, "pair"))}}
+	default:
+		s.Blocks = []Block{{Text: "Too few pairs of fresh launches stand behind these changes to give them an interval, so none is proven. " +
+			"A range below a reading is its 95% interval within one launch; launches differ by more."}}
+	}
+	if r.Compared {
+		s.Title = "First against second"
+	}
+	s.Blocks = append(s.Blocks, Block{Table: changeTable(r)})
+	if limits := limitTable(r); len(limits.Rows) > 0 {
+		s.Blocks = append(s.Blocks, Block{Table: limits})
+	}
+	if settings := settingTable(r); len(settings.Rows) > 0 {
+		s.Blocks = append(s.Blocks, Block{Table: settings})
+	}
+	return s
+}
+
+func sideTable(r *evidence.Report, first string) *Table {
+	t := &Table{Columns: []Column{{Title: first}}}
+	for _, side := range r.Sides {
+		t.Columns = append(t.Columns, Column{Title: side.Title, Numeric: true})
+	}
+	return t
+}
+
+func changeTable(r *evidence.Report) *Table {
+	t := sideTable(r, "Metric")
+	if len(r.Sides) > 1 {
+		t.Columns = append(t.Columns, Column{Title: "change, unconfirmed", Numeric: true})
+	}
+	if r.Pairs > 1 {
+		t.Columns[3].Title = "change, 95% interval"
+		t.Columns = append(t.Columns, Column{Title: "worse ← no change → better", Drawn: true})
+	}
+	for i, c := range r.Changes {
+		cells := []Cell{{Text: c.Metric, Detail: explain(c.Metric)}}
+		for _, side := range r.Sides {
+			cells = append(cells, Cell{Text: reading(side.Metrics, c.Metric), Detail: withinLaunch(side, c.Metric)})
+		}
+		t.add(append(cells, changeCells(c)...)[:len(t.Columns)]...).Strong = i < len(r.Objectives)
+	}
+	t.alignSpans(true)
+	return t
+}
+
+func withinLaunch(side evidence.Side, metric string) string {
+	interval, known := side.Intervals[metric]
+	if !known {
+		return ""
+	}
+	if interval.Low == nil || interval.High == nil {
+		return "only " + count(interval.Samples, "sample")
+	}
+	return objectives.Format(metric, *interval.Low) + " to " + objectives.Format(metric, *interval.High)
+}
+
+func changeCells(c evidence.Change) []Cell {
+	signed := func(ratio float64) string {
+		return strings.Replace(fmt.Sprintf("%+.1f%%", 100*(ratio-1)), "-", "−", 1)
+	}
+	text, drawn := Cell{Tone: toneOf(c)}, Cell{}
+	if c.Ratio > 0 {
+		text.Text = signed(c.Ratio)
+	}
+	text.Text = join(" ", text.Text, map[chart.Tone]string{chart.Good: "better", chart.Bad: "worse"}[text.Tone])
+	if c.Low == 0 {
+		return []Cell{text, drawn}
+	}
+	if text.Detail = signed(c.Low) + " to " + signed(c.High); c.Confidence != 0.95 {
+		text.Detail += " at " + percent(100*c.Confidence)
+	}
+	if c.Maximize != nil {
+		span := chart.Span{Low: c.Low, Value: c.Ratio, High: c.High, Tone: text.Tone, Reference: new(1.0)}
+		if !*c.Maximize {
+			span.Low, span.Value, span.High = 1/c.High, 1/c.Ratio, 1/c.Low
+		}
+		span.Tip = fmt.Sprintf("gain %s, interval %s to %s", times(span.Value), times(span.Low), times(span.High))
+		drawn.Span = &span
+	}
+	return []Cell{text, drawn}
+}
+
+func limitTable(r *evidence.Report) *Table {
+	t := sideTable(r, "Limit")
+	for _, limit := range r.Judged {
+		cells := []Cell{{Text: limit.Limit}}
+		for _, met := range limit.Met {
+			cells = append(cells, map[bool]Cell{true: {Text: "kept"}, false: {Text: "broken", Tone: chart.Bad}}[met])
+		}
+		t.add(cells...)
+	}
+	return t
+}
+
+func settingTable(r *evidence.Report) *Table {
+	t, names := sideTable(r, "Setting"), map[string]bool{}
+	for _, side := range r.Sides {
+		for name := range side.Params {
+			names[name] = true
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		cells := []Cell{{Text: name, Code: true}}
+		for _, side := range r.Sides {
+			cells = append(cells, Cell{Text: report.Setting(side.Params, name), Code: true})
+		}
+		t.add(cells...).Strong = cells[1] != cells[len(cells)-1]
+	}
+	return t
+}
+
+func distributions(r *evidence.Report) Section {
+	shown := []float64{50, 90, 99, 100}
+	t := &Table{Fold: "The numbers", Columns: []Column{
+		{Title: "Time"}, {Title: "Side"}, {Title: "p50", Numeric: true}, {Title: "p90", Numeric: true}, {Title: "p99", Numeric: true},
+		{Title: "longest", Numeric: true}, {Title: "samples", Numeric: true},
+	}}
+	var charts []chart.Plot
+	for _, timing := range evidence.Timings {
+		format := func(value float64) string { return objectives.Format("p50-"+timing, value) }
+		plot := chart.Plot{
+			Title: timingNames[timing], Y: chart.Axis{Label: timing, Format: format, FromZero: true, MayBeLog: true},
+			X: chart.Axis{Label: "percentile", Format: func(p float64) string { return fmt.Sprintf("p%g", p) }, FromZero: true, Max: 100},
+		}
+		for n, side := range r.Sides {
+			d, measured := side.Distributions[timing]
+			if !measured {
+				continue
+			}
+			mean := chart.Series{Name: side.Title + ", " + count(d.Mean.Samples, "sample"), Tone: sideTones[n], Shape: chart.Line, Points: pointsOf(d.Mean.Points)}
+			cells := []Cell{{Text: timing}, {Text: side.Title}}
+			for _, p := range shown {
+				cell := Cell{Text: absent}
+				if i := slices.IndexFunc(mean.Points, func(point chart.Point) bool { return point.X == p }); i >= 0 {
+					cell.Text = format(mean.Points[i].Y)
+					mean.Points[i].Tip = fmt.Sprintf("%s: p%g is %s", side.Title, p, cell.Text)
+				}
+				cells = append(cells, cell)
+			}
+			t.add(append(cells, Cell{Text: fmt.Sprint(d.Mean.Samples)})...).Continues = n > 0
+			if len(d.Launches) > 1 {
+				for _, launch := range d.Launches {
+					plot.Series = append(plot.Series, chart.Series{Tone: mean.Tone, Shape: chart.Faint, Points: pointsOf(launch.Points)})
+				}
+			}
+			plot.Series = append(plot.Series, mean)
+		}
+		charts = append(charts, plot)
+	}
+	if len(t.Rows) == 0 {
+		return Section{}
+	}
+	text := "How long requests took, from the quickest to the slowest, in one launch. Lower is better."
+	if r.Pairs > 1 {
+		text = "How long requests took, from the quickest to the slowest. Lower is better. Each percentile is a mean over the launches, which the charts also show singly, as thin lines."
+	}
+	return Section{ID: "latency", Title: "Latency distributions", Blocks: []Block{{Text: text}, plots(charts...), {Table: t}}}
+}
+
+func pointsOf(pairs [][2]float64) (points []chart.Point) {
+	for _, pair := range pairs {
+		points = append(points, chart.Point{X: pair[0], Y: pair[1]})
+	}
+	return points
+}

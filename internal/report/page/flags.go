@@ -1,0 +1,79 @@
+package page
+
+import (
+	"fmt"
+
+	"autotune/internal/report"
+	"autotune/internal/report/chart"
+	"autotune/internal/report/evidence"
+	"autotune/objectives"
+)
+
+func flags(r *evidence.Report) Section {
+	s := Section{ID: "flags", Title: "What each flag is worth"}
+	if len(r.Flags) == 0 {
+		return s
+	}
+	metric := r.Objectives[0].Metric
+	if worth := r.Status.Best.Worth; len(worth) > 0 {
+		text := "Each changed flag was put back to the baseline's value in turn, for a launch or two. That gives a rough figure, with no interval."
+		if len(worth) == 1 && worth[0].Gain == r.Status.Best.Gain.Estimate {
+			text = "Only one flag differs from the baseline, so the whole gain is its own, with the interval above."
+		}
+		s.Blocks = append(s.Blocks, Block{Heading: "Measured on the winner"}, Block{Text: text}, Block{Table: worthTable(r)})
+	}
+	s.Blocks = append(s.Blocks, Block{Heading: "Seen in the search"}, Block{Text: "The search's readings of " + metric + ", by each flag's value, with the widest differences first. " +
+		"The other flags varied too, and the search favours what reads well: these are hints, not measured effects."}, Block{Table: groupTable(r)})
+	return s
+}
+
+func worthTable(r *evidence.Report) *Table {
+	t := &Table{Columns: []Column{{Title: "Flag"}, {Title: "gain, roughly", Numeric: true}, {Title: "In the command"}, {Title: "worse ← no change → better", Drawn: true}}}
+	for _, worth := range r.Status.Best.Worth {
+		flag, gain, fate, drawn := Cell{Text: worth.Param, Code: true}, Cell{Text: absent}, Cell{Text: "dropped", Detail: "worth too little"}, Cell{}
+		if worth.Kept {
+			flag.Detail = report.Setting(r.Sides[0].Params, worth.Param) + " → " + report.Setting(r.Status.Best.Params, worth.Param)
+			fate = Cell{Text: "kept", Detail: worth.Needed}
+		}
+		if worth.Gain > 0 {
+			gain.Text = times(worth.Gain)
+			drawn.Span = &chart.Span{Low: 1, Value: worth.Gain, High: worth.Gain, Reference: new(1.0), Tone: chart.Best, Tip: "about " + gain.Text}
+		}
+		t.add(flag, gain, fate, drawn)
+	}
+	t.alignSpans(true)
+	return t
+}
+
+func groupTable(r *evidence.Report) *Table {
+	metric := r.Objectives[0].Metric
+	t := &Table{Columns: []Column{
+		{Title: "Flag"}, {Title: "Value"}, {Title: "trials", Numeric: true}, {Title: "median", Numeric: true}, {Title: "best", Numeric: true},
+		{Title: "lowest, median and highest reading", Drawn: true},
+	}}
+	for _, flag := range r.Flags {
+		for i, g := range flag.Groups {
+			name, tried := Cell{Code: true}, Cell{Text: fmt.Sprint(g.Measured + g.Failed + g.Stopped)}
+			median, best, drawn := Cell{Text: absent}, Cell{Text: absent}, Cell{}
+			if i == 0 {
+				name.Text = flag.Param
+			}
+			if g.Failed > 0 {
+				tried.Detail = fmt.Sprint(g.Failed, " failed")
+			}
+			if g.Stopped > 0 {
+				tried.Detail = join(", ", tried.Detail, fmt.Sprint(g.Stopped, " stopped"))
+			}
+			if v := g.Readings; v != nil {
+				median.Text, best.Text = objectives.Format(metric, v.Median), objectives.Format(metric, v.Best)
+				drawn.Span = &chart.Span{
+					Low: v.Best, Value: v.Median, High: v.Worst, Tone: chart.Plain,
+					Tip: fmt.Sprintf("best %s, median %s, worst %s", best.Text, median.Text, objectives.Format(metric, v.Worst)),
+				}
+			}
+			t.add(name, Cell{Text: g.Value, Code: true}, tried, median, best, drawn).Continues = i > 0
+		}
+	}
+	t.alignSpans(false)
+	return t
+}

@@ -1,0 +1,144 @@
+package page
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"autotune/internal/report"
+	"autotune/internal/report/chart"
+	"autotune/internal/report/evidence"
+	"autotune/internal/store"
+)
+
+// scatter draws the search's trials, and marks those of the two sides. It skips a trial that place refuses.
+func scatter(r *evidence.Report, place func(evidence.Trial) (chart.Point, bool)) []chart.Series {
+	series := []chart.Series{{Name: "trial", Tone: chart.Plain, Shape: chart.Dots}, {Name: "breaks a limit", Tone: chart.Bad, Shape: chart.Rings}}
+	for n, side := range r.Sides {
+		series = append(series, chart.Series{Name: side.Title, Tone: sideTones[n], Shape: chart.Marks})
+	}
+	for _, t := range r.Trials {
+		point, placed := place(t)
+		if !t.Searched || !placed {
+			continue
+		}
+		into := &series[0]
+		if n := slices.IndexFunc(r.Sides, func(side evidence.Side) bool { return side.Trial == t.Number }); n >= 0 {
+			into = &series[2+n]
+		} else if !t.Fit {
+			into = &series[1]
+		}
+		into.Points = append(into.Points, point)
+	}
+	return series
+}
+
+func tip(t evidence.Trial, metrics ...string) string {
+	text := fmt.Sprint("#", t.Number)
+	for _, metric := range metrics {
+		text += "  " + metric + " " + reading(t.Metrics, metric)
+	}
+	return join("\n", text, t.Params.String())
+}
+
+func progress(r *evidence.Report) Section {
+	if len(r.Sides) == 0 || r.Compared {
+		return Section{}
+	}
+	metric, last := r.Objectives[0].Metric, 0.0
+	var leaders []evidence.Trial
+	for _, t := range r.Trials {
+		if last = max(last, t.EndedAt); t.BestSoFar {
+			leaders = append(leaders, t)
+		}
+	}
+	slices.SortStableFunc(leaders, func(a, b evidence.Trial) int { return cmp.Compare(a.EndedAt, b.EndedAt) })
+	axis, unit := clockAxis("running time, without pauses", last)
+	place := func(t evidence.Trial) (chart.Point, bool) {
+		value, measured := t.Metrics[metric]
+		return chart.Point{X: t.EndedAt / unit, Y: value, Tip: tip(t, metric)}, measured
+	}
+	steps := chart.Series{Name: "best so far", Tone: chart.Best, Shape: chart.Steps}
+	t := &Table{Fold: "Each new best", Columns: []Column{{Title: "Trial"}, {Title: "after", Numeric: true}, {Title: metric, Numeric: true}, {Title: "Settings", Wide: true}}}
+	for _, leader := range leaders {
+		steps.Points = append(steps.Points, chart.Point{X: leader.EndedAt / unit, Y: leader.Metrics[metric]})
+		t.add(Cell{Text: fmt.Sprint("#", leader.Number)}, Cell{Text: report.Duration(leader.EndedAt)}, Cell{Text: reading(leader.Metrics, metric)}, Cell{Text: leader.Params.String(), Code: true})
+	}
+	if n := len(steps.Points); n > 0 {
+		steps.Points = append(steps.Points, chart.Point{X: last / unit, Y: steps.Points[n-1].Y})
+	}
+	plot := chart.Plot{Title: "Every trial's reading", X: axis, Y: metricAxis(r.Objectives[0]), Series: append([]chart.Series{steps}, scatter(r, place)...)}
+	for n, side := range r.Sides {
+		fresh := chart.Series{Name: side.Title + ", relaunched", Tone: sideTones[n], Shape: chart.Rings}
+		for _, number := range side.Launches {
+			if point, measured := place(r.Trials[number-1]); measured && r.Trials[number-1].Phase == store.PhaseConfirm {
+				fresh.Points = append(fresh.Points, point)
+			}
+		}
+		plot.Series = append(plot.Series, fresh)
+	}
+	s := Section{ID: "progress", Title: "Best so far", Blocks: []Block{
+		{Text: "Each trial of the search is one launch. The best of many single readings looks better than it is, so the verdict rests on fresh launches alone."}, plots(plot),
+	}}
+	if len(t.Rows) > 0 {
+		s.Blocks = append(s.Blocks, Block{Table: t})
+	}
+	return s
+}
+
+func tradeOff(r *evidence.Report) Section {
+	trade := r.TradeOff
+	if trade == nil {
+		return Section{}
+	}
+	x, y := trade.X.Metric, trade.Y.Metric
+	place := func(t evidence.Trial) (chart.Point, bool) {
+		return chart.Point{X: t.Metrics[x], Y: t.Metrics[y], Tip: tip(t, y, x)}, trade.Has(t.Metrics)
+	}
+	front := chart.Series{Name: "Pareto front", Tone: chart.Best, Shape: chart.Dashes}
+	t := &Table{Fold: "The Pareto front", Columns: []Column{{Title: "Trial"}, {Title: y, Numeric: true}, {Title: x, Numeric: true}, {Title: "Settings", Wide: true}}}
+	for _, number := range trade.Front {
+		trial := r.Trials[number-1]
+		if len(trade.Front) > 1 {
+			front.Points = append(front.Points, chart.Point{X: trial.Metrics[x], Y: trial.Metrics[y]})
+		}
+		t.add(Cell{Text: fmt.Sprint("#", number)}, Cell{Text: reading(trial.Metrics, y)}, Cell{Text: reading(trial.Metrics, x)}, Cell{Text: trial.Params.String(), Code: true})
+	}
+	s := Section{ID: "trade-off", Title: "The trade-off", Blocks: []Block{
+		{Text: "Single readings from the search, unconfirmed. The Pareto front holds the trials within the limits that no other beats on both " + y + " and " + x + "."},
+		plots(chart.Plot{Title: y + " against " + x, X: metricAxis(trade.X), Y: metricAxis(trade.Y), Series: append([]chart.Series{front}, scatter(r, place)...)}),
+	}}
+	if len(t.Rows) > 0 {
+		s.Blocks = append(s.Blocks, Block{Table: t})
+	}
+	return s
+}
+
+func trials(r *evidence.Report) Section {
+	if len(r.Trials) == 0 {
+		return Section{}
+	}
+	t := TrialTable(r)
+	t.Fold = count(len(r.Trials), "launch")
+	return Section{ID: "trials", Title: "All trials", Blocks: []Block{{Table: t}}}
+}
+
+// TrialTable has a row for each trial, in order.
+func TrialTable(r *evidence.Report) *Table {
+	metric := r.Objectives[0].Metric
+	t := &Table{Columns: []Column{{Title: "Trial"}, {Title: "State"}, {Title: metric, Numeric: true}, {Title: "took", Numeric: true}, {Title: "Settings", Wide: true}}}
+	for _, trial := range r.Trials {
+		state, took := Cell{Text: trial.State, Detail: trial.Where}, ""
+		if trial.State == store.Failed {
+			state.Tone = chart.Bad
+		}
+		if trial.Seconds > 0 {
+			took = report.Duration(trial.Seconds)
+		}
+		t.add(
+			Cell{Text: fmt.Sprint("#", trial.Number), Detail: trial.Part}, state, Cell{Text: reading(trial.Metrics, metric)}, Cell{Text: took},
+			Cell{Text: trial.Params.String(), Code: true, Detail: trial.Problem},
+		).Strong = r.Status.Best != nil && r.Status.Best.Verdict != store.Infeasible && trial.Number == r.Status.Best.Trial
+	}
+	return t
+}

@@ -1,0 +1,133 @@
+package page
+
+import (
+	"fmt"
+	"strings"
+
+	"autotune/internal/report"
+	"autotune/internal/report/chart"
+	"autotune/internal/report/evidence"
+	"autotune/internal/store"
+)
+
+func verdictOf(r *evidence.Report) Verdict {
+	best := r.Status.Best
+	if best == nil {
+		return noResult(r)
+	}
+	v := Verdict{Label: best.Verdict, Tone: chart.Plain, Figures: figures(r)}
+	lead := "The command"
+	switch {
+	case r.Compared:
+		lead = "The second command"
+		v.Headline = map[string]string{
+			store.Improved: "The second command is better", store.Regressed: "The second command is worse", store.NoDifference: "Neither command is clearly better",
+		}[best.Verdict]
+	case best.Verdict == store.Improved:
+		v.Headline, lead = "Switch to the tuned configuration: fresh launches confirm it", "The tuned command"
+	case best.Verdict == store.KeepBaseline:
+		v.Headline, lead = "Keep the configuration that you have", "The baseline's command"
+	case best.Verdict == store.Infeasible:
+		v.Headline = "Nothing met the limits"
+	case len(r.Sides) == 1:
+		v.Headline, lead = "Nothing has beaten the baseline", "The baseline's command"
+	default:
+		v.Headline, lead = "The search has a favourite, but its gain is not confirmed", "The search's best command, unconfirmed"
+	}
+	switch best.Verdict {
+	case store.Improved:
+		v.Tone = chart.Good
+	case store.Infeasible, store.Regressed:
+		v.Tone = chart.Bad
+	case store.Unconfirmed:
+		v.Tone = chart.Caution
+	}
+	if r.Status.State != "finished" {
+		v.Headline = "So far: " + strings.ToLower(v.Headline)
+	}
+	if r.Compared {
+		v.Blocks = append(v.Blocks, Block{Heading: "The first command"}, Block{Command: report.Result(best.Baseline)})
+	}
+	if best.Verdict != store.Infeasible {
+		if best.Command == "" {
+			lead = "Its parameters"
+		}
+		v.Blocks = append(v.Blocks, Block{Heading: lead}, Block{Command: report.Result(best.Configuration)})
+	}
+	v.Blocks = append(v.Blocks, remarks(r)...)
+	return v
+}
+
+func noResult(r *evidence.Report) Verdict {
+	v := Verdict{Label: "no result", Tone: chart.Plain, Headline: "No trial has ended yet", Blocks: remarks(r)}
+	if r.Status.Ended > 0 {
+		v.Headline = "No configuration has been measured yet"
+		if r.Status.State == "finished" {
+			v.Label, v.Tone, v.Headline = store.Infeasible, chart.Bad, "No configuration could be measured"
+		}
+	}
+	return v
+}
+
+func remarks(r *evidence.Report) (blocks []Block) {
+	var list []string
+	if r.Status.State != "finished" {
+		list = append(list, map[string]string{
+			"running": "The study is still running, so this may change.", "interrupted": "The study has not run to its end, so this may change if it is resumed.",
+		}[r.Status.State])
+	}
+	for _, remark := range r.Remarks {
+		if list = append(list, remark.Text); remark.Command != "" {
+			blocks, list = append(blocks, Block{List: list}, Block{Command: remark.Command}), nil
+		}
+	}
+	if list != nil {
+		blocks = append(blocks, Block{List: list})
+	}
+	return blocks
+}
+
+// figures gives each objective's readings and its gain.
+func figures(r *evidence.Report) (all []Figure) {
+	best := r.Status.Best
+	for i, objective := range r.Objectives {
+		for n, side := range r.Sides {
+			all = append(all, Figure{Label: objective.Metric + ", " + side.Title, Value: reading(side.Metrics, objective.Metric), Basis: basis(side), Tone: sideTones[n]})
+		}
+		if len(r.Sides) < 2 {
+			continue
+		}
+		gain := Figure{Label: "gain on " + objective.Metric, Value: absent, Basis: "no ratio, as a reading is missing or not positive", Tone: chart.Plain}
+		if estimate, isRatio := objective.Gain(r.Sides[0].Metrics, r.Sides[1].Metrics); isRatio {
+			gain.Value, gain.Basis = times(estimate), "unconfirmed: too few fresh launches for an interval"
+		}
+		if proven := []*report.Gain{&best.Gain, best.SecondGain}[i]; proven != nil && proven.Pairs > 1 && proven.Low > 0 {
+			change := r.Change(objective.Metric)
+			gain.Value, gain.Tone = times(proven.Estimate), toneOf(change)
+			gain.Basis = fmt.Sprintf("%s interval %s to %s, from %s", percent(100*change.Confidence), times(proven.Low), times(proven.High), count(proven.Pairs, "pair"))
+		}
+		all = append(all, gain)
+	}
+	return all
+}
+
+func basis(side evidence.Side) string {
+	launches := count(len(side.Launches), "launch")
+	if len(side.Launches) > 1 {
+		launches = "mean of " + launches
+	}
+	if side.Requests == 0 {
+		return launches
+	}
+	return launches + ", " + count(side.Requests, "request")
+}
+
+func toneOf(c evidence.Change) chart.Tone {
+	switch {
+	case c.Better:
+		return chart.Good
+	case c.Worse:
+		return chart.Bad
+	}
+	return chart.Plain
+}
