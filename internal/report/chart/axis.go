@@ -23,6 +23,8 @@ type Axis struct {
 	Max      float64
 	// MayBeLog allows a logarithmic scale, where the values call for one.
 	MayBeLog bool
+	// Whole keeps ticks to whole numbers.
+	Whole bool
 }
 
 // ruler is an axis that has been fitted to its values.
@@ -54,7 +56,11 @@ func (a Axis) fit(values []float64) ruler {
 		s.Max = a.Max
 	}
 	// The library steps by 1 or 5. Leaving out every other tick adds steps of 2.
-	ticks, _ := s.Ticks(scale.TickOptions{Max: 2*maxTicks - 1})
+	options := scale.TickOptions{Max: 2*maxTicks - 1}
+	if a.Whole {
+		options.MaxLevel = 1000 // from level 0, whose step is 1
+	}
+	ticks, _ := s.Ticks(options)
 	if len(ticks) > maxTicks {
 		step := ticks[1] - ticks[0]
 		ticks = slices.DeleteFunc(ticks, func(tick float64) bool { return math.Mod(math.Round(tick/step), 2) != 0 })

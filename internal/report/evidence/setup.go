@@ -25,7 +25,10 @@ type Setup struct {
 
 func setupOf(s *store.Snapshot) Setup {
 	study := s.Study
-	setup := Setup{Host: study.Host, Sampler: study.Sampler, Confirm: study.Confirm, Variables: study.Variables, Identity: study.Identity}
+	setup := Setup{
+		Invocation: study.Invocation, Version: study.Version, Host: study.Host,
+		Sampler: study.Sampler, Confirm: study.Confirm, Variables: study.Variables, Identity: study.Identity,
+	}
 	if first := s.Trial(study.FirstTrial); first != nil {
 		setup.Started = first.Started
 	}

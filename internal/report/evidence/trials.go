@@ -37,7 +37,7 @@ func trialsOf(s *store.Snapshot) []Trial {
 		t := &s.Trials[i]
 		part, problem := report.DescribeTrial(s, t)
 		trials[i] = Trial{
-			Number: t.Number, Phase: t.Phase, Part: part, State: t.State, Params: t.Params, Metrics: t.Metrics, Problem: problem,
+			Number: t.Number, Phase: t.Phase, Part: part, State: t.State, Where: t.Where.String(), Params: t.Params, Metrics: t.Metrics, Problem: problem,
 			Seconds: t.Seconds, EndedAt: ends[t.Number],
 		}
 	}

@@ -49,7 +49,7 @@ func groupTable(r *evidence.Report) *Table {
 	metric := r.Objectives[0].Metric
 	t := &Table{Columns: []Column{
 		{Title: "Flag"}, {Title: "Value"}, {Title: "trials", Numeric: true}, {Title: "median", Numeric: true}, {Title: "best", Numeric: true},
-		{Title: "lowest, median and highest reading", Drawn: true},
+		{Title: "lowest, median, highest", Drawn: true},
 	}}
 	for _, flag := range r.Flags {
 		for i, g := range flag.Groups {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"strings"
 )
 
 var (
@@ -24,7 +25,9 @@ var (
 
 // Templates returns the parts of a document, such as "verdict", "section" and "table", for a page to add its own to.
 func Templates() *template.Template {
-	return template.Must(template.New("").Parse(source))
+	// A command is set word by word, as a line would else break within --flag.
+	words := func(command string) []string { return strings.SplitAfter(command, " ") }
+	return template.Must(template.New("").Funcs(template.FuncMap{"words": words}).Parse(source))
 }
 
 // Policy is the report's content security policy: nothing runs or loads but its own style sheet and script.

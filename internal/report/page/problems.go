@@ -22,8 +22,11 @@ func failures(r *evidence.Report) Section {
 		facts = append(facts, Fact{Label: f.Code + ", " + count(len(f.Trials), "launch"), Text: numbers(f.Trials) + ". The first: " + f.Message, Detail: f.Advice})
 	}
 	text := fmt.Sprintf("%d of %s failed.", failed, count(len(r.Trials), "launch"))
+	if failed == 0 {
+		text = "No launch failed."
+	}
 	if stopped := r.Status.Trials[store.Stopped]; stopped > 0 {
-		text += fmt.Sprintf(" Stopped early, with no chance left to win: %d.", stopped)
+		text += " The search stopped " + count(stopped, "trial") + " early, with no chance left to win."
 	}
 	s.Blocks = []Block{{Text: text}, {Facts: facts}}
 	t := &Table{Columns: []Column{{Title: "Failed requests, by cause"}, {Title: "in all launches", Numeric: true}}}

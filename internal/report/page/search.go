@@ -106,7 +106,7 @@ func tradeOff(r *evidence.Report) Section {
 	}
 	s := Section{ID: "trade-off", Title: "The trade-off", Blocks: []Block{
 		{Text: "Single readings from the search, unconfirmed. The Pareto front holds the trials within the limits that no other beats on both " + y + " and " + x + "."},
-		plots(chart.Plot{Title: y + " against " + x, X: metricAxis(trade.X), Y: metricAxis(trade.Y), Series: append([]chart.Series{front}, scatter(r, place)...)}),
+		plots(chart.Plot{Title: "The search's trials", X: metricAxis(trade.X), Y: metricAxis(trade.Y), Series: append([]chart.Series{front}, scatter(r, place)...)}),
 	}}
 	if len(t.Rows) > 0 {
 		s.Blocks = append(s.Blocks, Block{Table: t})

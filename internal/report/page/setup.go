@@ -64,7 +64,7 @@ func setup(r *evidence.Report) Section {
 		{Label: "Load, as sent", Text: setup.Workload},
 		{Label: "Measure command", Text: identity["measure command"]},
 		{Label: "Objective", Text: goal(r)},
-		{Label: "Limits", Text: cmp.Or(strings.Join(limits, "; "), "none"), Detail: "guard rails " + identity["guard rails"]},
+		{Label: "Limits", Text: cmp.Or(strings.Join(limits, "; "), "none"), Detail: map[string]string{"on": "Guard rails are on, and relative to the baseline's first launch here.", "off": "Guard rails are off."}[identity["guard rails"]]},
 		{Label: "Search", Text: search},
 		{Label: "Seed", Text: identity["seed"]},
 		{Label: "Space", Text: r.Status.Space},

@@ -24,7 +24,7 @@ func timelines(r *evidence.Report) Section {
 		return s
 	}
 	share := chart.Axis{Format: withUnit("%"), FromZero: true, Max: 100}
-	whole := chart.Axis{Format: withUnit(""), FromZero: true}
+	whole := chart.Axis{Format: withUnit(""), FromZero: true, Whole: true}
 	memory := gpuPlot(r, "GPU memory in use", chart.Axis{Format: withUnit(" GiB"), FromZero: true}, func(s probe.Sample) *float64 { return scaled(s.MemoryUsedBytes, 1.0/gibibyte) })
 	cache := enginePlot(r, "KV cache in use", share, func(s trial.EngineSample) *float64 { return scaled(s.KVUsage, 100) })
 	charts := plots(

@@ -40,7 +40,7 @@ func join(separator string, parts ...string) string {
 }
 
 func count(n int, singular string) string {
-	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, singular, "")
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, singular, map[string]string{"launch": "launches", "GPU": "GPUs"}[singular])
 }
 
 func reading(metrics objectives.Metrics, name string) string {

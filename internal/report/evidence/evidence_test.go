@@ -1,0 +1,141 @@
+package evidence
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"autotune/internal/loadgen"
+	"autotune/internal/store"
+	"autotune/internal/trial"
+	"autotune/objectives"
+	"autotune/spaces"
+)
+
+var (
+	epoch = time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC)
+	ttft  = objectives.Objective{Metric: "p50-ttft"}
+)
+
+type study struct{ store.Snapshot }
+
+func newStudy() *study {
+	return &study{store.Snapshot{Study: store.Study{Objective: ttft, FirstTrial: 1, Outcome: store.Outcome{Baseline: 1, Best: 2, Feasible: true}}}}
+}
+
+// add appends a trial of ten seconds, which starts when the one before it ends.
+func (s *study) add(seqs, ttft, throughput float64) *store.Trial {
+	config := spaces.Config{"seqs": spaces.Number(seqs)}
+	s.Trials = append(s.Trials, store.Trial{
+		Number: len(s.Trials) + 1, Phase: store.PhaseSearch, State: store.OK, Params: config, Command: "serve " + config.String(),
+		Started: epoch.Add(time.Duration(len(s.Trials)) * 10 * time.Second), Seconds: 10,
+		Reading: trial.Reading{Metrics: objectives.Metrics{"p50-ttft": ttft, "throughput": throughput}},
+	})
+	return &s.Trials[len(s.Trials)-1]
+}
+
+func as(t *store.Trial, finalist, side string, pair int) *store.Trial {
+	t.Phase, t.Role = store.PhaseConfirm, &store.Role{Finalist: finalist, Side: side, Pair: pair}
+	return t
+}
+
+func TestIntervalsComeFromTheProofsOwnPairs(t *testing.T) {
+	s := newStudy()
+	s.add(1, 900, 10)
+	s.add(8, 1, 10)
+	as(s.add(1, 7000, 10), "set aside", "baseline", 1)
+	as(s.add(9, 7000, 10), "set aside", "finalist", 1)
+	before, after := []float64{400, 420, 390}, []float64{100, 120, 90}
+	for i := range before {
+		as(s.add(1, before[i], 10), "winner", "baseline", i+1)
+		as(s.add(8, after[i], 5+float64(i)/10), "winner", "finalist", i+1).Curves = map[string]loadgen.Curve{
+			"ttft": {Samples: 20, Points: [][2]float64{{0, math.Pow10(i)}, {50, after[i]}}},
+		}
+	}
+	as(s.add(1, 5000, 10), "winner", "without seqs", 1)
+	as(s.add(1, 1, 10), "winner", "baseline", 4) // of a resumed study that has not weighed them yet
+	as(s.add(8, 1, 10), "winner", "finalist", 4)
+	gain := ttft.Compare(before, after, 0.95)
+	s.Study.Outcome.Proof = &store.Proof{
+		Verdict: store.Improved, Trial: 2, Baseline: s.Trial(5).Configuration(), Finalist: s.Trial(6).Configuration(), Gains: []objectives.Comparison{gain},
+	}
+
+	r := Of(&s.Snapshot, epoch)
+	if diff := cmp.Diff([][]int{{5, 7, 9}, {6, 8, 10}}, [][]int{r.Sides[0].Launches, r.Sides[1].Launches}); diff != "" {
+		t.Fatal(diff)
+	}
+	near := func(a, b float64) bool { return math.Abs(a/b-1) < 1e-9 }
+	if c := r.Change("p50-ttft"); !c.Better || !near(1/c.Ratio, gain.Estimate) || !near(1/c.High, gain.Low) || !near(1/c.Low, gain.High) {
+		t.Errorf("the objective changed by %+v, but the verdict's gain is %+v", c, gain)
+	}
+	if c := r.Change("throughput"); !c.Worse || c.Better || c.High > 0.55 {
+		t.Errorf("half the throughput reads as %+v", c)
+	}
+	if mean := r.Sides[1].Distributions["ttft"].Mean; mean.Samples != 60 || !near(mean.Points[0][1], 10) {
+		t.Errorf("the mean curve is %+v", mean)
+	}
+}
+
+func TestSearchAloneGivesNoInterval(t *testing.T) {
+	s := newStudy()
+	s.add(1, 400, 10)
+	s.add(8, 100, 10)
+	r := Of(&s.Snapshot, epoch)
+	if diff := cmp.Diff(Change{Metric: "p50-ttft", Ratio: 0.25, Maximize: new(false)}, r.Changes[0]); diff != "" || r.Pairs != 0 {
+		t.Errorf("%d pairs\n%s", r.Pairs, diff)
+	}
+	if diff := cmp.Diff([][2]float64{{50, 100}}, r.Sides[1].Distributions["ttft"].Mean.Points); diff != "" {
+		t.Errorf("without a stored curve:\n%s", diff)
+	}
+}
+
+func TestBestSoFarFollowsTheClockWithoutPausesOrOverlaps(t *testing.T) {
+	s := newStudy()
+	s.Study.Outcome.Limits = []objectives.SLO{{Metric: "throughput", Op: ">", Limit: 5}}
+	s.add(1, 400, 10)
+	s.add(2, 100, 10).Seconds = 30 // ends after the next two
+	s.add(3, 200, 30)
+	s.add(4, 50, 1).Seconds = 5
+	s.add(5, 150, 8).Started = epoch.Add(8 * time.Hour)
+	r := Of(&s.Snapshot, epoch)
+	var ends []float64
+	var leaders []int
+	for _, trial := range r.Trials {
+		if ends = append(ends, trial.EndedAt); trial.BestSoFar {
+			leaders = append(leaders, trial.Number)
+		}
+	}
+	if diff := cmp.Diff([]any{[]float64{10, 40, 30, 35, 50}, []int{1, 2, 3}, []int{3, 2}}, []any{ends, leaders, r.TradeOff.Front}); diff != "" {
+		t.Errorf("the ends, the leaders and the front:\n%s", diff)
+	}
+}
+
+func TestManyValuesOfAFlagAreShownInRanges(t *testing.T) {
+	s := newStudy()
+	for seqs := range 12 {
+		s.add(float64(seqs+1), float64(100*(seqs+1)), 10)
+	}
+	last := s.Trial(12)
+	last.State, last.Metrics, last.Failure = store.Failed, nil, &trial.Failure{Code: trial.OutOfMemory}
+	groups := Of(&s.Snapshot, epoch).Flags[0].Groups
+	want := []Group{{Value: "1 to 2", Measured: 2, Readings: &Readings{100, 150, 200}}, {Value: "11 to 12", Measured: 1, Failed: 1, Readings: &Readings{1100, 1100, 1100}}}
+	if diff := cmp.Diff(want, []Group{groups[0], groups[len(groups)-1]}); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestGuardRailsAreJudgedAsTheProofDid(t *testing.T) {
+	s := newStudy()
+	s.Study.Outcome.Limits = objectives.GuardRails(ttft, nil, s.add(1, 400, 100).Metrics)
+	s.add(8, 100, 100)
+	as(s.add(1, 400, 50), "winner", "baseline", 1) // the machine has slowed down
+	as(s.add(8, 100, 50), "winner", "finalist", 1)
+	s.Study.Outcome.Proof = &store.Proof{
+		Verdict: store.Unconfirmed, Trial: 2, Baseline: s.Trial(3).Configuration(), Finalist: s.Trial(4).Configuration(), Gains: []objectives.Comparison{{Pairs: 1}},
+	}
+	if diff := cmp.Diff([]Judged{{"throughput >= 45 tok/s", []bool{true, true}}}, Of(&s.Snapshot, epoch).Judged); diff != "" {
+		t.Error(diff)
+	}
+}
