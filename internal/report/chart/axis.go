@@ -12,6 +12,8 @@ const (
 	margin   = 0.06
 	// Values that span more than this ratio would lie on top of each other on a linear scale.
 	logFrom = 25
+	// A measure command may print any number. Near the ends of float64, the search for ticks would never end.
+	hugest = 1e30
 )
 
 // Axis says how to read one direction of a chart.
@@ -35,7 +37,7 @@ type ruler struct {
 }
 
 func (a Axis) fit(values []float64) ruler {
-	low, high := slices.Min(values), slices.Max(values)
+	low, high := bounded(slices.Min(values)), bounded(slices.Max(values))
 	if a.MayBeLog && low > 0 && high/low > logFrom {
 		return logRuler(low, high)
 	}
@@ -44,7 +46,7 @@ func (a Axis) fit(values []float64) ruler {
 		low = 0
 	}
 	// Equal values still need a scale, and one on which the labels differ.
-	room := max((high-low)*margin, math.Abs(high)*0.005)
+	room := max((high-low)*margin, max(math.Abs(high), math.Abs(low))*0.005)
 	if room == 0 {
 		room = 1
 	}
@@ -87,6 +89,13 @@ func logRuler(low, high float64) ruler {
 }
 
 // percent is a value's place along the axis, to a precision that no screen exceeds.
-func (r ruler) percent(value float64) float64 { return round(100 * r.scale.Map(value)) }
+func (r ruler) percent(value float64) float64 { return round(100 * min(max(r.scale.Map(value), 0), 1)) }
+
+func bounded(value float64) float64 {
+	if math.Abs(value) < 1/hugest {
+		return 0
+	}
+	return min(max(value, -hugest), hugest)
+}
 
 func round(percent float64) float64 { return math.Round(percent*100) / 100 }

@@ -32,7 +32,7 @@ func TestPointsLieWhereTheirTicksSay(t *testing.T) {
 
 func TestAnyValuesFitTheFrameUnderDistinctLabels(t *testing.T) {
 	value := rapid.Custom(func(t *rapid.T) float64 {
-		return float64(rapid.IntRange(-50, 1000).Draw(t, "digits")) * math.Pow10(rapid.IntRange(-6, 9).Draw(t, "power"))
+		return float64(rapid.IntRange(-50, 1000).Draw(t, "digits")) * math.Pow10(rapid.OneOf(rapid.IntRange(-6, 9), rapid.IntRange(-323, 305)).Draw(t, "power"))
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		axis := Axis{Format: plain, FromZero: rapid.Bool().Draw(t, "from zero"), MayBeLog: rapid.Bool().Draw(t, "log")}

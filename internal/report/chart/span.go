@@ -37,7 +37,7 @@ func Align(spans []*Span, ratios bool) {
 			reach = max(reach, value, 1/value)
 		}
 		reach = min(reach, most)
-		shared = ruler{scale: &scale.Log{Min: 1 / reach, Max: reach, Base: 10, Clamp: true}}
+		shared = ruler{scale: &scale.Log{Min: 1 / reach, Max: reach, Base: 10}}
 	}
 	for _, s := range spans {
 		s.ruler = shared
