@@ -68,8 +68,11 @@ func builtInName(name string) (string, error) {
 	if slices.Contains(timings, folded) {
 		return "", fmt.Errorf("%q needs a statistic, as in mean-%s or p99-%[2]s", name, folded)
 	}
-	return "", &UnknownMetricError{Name: name, Known: slices.Sorted(maps.Keys(builtIn))}
+	return "", &UnknownMetricError{Name: name, Known: Names()}
 }
+
+// Names lists the metrics of the built-in load test.
+func Names() []string { return slices.Sorted(maps.Keys(builtIn)) }
 
 // Format writes a reading for people, with its unit and about four significant digits.
 func Format(metric string, value float64) string {

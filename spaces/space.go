@@ -90,7 +90,7 @@ func Read(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if file, err = shipped.Open(strings.TrimSuffix(strings.ToLower(path), ".yaml") + ".yaml"); err != nil {
-			names, _ := fs.Glob(shipped, "*.yaml")
+			names := ShippedNames()
 			err = fmt.Errorf("no such file, and no such shipped space (%s)%s", strings.Join(names, ", "), DidYouMean(path, names))
 		}
 	}

@@ -47,7 +47,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root.Version = buildVersion()
 	root.SetVersionTemplate("autotune {{.Version}}\n")
 	root.AddCommand(newCheckCommand())
-	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
+	root.SilenceErrors, root.SilenceUsage = true, true
 	root.AddCommand(newCompareCommand(), newBenchCommand(), newBestCommand(), newTrialsCommand(), newStatusCommand(), newProbeCommand(), newTrialCommand())
 	root.AddCommand(newInitCommand())
 	root.AddCommand(newExportCommand())
@@ -63,10 +63,12 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
 	})
+	addCompletionCommand(root)
 	for _, command := range append(root.Commands(), root) {
 		if command.Args == nil {
-			command.Args = noArguments
+			command.Args, command.ValidArgsFunction = noArguments, cobra.NoFileCompletions
 		}
+		completeFlags(command)
 		command.Flags().SortFlags = false
 	}
 

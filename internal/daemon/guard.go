@@ -19,22 +19,22 @@ const defaultPolicy = "default-src 'self'; style-src 'self' 'unsafe-inline'; img
 
 // guard stands before all routes, known or not, so that a new one cannot be left open.
 func (s *server) guard(routes http.Handler) http.Handler {
+	routes = http.MaxBytesHandler(routes, maxBodyBytes)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Set("Content-Security-Policy", defaultPolicy)
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Referrer-Policy", "same-origin")
 		header.Set("Cache-Control", "no-store")
-		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
 		w = impatientWriter{w}
 		switch {
-		case r.URL.Path == healthPath:
+		case r.URL.EscapedPath() == healthPath:
 			routes.ServeHTTP(w, r)
 		case !s.hosts.allow(r.Host):
 			writeError(w, http.StatusForbidden, "the daemon does not go by this host name; start it with --allow-host")
 		case isCrossOrigin(r):
 			writeError(w, http.StatusForbidden, "requests from other origins are refused")
-		case !s.hasToken(r) && !s.hasSession(r) && (r.Method != http.MethodPost || r.URL.Path != signInPath):
+		case !s.hasToken(r) && !s.hasSession(r) && (r.Method != http.MethodPost || r.URL.EscapedPath() != signInPath):
 			challenge(w, r, signInPage{Next: r.URL.RequestURI()})
 		case r.ContentLength > maxBodyBytes:
 			writeError(w, http.StatusRequestEntityTooLarge, tooLarge)
@@ -114,6 +114,11 @@ func (w impatientWriter) extend() {
 func (w impatientWriter) WriteHeader(status int) {
 	w.extend()
 	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w impatientWriter) FlushError() error {
+	w.extend()
+	return http.NewResponseController(w.ResponseWriter).Flush()
 }
 
 func (w impatientWriter) Write(p []byte) (written int, err error) {

@@ -3,6 +3,7 @@ package daemon
 import (
 	"errors"
 	"net/http"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -87,4 +88,9 @@ func writeJSON(w http.ResponseWriter, status int, value any) {
 const janitorDelay = 2 * time.Second
 
 // newJanitor hands memory back once requests have ceased. Go would keep for minutes what a long study took to read.
-func newJanitor() *time.Timer { return time.AfterFunc(janitorDelay, debug.FreeOSMemory) }
+func newJanitor() *time.Timer {
+	return time.AfterFunc(janitorDelay, func() {
+		runtime.GC() // pooled buffers outlast one collection
+		debug.FreeOSMemory()
+	})
+}

@@ -3,14 +3,48 @@ package queue
 import (
 	"fmt"
 	"slices"
+	"strings"
+	"sync"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"autotune/probe"
 )
 
-// busyPercent is the utilization at which even a small process would disturb a measurement.
-const busyPercent = 10
+const (
+	// busyPercent is the utilization at which even a small process would disturb a measurement.
+	busyPercent    = 10
+	driverPatience = 5 * time.Minute
+)
+
+// driver is NVML, which may have been loaded or reconfigured since the daemon started.
+type driver struct {
+	mu     sync.Mutex
+	reader *probe.Reader
+}
+
+// read opens the driver afresh if it does not show a GPU that is claimed.
+func (d *driver) read(claims []string) (gpus []probe.GPU, notice string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if gpus = d.reader.GPUs(); missingGPU(claims, gpus) != "" {
+		d.reader.Close()
+		d.reader = probe.Open()
+		gpus = d.reader.GPUs()
+	}
+	return gpus, d.reader.Notice()
+}
+
+// missingGPU returns a claim that names a GPU which is not among gpus, or "".
+func missingGPU(claims []string, gpus []probe.GPU) string {
+	for _, claim := range claims {
+		if (strings.HasPrefix(claim, "GPU-") || strings.HasPrefix(claim, "MIG-")) && len(probe.Visible(gpus, claim, true)) == 0 {
+			return claim
+		}
+	}
+	return ""
+}
 
 // GPU is a GPU's reading, and who has it.
 type GPU struct {
@@ -22,7 +56,7 @@ type GPU struct {
 
 // GPUs reads every GPU now. The notice says why there are no readings, or fewer than usual.
 func (q *Queue) GPUs() (gpus []GPU, notice string) {
-	readings := q.gpus.GPUs()
+	readings, notice := q.driver.read(nil)
 	busy := strangers(readings, q.options.Tolerance)
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -35,7 +69,7 @@ func (q *Queue) GPUs() (gpus []GPU, notice string) {
 			}
 		}
 	}
-	return gpus, q.gpus.Notice()
+	return gpus, notice
 }
 
 // strangers says, by UUID, how each GPU or MIG instance that is not free is used. It takes all use for a stranger's.

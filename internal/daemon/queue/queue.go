@@ -32,7 +32,7 @@ type Queue struct {
 	options Options
 	disk    disk
 	log     hclog.Logger
-	gpus    *probe.Reader
+	driver  driver
 	lineage *os.File
 	vetting chan struct{} // bounds the submissions that are checked at once
 	workers sync.WaitGroup
@@ -45,9 +45,11 @@ type Queue struct {
 
 type entry struct {
 	record
-	run       *run      // while a controller holds its claims, whatever its state
-	retryAt   time.Time // after a crash
-	announced bool      // whether this daemon has taken up its hooks
+	run     *run      // while a controller holds its claims, whatever its state
+	retryAt time.Time // after a crash
+	// awaitsGPUs is until when it waits for a GPU that NVML does not show: after a reboot the driver may come later.
+	awaitsGPUs time.Time
+	announced  bool // whether this daemon has taken up its hooks
 }
 
 // Open reads the queue in a folder. Nothing starts before [Queue.Run].
@@ -71,7 +73,7 @@ func Open(options Options) (*Queue, error) {
 	if q.lineage, err = os.OpenFile(filepath.Join(options.Dir, "controllers.lock"), os.O_CREATE|os.O_RDWR, 0o600); err != nil {
 		return nil, err
 	}
-	q.gpus = probe.Open()
+	q.driver.reader = probe.Open()
 	return q, nil
 }
 
@@ -87,12 +89,12 @@ func (q *Queue) restore(id string) {
 	if r.State == Running || r.State == Queued {
 		r.State, r.Reason = Queued, "waiting for the last daemon's trials to stop"
 	}
-	q.entries = append(q.entries, &entry{record: r})
+	q.entries = append(q.entries, &entry{record: r, awaitsGPUs: time.Now().Add(driverPatience)})
 }
 
 // Close releases the GPU driver, and the folder for the next daemon's controllers.
 func (q *Queue) Close() {
-	q.gpus.Close()
+	q.driver.reader.Close()
 	q.lineage.Close()
 }
 

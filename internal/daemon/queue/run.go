@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -55,6 +56,7 @@ func (q *Queue) occupy(ctx context.Context, e *entry, work func(context.Context)
 	held, folder := &run{stop: stop, done: make(chan struct{})}, e.Folder
 	e.run = held
 	q.workers.Go(func() {
+		defer debug.FreeOSMemory() // a long study is large, and an idle daemon collects rarely
 		defer close(held.done)
 		defer stop()
 		end := work(ctx)

@@ -56,6 +56,9 @@ func (q *Queue) succeed(ctx context.Context) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, e := range q.entries {
+		if e.State == Queued {
+			e.Reason = ""
+		}
 		if e.Live {
 			q.occupy(ctx, e, func(context.Context) ending { return ending{stopped: true} })
 		}
@@ -66,8 +69,8 @@ func (q *Queue) succeed(ctx context.Context) error {
 // schedule acts on every study that has no controller, and reports whether time alone may bring more to do.
 func (q *Queue) schedule(ctx context.Context) (poll bool) {
 	var gpus []probe.GPU
-	if slices.ContainsFunc(q.Studies(), func(s Study) bool { return s.State == Queued }) {
-		gpus = q.gpus.GPUs() // outside the lock, as a sick driver can take seconds
+	if claims, waiting := q.wanted(); waiting {
+		gpus, _ = q.driver.read(claims) // outside the lock, as a sick driver can take seconds
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -93,6 +96,18 @@ func (q *Queue) schedule(ctx context.Context) (poll bool) {
 		}
 	}
 	return poll
+}
+
+// wanted lists what the queued studies claim, and reports whether there are any.
+func (q *Queue) wanted() (claims []string, waiting bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, e := range q.entries {
+		if e.State == Queued {
+			claims, waiting = append(claims, e.Claims...), true
+		}
+	}
+	return claims, waiting
 }
 
 func (q *Queue) expire(e *entry) {
@@ -134,6 +149,8 @@ func turns(entries []*entry, gpus []probe.GPU, tolerance uint64, now time.Time) 
 		t := turn{entry: e}
 		if now.Before(e.retryAt) {
 			t.wait = e.Reason
+		} else if missing := missingGPU(e.Claims, gpus); missing != "" && now.Before(e.awaitsGPUs) {
+			t.wait = "waiting: NVML does not show " + missing
 		} else if i := slices.IndexFunc(e.Claims, func(claim string) bool { return obstacles[claim] != "" }); i >= 0 {
 			t.wait = "waiting: " + obstacles[e.Claims[i]]
 		}
