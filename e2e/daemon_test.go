@@ -64,6 +64,7 @@ func TestDaemonRefusesABadStudyAtOnce(t *testing.T) {
 		d.start(strings.Fields("submit "+flags)...).expect(2, alone[strings.LastIndex(alone, "autotune: "):])
 	}
 	d.start("submit", "--space", "space.yaml", "--study", "mine").expect(2, "leave out --study")
+	d.start("submit", "--space", "/dev/stdin").expect(2, "gave no text")
 	d.start("submit", "--space", "space.yaml", "--trails", "3").expect(2, "--trials")
 	d.start("submit", "--space", "space.yaml", "--webhook", "example.com/x").expect(2, "not an http")
 	d.start("submit", "--space", "space.yaml", "--remote-dir", filepath.Join(d.dir, "none")).expect(2, "not the absolute path of a folder")

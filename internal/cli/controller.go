@@ -2,6 +2,7 @@ package cli
 
 import (
 	"io"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -47,6 +48,9 @@ func (f *studyFlags) vet(command *cobra.Command) (err error) {
 		return err
 	}
 	if f.SpaceText == nil {
+		if info, err := os.Stat(f.Space); err == nil && !info.Mode().IsRegular() { // a pipe would be waited on for good
+			return badInput("%s is no plain file, and gave no text", f.Space)
+		}
 		if f.SpaceText, err = spaces.Read(f.Space); err != nil {
 			return err
 		}

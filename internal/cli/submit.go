@@ -32,6 +32,7 @@ func newSubmitCommand(studyCommand *cobra.Command) *cobra.Command {
 		Example: "  autotune submit --space vllm.yaml --objective p99-ttft --model Qwen/Qwen3-8B --until 07:00",
 		RunE:    f.submit,
 	}
+	studyCommand.Flags().SortFlags = false
 	studyCommand.Flags().VisitAll(func(flag *pflag.Flag) {
 		if flag.Hidden || flag.Name == "json" {
 			return

@@ -40,8 +40,6 @@ type Vetted struct {
 type notice struct {
 	Progress *report.Status
 	Activity *Activity
-	// Advanced means that a trial has come to its own end.
-	Advanced bool
 	// Yielded means that the controller stops because others use its GPUs.
 	Yielded bool
 }
@@ -106,9 +104,8 @@ func (r relay) TrialEnded(s *store.Snapshot, t *store.Trial) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.latest, t.Number)
-	advanced := t.State != store.Interrupted
-	yielded := advanced && r.meetsStranger(t.GPUs)
-	if r.tell(s, notice{Advanced: advanced, Yielded: yielded}); yielded {
+	yielded := t.State != store.Interrupted && r.meetsStranger(t.GPUs)
+	if r.tell(s, notice{Yielded: yielded}); yielded {
 		r.stop()
 	}
 }

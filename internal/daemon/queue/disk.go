@@ -22,7 +22,8 @@ type record struct {
 	Study
 	// Allowed is the study's --time, which becomes its deadline at its first start.
 	Allowed time.Duration `json:"allowed,omitempty"`
-	// Crashes counts the controllers that failed since a trial last ended.
+	// Crashes counts the controllers that have failed since Reached, its number of ended trials, last grew.
+	Reached int `json:"reached,omitempty"`
 	Crashes int `json:"crashes,omitempty"`
 	// Live is set from before a controller starts until its processes are known to be gone.
 	Live bool `json:"live,omitempty"`

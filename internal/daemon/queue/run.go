@@ -131,9 +131,6 @@ func (q *Queue) listen(e *entry, notices io.Reader) (yielded bool) {
 		}
 		q.mu.Lock()
 		e.Progress, e.Activity, yielded = n.Progress, n.Activity, yielded || n.Yielded
-		if n.Advanced {
-			e.Crashes = 0
-		}
 		q.broadcast()
 		q.mu.Unlock()
 	}
@@ -146,6 +143,10 @@ func (q *Queue) settle(e *entry, end ending, snapshot *store.Snapshot) {
 	concluded := false
 	if snapshot != nil {
 		next.Progress, concluded = new(report.StatusOf(snapshot, time.Now())), snapshot.Study.Outcome.Ended != ""
+		// Only now do trials count as progress: those that failed by the machine's fault have been taken back.
+		if reached := len(snapshot.Trials) - next.Progress.Trials[store.Interrupted]; reached > next.Reached {
+			next.Reached, next.Crashes = reached, 0
+		}
 	}
 	switch {
 	case next.State.Final():

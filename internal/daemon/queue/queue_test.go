@@ -1,0 +1,80 @@
+package queue
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/hashicorp/go-hclog"
+
+	"autotune/internal/store"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func open(t *testing.T, dir string) *Queue {
+	q, err := Open(Options{Dir: dir, Log: hclog.NewNullLogger()})
+	check(t, err)
+	t.Cleanup(q.Close)
+	return q
+}
+
+func add(t *testing.T, q *Queue, state State) Study {
+	study, err := q.add(record{Study: Study{State: state}}, Submission{})
+	check(t, err)
+	return study
+}
+
+func TestOnlyTrialsThatStandForgiveACrash(t *testing.T) {
+	for trialState, want := range map[string]State{store.OK: Queued, store.Interrupted: Failed} {
+		q := open(t, t.TempDir())
+		add(t, q, Queued)
+		e, snapshot := q.entries[0], &store.Snapshot{}
+		for range len(retryDelays) + 1 {
+			e.State, snapshot.Trials = Running, append(snapshot.Trials, store.Trial{State: trialState})
+			q.settle(e, ending{status: 1, cause: "a crash"}, snapshot)
+		}
+		if e.State != want {
+			t.Errorf("with each trial %s, the study is %s: %s", trialState, e.State, e.Reason)
+		}
+	}
+}
+
+func TestReopeningLeavesOutWhatIsDamagedOrDeletedAndReusesNoID(t *testing.T) {
+	dir := t.TempDir()
+	q := open(t, dir)
+	add(t, q, Running)
+	add(t, q, Queued)
+	check(t, os.WriteFile(filepath.Join(dir, "queue", "2.json"), []byte(`{"id": "2", "sta`), 0o600))
+	check(t, os.Remove(add(t, q, Finished).Folder))
+	unacknowledged := filepath.Join(dir, "secrets", "9")
+	check(t, os.WriteFile(unacknowledged, nil, 0o600))
+
+	q = open(t, dir)
+	add(t, q, Paused)
+	var got []string
+	for _, study := range q.Studies() {
+		got = append(got, study.ID+" "+string(study.State))
+	}
+	if _, err := os.Stat(unacknowledged); err == nil || !slices.Equal(got, []string{"1 queued", "4 paused"}) {
+		t.Errorf("the queue is %v; stray secrets: %v", got, err)
+	}
+}
+
+func TestAChangeThatCannotBeSavedIsNotMade(t *testing.T) {
+	dir := t.TempDir()
+	q := open(t, dir)
+	id := add(t, q, Queued).ID
+	check(t, os.RemoveAll(filepath.Join(dir, "queue")))
+	_, pauseErr := q.Pause(t.Context(), id)
+	_, addErr := q.add(record{Study: Study{State: Queued}}, Submission{})
+	if studies := q.Studies(); pauseErr == nil || addErr == nil || len(studies) != 1 || studies[0].State != Queued {
+		t.Errorf("%v, %v: %+v", pauseErr, addErr, studies)
+	}
+}
