@@ -24,6 +24,7 @@ func TestCompletion(t *testing.T) {
 		"bench --workload ra":            "rag\n:4",
 		"export --format ":               "compose\n",
 		"best --study ":                  ":16",
+		"report --format ":               "html\nmarkdown\n:4",
 		"serve --dir ":                   ":16",
 		"--trials ":                      ":4",
 		"resume ":                        "2\n:4",
