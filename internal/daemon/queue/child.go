@@ -70,7 +70,7 @@ func (q *Queue) controllerCommand(ctx context.Context, s Submission, flags ...st
 		self, _ = os.Executable() // without one, the start fails
 	}
 	cmd := exec.CommandContext(ctx, self)
-	cmd.Args = slices.Concat([]string{os.Args[0], "--" + ControllerFlag + "=true"}, flags, s.Args)
+	cmd.Args = slices.Concat([]string{os.Args[0], "--" + ControllerFlag}, flags, s.Args)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = s.Dir, q.environ(s), stopPatience
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // the terminal's signals are for the daemon to pass on
 	return cmd
