@@ -37,6 +37,40 @@ paths:
       responses:
         "303": {description: Signed out.}
         default: {$ref: "#/components/responses/Error"}
+  /:
+    get:
+      summary: The dashboard's GPUs and queue
+      responses:
+        "200": {$ref: "#/components/responses/Page"}
+        default: {$ref: "#/components/responses/Error"}
+  /studies/{id}:
+    parameters: [$ref: "#/components/parameters/id"]
+    get:
+      summary: The dashboard's page of a study
+      parameters:
+        - {name: have, in: query, schema: {type: string}, description: The version of the results that the page already shows; they are left out while it is current.}
+      responses:
+        "200": {$ref: "#/components/responses/Page"}
+        default: {$ref: "#/components/responses/Error"}
+  /studies/{id}/report:
+    parameters: [$ref: "#/components/parameters/id"]
+    get:
+      summary: A study's report, as `autotune report` writes it
+      responses:
+        "200": {$ref: "#/components/responses/Page"}
+        default: {$ref: "#/components/responses/Error"}
+  /dashboard.css:
+    get:
+      summary: The dashboard's style sheet
+      responses:
+        "200": {description: CSS.}
+        default: {$ref: "#/components/responses/Error"}
+  /dashboard.js:
+    get:
+      summary: The dashboard's script
+      responses:
+        "200": {description: JavaScript.}
+        default: {$ref: "#/components/responses/Error"}
   /metrics:
     get:
       summary: Prometheus metrics
@@ -157,6 +191,10 @@ components:
   parameters:
     id: {name: id, in: path, required: true, schema: {type: string}}
   responses:
+    Page:
+      description: A page for people.
+      content:
+        text/html: {schema: {type: string}}
     Text:
       description: Plain text.
       content:

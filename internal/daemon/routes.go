@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"autotune/internal/daemon/dashboard"
 	"autotune/internal/daemon/queue"
 	"autotune/internal/report"
 )
@@ -28,6 +29,11 @@ func (s *server) routes() []route {
 		{"GET " + healthPath, health},
 		{"POST " + signInPath, s.signIn},
 		{"POST /signout", s.signOut},
+		{"GET /{$}", s.queuePage},
+		{"GET /studies/{id}", s.studyPage},
+		{"GET /studies/{id}/report", s.reportPage},
+		{"GET /dashboard.css", asset("text/css", dashboard.Style)},
+		{"GET /dashboard.js", asset("text/javascript", dashboard.Script)},
 		{"GET /metrics", s.metrics()},
 		{"GET /api/v1/openapi.yaml", describeAPI},
 		{"GET /api/v1/gpus", s.listGPUs},

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"autotune/internal/report/page"
 )
 
 const (
@@ -22,7 +24,10 @@ const (
 //go:embed signin.html
 var signInText string
 
-var signInForm = template.Must(template.New("").Parse(signInText))
+var signInForm = template.Must(template.New("").Funcs(template.FuncMap{"style": reportStyle}).Parse(signInText))
+
+// reportStyle goes into the page itself, as no style sheet is served before the token is known.
+func reportStyle() template.CSS { return template.CSS(page.Style) }
 
 type signInPage struct {
 	Next  string
@@ -30,7 +35,7 @@ type signInPage struct {
 }
 
 // challenge refuses a request that lacks the token. A browser gets a form to enter it.
-func challenge(w http.ResponseWriter, r *http.Request, page signInPage) {
+func challenge(w http.ResponseWriter, r *http.Request, form signInPage) {
 	w.Header().Set("WWW-Authenticate", `Bearer realm="autotune"`)
 	if !strings.Contains(r.Header.Get("Accept"), "text/html") {
 		writeError(w, http.StatusUnauthorized, "the token is missing or wrong")
@@ -38,7 +43,7 @@ func challenge(w http.ResponseWriter, r *http.Request, page signInPage) {
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(http.StatusUnauthorized)
-	_ = signInForm.Execute(w, page) // only the connection can fail
+	_ = signInForm.Execute(w, form) // only the connection can fail
 }
 
 // localPath is one that no browser takes for another site's address.

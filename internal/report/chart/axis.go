@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	maxTicks = 6 // as many labels as fit side by side on a phone
+	maxTicks = 6
 	margin   = 0.06
 	// Values that span more than this ratio would lie on top of each other on a linear scale.
 	logFrom = 25

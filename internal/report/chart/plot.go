@@ -12,6 +12,9 @@ import (
 	"strings"
 )
 
+// phoneCharacters is how many fit below a chart on a phone.
+const phoneCharacters = 30
+
 //go:embed chart.html
 var source string
 
@@ -84,6 +87,7 @@ type drawing struct {
 	Title, XLabel, YLabel string
 	XTicks, YTicks        []tick
 	Widest                string // of the labels on the left, which sets their column's width
+	Crowded               bool   // a phone has room for only every other label below
 	Series, Legend        []drawnSeries
 }
 
@@ -101,7 +105,9 @@ func (p Plot) HTML() (template.HTML, error) {
 	x, y := p.X.fit(xs), p.Y.fit(ys)
 	d := drawing{Title: p.Title, XLabel: p.X.caption(x), YLabel: p.Y.caption(y)}
 	for _, value := range x.ticks {
-		d.XTicks = append(d.XTicks, tick{x.percent(value), p.X.Format(value)})
+		label := p.X.Format(value)
+		d.XTicks = append(d.XTicks, tick{x.percent(value), label})
+		d.Crowded = d.Crowded || len(label)*len(x.ticks) > phoneCharacters
 	}
 	for _, value := range y.ticks {
 		label := p.Y.Format(value)

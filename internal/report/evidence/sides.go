@@ -24,7 +24,8 @@ type Side struct {
 	Launches []int `json:"launches"`
 	// Requests counts the successful requests of them all.
 	Requests int `json:"requests,omitempty"`
-	// Intervals are those of its percentiles, where there is only one launch.
+	// Intervals are those of its percentiles, where there is only one launch. With more, they only mark the
+	// percentiles that rest on too few samples in each.
 	Intervals     map[string]loadgen.Interval `json:"intervals,omitempty"`
 	Distributions map[string]Distribution     `json:"distributions,omitempty"`
 	// GPUs, Engine and Findings are those of the last launch. The first may also hold a stress test.
@@ -79,6 +80,13 @@ func sideOf(side report.Side, launches []*store.Trial) Side {
 	}
 	if len(launches) == 1 {
 		s.Intervals = launches[0].Intervals
+	} else if len(launches) > 1 {
+		s.Intervals = map[string]loadgen.Interval{}
+		for name, interval := range launches[0].Intervals {
+			if interval.TooFew {
+				s.Intervals[name] = loadgen.Interval{Samples: interval.Samples, TooFew: true}
+			}
+		}
 	}
 	for _, timing := range Timings {
 		if d := distributionOf(launches, timing); len(d.Mean.Points) > 0 {

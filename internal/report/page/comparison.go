@@ -9,6 +9,7 @@ import (
 	"autotune/internal/report"
 	"autotune/internal/report/chart"
 	"autotune/internal/report/evidence"
+	"autotune/internal/store"
 	"autotune/objectives"
 )
 
@@ -25,6 +26,9 @@ func comparison(r *evidence.Report) Section {
 	default:
 		s.Blocks = []Block{{Text: "Too few pairs of fresh launches stand behind these changes to give them an interval, so none is proven. " +
 			"A range below a reading is its 95% interval within one launch; launches differ by more."}}
+	}
+	if best := r.Status.Best; slices.ContainsFunc(best.Worth, func(w store.Worth) bool { return !w.Kept }) {
+		s.Blocks[0].Text += fmt.Sprintf(" The best is trial %d without the flags that were worth too little.", best.Trial)
 	}
 	if r.Compared {
 		s.Title = "First against second"
@@ -73,7 +77,7 @@ func withinLaunch(side evidence.Side, metric string) string {
 		return ""
 	}
 	if interval.Low == nil || interval.High == nil {
-		return "only " + count(interval.Samples, "sample")
+		return "only " + count(interval.Samples, "sample") + map[bool]string{true: " each"}[len(side.Launches) > 1]
 	}
 	return objectives.Format(metric, *interval.Low) + " to " + objectives.Format(metric, *interval.High)
 }
@@ -86,7 +90,7 @@ func changeCells(c evidence.Change) []Cell {
 	if c.Ratio > 0 {
 		text.Text = signed(c.Ratio)
 	}
-	text.Text = join(" ", text.Text, map[chart.Tone]string{chart.Good: "better", chart.Bad: "worse"}[text.Tone])
+	text.Text = join(" ", text.Text, map[chart.Tone]string{chart.Good: "(better)", chart.Bad: "(worse)"}[text.Tone])
 	if c.Low == 0 {
 		return []Cell{text, drawn}
 	}
@@ -108,8 +112,14 @@ func limitTable(r *evidence.Report) *Table {
 	t := sideTable(r, "Limit")
 	for _, limit := range r.Judged {
 		cells := []Cell{{Text: limit.Limit}}
-		for _, met := range limit.Met {
-			cells = append(cells, map[bool]Cell{true: {Text: "kept"}, false: {Text: "broken", Tone: chart.Bad}}[met])
+		for n, met := range limit.Met {
+			cell := Cell{Text: "kept"}
+			if len(r.Sides[n].Metrics) == 0 {
+				cell.Text = "not measured"
+			} else if !met {
+				cell = Cell{Text: "broken", Tone: chart.Bad}
+			}
+			cells = append(cells, cell)
 		}
 		t.add(cells...)
 	}
@@ -128,7 +138,7 @@ func settingTable(r *evidence.Report) *Table {
 		for _, side := range r.Sides {
 			cells = append(cells, Cell{Text: report.Setting(side.Params, name), Code: true})
 		}
-		t.add(cells...).Strong = cells[1] != cells[len(cells)-1]
+		t.add(cells...).Strong = cells[1].Text != cells[len(cells)-1].Text
 	}
 	return t
 }
@@ -143,7 +153,7 @@ func distributions(r *evidence.Report) Section {
 	for _, timing := range evidence.Timings {
 		format := func(value float64) string { return objectives.Format("p50-"+timing, value) }
 		plot := chart.Plot{
-			Title: timingNames[timing], Y: chart.Axis{Label: timing, Format: format, FromZero: true, MayBeLog: true},
+			Title: timingNames[timing], Y: chart.Axis{Label: timing, Format: ticksOf("p50-" + timing), FromZero: true, MayBeLog: true},
 			X: chart.Axis{Label: "percentile", Format: func(p float64) string { return fmt.Sprintf("p%g", p) }, FromZero: true, Max: 100},
 		}
 		for n, side := range r.Sides {

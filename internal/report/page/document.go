@@ -84,9 +84,12 @@ type Cell struct {
 	Text, Detail string
 	Tone         chart.Tone
 	Code         bool
-	Link         string // within the dashboard
+	Links        []Link // the dashboard's; a report links to nothing
 	Span         *chart.Span
 }
+
+// Link leads to another of the daemon's pages.
+type Link struct{ Text, Title, URL string }
 
 func (t *Table) add(cells ...Cell) *Row {
 	t.Rows = append(t.Rows, Row{Cells: cells})
@@ -118,7 +121,7 @@ func Overview(r *evidence.Report) Document {
 func compose(r *evidence.Report, parts ...func(*evidence.Report) Section) Document {
 	status := r.Status
 	d := Document{
-		Title:    cmp.Or(modelName(status.Model), filepath.Base(status.Study)),
+		Title:    cmp.Or(ModelName(status.Model), filepath.Base(status.Study)),
 		Subtitle: join(" · ", status.Engine, r.Setup.Identity["GPUs"], goal(r), tally(r)),
 		Verdict:  verdictOf(r),
 		Footer:   "Written by autotune on " + r.Written.Format(timeLayout) + ".",
@@ -131,8 +134,8 @@ func compose(r *evidence.Report, parts ...func(*evidence.Report) Section) Docume
 	return d
 }
 
-// modelName shortens a path, but not a name such as Qwen/Qwen3-8B.
-func modelName(model string) string {
+// ModelName shortens a path, but not a name such as Qwen/Qwen3-8B.
+func ModelName(model string) string {
 	if filepath.IsAbs(model) {
 		return filepath.Base(model)
 	}

@@ -112,6 +112,9 @@ func figures(r *evidence.Report) (all []Figure) {
 }
 
 func basis(side evidence.Side) string {
+	if len(side.Launches) == 0 {
+		return "no launch was measured"
+	}
 	launches := count(len(side.Launches), "launch")
 	if len(side.Launches) > 1 {
 		launches = "mean of " + launches

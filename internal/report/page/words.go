@@ -72,7 +72,17 @@ func tally(r *evidence.Report) string {
 func metricAxis(o objectives.Objective) chart.Axis {
 	return chart.Axis{
 		Label:  o.Metric + map[bool]string{false: ", lower is better", true: ", higher is better"}[o.Maximize],
-		Format: func(value float64) string { return objectives.Format(o.Metric, value) }, MayBeLog: true,
+		Format: ticksOf(o.Metric), MayBeLog: true,
+	}
+}
+
+// ticksOf labels an axis. Its times turn to seconds sooner than a reading's, so that 5,000 ms never stands beside 10 s.
+func ticksOf(metric string) func(float64) string {
+	return func(value float64) string {
+		if value >= 1000 && (objectives.Objective{Metric: metric}).IsLatency() {
+			return withUnit(" s")(value / 1000)
+		}
+		return objectives.Format(metric, value)
 	}
 }
 

@@ -1,0 +1,102 @@
+
+const refreshMilliseconds = 1000;
+const patienceMilliseconds = 15000;
+const $ = (selector) => document.querySelector(selector);
+
+class Refusal extends Error {}
+
+// ask returns an answer's text. It throws a Refusal if the daemon said no, and anything else if it said nothing.
+async function ask(url, options = { signal: AbortSignal.timeout(patienceMilliseconds) }) {
+  const response = await fetch(url, options);
+  if (response.ok) return response.text();
+  const { error } = await response.json(); // a proxy's page in the daemon's stead throws here
+  throw Object.assign(new Refusal(error), { status: response.status });
+}
+
+function showTrouble(error) {
+  const refused = error instanceof Refusal;
+  $("#unreachable").hidden = !error || refused;
+  $("#signed-out").hidden = error?.status !== 401;
+  $("#broken").hidden = !refused || error.status === 401;
+  if (refused) $("#broken").textContent = `This page cannot be updated: ${error.message}`;
+  document.body.classList.toggle("stale", Boolean(error));
+}
+
+async function refreshPage() {
+  const version = $("#evidence")?.dataset.version;
+  const text = await ask(location.pathname + (version ? `?have=${version}` : ""));
+  const page = new DOMParser().parseFromString(text, "text/html");
+  patch($("#live"), page.getElementById("live"));
+  document.title = page.title;
+}
+
+// refreshLog follows the log's end, unless the reader has scrolled away from it or is selecting.
+async function refreshLog() {
+  const { open, dataset: { url } } = $("#log");
+  if (!open) return;
+  const text = (await ask(url)).replace(/\x1b\[[\d;]*[A-Za-z]/g, "");
+  if (url !== $("#log").dataset.url) return;
+  const view = $("#log pre");
+  const shown = view.firstChild;
+  const selecting = !getSelection().isCollapsed && view.contains(getSelection().anchorNode);
+  const following = !selecting && view.scrollHeight - view.scrollTop - view.clientHeight < 20;
+  if (text.startsWith(shown.data)) shown.appendData(text.slice(shown.length));
+  else if (following) shown.data = text;
+  if (following) view.scrollTop = view.scrollHeight;
+}
+
+// Refreshes take turns, so that an older page never overwrites a newer one.
+let lastRefresh = Promise.resolve();
+function refresh() {
+  lastRefresh = lastRefresh.then(refreshPage).then(refreshLog).then(() => showTrouble(), showTrouble);
+  return lastRefresh;
+}
+
+function openLog(link) {
+  $("#log-title").textContent = link.title;
+  $("#log pre").replaceChildren("");
+  $("#log").dataset.url = link.href;
+  $("#log").showModal();
+  refresh();
+}
+
+function confirmed(question) {
+  const dialog = $("#confirm");
+  $("#confirm-title").textContent = question;
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }));
+}
+
+async function steer(button) {
+  const { post, confirm, busy } = button.dataset;
+  if (busy !== undefined || (confirm && !(await confirmed(confirm)))) return;
+  button.dataset.busy = "";
+  try {
+    await ask(post, { method: "POST" }); // with no time limit, as it waits for the server to stop
+  } catch (error) {
+    $("#refused").textContent = `${button.textContent} failed: ${error instanceof Refusal ? error.message : "the daemon does not answer"}`;
+    $("#refused").hidden = false;
+  }
+  delete button.dataset.busy;
+  refresh();
+}
+
+document.addEventListener("click", (event) => {
+  $("#refused").hidden = true;
+  const button = event.target.closest("[data-post]");
+  const link = event.target.closest("#trials a");
+  if (button) {
+    steer(button);
+  } else if (link && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
+    event.preventDefault();
+    openLog(link);
+  }
+});
+
+(async () => {
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, refreshMilliseconds));
+    if (!document.hidden) await refresh();
+  }
+})();

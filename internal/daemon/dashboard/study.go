@@ -1,0 +1,80 @@
+package dashboard
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"autotune/internal/daemon/queue"
+	"autotune/internal/report/evidence"
+	"autotune/internal/report/page"
+	"autotune/internal/store"
+)
+
+var logNames = []string{"server", "measure"}
+
+// Study is a study's page.
+type Study struct {
+	queue.Study
+	GPUs []queue.GPU // those that it claims
+	// Version changes whenever the evidence may have. Reading a long study takes much of a second, on the machine
+	// that is being measured, so a page that has this version is sent without.
+	Version string
+	// Evidence is nil until Show is called.
+	Evidence *page.Document
+
+	logs map[int][]string // by trial
+}
+
+// NewStudy begins a study's page, from what can be known without opening its store.
+func NewStudy(study queue.Study, gpus []queue.GPU) *Study {
+	s := &Study{Study: study, logs: map[int][]string{}}
+	s.GPUs = slices.DeleteFunc(gpus, func(gpu queue.GPU) bool { return study.State.Final() || !slices.Contains(study.Claims, gpu.UUID) })
+	if study.Progress == nil {
+		return s
+	}
+	progress, folder, launches := *study.Progress, store.Snapshot{Dir: study.Folder}, 0
+	for count := range maps.Values(progress.Trials) {
+		launches += count
+	}
+	for number := 1; number <= launches; number++ {
+		for _, name := range logNames {
+			if _, err := os.Stat(filepath.Join(folder.LogDir(number), name+".log")); err == nil {
+				s.logs[number] = append(s.logs[number], name)
+			}
+		}
+	}
+	progress.ExpectedEnd = time.Time{}
+	encoded, _ := json.Marshal([]any{study.State, progress, s.logs}) // the API sends the same
+	s.Version = fmt.Sprintf("%.8x", sha256.Sum256(encoded))
+	return s
+}
+
+// Show adds the study's evidence, with its trials from the newest and links to their logs.
+func (s *Study) Show(r *evidence.Report) {
+	s.Evidence = new(page.Overview(r))
+	table := page.TrialTable(r)
+	for i := range table.Rows {
+		row, number := &table.Rows[i], r.Trials[i].Number
+		row.ID = fmt.Sprint("trial-", number)
+		for _, name := range s.logs[number] {
+			row.Cells[1].Links = append(row.Cells[1].Links, page.Link{
+				Text: name + " log", Title: fmt.Sprintf("Trial %d: %s log", number, name),
+				URL: fmt.Sprintf("/api/v1/studies/%s/trials/%d/log?name=%s", s.ID, number, name),
+			})
+		}
+	}
+	if slices.Reverse(table.Rows); len(table.Rows) > 0 {
+		trials := page.Section{ID: "trials", Title: "Trials", Blocks: []page.Block{{Table: table}}}
+		s.Evidence.Sections = slices.Insert(s.Evidence.Sections, min(1, len(s.Evidence.Sections)), trials)
+	}
+}
+
+// Write writes the page.
+func (s *Study) Write(w io.Writer) error { return templates.ExecuteTemplate(w, "study", s) }

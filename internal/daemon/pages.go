@@ -1,0 +1,68 @@
+package daemon
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"time"
+
+	"autotune/internal/daemon/dashboard"
+	"autotune/internal/daemon/queue"
+	"autotune/internal/report/evidence"
+	"autotune/internal/report/page"
+)
+
+// writePage sends a page whole or not at all.
+func writePage(w http.ResponseWriter, policy string, write func(io.Writer) error) error {
+	var text bytes.Buffer
+	if err := write(&text); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Security-Policy", policy)
+	return writeText(w, "text/html", text.Bytes())
+}
+
+func asset(mediaType string, text func() string) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, _ *http.Request) error { return writeText(w, mediaType, []byte(text())) }
+}
+
+func (s *server) queuePage(w http.ResponseWriter, _ *http.Request) error {
+	gpus, notice := s.queue.GPUs()
+	return writePage(w, dashboard.Policy, dashboard.NewQueue(s.queue.Studies(), gpus, notice).Write)
+}
+
+func (s *server) studyPage(w http.ResponseWriter, r *http.Request) error {
+	study, err := s.queue.Study(r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	gpus, _ := s.queue.GPUs()
+	view := dashboard.NewStudy(study, gpus)
+	if view.Version != "" && view.Version != r.URL.Query().Get("have") {
+		report, err := s.evidence(r)
+		if err != nil {
+			return err
+		}
+		view.Show(report)
+	}
+	return writePage(w, dashboard.Policy, view.Write)
+}
+
+func (s *server) reportPage(w http.ResponseWriter, r *http.Request) error {
+	report, err := s.evidence(r)
+	if err != nil {
+		return err
+	}
+	return writePage(w, page.Policy()+"; frame-ancestors 'none'", page.Report(report).WriteHTML)
+}
+
+func (s *server) evidence(r *http.Request) (*evidence.Report, error) {
+	study, snapshot, err := s.snapshot(r)
+	if err != nil {
+		return nil, err
+	}
+	if snapshot.Study.FirstTrial == 0 {
+		return nil, refuse(queue.Unknown, "study %s has not started, so there is nothing to report", study.ID)
+	}
+	return evidence.Of(snapshot, time.Now()), nil
+}
