@@ -26,12 +26,13 @@ func largeStudy() *store.Snapshot {
 	random := rand.New(rand.NewPCG(1, 2))
 	s := &store.Snapshot{Study: store.Study{
 		Model: "Qwen/Qwen3-8B", Engine: "vllm 0.32.0", Objective: objectives.Objective{Metric: "p99-ttft"}, FirstTrial: 1,
+		Invocation: "autotune --space vllm.yaml", Version: "v1.2.3",
 		Outcome: store.Outcome{Baseline: 1, Best: 2, Feasible: true, Ended: "the budget of trials is spent"},
 	}}
 	for number := 1; number <= manyTrials; number++ {
 		t := store.Trial{
 			Number: number, Phase: store.PhaseSearch, State: store.OK, Params: spaces.Config{}, Seconds: 180, Started: time.Unix(int64(180*number), 0),
-			Reading: measured(random),
+			Reading: measured(random), Where: &store.Where{Host: fmt.Sprint("node", number%2)},
 		}
 		for flag := range 12 {
 			t.Params[fmt.Sprint("max-num-batched-tokens-", flag)] = spaces.Number(float64(random.IntN(32768)))
@@ -81,7 +82,7 @@ func TestReportOfAThousandTrialsIsWholeAndSmall(t *testing.T) {
 	if len(report) > mostBytes {
 		t.Errorf("the report takes %d bytes", len(report))
 	}
-	for _, part := range []string{"#1000<", "GPU memory in use", "GPU utilization", "KV cache in use", "each of 2 GPUs"} {
+	for _, part := range []string{"#1000<", "GPU memory in use", "GPU utilization", "KV cache in use", "each of 2 GPUs", "<span>vllm.yaml<", "v1.2.3", "node0, node1"} {
 		if !bytes.Contains(report, []byte(part)) {
 			t.Errorf("%q is missing", part)
 		}
