@@ -49,6 +49,7 @@ func TestReportSaysWhatEachVerdictRestsOn(t *testing.T) {
 		}, []string{"Latency distributions"}},
 		"unconfirmed":    {"min:cost", 0, []string{"Verdict: unconfirmed", "not confirmed", "change, unconfirmed"}, []string{"Switch", "(better)", "Measured on the winner"}},
 		"no difference":  {"min:flat --confirm 2", 0, []string{"Verdict: keep-baseline", "Keep the configuration", `{"a":1}`, "finalist"}, []string{"Switch"}},
+		"unfit baseline": {"min:flat --slo size>3 --confirm 2", 0, []string{"Verdict: improved", "no gain is proven", "| broken | kept |"}, []string{"confirm it"}},
 		"no challenger":  {"min:size --confirm 2", 0, []string{"Verdict: keep-baseline", "## The baseline"}, []string{"gain on"}},
 		"infeasible":     {"min:cost --slo size>9", 3, []string{"Verdict: infeasible", "nearest miss", "| broken | broken |"}, []string{"Its parameters"}},
 		"not positive":   {"min:loss --confirm 2", 0, []string{"Verdict: improved", "no ratio", "| -1 | -4 | (better) |"}, nil},

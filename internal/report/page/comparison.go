@@ -22,7 +22,7 @@ func comparison(r *evidence.Report) Section {
 		s.Title, s.Blocks = "The baseline", []Block{{Text: "No other configuration stands against it. A range below a reading is its 95% interval within that one launch."}}
 	case r.Pairs > 1:
 		s.Blocks = []Block{{Text: fmt.Sprintf("Both were launched afresh in %s, in alternating order, each pair on new requests. Readings are means over the pairs. "+
-			"A change counts as better or worse only if its whole interval says so; only the objective's decides the verdict.", count(r.Pairs, "pair"))}}
+			"A change counts as better or worse only if its whole interval says so. The verdict rests on the objective and the limits.", count(r.Pairs, "pair"))}}
 	default:
 		s.Blocks = []Block{{Text: "Too few pairs of fresh launches stand behind these changes to give them an interval, so none is proven. " +
 			"A range below a reading is its 95% interval within one launch; launches differ by more."}}

@@ -2,12 +2,14 @@ package page
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"autotune/internal/report"
 	"autotune/internal/report/chart"
 	"autotune/internal/report/evidence"
 	"autotune/internal/store"
+	"autotune/objectives"
 )
 
 func verdictOf(r *evidence.Report) Verdict {
@@ -18,6 +20,11 @@ func verdictOf(r *evidence.Report) Verdict {
 	v := Verdict{Label: best.Verdict, Tone: chart.Plain, Figures: figures(r)}
 	lead := "The command"
 	switch {
+	case best.Verdict == store.Improved && !slices.ContainsFunc(r.Objectives, func(o objectives.Objective) bool { return r.Change(o.Metric).Better }):
+		v.Headline, lead = "Switch to the tuned configuration: it keeps the limits and the baseline does not, though no gain is proven", "The tuned command"
+		if r.Compared {
+			v.Headline, lead = "Only the second command keeps the limits, though no gain is proven", "The second command"
+		}
 	case r.Compared:
 		lead = "The second command"
 		v.Headline = map[string]string{

@@ -23,7 +23,7 @@ var (
 	timingNames = map[string]string{"ttft": "Time to first token", "tpot": "Time per output token", "itl": "Gap between tokens", "latency": "Time for the whole answer"}
 	// The built-in metrics that are no times, for a reader who has not used autotune.
 	metricNames = map[string]string{
-		"throughput": "output tokens per second", "request-rate": "requests per second", "error-rate": "share of requests that failed",
+		"throughput": "output tokens per second", "request-rate": "requests per second", "error-rate": "failed requests",
 		"goodput": "requests per second within the limits", "max-rate": "highest load within the limits",
 	}
 )
