@@ -53,7 +53,7 @@ func TestRealParsersTakeEveryShippedSpace(t *testing.T) {
 			u, dir := withEngine(t, name)
 			t.Setenv("PATH", filepath.Join(dir, "bin")+":"+os.Getenv("PATH"))
 			machine := engine.Machine{
-				Environ: os.Environ(), Host: probe.ReadHost(t.Context()), Supervisor: must(launcher.NewSupervisor()),
+				Environ: os.Environ(), Host: probe.ReadHost(t.Context()), Programs: engine.LocalPrograms{Supervisor: must(launcher.NewSupervisor())},
 				CacheDir: filepath.Join(must(os.UserCacheDir()), "autotune"), Log: hclog.NewNullLogger(),
 			}
 			commands := sampleShipped(t, name, machine)

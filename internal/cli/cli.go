@@ -19,6 +19,7 @@ import (
 	"autotune/internal/report"
 	"autotune/internal/store"
 	"autotune/internal/study"
+	"autotune/internal/worker"
 	"autotune/spaces"
 )
 
@@ -82,7 +83,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return exitInterrupted
 	}
 	fmt.Fprintln(stderr, "autotune:", err)
-	if errors.As(err, new(*study.InputError)) || errors.As(err, new(*spaces.Error)) || errors.Is(err, store.ErrNoStudy) {
+	if errors.As(err, new(*study.InputError)) || errors.As(err, new(*spaces.Error)) || errors.As(err, new(worker.Refusal)) || errors.Is(err, store.ErrNoStudy) {
 		return exitBadInput
 	}
 	return exitFailure

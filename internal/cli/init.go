@@ -101,10 +101,11 @@ func (f *initFlags) run(command *cobra.Command, args []string) error {
 		return err
 	}
 	log := newLogger(command.ErrOrStderr(), f.verbose)
-	f.Machine = engine.Machine{Environ: os.Environ(), Log: log}
-	if f.Machine.Supervisor, err = launcher.NewSupervisor(); err != nil {
+	supervisor, err := launcher.NewSupervisor()
+	if err != nil {
 		return err
 	}
+	f.Machine = engine.Machine{Environ: os.Environ(), Programs: engine.LocalPrograms{Supervisor: supervisor}, Log: log}
 	if cache, err := os.UserCacheDir(); err == nil {
 		f.Machine.CacheDir = filepath.Join(cache, "autotune")
 	}

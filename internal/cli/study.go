@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -69,6 +72,7 @@ func (f *studyFlags) registerShared(command *cobra.Command) {
 	flags.IntVar(&f.Confirm, "confirm", study.DefaultPairs, "`pairs` of fresh launches that confirm a gain")
 	flags.Uint64Var(&f.seed, "seed", 1, "the seed of the search and of the requests")
 	f.load.register(command)
+	registerWorkers(command, &f.Workers)
 	f.register(command)
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "log every step")
 }
@@ -77,8 +81,10 @@ func (f *studyFlags) checkShared(command *cobra.Command) (err error) {
 	if command.Flags().Changed("seed") {
 		f.Seed = &f.seed
 	}
+	f.Release = command.Root().Version
+	f.Args = slices.DeleteFunc(append([]string{"autotune"}, os.Args[1:]...), func(arg string) bool { return arg == "--"+queue.ControllerFlag })
 	f.Workload, err = f.load.spec()
-	return err
+	return cmp.Or(err, checkWorkers(command, f.Workers))
 }
 
 func (f *studyFlags) check(command *cobra.Command, now time.Time) (err error) {

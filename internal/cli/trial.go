@@ -8,6 +8,6 @@ import (
 
 func newTrialCommand() *cobra.Command {
 	return &cobra.Command{Use: "trial", Short: "Run one trial for a study's controller", Hidden: true, RunE: func(command *cobra.Command, _ []string) error {
-		return trial.Serve(command.Context(), command.InOrStdin(), command.OutOrStdout())
+		return trial.Serve(command.Context(), command.Root().Version, command.InOrStdin(), command.OutOrStdout())
 	}}
 }

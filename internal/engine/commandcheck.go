@@ -21,16 +21,22 @@ const WarningPrefix = "WARNING: "
 // InspectIfInstalled is [Engine.Inspect], but an engine that is absent or silent is only a note.
 func (e *Engine) InspectIfInstalled(ctx context.Context, space *spaces.Space, machine Machine) (*Installed, []string, error) {
 	const unchecked = ", so no flag's name or value is checked"
-	if findProgram(space, slices.Concat(machine.Environ, space.Command.Reveal(space.Secrets).Env)) == nil {
+	if _, _, err := e.find(ctx, space, machine); err == nil {
 		installed, notes, err := e.Inspect(ctx, space, machine)
 		if err == nil && installed.help == nil && e.helpStyle != nil {
 			notes = append(notes, WarningPrefix+e.Name+" is not installed, or printed no help"+unchecked)
 		}
 		return installed, notes, err
 	}
-	a := adaptation{installed: &Installed{Engine: e, environ: machine.Environ}, space: space, host: machine.Host}
+	absent := fmt.Sprintf("%s%q is not installed, or not on PATH%s", WarningPrefix, space.Command.Args[0], unchecked)
+	installed, notes, err := e.Suppose(space, machine)
+	return installed, append([]string{absent}, notes...), err
+}
+
+// Suppose fits a space to the engine as far as it is known without asking it.
+func (e *Engine) Suppose(space *spaces.Space, machine Machine) (*Installed, []string, error) {
+	a := adaptation{installed: e.Uninspected(machine.Environ), space: space, host: machine.Host}
 	a.ask = func(string) (string, error) { return "", errors.New("not installed") }
-	a.notef("%s%q is not installed, or not on PATH%s", WarningPrefix, space.Command.Args[0], unchecked)
 	err := a.run()
 	return a.installed, a.notes, err
 }

@@ -41,6 +41,11 @@ type Engine struct {
 	// One of these turns /metrics on, where it is off by default.
 	metricsSwitch, metricsVariable string
 
+	// For trials side by side.
+	placementFlags []string                  // name a device or a second port
+	cacheVariables []string                  // name the folders that it compiles into
+	readsUUIDs     func(version string) bool // in CUDA_VISIBLE_DEVICES; nil where that is left to CUDA
+
 	keyVariable  string
 	gpuFactors   []string // flags whose product is the number of GPUs used; none means all that are visible
 	contextFlag  string

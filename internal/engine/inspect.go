@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -17,7 +16,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"autotune/launcher"
 	"autotune/probe"
 	"autotune/spaces"
 )
@@ -29,34 +27,30 @@ const (
 	scriptTimeout = 30 * time.Second
 	// Only a slow help is cached: a quick one is better read afresh.
 	cacheHelpAfter = 3 * time.Second
-	maxAnswerBytes = 4 << 20
 	// The status with which a container client reports a failure of its own, or of its daemon.
 	clientFailed = 125
 )
 
 // Machine is where an engine is installed.
 type Machine struct {
-	Environ    []string
-	Host       probe.Host
-	Supervisor *launcher.Supervisor
-	CacheDir   string // empty for no cache
-	NoPull     bool   // an image that is not here is not fetched
-	Log        hclog.Logger
+	Environ  []string
+	Host     probe.Host
+	Programs Programs
+	Name     string // of another machine than this
+	CacheDir string // empty for no cache
+	NoPull   bool   // an image that is not here is not fetched
+	Log      hclog.Logger
 }
 
 // Inspect finds the program of a space's command, reads its version and help, and fits the space to them.
 // The notes say what was changed. A [spaces.Error] is a fault in the space.
 func (e *Engine) Inspect(ctx context.Context, space *spaces.Space, machine Machine) (*Installed, []string, error) {
-	installed := &Installed{Engine: e, environ: machine.Environ}
-	command := passEnv(space.Command).Reveal(space.Secrets)
-	q := questioner{machine: machine, env: slices.Concat(machine.Environ, command.Env), timeout: scriptTimeout}
-	if err := findProgram(space, q.env); err != nil {
+	installed, q, err := e.find(ctx, space, machine)
+	if err != nil {
 		return nil, nil, err
 	}
-	command.Args[0] = space.Secrets.Expand(space.Command.Args[0])
-	q.program = command.Args[:installed.FlagsStart(command.Args)]
 	if e.helpStyle != nil {
-		installed.interview(ctx, &q)
+		installed.interview(ctx, q)
 	}
 	if err := context.Cause(ctx); err != nil {
 		return nil, nil, err
@@ -71,22 +65,43 @@ func (e *Engine) Inspect(ctx context.Context, space *spaces.Space, machine Machi
 		}
 		return q.ask(ctx, append(slices.Clone(q.program), flag))
 	}
-	err := a.run()
+	err = a.run()
 	return installed, a.notes, err
 }
 
-func findProgram(space *spaces.Space, env []string) error {
+// VersionOn returns the version that a further machine has, or "" if it would not say.
+func (in *Installed) VersionOn(ctx context.Context, space *spaces.Space, machine Machine) (string, error) {
+	_, q, err := in.find(ctx, space, machine)
+	if err != nil || in.Version == "" {
+		return "", err
+	}
+	q.timeout = questionTimeout
+	return in.readVersion(ctx, q), context.Cause(ctx)
+}
+
+func (e *Engine) find(ctx context.Context, space *spaces.Space, machine Machine) (*Installed, *questioner, error) {
+	installed := &Installed{Engine: e, environ: machine.Environ}
+	command := passEnv(space.Command).Reveal(space.Secrets)
+	q := &questioner{machine: machine, env: slices.Concat(machine.Environ, command.Env), timeout: scriptTimeout}
 	args := space.Command.Args
-	_, err := launcher.LookPath(args[0], env)
+	var err error
+	q.path, err = machine.Programs.LookPath(ctx, args[0], q.env)
 	if err != nil && space.Adapt && args[0] == "python" {
-		if _, err = launcher.LookPath("python3", env); err == nil {
+		if q.path, err = machine.Programs.LookPath(ctx, "python3", q.env); err == nil {
 			args[0] = "python3"
 		}
 	}
-	if err != nil {
-		return space.Errorf(space.CommandLine, "cannot run %q: install it, or activate its environment (%w)", args[0], err)
+	switch {
+	case ctx.Err() != nil:
+		return nil, nil, context.Cause(ctx)
+	case err != nil && machine.Name != "":
+		return nil, nil, space.Errorf(space.CommandLine, "cannot run %q on %s: install it there, or give its whole path (%w)", args[0], machine.Name, err)
+	case err != nil:
+		return nil, nil, space.Errorf(space.CommandLine, "cannot run %q: install it, or activate its environment (%w)", args[0], err)
 	}
-	return nil
+	command.Args[0] = space.Secrets.Expand(args[0])
+	q.program = command.Args[:installed.FlagsStart(command.Args)]
+	return installed, q, nil
 }
 
 func (in *Installed) interview(ctx context.Context, q *questioner) {
@@ -147,6 +162,7 @@ func (in *Installed) readHelp(ctx context.Context, q *questioner) string {
 // questioner runs an engine's program for what it prints.
 type questioner struct {
 	machine Machine
+	path    string   // of the program
 	program []string // up to the engine's own arguments
 	env     []string
 	timeout time.Duration
@@ -158,8 +174,7 @@ func (q *questioner) cachePath(version string) string {
 	if version == "" || q.machine.CacheDir == "" {
 		return ""
 	}
-	path, _ := launcher.LookPath(q.program[0], q.env)
-	key := sha256.Sum256([]byte(strings.Join(append([]string{path, version}, q.program...), "\x00")))
+	key := sha256.Sum256([]byte(strings.Join(append([]string{q.path, version}, q.program...), "\x00")))
 	return filepath.Join(q.machine.CacheDir, fmt.Sprintf("help-%x.json", key[:12]))
 }
 
@@ -194,36 +209,11 @@ func (q *questioner) ask(ctx context.Context, args []string) (string, error) {
 		cause, _ := finder.Cause()
 		q.clientFault = cmp.Or(strings.TrimSpace(cause.Line), err.Error())
 	} else if err != nil {
-		err = errors.Join(err, owned.Remove())
+		_, _, _ = q.machine.Programs.Output(context.WithoutCancel(ctx), owned.removal(), q.env, removalTimeout) // it has mostly gone by itself
 	}
 	return answer, err
 }
 
 func (q *questioner) run(ctx context.Context, args []string) (said string, status int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, q.timeout)
-	defer cancel()
-	var answer cappedBuffer
-	env := slices.Concat(q.env, plainOutput)
-	process, err := q.machine.Supervisor.Start(launcher.Spec{Args: args, Env: env, Stdout: &answer})
-	if err != nil {
-		return "", 0, err
-	}
-	select {
-	case <-process.Exited():
-	case <-ctx.Done():
-	}
-	if err := q.machine.Supervisor.Stop(0); err != nil {
-		return "", 0, err
-	}
-	if process.ExitCode() != 0 {
-		err = fmt.Errorf("it ended with %s", process.Ending())
-	}
-	return answer.text.String(), process.ExitCode(), err
-}
-
-type cappedBuffer struct{ text bytes.Buffer }
-
-func (b *cappedBuffer) Write(p []byte) (int, error) {
-	b.text.Write(p[:min(len(p), maxAnswerBytes-b.text.Len())])
-	return len(p), nil
+	return q.machine.Programs.Output(ctx, args, slices.Concat(q.env, plainOutput), q.timeout)
 }

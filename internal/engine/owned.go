@@ -61,11 +61,15 @@ func (o *OwnedContainer) Stop(ctx context.Context, grace time.Duration) {
 func (o *OwnedContainer) Remove() error {
 	ctx, cancel := context.WithTimeout(context.Background(), removalTimeout)
 	defer cancel()
-	said, err := o.client(ctx, "rm", "-f", "-v", o.Name)
+	said, err := o.client(ctx, o.removal()[len(o.Client):]...)
 	if err == nil || strings.Contains(strings.ToLower(said), "no such container") {
 		return nil
 	}
 	return fmt.Errorf("removing the container %s: %w: %s", o.Name, err, said)
+}
+
+func (o *OwnedContainer) removal() []string {
+	return slices.Concat(o.Client, []string{"rm", "-f", "-v", o.Name})
 }
 
 func (o *OwnedContainer) client(ctx context.Context, args ...string) (string, error) {

@@ -101,21 +101,6 @@ func (in *Installed) APIKey(command spaces.Command, secrets spaces.Secrets) stri
 	return keys
 }
 
-// GPUCount is how many of the visible GPUs the command's server takes, from the first on.
-func (in *Installed) GPUCount(command spaces.Command, visible int) int {
-	if in.gpuFactors == nil {
-		return visible
-	}
-	count := 1
-	for _, flag := range in.gpuFactors {
-		value, _ := in.setting(command, flag)
-		if factor, ok := value.Float(); ok && factor >= 1 {
-			count = min(count*int(factor), visible)
-		}
-	}
-	return min(count, visible)
-}
-
 // client has no proxy, and leaves no connection open for a server to wait on.
 var client = &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 

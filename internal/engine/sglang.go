@@ -46,6 +46,10 @@ var sglang = Engine{
 	unknownFlag: func(name string) spaces.Flag { return bareSwitch(dashed(name)) },
 	adapt:       adaptSGLang,
 
+	placementFlags: []string{"base-gpu-id", "gpu-id-step", "nccl-port", "dist-init-addr"},
+	cacheVariables: []string{"SGLANG_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"},
+	readsUUIDs:     func(string) bool { return false }, // its all-reduce takes each entry for a number
+
 	listenFlags: []string{"ssl-keyfile", "ssl-certfile"},
 	// /health generates a token, which takes seconds; old versions have only that.
 	readyPaths:    []string{"/ready", "/health"},

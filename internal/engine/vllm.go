@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,6 +41,14 @@ var vllm = Engine{
 	obsolete:    []string{"disable-log-requests", "use-v2-block-manager"},
 	unknownFlag: func(name string) spaces.Flag { return pairedSwitch(dashed(name)) },
 	adapt:       adaptVLLM,
+
+	cacheVariables: []string{"VLLM_CACHE_ROOT", "TORCHINDUCTOR_CACHE_DIR"},
+	// Older versions take each entry for a number. Which one first did not is not known here.
+	readsUUIDs: func(version string) bool {
+		var major, minor int
+		_, err := fmt.Sscanf(strings.TrimPrefix(version, "v"), "%d.%d", &major, &minor)
+		return err == nil && (major > 0 || minor >= 32)
+	},
 
 	listenFlags:  []string{"uds", "ssl-keyfile", "ssl-certfile"},
 	readyPaths:   []string{"/health"},

@@ -55,6 +55,7 @@ type Best struct {
 	Worth      []store.Worth         `json:"worth,omitempty"`
 	Drift      float64               `json:"drift,omitempty"`
 	Notes      []string              `json:"notes,omitempty"`
+	Slow       []store.SlowWorker    `json:"slow_workers,omitempty"`
 	Findings   []diagnose.Finding    `json:"findings"` // the baseline's
 }
 
@@ -63,7 +64,7 @@ func BestOf(s *store.Snapshot) Best {
 	outcome := s.Study.Outcome
 	baseline, chosen := s.Result()
 	best := Best{Verdict: store.Infeasible, Configuration: filled(chosen), Baseline: filled(baseline), Objective: objectiveOf(s), Trial: outcome.Best}
-	best.Findings = baselineFindings(s)
+	best.Findings, best.Slow = baselineFindings(s), outcome.Slow
 	winner := s.Trial(outcome.Best)
 	if winner == nil {
 		return best
@@ -123,9 +124,10 @@ type Trial struct {
 	trial.Details
 	Findings []diagnose.Finding `json:"findings"`
 
-	Started time.Time `json:"started"`
-	Seconds float64   `json:"seconds,omitempty"`
-	Logs    string    `json:"logs"`
+	Where   *store.Where `json:"where,omitempty"`
+	Started time.Time    `json:"started"`
+	Seconds float64      `json:"seconds,omitempty"`
+	Logs    string       `json:"logs"`
 }
 
 // TrialsOf lists a study's trials.
@@ -135,7 +137,7 @@ func TrialsOf(s *store.Snapshot) []Trial {
 		trials[i] = Trial{
 			Number: t.Number, Phase: t.Phase, State: t.State, Configuration: filled(t.Configuration()),
 			GPUs: append([]probe.Usage{}, t.GPUs...), Failure: t.Failure, Details: t.Details, Findings: t.AllFindings(),
-			Started: t.Started, Seconds: t.Seconds, Logs: s.LogDir(t.Number),
+			Where: t.Where, Started: t.Started, Seconds: t.Seconds, Logs: s.LogDir(t.Number),
 		}
 		if t.Role != nil {
 			trials[i].Role, trials[i].Pair = t.Role.Side, t.Role.Pair

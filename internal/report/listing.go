@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,7 +17,12 @@ import (
 // WriteTrials writes a study's trials as a table.
 func WriteTrials(w io.Writer, s *store.Snapshot) {
 	metric, best := s.Study.Objective.Metric, BestOf(s)
-	t := newTable(table.Row{"#", "phase", "state", metric, "time", "settings"}, 1, 4, 5)
+	header := table.Row{"#", "phase", "state", metric, "time", "settings"}
+	spread := slices.ContainsFunc(s.Trials, func(t store.Trial) bool { return ranElsewhere(s, &t) })
+	if spread {
+		header = slices.Insert(header, len(header)-1, "where")
+	}
+	t := newTable(header, 1, 4, 5)
 	for i := range s.Trials {
 		trial := &s.Trials[i]
 		state, took := trial.State, ""
@@ -30,7 +36,11 @@ func WriteTrials(w io.Writer, s *store.Snapshot) {
 		for _, remark := range []string{problemOf(s, trial), findingCodes(trial)} {
 			settings = strings.TrimSpace(settings + "\n" + remark)
 		}
-		t.AppendRow(table.Row{trial.Number, phaseOf(trial), state, reading(trial.Metrics, metric), took, settings})
+		row := table.Row{trial.Number, phaseOf(trial), state, reading(trial.Metrics, metric), took}
+		if spread {
+			row = append(row, engine.Printable(trial.Where.String()))
+		}
+		t.AppendRow(append(row, settings))
 	}
 	fmt.Fprintln(w, t.Render())
 }

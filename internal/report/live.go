@@ -3,7 +3,9 @@ package report
 import (
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -31,11 +33,13 @@ type Live struct {
 	mu     sync.Mutex
 	status func(now time.Time) string // nil when there is nothing to show
 	stage  string
+
+	running map[int]trial.Progress // by trial; only the study's goroutine uses it
 }
 
 // NewLive starts a display, which must be closed.
 func NewLive(out io.Writer) *Live {
-	l := &Live{out: out, done: make(chan struct{})}
+	l := &Live{out: out, done: make(chan struct{}), running: map[int]trial.Progress{}}
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
 		l.terminal = file
 		go l.tick()
@@ -110,25 +114,42 @@ func (l *Live) describe(progress trial.Progress) string {
 	return fmt.Sprintf("%s %s%s %d/%d", progress.Stage, strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), progress.Done, progress.Total)
 }
 
-// TrialProgress shows the running trial, the best so far and the time left.
+// TrialProgress shows the running trials, the best so far and the time left.
 func (l *Live) TrialProgress(s *store.Snapshot, t *store.Trial, progress trial.Progress) {
-	if l.terminal == nil && progress.Stage == trial.StageStop {
+	changed := l.running[t.Number].Stage != progress.Stage
+	if l.running[t.Number] = progress; l.terminal != nil {
+		l.showRunning(s)
+	} else if changed && progress.Stage != trial.StageStop {
+		fmt.Fprintln(l, position(s, t, len(s.Ended())+1), progress.Stage)
+	}
+}
+
+func (l *Live) showRunning(s *store.Snapshot) {
+	numbers := slices.Sorted(maps.Keys(l.running))
+	if len(numbers) == 0 {
+		l.show("", nil)
 		return
 	}
 	// The line is drawn on another goroutine, so it must not read the snapshot.
-	head, started, end := position(s, t, len(s.Ended())+1)+" "+l.describe(progress), t.Started, s.ExpectedEnd(time.Now())
-	best := bestSoFar(s)
-	l.show(fmt.Sprint(t.Number, progress.Stage), func(now time.Time) string {
-		if l.terminal == nil {
-			return head
-		}
+	first, stages := s.Trial(numbers[0]), map[string]int{}
+	for _, progress := range l.running {
+		stages[progress.Stage]++
+	}
+	head, started := position(s, first, len(s.Ended())+1)+" "+l.describe(l.running[first.Number]), first.Started
+	if len(numbers) > 1 {
+		head = fmt.Sprintf("%d ended · %d running (%s)", len(s.Ended()), len(numbers), counts(stages))
+	}
+	best, end := bestSoFar(s), s.ExpectedEnd(time.Now())
+	l.show(fmt.Sprint(numbers, stages), func(now time.Time) string {
 		return fmt.Sprintf("%s %s · best %s%s", head, briefly(now.Sub(started)), best, timeLeft(" · ", end, now))
 	})
 }
 
 // TrialEnded writes a trial's result.
 func (l *Live) TrialEnded(s *store.Snapshot, t *store.Trial) {
-	l.show("", nil)
+	if delete(l.running, t.Number); l.terminal != nil {
+		l.showRunning(s)
+	}
 	if t.State == store.Interrupted {
 		fmt.Fprintf(l, "%s interrupted\n", position(s, t, len(s.Ended())+1))
 		return
@@ -152,10 +173,22 @@ func (l *Live) TrialEnded(s *store.Snapshot, t *store.Trial) {
 
 // position gives the place in the budget apart from the number, as interrupted trials take numbers too.
 func position(s *store.Snapshot, t *store.Trial, place int) string {
-	if s.Study.Budget == 0 || t.Role != nil {
-		return fmt.Sprintf("trial #%d %s:", t.Number, phaseOf(t))
+	name := fmt.Sprintf("trial #%d %s", t.Number, phaseOf(t))
+	if ranElsewhere(s, t) {
+		name += " on " + engine.Printable(t.Where.String())
 	}
-	return fmt.Sprintf("[%d/%d] trial #%d %s:", place, s.Study.Budget, t.Number, t.Phase)
+	if s.Study.Budget == 0 || t.Role != nil {
+		return name + ":"
+	}
+	return fmt.Sprintf("[%d/%d] %s:", place, s.Study.Budget, name)
+}
+
+// ranElsewhere reports whether a trial's place is worth naming.
+func ranElsewhere(s *store.Snapshot, t *store.Trial) bool {
+	if t.Where == nil {
+		return false
+	}
+	return t.Where.Job != "" || t.Where.Host != s.Study.Host.Hostname || s.Study.Jobs > 1 && len(t.Where.GPUs) > 0
 }
 
 func timeLeft(separator string, end, now time.Time) string {

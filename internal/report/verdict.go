@@ -56,6 +56,9 @@ func caveats(s *store.Snapshot, best Best) []string {
 	for _, note := range best.Notes {
 		lines = append(lines, "Note: "+note)
 	}
+	for _, slow := range best.Slow {
+		lines = append(lines, "Note: "+slow.Describe(s.Study.Objective.Metric))
+	}
 	winner := s.Trial(cmp.Or(best.Trial, s.Study.Outcome.Baseline))
 	if first := s.Ended()[0]; first.Failure != nil && (first.Command != best.Baseline.Command || first.Command == "") {
 		lines = append(lines, fmt.Sprintf("Your own command failed (%s), so trial %d is the baseline.", first.Failure.Code, s.Study.Outcome.Baseline))

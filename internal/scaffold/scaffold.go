@@ -23,7 +23,7 @@ const MaxInputBytes = 1 << 20
 type Options struct {
 	Engine, Model, Objective, Workload string
 
-	Machine engine.Machine // with no Supervisor, no installed engine is asked
+	Machine engine.Machine // with no Programs, no installed engine is asked
 	GPUs    []probe.GPU
 }
 
@@ -66,7 +66,7 @@ func Write(ctx context.Context, name string, input []byte, options Options) (Res
 
 // inspect asks the installed engine, and does without one that cannot be run here.
 func (r *reader) inspect(ctx context.Context, server *engine.Engine, space *spaces.Space, machine engine.Machine) (*engine.Installed, error) {
-	if machine.Supervisor == nil {
+	if machine.Programs == nil {
 		return server.Uninspected(machine.Environ), nil
 	}
 	machine.NoPull = true

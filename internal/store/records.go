@@ -3,7 +3,6 @@ package store
 import (
 	"fmt"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"autotune/internal/trial"
@@ -159,49 +158,4 @@ func (s *Snapshot) Result() (baseline, best Configuration) {
 // LogDir is the folder of a trial's logs.
 func (s *Snapshot) LogDir(number int) string {
 	return filepath.Join(s.Dir, "trials", fmt.Sprintf("%04d", number))
-}
-
-// TypicalTrial is the median duration of the search's trials that measured, or 0 if there is none yet.
-// The baseline is left out, as it also calibrates and may download the model.
-func (s *Snapshot) TypicalTrial() time.Duration {
-	var seconds []float64
-	for _, t := range s.Ended() {
-		if t.State == OK && t.Phase != PhaseBaseline {
-			seconds = append(seconds, t.Seconds)
-		}
-	}
-	if len(seconds) == 0 {
-		return 0
-	}
-	slices.Sort(seconds)
-	return time.Duration(seconds[len(seconds)/2] * float64(time.Second))
-}
-
-// ExpectedEnd is when the budget or the deadline will end the study. It is zero while that cannot be told.
-func (s *Snapshot) ExpectedEnd(now time.Time) time.Time {
-	typical, deadline := s.TypicalTrial(), s.Study.Deadline
-	if s.Study.Budget == 0 || typical == 0 {
-		return deadline
-	}
-	confirmed := 0
-	for _, t := range slices.Backward(s.Trials) {
-		if t.Phase != PhaseConfirm {
-			break
-		}
-		if t.State == OK || t.State == Failed {
-			confirmed++
-		}
-	}
-	launches := max(2*s.Study.Confirm-confirmed, 0)
-	if s.Trial(len(s.Trials)).Phase != PhaseConfirm {
-		launches += max(s.Study.Budget-len(s.Ended()), 0)
-	}
-	left := time.Duration(launches) * typical
-	if last := s.Trial(len(s.Trials)); last.State == Running {
-		left -= min(now.Sub(last.Started), typical)
-	}
-	if end := now.Add(left); deadline.IsZero() || end.Before(deadline) {
-		return end
-	}
-	return deadline
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,4 +55,10 @@ type SlowWorker struct {
 	Trials int   `json:"trials"`
 	// Factors holds, by metric, the ratio of its readings to those of the other workers.
 	Factors map[string]float64 `json:"factors"`
+}
+
+// Describe says how the worker differs in the objective's metric, and what follows from that.
+func (w SlowWorker) Describe(metric string) string {
+	return fmt.Sprintf("%s is slow: over %d trials its %s read %+.0f%% against the other workers'; the search allows for that, and confirmation keeps away from it",
+		w.Where.String(), w.Trials, metric, 100*(w.Factors[metric]-1))
 }

@@ -6,10 +6,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"autotune/internal/engine"
 	"autotune/internal/store"
 	"autotune/internal/trial"
+	"autotune/internal/worker"
 	"autotune/search"
 	"autotune/spaces"
 )
@@ -35,9 +37,18 @@ type candidate struct {
 	role    *store.Role // in the proof
 	stress  bool
 
+	until time.Time    // when it must make way, or zero
+	near  *store.Where // the worker to prefer
+	only  bool         // and no other
+	avoid []string
+
 	// A comparison's two sides each have their own.
 	space  *spaces.Space
 	engine *engine.Installed
+}
+
+func (c candidate) want() worker.Want {
+	return worker.Want{Server: c.engine, Command: c.command, Alone: c.role != nil, Near: c.near, Only: c.only, Avoid: c.avoid}
 }
 
 // shell is the command as the user would launch it, or empty where there is no server.

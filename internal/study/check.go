@@ -14,8 +14,6 @@ import (
 
 	"autotune/internal/engine"
 	"autotune/internal/store"
-	"autotune/launcher"
-	"autotune/probe"
 	"autotune/spaces"
 )
 
@@ -54,16 +52,10 @@ func Check(ctx context.Context, options Options, gpuBytes uint64, log hclog.Logg
 	if err != nil {
 		return nil, err
 	}
-	if s.supervisor, err = launcher.NewSupervisor(); err != nil {
-		return nil, err
-	}
-	s.host = probe.ReadHost(ctx)
-	if err := s.inspect(ctx, server); err != nil {
-		return nil, err
-	}
-	s.reader = probe.Open()
 	defer s.Close()
-	s.gpus = s.reader.GPUs()
+	if err := s.survey(ctx, server, nil); err != nil {
+		return nil, err
+	}
 	if err := s.checkSearchable(); err != nil {
 		return nil, err
 	}
@@ -111,8 +103,8 @@ func (s *Study) absences() (notes []string) {
 	} else if s.sizing.noModel != nil {
 		warn("memory is not estimated: " + s.sizing.noModel.Error())
 	}
-	if s.engine != nil && len(s.baselineGPUs()) == 0 && s.sizing.supposedSize == 0 {
-		warn(cmp.Or(s.reader.Notice(), "no GPU is visible") + "; --gpu-memory 80GiB plans for one")
+	if s.engine != nil && len(s.baselineGPUs()) == 0 && s.sizing.supposedSize == 0 && !s.unvisited {
+		warn(cmp.Or(s.machine.Notice, "no GPU is visible") + "; --gpu-memory 80GiB plans for one")
 	}
 	if err := s.checkGPUMetrics(); err != nil {
 		warn(err.Error())

@@ -11,6 +11,7 @@ import (
 
 	"autotune/internal/engine"
 	"autotune/internal/store"
+	"autotune/internal/worker"
 	"autotune/spaces"
 )
 
@@ -24,6 +25,7 @@ func Claims(ctx context.Context, options Options, log hclog.Logger) (definition 
 		return definition, nil, err
 	}
 	defer os.RemoveAll(options.Dir) //nolint:errcheck // it holds an empty study
+	options.stayHere = true
 	s, err := Prepare(ctx, options, log)
 	if err != nil {
 		return definition, nil, err
@@ -41,10 +43,17 @@ func (o Options) loadSpace() (*spaces.Space, error) {
 
 // claims are the GPUs of any configuration. A whole GPU includes its MIG instances.
 func (s *Study) claims() []string {
-	gpus := s.baselineGPUs()
+	if workers := s.options.Workers; workers.Remote() { // Slurm keeps its own jobs apart
+		claims := []string{}
+		for _, host := range workers.SSH {
+			claims = append(claims, "ssh:"+host)
+		}
+		return slices.Compact(slices.Sorted(slices.Values(claims)))
+	}
+	gpus := s.pool.InUse(s.baselineWant())[s.firstHost]
 	_, baseline := s.space.Baseline(s.dialect())
 	for _, placement := range s.placements(baseline) {
-		gpus = append(gpus, s.gpusFor(s.engine, s.renderOver(baseline, placement))...)
+		gpus = slices.Concat(gpus, s.pool.GPUsFor(worker.Want{Server: s.engine, Command: s.renderOver(baseline, placement)}))
 	}
 	claims := uuidsOf(gpus)
 	for _, gpu := range gpus {
@@ -64,7 +73,7 @@ func (s *Study) placements(baseline spaces.Config) []spaces.Config {
 		values := p.Values
 		if r := p.Range; r != nil { // no count of GPUs is worth trying past the machine's
 			values = []spaces.Value{spaces.Number(r.Max)}
-			for n := r.Min; n < r.Max && len(values) <= len(s.gpus); n += max(r.Step, 1) {
+			for n := r.Min; n < r.Max && len(values) <= len(s.machine.GPUs); n += max(r.Step, 1) {
 				values = append(values, spaces.Number(n))
 			}
 		}
@@ -104,5 +113,5 @@ func (s *Study) footprint(command spaces.Command) string {
 	if s.engine != nil {
 		wanted = s.engine.GPUCount(command, plenty)
 	}
-	return fmt.Sprint(wanted, uuidsOf(engine.VisibleGPUs(command, os.Environ(), s.gpus)))
+	return fmt.Sprint(wanted, uuidsOf(engine.VisibleGPUs(command, s.machine.Environ, s.machine.GPUs)))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"autotune/internal/store"
+	"autotune/internal/worker"
 	"autotune/spaces"
 )
 
@@ -112,10 +113,7 @@ func prepareSides(ctx context.Context, sides [2]*spaces.Space, options Options, 
 		return nil, err
 	}
 	options.Dir = filepath.Join(DefaultRoot, fmt.Sprintf("%s%s-%d", ComparisonPrefix, time.Now().Format("20060102-150405"), os.Getpid()))
-	s, err := prepare(ctx, sides[0], options, log, func(s *Study) error {
-		second.host, second.supervisor = s.host, s.supervisor
-		return second.inspect(ctx, server)
-	})
+	s, err := prepare(ctx, sides[0], options, log, func(host worker.Host) error { return second.inspect(ctx, server, host) })
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"autotune/internal/store"
 	"autotune/internal/trial"
+	"autotune/internal/worker"
 	"autotune/objectives"
 	"autotune/probe"
 	"autotune/spaces"
@@ -34,6 +35,7 @@ func (m *machine) Run(_ context.Context, spec trial.Spec, _ func(trial.Progress)
 	return result, nil
 }
 
+func (*machine) Where() *store.Where                                         { return &store.Where{Host: "here"} }
 func (*machine) Save(*store.Study, ...*store.Trial) error                    { return nil }
 func (*machine) Close()                                                      {}
 func (*machine) TrialProgress(*store.Snapshot, *store.Trial, trial.Progress) {}
@@ -53,7 +55,11 @@ func runStudy(t testing.TB, text string, seed uint64, m *machine) *Study {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &Study{options: Options{Confirm: DefaultPairs, Seed: &seed}, space: space, log: hclog.NewNullLogger(), reader: &probe.Reader{}, worker: m, store: m, observer: m}
+	s := &Study{options: Options{Confirm: DefaultPairs, Seed: &seed}, space: space, log: hclog.NewNullLogger(), reader: &probe.Reader{}, store: m, observer: m}
+	connect := func(context.Context, *worker.Place, func(string)) (worker.Session, error) { return m, nil }
+	if s.pool, err = worker.NewPool(worker.Options{}, worker.Want{}, []worker.Host{{Name: "here", Connect: connect}}); err != nil {
+		t.Fatal(err)
+	}
 	if _, err := s.readSpace(); err != nil {
 		t.Fatal(err)
 	}

@@ -60,8 +60,8 @@ func (s *Study) fit() *fit {
 	}
 	f := &fit{sizing: &s.sizing, space: s.space}
 	if f.supposedSize == 0 && s.space.Param("env.CUDA_VISIBLE_DEVICES") == nil {
-		f.gpus = s.gpusFor(nil, s.space.Command)
-		for _, gpu := range s.reader.GPUs() {
+		f.gpus = s.pool.Visible(s.space.Command)
+		for _, gpu := range slices.Concat(f.gpus, s.reader.GPUs()) {
 			for _, device := range append(gpu.MIGInstances, gpu) {
 				if least, seen := f.leastUsed[device.UUID]; device.MemoryUsedBytes != nil && (!seen || *device.MemoryUsedBytes < least) {
 					f.leastUsed[device.UUID] = *device.MemoryUsedBytes

@@ -158,10 +158,13 @@ func (s *Study) describeDuration(f *fit) string {
 	if f != nil && f.model != nil {
 		each += time.Duration(f.model.Estimate(memory.Launch{}, memory.GPU{}).Weights / diskBytesPerSecond * float64(time.Second))
 	}
-	if !study.Deadline.IsZero() {
-		launches = max(min(launches, math.Floor(float64(time.Until(study.Deadline))/float64(each))), 1)
+	// The baseline and the pairs run alone, and the search's launches side by side.
+	alone, jobs := 1+2*float64(study.Confirm), float64(s.pool.Jobs())
+	rounds := alone + math.Ceil((launches-alone)/jobs)
+	if fitting := max(math.Floor(float64(time.Until(study.Deadline))/float64(each)), 1); !study.Deadline.IsZero() && fitting < rounds {
+		rounds, launches = fitting, fitting+max(fitting-alone, 0)*(jobs-1)
 	}
-	return fmt.Sprintf("roughly %s: up to %.0f launches of about %s each", roughly(launches*each.Seconds()), launches, roughly(each.Seconds()))
+	return fmt.Sprintf("roughly %s: up to %.0f launches of about %s each", roughly(rounds*each.Seconds()), launches, roughly(each.Seconds()))
 }
 
 func (s *Study) measuringTime() time.Duration {

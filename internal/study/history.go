@@ -3,6 +3,7 @@ package study
 import (
 	"math"
 	"slices"
+	"time"
 
 	"autotune/internal/store"
 	"autotune/objectives"
@@ -52,13 +53,13 @@ func (s *Study) history(domain search.Domain, trials []*store.Trial, limits []ob
 	for i, t := range trials {
 		o := &history[i]
 		o.Point, o.Seconds = s.pointOf(domain, t.Params), t.WithoutCalibration().Seconds()
-		readings := t.Metrics
+		readings := s.fairly(t, t.Metrics)
 		switch t.State {
 		case store.Failed:
 			o.State = search.Failed
 			continue
 		case store.Stopped:
-			o.State, readings = search.Stopped, t.Bounds
+			o.State, readings = search.Stopped, s.fairly(t, t.Bounds)
 		}
 		for _, objective := range s.goal.objectives {
 			value, known := readings[objective.Metric]
@@ -108,23 +109,37 @@ func (s *Study) recommend(among []*store.Trial) (*store.Trial, bool) {
 }
 
 func (s *Study) propose(domain search.Domain) (spaces.Config, error) {
-	point, err := search.Propose(s.inquiry(domain, s.allEvidence()))
+	_, history, options := s.inquiry(domain, s.allEvidence())
+	pending := slices.Clone(s.setAside)
+	for _, fl := range s.underWay() {
+		pending = append(pending, fl.config)
+	}
+	for _, config := range pending {
+		history = append(history, search.Observation{Point: s.pointOf(domain, config), State: search.Pending})
+	}
+	point, err := search.Propose(domain, history, options)
 	if err != nil {
 		return nil, err
 	}
 	return s.configAt(domain, point), nil
 }
 
+// decidingIsCheap keeps deciding to a tenth of the time, so that many workers do not wait for it.
+func (s *Study) decidingIsCheap() bool { return time.Since(s.decided) > 9*s.deciding }
+
 // decide brings the outcome up to date with the trials.
 func (s *Study) decide() {
+	defer func(begun time.Time) { s.undecided, s.decided, s.deciding = false, time.Now(), time.Since(begun) }(time.Now())
 	outcome := &s.state.Study.Outcome
+	known := outcome.Slow
 	*outcome = store.Outcome{Limits: s.goal.slos}
 	trials := s.allEvidence()
 	if len(trials) == 0 || trials[0].State != store.OK {
 		return
 	}
 	baseline := trials[0]
-	outcome.Baseline, outcome.Limits = baseline.Number, s.goal.limits(baseline.Metrics)
+	outcome.Slow = s.slowWorkers(trials, known)
+	outcome.Baseline, outcome.Limits = baseline.Number, s.goal.limits(s.fairly(baseline, baseline.Metrics))
 	// The user's own command stands under --lossless, whatever it holds.
 	lossless := slices.DeleteFunc(slices.Clone(trials), func(t *store.Trial) bool { return len(t.Lossy) > 0 && (t != baseline || !s.options.Lossless) })
 	if s.options.Lossless {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -14,62 +13,32 @@ import (
 	"autotune/internal/engine"
 	"autotune/internal/store"
 	"autotune/internal/trial"
-	"autotune/internal/worker"
 )
 
-// maxLostInARow bounds the relaunches of a trial that something else keeps interrupting.
-const maxLostInARow = 3
-
-// launch runs a trial to its end, again if need be. When ctx ends first, it returns ctx's cause.
+// launch runs one trial to its end, again if need be. When ctx ends first, it returns ctx's cause.
 func (s *Study) launch(ctx context.Context, c candidate) (store.Trial, error) {
-	for lost := 1; ctx.Err() == nil; lost++ {
-		err := s.runTrial(ctx, c)
-		switch {
-		case !errors.Is(err, worker.ErrLost), ctx.Err() == nil && lost == maxLostInARow:
-			return s.state.Trials[len(s.state.Trials)-1], err
-		case ctx.Err() == nil:
-			s.log.Warn("the trial will run again", "why", err)
-		}
+	offered := false
+	last, err := s.fly(ctx, func() (candidate, bool, error) {
+		first := !offered
+		offered = true
+		return c, first, nil
+	})
+	if t := s.state.Trial(last); t != nil && t.State != store.Interrupted && errors.Is(err, context.Cause(ctx)) || err == nil {
+		return *t, nil // also where ctx ended too late to stop it
 	}
-	return store.Trial{}, context.Cause(ctx)
+	return store.Trial{}, err
 }
 
-// runTrial returns [worker.ErrLost] for a trial that was interrupted.
-func (s *Study) runTrial(ctx context.Context, c candidate) error {
-	s.state.Trials = append(s.state.Trials, store.Trial{
-		Number: len(s.state.Trials) + 1, Phase: c.phase, State: store.Running, Started: time.Now(),
+func (s *Study) addTrial(c candidate, where *store.Where) *store.Trial {
+	t := store.Trial{
+		Number: len(s.state.Trials) + 1, Phase: c.phase, State: store.Running, Started: time.Now(), Where: where,
 		Params: c.config, Command: c.shell(), Lossy: c.space.Lossy(c.config), Context: c.context, Role: c.role,
-	})
-	t := s.state.Trial(len(s.state.Trials))
+	}
 	if c.engine != nil && c.command.Holds(engine.PortPlaceholder) {
 		t.Template = c.command.Shell(c.space.Secrets)
 	}
-	if err := s.store.Save(&s.state.Study, t); err != nil {
-		return err
-	}
-	s.log.Debug("trial begins", "number", t.Number, "command", t.Command)
-	result, runErr := s.worker.Run(ctx, s.trialSpec(c, t.Number), func(p trial.Progress) { s.observer.TrialProgress(s.state, t, p) })
-	switch {
-	case result.Error != "":
-		runErr = errors.New(result.Error)
-	case result.Interrupted:
-		runErr = fmt.Errorf("%w: it was told to stop", worker.ErrLost)
-	}
-	t.State, t.Seconds = store.Interrupted, time.Since(t.Started).Seconds()
-	var acquitted []*store.Trial
-	if runErr == nil {
-		s.record(t, result.Reading)
-	}
-	if runErr == nil && (t.Phase != store.PhaseConfirm || t.State == store.Failed) {
-		acquitted, runErr = s.acquit(t)
-		s.decide()
-	}
-	if err := s.store.Save(&s.state.Study, append(acquitted, t)...); err != nil {
-		return err
-	}
-	s.observer.TrialEnded(s.state, t)
-	s.reportReading(t)
-	return runErr
+	s.state.Trials = append(s.state.Trials, t)
+	return s.state.Trial(t.Number)
 }
 
 func (s *Study) record(t *store.Trial, reading trial.Reading) {
@@ -128,15 +97,13 @@ func (s *Study) reportReading(t *store.Trial) {
 	}
 }
 
-func (s *Study) slot() string { return filepath.Join(s.state.Dir, "trial.lock") }
-
-func (s *Study) trialSpec(c candidate, number int) trial.Spec {
+// trialSpec leaves the devices and the slot to the worker.
+func (s *Study) trialSpec(c candidate, t *store.Trial) trial.Spec {
 	spec := trial.Spec{
 		Command: c.command, Secrets: c.space.Secrets, Measure: c.space.Measure, Params: c.config, Workload: s.workload,
-		Seed: s.seedOf(c.role), Timeouts: c.space.Timeouts, LogDir: s.state.LogDir(number), Slot: s.slot(),
+		Seed: s.seedOf(c.role), Timeouts: c.space.Timeouts, LogDir: s.state.LogDir(t.Number),
 		SLOs: s.goal.loadLimits(), MaxRate: s.goal.searchesLoad(),
 	}
-	spec.GPUs = uuidsOf(s.gpusFor(c.engine, c.command))
 	if c.engine != nil {
 		spec.Engine, spec.Command = c.engine.Name, c.engine.ForTrial(c.command)
 		spec.APIKey, spec.SharedCache = c.engine.APIKey(c.command, c.space.Secrets), c.engine.SharesCache(c.command)
@@ -153,7 +120,7 @@ func (s *Study) trialSpec(c candidate, number int) trial.Spec {
 		// Silence for ten of the baseline's slowest requests is a hang. The floor allows for a late compilation.
 		slowest := time.Duration(baseline.Metrics["p99-latency"] * float64(time.Millisecond))
 		spec.Stall = min(timeout, max(10*slowest, time.Minute))
-		if c.phase == store.PhaseSearch {
+		if c.phase == store.PhaseSearch && !s.isSlow(t.Where) { // there it would be held to the others' readings
 			spec.Cutoffs, spec.UsualTokens = s.cutoffs(), baseline.OutputTokens
 		}
 		if c.stress {

@@ -19,11 +19,19 @@ func sameFailure(a, b *store.Trial) bool {
 	return a.Failure != nil && b.Failure != nil && digits.ReplaceAllString(a.Failure.Message, "") == digits.ReplaceAllString(b.Failure.Message, "")
 }
 
-// startFailures lists the search's last trials that failed to start in one way, latest first.
-func startFailures(ended []*store.Trial) []*store.Trial {
-	var streak []*store.Trial
-	for _, t := range slices.Backward(ended) {
-		if t.Phase != store.PhaseSearch || t.StartSeconds > 0 || !sameFailure(t, ended[len(ended)-1]) {
+// onWorker lists the ended trials of one worker.
+func (s *Study) onWorker(where *store.Where) []*store.Trial {
+	return slices.DeleteFunc(s.state.Ended(), func(t *store.Trial) bool { return s.options.Workers.Spread() && !t.Where.Overlaps(where) })
+}
+
+// startFailures lists a worker's last search trials that failed to start in one way, latest first.
+// They may be followed by the check of the baseline that they led to.
+func (s *Study) startFailures(where *store.Where, check ...*store.Trial) (streak []*store.Trial) {
+	for _, t := range slices.Backward(s.onWorker(where)) {
+		if slices.Contains(check, t) {
+			continue
+		}
+		if t.Phase != store.PhaseSearch || t.StartSeconds > 0 || t.Failure == nil || len(streak) > 0 && !sameFailure(t, streak[0]) {
 			break
 		}
 		streak = append(streak, t)
@@ -31,19 +39,32 @@ func startFailures(ended []*store.Trial) []*store.Trial {
 	return streak
 }
 
-// suspectsMachine reports whether the baseline should be launched again, to tell a fault of the machine (a model
-// that has gone, a GPU that another has taken) from faults of configurations. Each false alarm doubles its patience.
-func (s *Study) suspectsMachine() bool {
-	ended := s.state.Ended()
-	streak := startFailures(ended)
-	if s.engine == nil || len(streak) == 0 {
-		return false
+// suspectWorker finds a worker on which the baseline should be launched again, to tell a fault of the machine (a
+// model that has gone, a GPU that another has taken) from faults of configurations. Each false alarm doubles its
+// patience with that worker.
+func (s *Study) suspectWorker() (*store.Where, bool) {
+	if s.engine == nil {
+		return nil, false
 	}
-	patience := suspiciousStreak
-	if streak[0].Symptom == engine.NotInstalled {
+	var seen []*store.Where
+	for _, last := range slices.Backward(s.state.Ended()) {
+		isChecked := func(fl *flight) bool { return fl.phase == store.PhaseBaseline && fl.near.Overlaps(last.Where) }
+		if slices.ContainsFunc(seen, last.Where.Overlaps) || slices.ContainsFunc(s.underWay(), isChecked) {
+			continue
+		}
+		if seen = append(seen, last.Where); last.Failure != nil && s.isSuspect(last.Where) {
+			return last.Where, true
+		}
+	}
+	return nil, false
+}
+
+func (s *Study) isSuspect(where *store.Where) bool {
+	streak, patience := s.startFailures(where), suspiciousStreak
+	if len(streak) > 0 && streak[0].Symptom == engine.NotInstalled {
 		patience = 1
 	}
-	for _, t := range ended {
+	for _, t := range s.onWorker(where) {
 		if t.Phase == store.PhaseBaseline && t.Number > s.state.Study.Outcome.Baseline {
 			patience *= 2
 		}
@@ -52,16 +73,22 @@ func (s *Study) suspectsMachine() bool {
 }
 
 // acquit takes back the failures that led to a check of the baseline, if that has now failed too.
-// It returns the trials that it changed, and why the study cannot go on.
+// It returns the trials that it changed, and why their worker cannot go on.
 func (s *Study) acquit(check *store.Trial) ([]*store.Trial, error) {
 	if baseline := s.state.Study.Outcome.Baseline; baseline == 0 || check.Phase != store.PhaseBaseline || check.State != store.Failed {
 		return nil, nil
 	}
 	err := fmt.Errorf("the baseline no longer runs, so the fault is this machine's; mend it and run the same command again: %s", check.Failure.Message)
-	ended := s.state.Ended()
-	acquitted := startFailures(ended[:len(ended)-1])
-	for _, t := range append(acquitted, check) {
+	if s.options.Workers.Spread() {
+		err = fmt.Errorf("the baseline does not run on %s, so the fault is that worker's: %s", check.Where, check.Failure.Message)
+	}
+	return takeBack(append(s.startFailures(check.Where, check), check)), err
+}
+
+// takeBack makes failures say nothing about their configurations.
+func takeBack(failed []*store.Trial) []*store.Trial {
+	for _, t := range failed {
 		t.State, t.Warnings, t.Failure = store.Interrupted, append(t.Warnings, t.Failure.Message), nil
 	}
-	return acquitted, err
+	return failed
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"autotune/internal/store"
+	"autotune/internal/worker"
 	"autotune/internal/workload"
 	"autotune/search"
 	"autotune/spaces"
@@ -41,10 +42,15 @@ type Options struct {
 	NoOutputCheck          bool
 	WarmStart              string
 	Deadline               time.Time
+	Workers                worker.Options
+
+	Release string   // autotune's
+	Args    []string // its command line
 
 	SpaceText []byte // if not nil, it stands for the content of the file Space
 
-	stored *store.Snapshot // an earlier study, whose goal and load stand where the flags name none
+	stayHere bool            // other machines are not reached
+	stored   *store.Snapshot // an earlier study, whose goal and load stand where the flags name none
 }
 
 // InputError is a fault in what the user asked for.

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"autotune/internal/store"
+	"autotune/internal/worker"
 	"autotune/objectives"
 )
 
@@ -32,6 +33,9 @@ func (s *Study) launchAs(ctx context.Context, c candidate, role store.Role) (sto
 		return store.Trial{}, errOutOfTime
 	}
 	c.phase, c.role = store.PhaseConfirm, &role
+	if c.near == nil {
+		c.near, c.avoid = s.provingGround()
+	}
 	return s.launch(ctx, c)
 }
 
@@ -60,23 +64,15 @@ func (s *Study) runPairs(ctx context.Context, baseline, finalist candidate) (c c
 		if pair%2 == 0 {
 			slices.Reverse(sides)
 		}
-		launched := map[string]store.Trial{}
-		for _, side := range sides {
-			next := baseline
-			if side == sideFinalist {
-				next = finalist
-				next.stress = finalist.stress && pair == 1
-			}
-			t, err := s.launchAs(ctx, next, store.Role{Finalist: finalist.key(), Side: side, Pair: pair})
-			if errors.Is(err, errOutOfTime) {
-				return c, nil
-			} else if err != nil {
-				return c, err
-			}
-			if launched[side] = t; side == sideFinalist && t.State != store.OK {
-				c.finalistFailed = &t
-				return c, nil
-			}
+		launched, err := s.launchPair(ctx, baseline, finalist, sides, pair)
+		if errors.Is(err, errOutOfTime) {
+			return c, nil
+		} else if err != nil {
+			return c, err
+		}
+		if t := launched[sideFinalist]; t.State != store.OK {
+			c.finalistFailed = &t
+			return c, nil
 		}
 		before, after := launched[sideBaseline], launched[sideFinalist]
 		if before.State != store.OK {
@@ -87,6 +83,32 @@ func (s *Study) runPairs(ctx context.Context, baseline, finalist candidate) (c c
 		c.order = append(c.order, launched[sides[0]], launched[sides[1]])
 	}
 	return c, nil
+}
+
+// launchPair runs both sides on one worker, or stops at a finalist that fails. If that worker goes in between, the
+// pair starts again on another.
+func (s *Study) launchPair(ctx context.Context, baseline, finalist candidate, sides []string, pair int) (map[string]store.Trial, error) {
+	finalist.stress = finalist.stress && pair == 1
+	candidates := map[string]candidate{sideBaseline: baseline, sideFinalist: finalist}
+	roleOf := func(side string) store.Role { return store.Role{Finalist: finalist.key(), Side: side, Pair: pair} }
+	for attempt := 1; ; attempt++ {
+		first, err := s.launchAs(ctx, candidates[sides[0]], roleOf(sides[0]))
+		if err != nil || sides[0] == sideFinalist && first.State != store.OK {
+			return map[string]store.Trial{sides[0]: first}, err
+		}
+		beside := candidates[sides[1]]
+		beside.near, beside.only = first.Where, true
+		second, err := s.launchAs(ctx, beside, roleOf(sides[1]))
+		if !errors.Is(err, worker.ErrGone) || attempt == maxLostByChance {
+			return map[string]store.Trial{sides[0]: first, sides[1]: second}, err
+		}
+		s.log.Warn("a pair starts again on another worker", "pair", pair, "why", err)
+		orphan := s.state.Trial(first.Number)
+		orphan.Role = new(roleOf(sides[0] + ", unpaired"))
+		if err := s.store.Save(&s.state.Study, orphan); err != nil {
+			return nil, err
+		}
+	}
 }
 
 func readingsOf(launches []objectives.Metrics, metric string) []float64 {

@@ -3,6 +3,7 @@ package study
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,9 +32,10 @@ func (s *Study) Plan() [][2]string {
 	add("Engine", study.Engine)
 	if supposed := s.sizing.supposedSize; supposed > 0 {
 		add("GPUs", "as many as needed, of "+size(float64(supposed))+" each")
-	} else {
-		add("GPUs", cmp.Or(describeGPUs(s.baselineGPUs()), "none"), s.reader.Notice())
+	} else if !s.unvisited {
+		add("GPUs", cmp.Or(s.gpuIdentity(), "none"), s.machine.Notice)
 	}
+	add("Workers", s.pool.Describe(s.baselineWant())...)
 	add("Baseline", cmp.Or(own.shell(), own.config.String()))
 	fit := s.fit()
 	add("Memory", fit.describe(own.config)...)
@@ -63,7 +65,7 @@ func (s *Study) Plan() [][2]string {
 	}
 	add("Ends", s.describeEnd())
 	add("Duration", s.describeDuration(fit))
-	add("Warnings", append(warnings, fit.doubts(own.config)...)...)
+	add("Warnings", slices.Concat(warnings, fit.doubts(own.config))...)
 	return plan
 }
 

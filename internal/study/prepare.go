@@ -19,7 +19,6 @@ import (
 	"autotune/internal/trial"
 	"autotune/internal/worker"
 	"autotune/internal/workload"
-	"autotune/launcher"
 	"autotune/probe"
 	"autotune/spaces"
 )
@@ -27,12 +26,7 @@ import (
 // DefaultRoot holds the studies that were given no folder.
 const DefaultRoot = "autotune-studies"
 
-// runner is where trials run.
-type runner interface {
-	Run(context.Context, trial.Spec, func(trial.Progress)) (trial.Result, error)
-}
-
-// keeper is where they are saved.
+// keeper is where trials are saved.
 type keeper interface {
 	Save(*store.Study, ...*store.Trial) error
 	Close()
@@ -47,22 +41,30 @@ type Study struct {
 	engine   *engine.Installed // nil when no server is launched
 	notes    []string          // how the space was fitted to the engine
 
-	host   probe.Host
-	reader *probe.Reader
-	gpus   []probe.GPU // all of the machine's
-	sizing sizing
+	pool *worker.Pool
+	// machine is the first host's, and reader this machine's if trials run here.
+	machine   trial.Machine
+	firstHost string
+	reader    *probe.Reader
+	unvisited bool // the workers are other machines, which a mere check does not reach
+	sizing    sizing
 
 	unnamed unnamed
 
 	prior []*store.Trial // of the study that warms this one up
 
-	begun      time.Time
-	observer   Observer
-	supervisor *launcher.Supervisor
-	worker     runner
-	store      keeper
-	state      *store.Snapshot
-	log        hclog.Logger
+	fleet    *fleet          // while launches are under way
+	setAside []spaces.Config // for this run
+	// undecided says that trials have ended since the outcome was decided.
+	undecided bool
+	decided   time.Time
+	deciding  time.Duration
+
+	begun    time.Time
+	observer Observer
+	store    keeper
+	state    *store.Snapshot
+	log      hclog.Logger
 }
 
 // Prepare checks all that can be checked without a launch, and opens or creates the store.
@@ -71,25 +73,22 @@ func Prepare(ctx context.Context, options Options, log hclog.Logger) (*Study, er
 	if err != nil {
 		return nil, err
 	}
-	return prepare(ctx, space, options, log, func(s *Study) error { return errors.Join(s.checkSearchable(), s.readPrior()) })
+	return prepare(ctx, space, options, log, nil)
 }
 
-func prepare(ctx context.Context, space *spaces.Space, options Options, log hclog.Logger, checkMore func(*Study) error) (*Study, error) {
+// prepare takes a comparison's second side, which it fits to the workers too.
+func prepare(ctx context.Context, space *spaces.Space, options Options, log hclog.Logger, second func(worker.Host) error) (*Study, error) {
 	s := &Study{options: options, log: log, space: space, begun: time.Now()}
 	server, err := s.readSpace()
 	if err != nil {
 		return nil, err
 	}
-	if s.supervisor, err = launcher.NewSupervisor(); err != nil {
-		return nil, err
+	if err = s.survey(ctx, server, second); err == nil {
+		if err = s.checkGPUMetrics(); second == nil {
+			err = errors.Join(err, s.checkSearchable(), s.readPrior())
+		}
 	}
-	s.worker, s.host = worker.Local{Supervisor: s.supervisor}, probe.ReadHost(ctx)
-	if err := s.inspect(ctx, server); err != nil {
-		return nil, err
-	}
-	s.reader = probe.Open()
-	s.gpus = s.reader.GPUs()
-	if err = errors.Join(s.checkGPUMetrics(), checkMore(s)); err == nil {
+	if err == nil {
 		s.readModel()
 		err = s.openStore(ctx)
 	}
@@ -140,22 +139,6 @@ func (s *Study) fillModel(server *engine.Engine) error {
 	return nil
 }
 
-func (s *Study) inspect(ctx context.Context, server *engine.Engine) (err error) {
-	if server == nil {
-		return nil
-	}
-	machine := engine.Machine{Environ: os.Environ(), Host: s.host, Supervisor: s.supervisor, Log: s.log}
-	if cache, err := os.UserCacheDir(); err == nil {
-		machine.CacheDir = filepath.Join(cache, "autotune")
-	}
-	inspect := server.Inspect
-	if s.unnamed.checking {
-		inspect = server.InspectIfInstalled
-	}
-	s.engine, s.notes, err = inspect(ctx, s.space, machine)
-	return err
-}
-
 // dialect is nil, as an interface, when there is no engine.
 func (s *Study) dialect() spaces.Dialect {
 	if s.engine == nil {
@@ -165,6 +148,8 @@ func (s *Study) dialect() spaces.Dialect {
 }
 
 var unsafeInFolderName = regexp.MustCompile(`[^\w.]+`)
+
+func (s *Study) dir() string { return cmp.Or(s.options.Dir, s.defaultDir()) }
 
 // defaultDir is readable, and ends in a digest that tells apart names that read alike.
 func (s *Study) defaultDir() string {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -18,11 +19,11 @@ import (
 	"autotune/spaces"
 )
 
-const measureKey = "measure command"
+const measureKey, gpusKey = "measure command", "GPUs"
 
 // openStore creates the study, or takes up the stored one if it is the same.
 func (s *Study) openStore(ctx context.Context) error {
-	dir := cmp.Or(s.options.Dir, s.defaultDir())
+	dir := s.dir()
 	opened, err := store.Open(ctx, dir)
 	if err != nil {
 		return err
@@ -37,6 +38,9 @@ func (s *Study) openStore(ctx context.Context) error {
 	stored := s.state.Study
 	hideStoredSecrets(stored.Identity)
 	wanted := s.definition(stored)
+	if before := stored.Identity[gpusKey]; before != "" && s.sameGPUs(before, wanted.Identity[gpusKey]) {
+		wanted.Identity[gpusKey] = before
+	}
 	changes := differences(stored.Identity, wanted.Identity)
 	switch measured := stored.Outcome.Baseline != 0; {
 	case measured && len(changes) > 0:
@@ -67,10 +71,15 @@ func (s *Study) definition(stored store.Study) store.Study {
 		Timeouts:     s.space.Timeouts,
 		Confirm:      s.options.Confirm,
 		Seed:         *cmp.Or(s.options.Seed, &stored.Seed),
-		Host:         s.host,
+		Host:         s.machine.Host,
 		Sampler:      cmp.Or(s.options.Sampler, stored.Sampler, search.Samplers()[0]),
 		Budget:       s.options.Trials,
 		Deadline:     s.options.Deadline,
+		Version:      s.options.Release,
+		Invocation:   s.invocation(),
+	}
+	if jobs := s.pool.Jobs(); jobs > 1 {
+		study.Jobs = jobs
 	}
 	if len(s.goal.objectives) > 1 {
 		study.Second = &s.goal.objectives[1]
@@ -87,6 +96,24 @@ func (s *Study) definition(stored store.Study) store.Study {
 	study.Variables = variablesOf(s.space)
 	study.Identity = s.identity(study)
 	return study
+}
+
+// invocation is the user's command line. Its secrets are hidden in a copy, as the space's name what commands need.
+func (s *Study) invocation() string {
+	secrets := spaces.Secrets{}
+	maps.Copy(secrets, s.space.Secrets)
+	var words []string
+	for i, word := range s.options.Args {
+		// Its escapes could hide a secret from the masker.
+		isExtraBody := func(flag string) bool { return strings.ReplaceAll(flag, "_", "-") == "--extra-body" }
+		if flag, _, joined := strings.Cut(word, "="); joined && isExtraBody(flag) {
+			word = flag + "=" + s.workload.ExtraBody
+		} else if i > 0 && isExtraBody(s.options.Args[i-1]) {
+			word = s.workload.ExtraBody
+		}
+		words = append(words, secrets.Hide(s.space.Secrets.Masker(os.Environ()).Replace(word)))
+	}
+	return spaces.Command{Args: words}.Shell(secrets)
 }
 
 // variablesOf names the secrets that a space's command refers to.
@@ -106,7 +133,7 @@ func (s *Study) identity(study store.Study) map[string]string {
 		"objective":      s.goal.String(),
 		"guard rails":    map[bool]string{true: "on", false: "off"}[s.goal.guardRails],
 		"seed":           strconv.FormatUint(study.Seed, 10),
-		"GPUs":           describeGPUs(s.baselineGPUs()),
+		gpusKey:          s.gpuIdentity(),
 		"constraints":    joinSorted(s.space.Constraints()),
 	}
 	var slos []string

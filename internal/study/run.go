@@ -42,7 +42,7 @@ func (s *Study) searchAndConfirm(ctx context.Context) error {
 // run gives the steps a clean machine and a context that ends at the deadline, and saves what they conclude.
 func (s *Study) run(ctx context.Context, observer Observer, steps func(context.Context) error) error {
 	s.observer = observer
-	if err := trial.Tidy(ctx, s.slot()); err != nil {
+	if err := s.pool.Refresh(ctx, s.log); err != nil {
 		return err
 	}
 	s.warnOfGPUs()
@@ -62,54 +62,64 @@ func until(ctx context.Context, deadline time.Time) (context.Context, context.Ca
 }
 
 // search returns why it ended.
-func (s *Study) search(ctx context.Context) (string, error) {
-	for {
-		next, ended, err := s.next()
-		if ended != "" || err != nil {
-			return ended, err
+func (s *Study) search(ctx context.Context) (ended string, err error) {
+	_, err = s.fly(ctx, func() (c candidate, offered bool, err error) {
+		if s.state.Study.Outcome.Baseline == 0 && len(s.underWay()) > 0 {
+			return c, false, nil // the baseline fixes the load
 		}
-		// A trial that overruns must not take the time that confirmation needs.
-		timed, cancel := until(ctx, s.searchEnd())
-		_, err = s.launch(timed, next)
-		cancel()
-		if errors.Is(err, errOutOfTime) {
-			return err.Error(), nil
-		} else if err != nil {
-			return "", err
-		}
+		c, ended, err = s.next()
+		c.until = s.searchEnd() // a trial that overruns must not take the time that confirmation needs
+		return c, ended == "", err
+	})
+	if errors.Is(err, errOutOfTime) {
+		return err.Error(), nil
 	}
+	return ended, err
+}
+
+// underWay lists the launches that have been chosen and have not ended.
+func (s *Study) underWay() []*flight {
+	if s.fleet == nil {
+		return nil
+	}
+	return s.fleet.flights
 }
 
 func (s *Study) endsWhenConverged() bool { return s.options.Trials == 0 && s.options.Deadline.IsZero() }
 
-// next returns the launch to make, or why there is none.
+// next returns the launch to make, or why there is none. While others are under way, that may not be the end.
 func (s *Study) next() (c candidate, ended string, err error) {
 	study := &s.state.Study
 	if study.Outcome.Baseline == 0 {
 		c, err = s.nextBaseline()
-	} else if s.endsWhenConverged() {
-		if reason, converged := search.Converged(s.inquiry(s.domain(), s.comparableTrials())); converged {
-			ended = reason
-		}
 	}
 	switch end := s.searchEnd(); {
 	case errors.Is(err, errGaveUp):
 		return c, err.Error(), nil
-	case study.Budget > 0 && len(s.state.Ended()) >= study.Budget:
+	case study.Budget > 0 && len(s.state.Ended())+len(s.underWay()) >= study.Budget:
 		return c, "the budget of trials is spent", nil
 	case !end.IsZero() && time.Until(end) <= s.launchTime():
 		return c, errOutOfTime.Error(), nil
-	case ended != "" && ended != search.ErrExhausted.Error():
-		return c, ended, nil
-	case s.suspectsMachine():
-		s.log.Info("launching the baseline again, to see whether these failures are the machine's")
-		c = s.baselineCandidate()
 	case study.Outcome.Baseline != 0:
-		c.config, err = s.propose(s.domain())
-		c = s.candidateFor(store.PhaseSearch, c.config, s.context())
+		c, ended, err = s.nextInSearch()
 	}
 	if errors.Is(err, search.ErrExhausted) {
 		return c, "the space is exhausted: every allowed configuration has been tried", nil
 	}
-	return c, "", err
+	return c, ended, err
+}
+
+func (s *Study) nextInSearch() (c candidate, ended string, err error) {
+	if suspect, found := s.suspectWorker(); found {
+		s.log.Info("launching the baseline again, to see whether these failures are the machine's")
+		c = s.baselineCandidate()
+		c.near, c.only = suspect, s.options.Workers.Spread()
+		return c, "", nil
+	}
+	domain := s.domain()
+	config, err := s.propose(domain)
+	if err == nil && s.endsWhenConverged() {
+		ended, _ = search.Converged(s.inquiry(domain, s.comparableTrials()))
+	}
+	return s.candidateFor(store.PhaseSearch, config, s.context()), ended, err
 }

@@ -16,7 +16,7 @@ func (s *Study) launchTime() time.Duration {
 	if baseline := s.state.Trial(s.state.Study.Outcome.Baseline); typical == 0 && baseline != nil {
 		typical = time.Duration(baseline.StartSeconds * float64(time.Second))
 	}
-	return typical
+	return typical + s.state.TypicalWait()
 }
 
 // fits reports whether so many launches would end before the deadline.

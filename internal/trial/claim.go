@@ -4,16 +4,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"autotune/launcher"
 )
 
 const lockRetry = 20 * time.Millisecond
+
+// Slots matches the names of the slots in a study's folder.
+const Slots = "trial*.lock"
 
 // claim is the locks that a trial holds until its processes are gone.
 type claim []*flock.Flock
@@ -33,15 +42,17 @@ func claimSlot(ctx context.Context, spec Spec, report func(Progress)) (held clai
 	if err := errors.Join(stopSurvivors(spec.Slot), removeContainer(spec.Slot)); err != nil || spec.Engine == "" {
 		return held, err
 	}
+	if len(spec.GPUs) > 0 {
+		machine, err := claimMachine(ctx, spec.Alone, report)
+		if err != nil {
+			return held, fmt.Errorf("locking the machine: %w", err)
+		}
+		held = append(held, machine)
+	}
 	// In one order, so that two studies cannot each wait for the other.
 	for _, uuid := range slices.Sorted(slices.Values(spec.GPUs)) {
-		gpu := gpuLock(uuid)
-		locked, err := gpu.TryLock()
-		if err == nil && !locked {
-			report(Progress{Stage: StageWait})
-			_, err = gpu.TryLockContext(ctx, lockRetry)
-		}
-		if err != nil {
+		gpu := machineLock(uuid)
+		if err := await(ctx, gpu.TryLock, func() { report(Progress{Stage: StageWait}) }); err != nil {
 			return held, fmt.Errorf("locking GPU %s: %w", uuid, err)
 		}
 		held = append(held, gpu)
@@ -49,10 +60,42 @@ func claimSlot(ctx context.Context, spec Spec, report func(Progress)) (held clai
 	return held, nil
 }
 
-// gpuLock is shared by all users of the machine. In a sticky folder another user's file may be opened, but not
+// claimMachine shares the machine with other trials, or has it alone. Whoever waits holds the door, or a stream of
+// trials that overlap would never leave it free.
+func claimMachine(ctx context.Context, alone bool, report func(Progress)) (*flock.Flock, error) {
+	door, machine := machineLock("door"), machineLock("machine")
+	waiting := sync.OnceFunc(func() { report(Progress{Stage: StageQuiet}) })
+	if err := await(ctx, door.TryLock, waiting); err != nil {
+		return nil, err
+	}
+	defer claim{door}.release()
+	if alone {
+		return machine, await(ctx, machine.TryLock, waiting)
+	}
+	return machine, await(ctx, machine.TryRLock, waiting)
+}
+
+// await tries a lock until it has it. A neighbour that starts at the same moment is no wait to tell of.
+func await(ctx context.Context, try func() (bool, error), waiting func()) error {
+	const quietTries = 5
+	for tries := 1; ; tries++ {
+		if locked, err := try(); locked || err != nil {
+			return err
+		} else if tries == quietTries {
+			waiting()
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(lockRetry):
+		}
+	}
+}
+
+// machineLock is shared by all users of the machine. In a sticky folder another user's file may be opened, but not
 // with O_CREAT.
-func gpuLock(uuid string) *flock.Flock {
-	path := filepath.Join(os.TempDir(), "autotune-"+strings.ReplaceAll(uuid, "/", "-")+".lock")
+func machineLock(name string) *flock.Flock {
+	path := filepath.Join(os.TempDir(), "autotune-"+strings.ReplaceAll(name, "/", "-")+".lock")
 	if file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o644); err == nil {
 		_ = file.Chmod(0o644) // whatever the umask
 		file.Close()
@@ -66,11 +109,34 @@ func (c claim) release() {
 	}
 }
 
-// Tidy waits for a trial that an earlier controller left behind, and ends whatever that trial could not.
-func Tidy(ctx context.Context, slot string) error {
-	held, err := claimSlot(ctx, Spec{Slot: slot}, nil)
-	if err == nil {
+// Tidy waits for the trials that an earlier controller left behind, and ends whatever they could not. The pattern
+// matches the names of their slots.
+func Tidy(ctx context.Context, dir, pattern string) error {
+	slots, err := fs.Glob(os.DirFS(dir), pattern)
+	if err != nil {
+		return err
+	}
+	for _, slot := range slots {
+		held, err := claimSlot(ctx, Spec{Slot: filepath.Join(dir, slot)}, nil)
+		if err != nil {
+			return err
+		}
 		held.release()
 	}
-	return err
+	return nil
+}
+
+// reservePort finds a free port, and keeps other trials from finding it in the minutes before the server binds it:
+// with port reuse, two servers would share it silently. The UDP port of the same number serves as the lock.
+func reservePort() (port int, reservation io.Closer, err error) {
+	const attempts = 100
+	for range attempts {
+		if port, err = launcher.FreePort(); err != nil {
+			return 0, nil, err
+		}
+		if reservation, err = net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port}); err == nil {
+			return port, reservation, nil
+		}
+	}
+	return 0, nil, fmt.Errorf("reserving a port: %w", err)
 }

@@ -20,7 +20,7 @@ func (r *runner) ownContainer(command spaces.Command) (spaces.Command, error) {
 	if !ok {
 		return command, nil
 	}
-	container, owned := container.OnGPUs(r.spec.GPUs).Own(r.spec.Command.Env)
+	container, owned := container.OnGPUs(r.spec.GPUs).OnCores(r.spec.Cores).Own(r.spec.Command.Env)
 	record, _ := json.Marshal(owned) // a plain struct
 	if err := os.WriteFile(containerPath(r.spec.Slot), record, 0o600); err != nil {
 		return command, fmt.Errorf("recording the container's name: %w", err)

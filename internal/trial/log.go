@@ -3,6 +3,7 @@ package trial
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -59,7 +60,7 @@ type logFile struct {
 	mask *strings.Replacer
 
 	mu      sync.Mutex
-	file    *os.File
+	file    logSink
 	written int
 	err     error
 	causes  engine.CauseFinder
@@ -71,8 +72,23 @@ type logFile struct {
 	overloaded bool // on purpose, from here on
 }
 
+type logSink interface {
+	io.StringWriter
+	io.Closer
+}
+
+func (r *runner) openLog(name string) (logSink, error) {
+	if r.spec.LogDir == "" {
+		return sentLog{r.box, name}, nil
+	}
+	if err := os.MkdirAll(r.spec.LogDir, 0o755); err != nil {
+		return nil, err
+	}
+	return os.Create(filepath.Join(r.spec.LogDir, name))
+}
+
 func (r *runner) createLog(name string) (*logFile, error) {
-	file, err := os.Create(filepath.Join(r.spec.LogDir, name))
+	file, err := r.openLog(name)
 	if err != nil {
 		return nil, err
 	}

@@ -1,9 +1,7 @@
 package trial
 
 import (
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -11,21 +9,44 @@ import (
 
 const (
 	// Protocol changes when a controller and a trial of different releases could misread each other.
-	Protocol = 1
-	// HeartbeatInterval is how often a controller shows that it is alive.
+	Protocol = 2
+	// HeartbeatInterval is how often each side shows that it is alive.
 	HeartbeatInterval = 2 * time.Second
-	heartbeatTimeout  = 60 * time.Second
+	// HeartbeatTimeout is the silence after which the other side is taken for gone.
+	HeartbeatTimeout = 60 * time.Second
 )
 
 // Message is one line of JSON between a controller and its trial. One with only a version is a heartbeat.
+//
+// The trial's process says hello. The controller asks any questions, each of which gets an answer, and then sends
+// the spec. Progress and logs follow, and one result.
 type Message struct {
 	Version int `json:"v"`
 
-	Spec *Spec `json:"spec,omitempty"`
-	Stop bool  `json:"stop,omitempty"`
+	Question *Question `json:"question,omitempty"`
+	Spec     *Spec     `json:"spec,omitempty"`
+	Stop     bool      `json:"stop,omitempty"`
 
+	Hello    *Hello    `json:"hello,omitempty"`
+	Answer   *Answer   `json:"answer,omitempty"`
 	Progress *Progress `json:"progress,omitempty"`
+	Log      *Chunk    `json:"log,omitempty"`
 	Result   *Result   `json:"result,omitempty"`
+}
+
+// Hello says that the process has started, which in a queue may be hours after it was asked for.
+type Hello struct {
+	Release string `json:"release"`
+	// Under Slurm.
+	Node string `json:"node,omitempty"`
+	Job  string `json:"job,omitempty"`
+	Step string `json:"step,omitempty"`
+}
+
+// Chunk is the next part of a file.
+type Chunk struct {
+	Name string `json:"name"`
+	Data []byte `json:"data"`
 }
 
 // Write sends a message.
@@ -44,56 +65,4 @@ func Read(decoder *json.Decoder) (Message, error) {
 		return Message{}, fmt.Errorf("the other side speaks protocol %d, and this autotune speaks %d", message.Version, Protocol)
 	}
 	return message, nil
-}
-
-// Serve runs the one trial that a controller asks for. It stops the trial when told to, when its input ends, when
-// the heartbeats do, or when its output breaks.
-func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
-	return serve(ctx, in, out, Run)
-}
-
-func serve(ctx context.Context, in io.Reader, out io.Writer, run func(context.Context, Spec, func(Progress)) Result) error {
-	decoder := json.NewDecoder(in)
-	first, err := Read(decoder)
-	if err != nil {
-		return fmt.Errorf("reading the trial's spec: %w", err)
-	}
-	if first.Spec == nil {
-		return errors.New("the first message must be the trial's spec")
-	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	go watchController(decoder, stop)
-
-	// A controller that does not read must not hold up the trial, least of all its clean-up.
-	updates, written := make(chan Progress, 64), make(chan struct{})
-	go func() {
-		defer close(written)
-		for progress := range updates {
-			if Write(out, Message{Progress: &progress}) != nil {
-				stop()
-			}
-		}
-	}()
-	result := run(ctx, *first.Spec, func(progress Progress) {
-		select {
-		case updates <- progress:
-		default:
-		}
-	})
-	close(updates)
-	<-written
-	return Write(out, Message{Result: &result})
-}
-
-func watchController(decoder *json.Decoder, stop func()) {
-	defer stop()
-	silence := time.AfterFunc(heartbeatTimeout, stop)
-	defer silence.Stop()
-	for {
-		if message, err := Read(decoder); err != nil || message.Stop {
-			return
-		}
-		silence.Reset(heartbeatTimeout)
-	}
 }

@@ -18,7 +18,7 @@ func TestTrialStopsWhenItsControllerIsGone(t *testing.T) {
 		"stop":            {func(in *io.PipeWriter, _ *io.PipeReader) { _ = Write(in, Message{Stop: true}) }, 0},
 		"input closes":    {func(in *io.PipeWriter, _ *io.PipeReader) { in.Close() }, 0},
 		"output breaks":   {func(_ *io.PipeWriter, out *io.PipeReader) { out.Close() }, 0},
-		"heartbeats stop": {func(*io.PipeWriter, *io.PipeReader) {}, heartbeatTimeout},
+		"heartbeats stop": {func(*io.PipeWriter, *io.PipeReader) {}, HeartbeatTimeout},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			trialIn, in := io.Pipe()
@@ -27,9 +27,9 @@ func TestTrialStopsWhenItsControllerIsGone(t *testing.T) {
 			defer out.Close()
 			stopped := make(chan time.Time)
 			go func() {
-				_ = serve(t.Context(), trialIn, trialOut, func(ctx context.Context, _ Spec, report func(Progress)) Result {
+				_ = serve(t.Context(), Hello{}, trialIn, trialOut, func(ctx context.Context, _ Spec, box *outbox) Result {
 					for range 1000 { // nobody reads these
-						report(Progress{})
+						box.report(Progress{})
 					}
 					<-ctx.Done()
 					stopped <- time.Now()
@@ -51,7 +51,7 @@ func TestTrialStopsWhenItsControllerIsGone(t *testing.T) {
 }
 
 func TestAnotherProtocolIsRefused(t *testing.T) {
-	if err := Serve(t.Context(), strings.NewReader(`{"v": 99, "spec": {}}`), io.Discard); err == nil || !strings.Contains(err.Error(), "protocol 99") {
+	if err := Serve(t.Context(), "", strings.NewReader(`{"v": 99, "spec": {}}`), io.Discard); err == nil || !strings.Contains(err.Error(), "protocol 99") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -25,14 +25,25 @@ const (
 	memoryWait = time.Minute
 	// Another program may take a port between our finding it free and the server's binding it.
 	portAttempts = 3
+	// signalSpread is how long after the server a trial may get the signal that ends them both.
+	signalSpread = time.Second
 )
 
-// Run launches the server, measures it and stops it. When it returns, nothing that it started is left.
-func Run(ctx context.Context, spec Spec, report func(Progress)) Result {
+// run launches the server, measures it and stops it. When it returns, nothing that it started is left.
+func run(ctx context.Context, spec Spec, box *outbox) Result {
+	if err := keepToCores(spec.Cores); err != nil {
+		return Result{Error: "taking the trial's CPU cores: " + err.Error()}
+	}
 	var result Result
 	for range portAttempts {
-		r := &runner{spec: spec, report: report, mask: maskerFor(spec)}
+		r := &runner{spec: spec, box: box, report: box.report, mask: maskerFor(spec)}
 		err := r.run(ctx)
+		if spec.Preemptible && r.troubled() {
+			select {
+			case <-ctx.Done():
+			case <-time.After(signalSpread):
+			}
+		}
 		result = r.conclude(ctx, err)
 		if result.Symptom != engine.PortTaken || result.StartSeconds > 0 {
 			break
@@ -53,6 +64,7 @@ func maskerFor(spec Spec) *strings.Replacer {
 
 type runner struct {
 	spec   Spec
+	box    *outbox
 	report func(Progress)
 	mask   *strings.Replacer
 
@@ -84,9 +96,6 @@ func (r *runner) run(ctx context.Context) (err error) {
 	if r.supervisor, err = launcher.NewSupervisor(); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(r.spec.LogDir, 0o755); err != nil {
-		return err
-	}
 	r.census = startCensus(r.supervisor, r.spec.Slot)
 
 	gpus := &probe.Reader{}
@@ -113,10 +122,11 @@ func (r *runner) run(ctx context.Context) (err error) {
 }
 
 func (r *runner) launchAndMeasure(ctx context.Context) error {
-	port, err := launcher.FreePort()
+	port, reservation, err := reservePort()
 	if err != nil {
 		return err
 	}
+	defer reservation.Close()
 	command := r.spec.Command.Fill(engine.PortPlaceholder, strconv.Itoa(port)).Reveal(r.spec.Secrets)
 	r.env = append(os.Environ(), command.Env...)
 	if r.spec.Engine != "" {

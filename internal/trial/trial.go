@@ -1,7 +1,8 @@
 // Package trial is one launch and its measurement, run in a process of its own.
 //
 // That process owns the server's whole tree and stops it whatever becomes of the controller. It also keeps the
-// search's arithmetic off the load generator's clock. It writes the trial's logs, and never the store.
+// search's arithmetic off the load generator's clock. It writes the trial's logs, or sends them from another
+// machine, and never writes the store.
 package trial
 
 import (
@@ -47,10 +48,18 @@ type Spec struct {
 	Stress time.Duration `json:"stress"`
 
 	Timeouts spaces.Timeouts `json:"timeouts"`
-	GPUs     []string        `json:"gpus"` // UUIDs
-	LogDir   string          `json:"log_dir"`
+
+	// Where it runs.
+	GPUs  []string `json:"gpus"` // UUIDs
+	Cores []int    `json:"cores"`
+	// Alone makes it wait until no other study's trial runs on this machine's GPUs, and them wait for it.
+	Alone bool `json:"alone"`
+	// Preemptible says that a scheduler may signal the server and the trial, in any order.
+	Preemptible bool `json:"preemptible"`
+	// LogDir is empty where the logs are to be sent to the controller.
+	LogDir string `json:"log_dir"`
 	// Slot is a file that successive trials of a study lock, so that one left by a killed controller has cleaned up
-	// before the next begins.
+	// before the next begins. Trials side by side have one each.
 	Slot string `json:"slot"`
 }
 
@@ -76,6 +85,7 @@ type Progress struct {
 // The stages of a trial besides the load generator's.
 const (
 	StageWait   = "wait for a GPU that another study holds"
+	StageQuiet  = "wait for another study's turn on this machine to end"
 	StageStart  = "start"
 	StageCheck  = "check the output"
 	StageStress = "stress"

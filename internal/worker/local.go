@@ -1,106 +1,120 @@
-// Package worker runs a trial somewhere, and holds the controller's end of the conversation with it.
 package worker
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
-	"strings"
+	"slices"
+	"sync"
 	"syscall"
-	"time"
 
+	gopsutil "github.com/shirou/gopsutil/v3/process"
+
+	"autotune/internal/engine"
 	"autotune/internal/trial"
 	"autotune/launcher"
 )
 
-// Local runs trials on this machine, one at a time, each as a child process.
-type Local struct {
-	// Supervisor inherits a trial's processes if the trial itself is killed.
-	Supervisor *launcher.Supervisor
+// local runs trials as child processes.
+type local struct {
+	dir string // the study's
+	// supervisor makes us inherit a trial's processes if the trial itself is killed.
+	supervisor *launcher.Supervisor
+
+	mu     sync.Mutex // keeps a trial that is starting from being taken for an orphan
+	trials map[int]bool
 }
 
-// ErrLost means that a trial's process ended without a result, which says nothing about its configuration.
-var ErrLost = errors.New("the trial's process ended without a result")
+func surveyHere(ctx context.Context, setup Setup) (Host, error) {
+	supervisor, err := launcher.NewSupervisor()
+	if err != nil {
+		return Host{}, err
+	}
+	l := &local{dir: setup.Dir, supervisor: supervisor, trials: map[int]bool{}}
+	machine := trial.Describe(ctx)
+	return Host{Name: machine.Host.Hostname, Machine: machine, Programs: engine.LocalPrograms{Supervisor: supervisor}, Connect: l.connect, refresh: l.refresh}, nil
+}
 
-// Run returns when the trial has ended and its processes are gone. Ending ctx asks the trial to stop.
-func (l Local) Run(ctx context.Context, spec trial.Spec, report func(trial.Progress)) (trial.Result, error) {
-	cmd, err := trialCommand()
+func (l *local) refresh(ctx context.Context) (trial.Machine, error) {
+	err := trial.Tidy(ctx, l.dir, trial.Slots)
+	return trial.Describe(ctx), err
+}
+
+// executable is, on Linux, still the running program after an upgrade has replaced its file.
+func executable() (string, error) {
+	if runtime.GOOS == "linux" {
+		return "/proc/self/exe", nil
+	}
+	return os.Executable()
+}
+
+func (l *local) start() (*process, error) {
+	path, err := executable()
 	if err != nil {
-		return trial.Result{}, err
+		return nil, err
 	}
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	in, err := cmd.StdinPipe()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	p, err := startProcess(&exec.Cmd{Path: path, Args: []string{os.Args[0], "trial"}}, 0, nil)
+	if err == nil {
+		l.trials[p.cmd.Process.Pid] = true
+	}
+	return p, err
+}
+
+func (l *local) connect(ctx context.Context, place *Place, _ func(string)) (Session, error) {
+	p, err := l.start()
 	if err != nil {
-		return trial.Result{}, err
+		return nil, fmt.Errorf("starting the trial's process: %w", err)
 	}
-	out, err := cmd.StdoutPipe()
-	if err != nil {
-		return trial.Result{}, err
+	slot := "trial.lock"
+	if place.slot > 0 {
+		slot = fmt.Sprintf("trial-%d.lock", place.slot)
 	}
-	if err := cmd.Start(); err != nil {
-		return trial.Result{}, fmt.Errorf("starting the trial's process: %w", err)
-	}
-	result, talkErr := converse(ctx, in, out, spec, report)
-	_ = cmd.Wait() // the result, or its absence, says more than the status
-	if err := l.Supervisor.Stop(time.Second); err != nil {
-		return trial.Result{}, err
-	}
-	if talkErr != nil {
-		if err := trial.Tidy(context.WithoutCancel(ctx), spec.Slot); err != nil { // a container is no descendant of ours
-			return trial.Result{}, err
+	s := newSession(p, place, place.host.Name, place.gpus)
+	s.slot = filepath.Join(l.dir, slot)
+	s.finish = func(lost bool) error {
+		p.end(exitWait)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if delete(l.trials, p.cmd.Process.Pid); !lost {
+			return nil
 		}
-		said, _, _ := strings.Cut(spec.Secrets.Masker(os.Environ()).Replace(stderr.String()), "\n")
-		return trial.Result{}, fmt.Errorf("%w (%v) %s", ErrLost, cmd.ProcessState, said)
-	}
-	return result, nil
-}
-
-func trialCommand() (*exec.Cmd, error) {
-	// On Linux this is still the running program after an upgrade has replaced its file.
-	path := "/proc/self/exe"
-	if runtime.GOOS != "linux" {
-		var err error
-		if path, err = os.Executable(); err != nil {
-			return nil, err
+		if err := l.stopOrphans(); err != nil {
+			return err
 		}
+		return trial.Tidy(context.WithoutCancel(ctx), l.dir, slot) // a container is no descendant of ours
 	}
-	// In a session of its own, the trial gets neither the terminal's signals nor those sent to our process group.
-	return &exec.Cmd{Path: path, Args: []string{os.Args[0], "trial"}, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}, nil
+	if err := p.awaitHello(ctx, 0); err != nil {
+		s.Close()
+		return nil, fmt.Errorf("starting the trial's process: %w", err)
+	}
+	return s, nil
 }
 
-// converse sends the spec and heartbeats, and reads progress until the result.
-func converse(ctx context.Context, in io.WriteCloser, out io.Reader, spec trial.Spec, report func(trial.Progress)) (trial.Result, error) {
-	done := make(chan struct{})
-	defer close(done)
-	go func() {
-		defer in.Close()
-		for message := (trial.Message{Spec: &spec}); trial.Write(in, message) == nil && !message.Stop; {
-			select {
-			case <-done:
-				return
-			case <-ctx.Done():
-				message = trial.Message{Stop: true}
-			case <-time.After(trial.HeartbeatInterval):
-				message = trial.Message{}
+// stopOrphans ends those of our children that are no trials. It looks again after each round, as a process may fork
+// just before it dies.
+func (l *local) stopOrphans() error {
+	for {
+		var orphans []int
+		pids, _ := gopsutil.Pids()
+		for _, pid := range pids {
+			if parent, err := (&gopsutil.Process{Pid: pid}).Ppid(); err == nil && int(parent) == os.Getpid() && !l.trials[int(pid)] {
+				orphans = append(orphans, int(pid))
 			}
 		}
-	}()
-	for decoder := json.NewDecoder(out); ; {
-		message, err := trial.Read(decoder)
-		switch {
-		case err != nil:
-			return trial.Result{}, err
-		case message.Result != nil:
-			return *message.Result, nil
-		case message.Progress != nil:
-			report(*message.Progress)
+		if len(orphans) == 0 {
+			return nil
+		}
+		living := slices.DeleteFunc(l.supervisor.Descendants(), func(id launcher.Identity) bool { return !slices.Contains(orphans, id.PID) })
+		if err := launcher.StopSurvivors(living); err != nil {
+			return err
+		}
+		for _, pid := range orphans {
+			_, _ = syscall.Wait4(pid, nil, syscall.WNOHANG, nil)
 		}
 	}
 }

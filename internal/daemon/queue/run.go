@@ -72,13 +72,8 @@ func (q *Queue) occupy(ctx context.Context, e *entry, work func(context.Context)
 func (q *Queue) tidy(folder string) {
 	ctx, cancel := context.WithTimeout(context.Background(), stopPatience)
 	defer cancel()
-	files, _ := os.ReadDir(folder)
-	for _, file := range files {
-		if isSlot, _ := filepath.Match("trial*.lock", file.Name()); isSlot {
-			if err := trial.Tidy(ctx, filepath.Join(folder, file.Name())); err != nil {
-				q.log.Warn("a trial may have left processes", "error", err)
-			}
-		}
+	if err := trial.Tidy(ctx, folder, trial.Slots); err != nil {
+		q.log.Warn("a trial may have left processes", "error", err)
 	}
 }
 

@@ -1,0 +1,219 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"autotune/launcher"
+)
+
+// needs skips a test aloud where a program is missing. In CI, which installs them all, that is a failure.
+func needs(t testing.TB, packages string, programs ...string) (paths []string) {
+	for _, program := range programs {
+		path, err := launcher.LookPath(program, []string{"PATH=" + os.Getenv("PATH") + ":/usr/sbin"})
+		if err != nil && os.Getenv("CI") != "" {
+			t.Fatal(err)
+		} else if err != nil {
+			t.Skipf("%s is missing; Debian has it in: %s", program, packages)
+		}
+		paths = append(paths, path)
+	}
+	return paths
+}
+
+// cluster is a real Slurm on loopback, with the nodes "east" and "west". Each has room for one job.
+type cluster struct {
+	admin  *user
+	slurmd string
+	nodes  map[string]*job
+}
+
+const slurmConfig = `ClusterName=e2e
+SlurmUser=root
+SlurmctldHost=%[2]s(127.0.0.1)
+SlurmctldPort=%[3]d
+CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
+AuthInfo=socket=%[1]s/munge
+StateSaveLocation=%[1]s
+SlurmctldPidFile=%[1]s/controller.pid
+SlurmdPidFile=%[1]s/%%n.pid
+SlurmdSpoolDir=%[1]s/%%n
+SlurmdParameters=config_overrides
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+SelectType=select/cons_tres
+GresTypes=gpu
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+# Faults are noticed in seconds, not minutes.
+SlurmdTimeout=15
+KillWait=5
+SchedulerParameters=sched_interval=1,sched_min_interval=0
+ReturnToService=2
+NodeName=east NodeHostname=%[2]s NodeAddr=127.0.0.1 Port=%[4]d CPUs=1 Gres=gpu:2
+NodeName=west NodeHostname=%[2]s NodeAddr=127.0.0.1 Port=%[5]d CPUs=1 Gres=gpu:2
+PartitionName=usual Nodes=ALL Default=YES PriorityTier=1
+PartitionName=urgent Nodes=ALL PriorityTier=2
+`
+
+func (u *user) withSlurm() *cluster {
+	paths := needs(u, "munge slurmctld slurmd slurm-client", "munged", "slurmctld", "slurmd", "srun")
+	if os.Geteuid() != 0 {
+		u.Skip("Slurm's daemons need root")
+	}
+	dir := must(os.MkdirTemp("", "slurm")) // a test's own folder is too long for a socket
+	u.Cleanup(func() { _ = os.RemoveAll(dir) })
+	c := &cluster{admin: &user{TB: u.TB, dir: dir}, slurmd: paths[2], nodes: map[string]*job{}}
+	config := "SLURM_CONF=" + filepath.Join(dir, "slurm.conf")
+	c.admin.env, u.env = append(os.Environ(), config), append(u.env, config)
+	host, _, _ := strings.Cut(must(os.Hostname()), ".")
+	c.admin.write("slurm.conf", fmt.Sprintf(slurmConfig, dir, host, must(launcher.FreePort()), must(launcher.FreePort()), must(launcher.FreePort())))
+	c.admin.write("gres.conf", "NodeName=east,west Name=gpu File=/dev/null\nNodeName=east,west Name=gpu File=/dev/zero\n")
+	check(u, os.WriteFile(filepath.Join(dir, "key"), []byte(rand.Text()+rand.Text()), 0o600))
+
+	c.admin.spawn(paths[0], "--foreground", "--force", "--key-file=key", "--socket="+dir+"/munge", "--pid-file="+dir+"/munge.pid", "--seed-file="+dir+"/seed")
+	await(u, "munge listens", time.Minute, func() bool { _, err := os.Stat(dir + "/munge"); return err == nil })
+	controller := c.admin.spawn(paths[1], "-D")
+	await(u, "Slurm's controller answers", time.Minute, func() bool { return strings.Contains(controller.stderr.String(), "Running as primary") })
+	for _, node := range []string{"east", "west"} {
+		c.nodes[node] = c.admin.spawn(c.slurmd, "-D", "-N", node)
+	}
+	u.Cleanup(func() {
+		if jobs := c.jobs("pending,running"); len(jobs) > 0 {
+			c.run("scancel", jobs...)
+		}
+		if u.Failed() {
+			u.Log(controller.stderr.String())
+		}
+	})
+	await(u, "both nodes are idle", time.Minute, func() bool { return c.run("sinfo", "-h", "-N", "-p", "usual", "-o", "%t") == "idle\nidle\n" })
+	return c
+}
+
+func (c *cluster) run(program string, args ...string) string {
+	time.Sleep(50 * time.Millisecond) // these are polled, and each is a call to the controller
+	cmd := exec.Command(program, args...)
+	cmd.Env = c.admin.env
+	out, _ := cmd.Output()
+	return string(out)
+}
+
+// jobs lists the ids of the jobs in these states.
+func (c *cluster) jobs(state string) []string {
+	return strings.Fields(c.run("squeue", "-h", "-t", state, "-o", "%i"))
+}
+
+func (c *cluster) expectNoJob() {
+	c.admin.Helper()
+	await(c.admin, "no job is left", time.Minute, func() bool { return len(c.jobs("pending,running")) == 0 })
+}
+
+func TestCancelledAndPreemptedJobsRunAgain(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	c := u.withSlurm()
+	tuner := u.tune(3, "--slurm", "--gres=gpu:1", "--jobs", "3")
+	first := u.awaitBegun(3)[1]
+	c.run("scancel", first.job)
+	second := u.awaitBegun(4)[3]
+	c.admin.spawn("srun", "--partition=urgent", "--nodelist="+second.node, "true").expect(0)
+	u.awaitBegun(5)
+	u.openGate()
+	tuner.expect(0, "will run again")
+	trials := u.expectWhole(3, 2)
+	if !slices.ContainsFunc(trials, func(t placedTrial) bool { return strings.Contains(fmt.Sprint(t.Warnings), "CANCELLED") }) {
+		t.Errorf("no trial says why it was lost: %+v", trials)
+	}
+	c.expectNoJob()
+}
+
+func TestStudyOutlivesANodeDaemon(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	c := u.withSlurm()
+	tuner := u.tune(5, "--slurm", "", "--jobs", "2")
+	u.awaitBegun(3)
+	c.nodes["west"].signal(syscall.SIGKILL)
+	await(t, "the lost trial waits for the other node", 3*time.Minute, func() bool { return len(c.jobs("pending")) > 0 })
+	u.openGate()
+	tuner.expect(0)
+	for _, trial := range u.expectWhole(5, 1)[3:] {
+		if trial.Where.Host != "east" {
+			t.Errorf("trial %d ran on %s", trial.Number, trial.Where.Host)
+		}
+	}
+	c.expectNoJob()
+}
+
+func TestPairStartsAgainWhenItsNodeIsDrained(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	c := u.withSlurm()
+	u.write("free", "2")
+	tuner := u.tune(2, "--slurm", "", "--confirm", "2", "--keep-flags")
+	node := u.awaitBegun(3)[2].node
+	c.run("scontrol", "update", "nodename="+node, "state=drain", "reason=test")
+	u.openGate()
+	tuner.expect(0, "a pair starts again")
+	trials := u.placedTrials()
+	if len(trials) != 7 || trials[2].Role != "baseline, unpaired" || slices.ContainsFunc(trials[3:], func(t placedTrial) bool { return t.Where.Host == node }) {
+		t.Errorf("%+v", trials)
+	}
+	c.expectNoJob()
+}
+
+func TestTimeInTheQueueIsNoStartUpTime(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	c := u.withSlurm()
+	u.write("space.yaml", gatedServerSpace+"timeouts: {start: 4s}\n")
+	u.write("free", "1")
+	c.run("scontrol", "update", "nodename=west", "state=drain", "reason=test")
+	tuner := u.tune(3, "--slurm", "", "--jobs", "2")
+	u.awaitBegun(2)
+	await(t, "a job waits", time.Minute, func() bool { return len(c.jobs("pending")) == 1 })
+	waiting := time.Now()
+	await(t, "it has waited longer than a server may take to start", time.Minute, func() bool { return time.Since(waiting) > 5*time.Second })
+	u.openGate()
+	tuner.expect(0, "waits in Slurm's queue")
+	if last := u.expectWhole(3, 0)[2]; last.Where.QueuedSeconds < 5 || last.Started.Before(waiting.Add(5*time.Second)) {
+		t.Errorf("%+v", last)
+	}
+}
+
+func TestSlurmsRefusalEndsTheRunAtOnce(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	c := u.withSlurm()
+	u.tune(2, "--slurm", "--partition=nowhere").expect(2, "--slurm:", "nowhere")
+	u.tune(2, "--slurm", "--gres=gpu:9").expect(2, "not available")
+	u.tune(2, "--slurm", "--no-such-option").expect(2, "no-such-option")
+	c.expectNoJob()
+}
+
+func TestJobAsksForTheGPUsThatItsTrialNeeds(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	u.withSlurm()
+	u.openGate()
+	u.write("space.yaml", "command: vllm serve m\nenv: {CUDA_VISIBLE_DEVICES: '6,7'}\nparams: {tensor-parallel-size: {values: [1, 2], default: 1}}\n"+gatedMeasure)
+	u.tune(2, "--slurm", "--gres=gpu:{gpus}").expect(0)
+	for _, l := range u.launches() {
+		want := map[string]string{"1": "0", "2": "0,1"}[flagOf(l.Args, "--tensor-parallel-size")]
+		if got := l.getenv("CUDA_VISIBLE_DEVICES"); got != want || want == "" {
+			t.Errorf("%v saw the devices %q", l.Args, got)
+		}
+	}
+	if launches := len(u.launches()); launches != 2 {
+		t.Errorf("%d launches", launches)
+	}
+}

@@ -1,0 +1,185 @@
+//go:build linux && cgo
+
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"autotune/internal/nvmlstub"
+)
+
+// boxOf has the UUIDs GPU-0, GPU-1 and so on.
+func boxOf(names ...string) (state nvmlstub.State) {
+	for i, name := range names {
+		state.GPUs = append(state.GPUs, nvmlstub.GPU{UUID: fmt.Sprint("GPU-", i), Name: name, MemoryTotalBytes: 80 << 30})
+	}
+	return state
+}
+
+func (u *user) withBox(gpus int) (stateFile string) {
+	stateFile = u.withGPUs()
+	check(u, nvmlstub.Write(stateFile, boxOf(slices.Repeat([]string{"Stub"}, gpus)...)))
+	return stateFile
+}
+
+func TestEachTrialHasItsOwnGPUPortAndCache(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	u.withBox(6)
+	u.env = append(u.env, "CUDA_VISIBLE_DEVICES=5,4,3,2")
+	u.write("space.yaml", "env: {CUDA_VISIBLE_DEVICES: 0}\n"+gatedServerSpace)
+	u.tune(2, "--gpus", "0,4").expect(2, "numbers from 0 to 3 within CUDA_VISIBLE_DEVICES=5,4,3,2")
+	u.tune(2, "--gpus", "GPU-1").expect(2, "names no GPU")
+	tuner := u.tune(4, "--gpus", "0-1,GPU-2", "--confirm", "2")
+	u.awaitBegun(4)
+	u.openGate()
+	expectHolds(t, tuner.expect(0, "up to 3 trials at once", "GPU 5,4,2").stdout.String(), "CUDA_VISIBLE_DEVICES=0 vllm serve")
+
+	devices, own := []string{}, map[string]bool{}
+	for _, l := range u.launches()[1:4] {
+		devices = append(devices, l.getenv("CUDA_VISIBLE_DEVICES"))
+		own[flagOf(l.Args, "--port")], own[l.getenv("VLLM_CACHE_ROOT")] = true, true
+	}
+	if slices.Sort(devices); !slices.Equal(devices, []string{"GPU-2", "GPU-4", "GPU-5"}) || len(own) != 6 {
+		t.Errorf("the servers saw %v, with the ports and caches %v", devices, own)
+	}
+	for _, trial := range u.expectWhole(8, 0) {
+		if len(trial.GPUs) != 1 || trial.GPUs[0].UUID != trial.Where.GPUs[0].UUID || trial.Phase == "confirm" && trial.GPUs[0].UUID != "GPU-5" {
+			t.Errorf("%+v", trial)
+		}
+	}
+}
+
+func TestTensorParallelSizeIsTunedForThroughputPerGPU(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.withBox(4)
+	u.env = append(u.env, "SCRIPTED_VERSION=0.10.2") // it takes no UUIDs
+	u.write("space.yaml", "command: vllm serve m -tp 4\nparams: {tensor-parallel-size: [1, 2, 4, 8], max-num-seqs: [8, 16]}"+quickLoad)
+	u.script(rule{FirstTokenMS: 300})
+	u.tune(20, "--gpus", "all", "--objective", "throughput-per-gpu", "--no-early-stop").expect(0, "it needs 8 GPUs, and sees 4", "exhausted")
+	trials := u.placedTrials()
+	for _, trial := range trials {
+		width := int(trial.Params["tensor-parallel-size"].(float64))
+		if len(trial.GPUs) != width || trial.Metrics["throughput-per-gpu"] != trial.Metrics["throughput"]/float64(width) {
+			t.Errorf("%+v", trial)
+		}
+		for _, other := range trials {
+			if trial.overlaps(other) && slices.ContainsFunc(other.Where.GPUs, func(gpu struct{ UUID string }) bool { return slices.Contains(trial.Where.GPUs, gpu) }) {
+				t.Errorf("trials %d and %d shared a GPU", trial.Number, other.Number)
+			}
+		}
+	}
+	for _, l := range u.launches() {
+		width := must(strconv.Atoi(cmp.Or(flagOf(l.Args, "--tensor-parallel-size"), flagOf(l.Args, "-tp"))))
+		aligned := map[int][]string{1: {"0", "1", "2", "3"}, 2: {"0,1", "2,3"}, 4: {"0,1,2,3"}}[width]
+		if !slices.Contains(aligned, l.getenv("CUDA_VISIBLE_DEVICES")) || l.getenv("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" {
+			t.Errorf("%v saw the devices %q", l.Args, l.getenv("CUDA_VISIBLE_DEVICES"))
+		}
+	}
+	if best := u.best(); len(trials) != 7 || best.Params["tensor-parallel-size"] != 1.0 {
+		t.Errorf("after %d trials: %+v", len(trials), best)
+	}
+}
+
+func TestUnlikeGPUsAreRefusedUnlessAskedFor(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	u.openGate()
+	check(t, nvmlstub.Write(u.withGPUs(), boxOf("Old", "Old", "New")))
+	u.tune(1).expect(0)
+	u.tune(3, "--gpus", "all").expect(2, "Old (80 GiB) and New (80 GiB)", "--mixed-gpus")
+	u.tune(3, "--gpus", "2").expect(2, "GPUs: was Old (GPU-0), is now New")
+	u.tune(3, "--gpus", "0,1").expect(0)
+	u.tune(6, "--gpus", "all", "--mixed-gpus").expect(0, "up to 3 trials")
+	u.tune(7).expect(0)
+}
+
+func TestBusyGPUIsLeftOutOfAll(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	u.openGate()
+	u.withGPUs()
+	u.tune(3, "--gpus", "all").expect(0, "so it is left out")
+	for _, trial := range u.expectWhole(3, 0) {
+		if trial.GPUs[0].UUID != "GPU-bbbb" {
+			t.Errorf("%+v", trial)
+		}
+	}
+}
+
+func TestBrokenGPUIsRetiredAndItsFailuresTakenBack(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	u.withBox(2)
+	script := "#!/bin/sh\ncase $CUDA_VISIBLE_DEVICES in GPU-1) echo 'RuntimeError: uncorrectable ECC error'; exit 1;; esac\nexec server \"$@\"\n"
+	check(t, os.WriteFile(filepath.Join(u.dir, "serve"), []byte(script), 0o755))
+	u.write("space.yaml", "command: ./serve --port {port}\nparams: {a: {min: 1, max: 1000, default: 1}}\n"+gatedMeasure)
+	tuner := u.tune(7, "--gpus", "all")
+	await(t, "the GPU is retired", time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "a worker is left out") })
+	u.openGate()
+	tuner.expect(0, "GPU 1", "ECC error")
+	if trials := ended(u.trials()); len(trials) != 7 || slices.ContainsFunc(trials, func(t trialJSON) bool { return t.State != "ok" }) {
+		t.Errorf("%+v", trials)
+	}
+}
+
+func TestProofWaitsForAnotherStudyOnTheBox(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	u.withBox(2)
+	u.write("free", "0")
+	other := u.tune(1, "--gpus", "1", "--study", "other")
+	u.awaitBegun(1)
+	u.write("free", "100")
+	tuner := u.tune(2, "--gpus", "0", "--confirm", "2")
+	await(t, "the proof waits", time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "confirm 1, baseline: wait for another study") })
+	if launches := len(u.launches()); launches != 3 {
+		t.Errorf("%d launches", launches)
+	}
+	u.openGate()
+	other.expect(0)
+	tuner.expect(0)
+}
+
+func TestSlurmNodeWithOtherGPUsIsLeftOut(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	u.withSlurm()
+	check(t, nvmlstub.Write(u.withGPUs(), boxOf("Old", "New")))
+	// The nodes share one driver here, so each is shown its own device.
+	prolog := "#!/bin/sh\ncase $SLURMD_NODENAME in east) echo export CUDA_VISIBLE_DEVICES=0;; *) echo export CUDA_VISIBLE_DEVICES=1;; esac\necho print a greeting\n"
+	check(t, os.WriteFile(filepath.Join(u.dir, "prolog"), []byte(prolog), 0o755))
+	tuner := u.tune(3, "--slurm", "--task-prolog="+u.dir+"/prolog", "--jobs", "2")
+	await(t, "a node is left out", time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "a node is left out") })
+	u.openGate()
+	tuner.expect(0, "--mixed-gpus")
+	trials := u.expectWhole(3, 0)
+	for _, trial := range trials {
+		if trial.Where.Host != trials[0].Where.Host || trial.GPUs[0].UUID != trials[0].GPUs[0].UUID {
+			t.Errorf("%+v", trials)
+		}
+	}
+}
+
+func TestEveryGPUOfEverySSHHost(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	state := filepath.Join(u.dir, "gpus.state")
+	check(t, nvmlstub.Write(state, boxOf("Stub", "Stub", "Stub")))
+	driver := strings.Join(nvmlstub.Env(nvmlstub.Build(u), state), " ")
+	u.withSSH(map[string]string{"big": driver + " CUDA_VISIBLE_DEVICES=0,1", "small": driver + " CUDA_VISIBLE_DEVICES=2"}, "big", "small", "none")
+	u.tune(4, "--ssh", "big", "--ssh", "none").expect(2, "none shows no GPU")
+	tuner := u.tune(4, "--ssh", "big", "--ssh", "small", "--gpus", "all")
+	u.awaitBegun(4)
+	u.openGate()
+	tuner.expect(0, "on big GPU 0", "on big GPU 1", "on small GPU 2")
+}

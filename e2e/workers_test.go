@@ -1,0 +1,234 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/shirou/gopsutil/v3/process"
+)
+
+// gatedMeasure says where it runs, and after the first few trials waits until the gate is open. A larger
+// max-num-seqs costs less.
+const gatedMeasure = `objective: min:cost
+measure: |
+  free=$(cat free)
+  echo "$PPID ${SLURM_JOB_ID:-none} ${SLURMD_NODENAME:-${HOST_NAME:-here}}" >>begun.log
+  [ "$(wc -l <begun.log)" -le $free ] || until [ -e open ]; do sleep 0.05; done
+  echo "{\"cost\": $((2000 - $(echo "$AUTOTUNE_PARAMS" | tr -dc 0-9)))}"
+`
+
+const gatedServerSpace = "command: vllm serve m --max-num-seqs 1 --api-key sk-private-key\nparams: {max-num-seqs: {min: 500, max: 1000}}\n" + gatedMeasure
+
+func newGatedUser(t *testing.T) *user {
+	u := newUser(t)
+	u.write("space.yaml", gatedServerSpace)
+	u.write("free", "1")
+	u.script(rule{Say: "my arguments are $ARGS", Worker: true})
+	return u
+}
+
+func (u *user) openGate() { u.write("open", "") }
+
+// begun is a trial that has reached its measure command.
+type begun struct {
+	pid       int // of "autotune trial"
+	job, node string
+}
+
+func (u *user) awaitBegun(count int) (trials []begun) {
+	u.Helper()
+	await(u, fmt.Sprint(count, " trials have begun"), 2*time.Minute, func() bool { return strings.Count(u.read("begun.log"), "\n") >= count })
+	for line := range strings.Lines(u.read("begun.log")) {
+		var b begun
+		must(fmt.Sscan(line, &b.pid, &b.job, &b.node))
+		trials = append(trials, b)
+	}
+	return trials
+}
+
+type placedTrial struct {
+	trialJSON
+	Started  time.Time
+	Pair     int
+	Warnings []string
+	Where    struct {
+		Host, Job     string
+		GPUs          []struct{ UUID string }
+		Cores         []int
+		QueuedSeconds float64 `json:"queued_seconds"`
+	}
+}
+
+func (t placedTrial) overlaps(other placedTrial) bool {
+	end := func(t placedTrial) time.Time { return t.Started.Add(time.Duration(t.Seconds * float64(time.Second))) }
+	return t.Number != other.Number && t.Started.Before(end(other)) && other.Started.Before(end(t))
+}
+
+func (u *user) placedTrials() (trials []placedTrial) {
+	u.Helper()
+	u.start("trials", "--study", "study", "--json").expect(0).decode(&trials)
+	return trials
+}
+
+// expectWhole checks that the budget was spent on trials that measured, and that each lost one ran again.
+func (u *user) expectWhole(budget, lost int) []placedTrial {
+	u.Helper()
+	trials, states := u.placedTrials(), map[string]int{}
+	for _, trial := range trials {
+		states[trial.State]++
+		if !slices.ContainsFunc(trials, func(t placedTrial) bool { return t.State == "ok" && t.Command == trial.Command }) {
+			u.Errorf("trial %d was never measured", trial.Number)
+		}
+	}
+	if states["ok"] != budget || len(trials) != budget+lost {
+		u.Fatalf("want %d measured and %d lost, got %+v", budget, lost, trials)
+	}
+	return trials
+}
+
+func (l launch) getenv(name string) (value string) {
+	for _, assignment := range l.Env {
+		if rest, found := strings.CutPrefix(assignment, name+"="); found {
+			value = rest
+		}
+	}
+	return value
+}
+
+// onEveryKindOfWorker runs a test with two workers of each kind. The test gets their flags, and a check that no job is left.
+func onEveryKindOfWorker(t *testing.T, test func(u *user, flags []string, expectNoJob func())) {
+	t.Parallel()
+	t.Run("here", func(t *testing.T) {
+		t.Parallel()
+		test(newGatedUser(t), []string{"--jobs", "2"}, func() {})
+	})
+	t.Run("ssh", func(t *testing.T) {
+		t.Parallel()
+		u := newGatedUser(t)
+		u.withSSH(nil, "one", "two")
+		test(u, []string{"--ssh", "one", "--ssh", "two"}, func() {})
+	})
+	t.Run("slurm", func(t *testing.T) {
+		t.Parallel()
+		u := newGatedUser(t)
+		test(u, []string{"--slurm", "--gres=gpu:1 --time=10", "--jobs", "3"}, u.withSlurm().expectNoJob) // the third waits in the queue
+	})
+}
+
+func TestSearchRunsSideBySideAndPairsAlone(t *testing.T) {
+	onEveryKindOfWorker(t, func(u *user, flags []string, expectNoJob func()) {
+		tuner := u.tune(4, append(flags, "--confirm", "2")...)
+		u.awaitBegun(3)
+		u.openGate()
+		tuner.expect(0)
+		expectNoJob()
+		trials := u.expectWhole(8, 0)
+		if !trials[1].overlaps(trials[2]) || trials[1].Command == trials[2].Command || u.best().Verdict != "improved" {
+			u.Errorf("%+v\n%s", trials, tuner.stderr.String())
+		}
+		if spread := flags[0] != "--jobs"; spread == (trials[1].Where.Host == trials[2].Where.Host) || trials[0].Where.Host == "" {
+			u.Errorf("trials ran at %+v and %+v", trials[1].Where, trials[2].Where)
+		}
+		for i, trial := range trials[4:] {
+			if partner := trials[4+(i^1)]; partner.Pair != trial.Pair || partner.Where.Host != trial.Where.Host || slices.ContainsFunc(trials, trial.overlaps) {
+				u.Errorf("trial %d of the proof had a neighbour, or another worker than its partner: %+v", trial.Number, trials)
+			}
+		}
+		expectHolds(u, u.read("study/trials/0002/server.log"), "my arguments are", "--api-key ${", "listening on")
+		expectHolds(u, u.read("study/trials/0002/measure.log"), "cost")
+		if found := u.spawn("grep", "-rl", "sk-private-key", "study").wait().stdout.String(); found != "" {
+			u.Errorf("the secret is in %s", found)
+		}
+	})
+}
+
+func TestEndedControllerLeavesNothingAndResumes(t *testing.T) {
+	onEveryKindOfWorker(t, func(u *user, flags []string, expectNoJob func()) {
+		for i, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
+			tuner := u.tune(4, flags...)
+			u.awaitBegun(3 + 2*i)
+			if flags[0] == "--slurm" {
+				await(u, "a job is queued", time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "waits in Slurm's queue") })
+			}
+			if tuner.signal(signal); signal == syscall.SIGINT {
+				tuner.expect(130)
+			}
+			tuner.wait()
+			u.expectNothingRunning()
+			expectNoJob()
+		}
+		u.openGate()
+		u.tune(4, flags...).expect(0)
+		if trials := u.trials(); len(ended(trials)) != 4 || len(trials) != 8 {
+			u.Errorf("%+v", trials)
+		}
+	})
+}
+
+func TestKilledTrialRunsAgainAndSparesItsNeighbour(t *testing.T) {
+	onEveryKindOfWorker(t, func(u *user, flags []string, expectNoJob func()) {
+		if flags[0] == "--slurm" {
+			u.script() // what a killed trial leaves is Slurm's to end, which without cgroups misses a worker that hides
+			u.write("space.yaml", strings.Replace(gatedServerSpace, "until [ -e open ]", "until [ -e open ] || ! kill -0 $PPID", 1))
+		}
+		tuner := u.tune(3, flags...)
+		victim := u.awaitBegun(3)[1]
+		if name, _ := (&process.Process{Pid: int32(victim.pid)}).Cmdline(); !strings.HasSuffix(name, " trial") {
+			u.Fatalf("process %d is %q", victim.pid, name)
+		}
+		check(u, syscall.Kill(victim.pid, syscall.SIGKILL))
+		u.awaitBegun(4)
+		u.openGate()
+		tuner.expect(0)
+		u.expectWhole(3, 1)
+		expectNoJob()
+	})
+}
+
+func TestTrialsHaveCoresOfTheirOwn(t *testing.T) {
+	t.Parallel()
+	var machine struct{ Host struct{ Cores int } }
+	u := newUser(t)
+	if u.start("probe", "--json").expect(0).decode(&machine); machine.Host.Cores < 2 {
+		t.Skip("this machine has one core")
+	}
+	u.write("free", "1")
+	u.write("space.yaml", "params: {a: [1, 2, 3]}\n"+strings.Replace(gatedMeasure, "measure: |\n", "measure: |\n  grep Cpus_allowed_list /proc/self/status >>cores.log\n", 1))
+	tuner := u.tune(3, "--jobs", "2")
+	u.awaitBegun(3)
+	u.openGate()
+	tuner.expect(0)
+	cores, trials := strings.Split(u.read("cores.log"), "\n"), u.placedTrials()
+	if cores[1] == cores[2] || len(trials[1].Where.Cores) == 0 || slices.Contains(trials[2].Where.Cores, trials[1].Where.Cores[0]) {
+		t.Errorf("they ran on %q, and recorded %v and %v", cores, trials[1].Where.Cores, trials[2].Where.Cores)
+	}
+}
+
+func TestBadWorkerFlagsAreRefused(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	for said, flags := range map[string][]string{
+		"--jobs must be at least 1":     {"--jobs", "0"},
+		"from 1 to 256":                 {"--jobs", "100000"},
+		"needs GPUs that NVML can see":  {"--gpus", "all"},
+		"is no host":                    {"--ssh", "-oProxyCommand=touch x"},
+		"one host to each --ssh":        {"--ssh", "a,b"},
+		"not both":                      {"--ssh", "a", "--slurm", ""},
+		"Slurm chooses the GPUs":        {"--gpus", "0", "--slurm", ""},
+		"leave out --label":             {"--slurm", "-p gpu -l"},
+		"one task on one node":          {"--slurm", "-N2"},
+		`"hostname" is no option`:       {"--slurm", "-p gpu hostname"},
+		"--gpus-per-trial needs --gpus": {"--gpus-per-trial", "2"},
+	} {
+		u.tune(2, flags...).expect(2, said)
+	}
+	if _, err := os.Stat(filepath.Join(u.dir, "study")); err == nil {
+		t.Error("a study was made")
+	}
+}

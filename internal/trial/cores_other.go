@@ -1,0 +1,9 @@
+//go:build !linux
+
+package trial
+
+// Other systems bind no process to cores, so they list none, and no trial is given any.
+
+func allowedCores() []int { return nil }
+
+func keepToCores([]int) error { return nil }

@@ -1,0 +1,153 @@
+package worker
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"autotune/internal/trial"
+)
+
+// conversation is the controller's end of the protocol.
+type conversation struct {
+	// patience is how long a silence may last, or 0 for a process whose end we would see.
+	patience time.Duration
+
+	in       io.WriteCloser
+	outgoing chan trial.Message
+	incoming chan trial.Message // closed after readErr is set
+	readErr  error
+	done     chan struct{}
+}
+
+func converse(in io.WriteCloser, out io.Reader, patience time.Duration) *conversation {
+	// Room for a request and a stop, so that a pipe that nobody reads blocks no caller.
+	c := &conversation{patience: patience, in: in, outgoing: make(chan trial.Message, 2), incoming: make(chan trial.Message), done: make(chan struct{})}
+	go func() {
+		c.readErr = c.read(out)
+		close(c.incoming)
+	}()
+	return c
+}
+
+func (c *conversation) read(out io.Reader) error {
+	stream, err := afterGreetings(out)
+	if err != nil {
+		return err
+	}
+	for decoder := json.NewDecoder(stream); ; {
+		message, err := trial.Read(decoder)
+		if err != nil {
+			return err
+		}
+		select {
+		case c.incoming <- message:
+		case <-c.done: // read on, so that a trial that is stopping can say its last
+		}
+	}
+}
+
+// afterGreetings skips what a login script or a prolog prints before the first message.
+func afterGreetings(out io.Reader) (io.Reader, error) {
+	for lines := bufio.NewReader(out); ; {
+		line, err := lines.ReadSlice('\n')
+		if at := bytes.Index(line, []byte(`{"v":`)); at >= 0 {
+			return io.MultiReader(bytes.NewReader(bytes.Clone(line[at:])), lines), nil
+		} else if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+			return nil, err
+		}
+	}
+}
+
+func (c *conversation) write() {
+	for {
+		var message trial.Message
+		select {
+		case <-c.done:
+			return
+		case message = <-c.outgoing:
+		case <-time.After(trial.HeartbeatInterval):
+		}
+		if trial.Write(c.in, message) != nil {
+			return // the reader will find out why
+		}
+	}
+}
+
+func (c *conversation) receive(ctx context.Context, patience time.Duration) (trial.Message, error) {
+	var silence <-chan time.Time
+	if patience > 0 {
+		silence = time.After(patience)
+	}
+	select {
+	case message, open := <-c.incoming:
+		if !open {
+			return message, c.readErr
+		}
+		return message, nil
+	case <-silence:
+		return trial.Message{}, fmt.Errorf("nothing was heard for %v", patience)
+	case <-ctx.Done():
+		return trial.Message{}, context.Cause(ctx)
+	}
+}
+
+// greet waits for the process to start. Heartbeats begin only then: a night in a queue would fill the pipe.
+func (c *conversation) greet(ctx context.Context, patience time.Duration) (trial.Hello, error) {
+	message, err := c.receive(ctx, patience)
+	if err != nil {
+		return trial.Hello{}, err
+	} else if message.Hello == nil {
+		return trial.Hello{}, errors.New("its first message was no hello")
+	}
+	go c.write()
+	return *message.Hello, nil
+}
+
+// ask returns an [ErrLost] if no answer comes, and else the answer's own error.
+func (c *conversation) ask(ctx context.Context, question trial.Question) (trial.Answer, error) {
+	select {
+	case c.outgoing <- trial.Message{Question: &question}:
+	default:
+		return trial.Answer{}, fmt.Errorf("%w: its earlier questions were not read", ErrLost)
+	}
+	for {
+		switch message, err := c.receive(ctx, c.patience); {
+		case err != nil:
+			return trial.Answer{}, fmt.Errorf("%w: %w", ErrLost, err)
+		case message.Answer != nil && message.Answer.Error != "":
+			return *message.Answer, errors.New(message.Answer.Error)
+		case message.Answer != nil:
+			return *message.Answer, nil
+		}
+	}
+}
+
+// run sends the spec, and hands on what comes until the result. Ending ctx asks the trial to stop.
+func (c *conversation) run(ctx context.Context, spec trial.Spec, report func(trial.Progress), keep func(trial.Chunk)) (trial.Result, error) {
+	c.outgoing <- trial.Message{Spec: &spec}
+	defer context.AfterFunc(ctx, func() { c.outgoing <- trial.Message{Stop: true} })()
+	for {
+		switch message, err := c.receive(context.WithoutCancel(ctx), c.patience); {
+		case err != nil:
+			return trial.Result{}, err
+		case message.Result != nil:
+			return *message.Result, nil
+		case message.Progress != nil:
+			report(*message.Progress)
+		case message.Log != nil:
+			keep(*message.Log)
+		}
+	}
+}
+
+// hangUp closes the trial's input, which stops it.
+func (c *conversation) hangUp() {
+	close(c.done)
+	c.in.Close()
+}

@@ -1,0 +1,7 @@
+package worker
+
+import "syscall"
+
+func signalAtOurDeath(signal syscall.Signal) *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Pdeathsig: signal}
+}

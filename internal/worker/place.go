@@ -1,0 +1,85 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"autotune/internal/engine"
+	"autotune/internal/store"
+	"autotune/internal/trial"
+	"autotune/probe"
+	"autotune/spaces"
+)
+
+// Want is what a trial asks of its place.
+type Want struct {
+	Server  *engine.Installed // nil where none is launched
+	Command spaces.Command
+	// Alone is for a trial with no neighbour on its host. It gets all the cores, as the user's own launch will.
+	Alone bool
+	// Near is the worker to prefer. With Only, no other will do.
+	Near *store.Where
+	Only bool
+	// Avoid names hosts to keep away from, where we do not choose the host ourselves.
+	Avoid []string
+}
+
+// Place is a worker that is set aside for one trial.
+type Place struct {
+	want    Want
+	host    *host
+	slot    int // the lowest number that no other place in the pool has
+	lane    int // which share of its machine's cores it has, where GPUs do not tell
+	gpus    []probe.GPU
+	cores   []int
+	request request // of Slurm
+
+	spread, sideBySide, scheduled, sized bool
+}
+
+// Connect starts the trial's process. It tells of a long wait.
+func (p *Place) Connect(ctx context.Context, tell func(string)) (Session, error) {
+	return p.host.Connect(ctx, p, tell)
+}
+
+// takes is how many of a job's GPUs the trial uses.
+func (p *Place) takes(granted int) int {
+	if p.sized {
+		return min(p.request.gpus, granted)
+	}
+	return p.want.Server.GPUCount(p.want.Command, granted)
+}
+
+// fit gives a trial the place's devices, cores and caches.
+func (p *Place) fit(spec trial.Spec, where store.Where) trial.Spec {
+	server, machine := p.want.Server, p.host.Machine
+	spec.Cores, spec.Preemptible, spec.Alone = p.cores, p.scheduled, p.want.Alone && p.spread && !p.scheduled
+	if granted, isLimited := engine.GPUsGranted(spec.Command, machine.GPUs); p.scheduled && (granted > 0 || !isLimited) {
+		spec.Command = server.OnAnyGPUs(spec.Command)
+	} else if p.host.dealt != nil {
+		spec.Command = server.OnGPUs(spec.Command, p.gpus, machine.GPUs)
+	}
+	if p.sideBySide { // on other hosts too, which may share a home
+		owner := fmt.Sprint(where.Host, "-", p.slot)
+		if len(where.GPUs) > 0 {
+			owner = where.GPUs[0].UUID
+		}
+		spec.Command = server.WithOwnCaches(spec.Command, machine.Environ, strings.ReplaceAll(owner, "/", "-"))
+	}
+	return spec
+}
+
+// share returns the cores of some of a machine's equal parts, or nil if a part would be too small to work with.
+func share(m trial.Machine, parts, least int, own ...int) (cores []int) {
+	each := len(m.Cores) / parts
+	if parts < 2 || min(each, m.Host.Cores/parts) < least {
+		return nil
+	}
+	for _, part := range own {
+		cores = append(cores, m.Cores[part*each:][:each]...)
+	}
+	slices.Sort(cores)
+	return cores
+}
