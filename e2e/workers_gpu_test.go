@@ -141,7 +141,9 @@ func TestProofWaitsForAnotherStudyOnTheBox(t *testing.T) {
 	u.awaitBegun(1)
 	u.write("free", "100")
 	tuner := u.tune(2, "--gpus", "0", "--confirm", "2")
-	await(t, "the proof waits", time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "confirm 1, baseline: wait for another study") })
+	await(t, "the proof waits", time.Minute, func() bool {
+		return strings.Contains(tuner.stderr.String(), "confirm 1, baseline: wait for another study")
+	})
 	if launches := len(u.launches()); launches != 3 {
 		t.Errorf("%d launches", launches)
 	}

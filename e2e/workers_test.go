@@ -65,9 +65,12 @@ type placedTrial struct {
 	}
 }
 
+func (t placedTrial) end() time.Time {
+	return t.Started.Add(time.Duration(t.Seconds * float64(time.Second)))
+}
+
 func (t placedTrial) overlaps(other placedTrial) bool {
-	end := func(t placedTrial) time.Time { return t.Started.Add(time.Duration(t.Seconds * float64(time.Second))) }
-	return t.Number != other.Number && t.Started.Before(end(other)) && other.Started.Before(end(t))
+	return t.Number != other.Number && t.Started.Before(other.end()) && other.Started.Before(t.end())
 }
 
 func (u *user) placedTrials() (trials []placedTrial) {

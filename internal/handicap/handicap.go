@@ -21,7 +21,7 @@ const (
 	minSamples = 3
 	// leastEvidence is twice the log likelihood ratio, before the allowance for the number of workers. It is high
 	// because the question is asked again after every trial.
-	leastEvidence = 11
+	leastEvidence = 8
 	leastLoss     = 0.05
 )
 

@@ -46,8 +46,8 @@ const (
 	threeParams = "params: {a: [1, 2], b: [1, 2], c: [1, 2]}\n"
 )
 
-// runStudy runs a study with the program's defaults, and the lowest time as its objective unless the space says otherwise.
-func runStudy(t testing.TB, text string, seed uint64, m *machine) *Study {
+// simulatedStudy has the lowest time as its objective, unless the space says otherwise.
+func simulatedStudy(t testing.TB, text string, options Options, hosts ...worker.Host) *Study {
 	if !strings.Contains(text, "objective:") {
 		text += "\nobjective: min:time"
 	}
@@ -55,9 +55,8 @@ func runStudy(t testing.TB, text string, seed uint64, m *machine) *Study {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &Study{options: Options{Confirm: DefaultPairs, Seed: &seed}, space: space, log: hclog.NewNullLogger(), reader: &probe.Reader{}, store: m, observer: m}
-	connect := func(context.Context, *worker.Place, func(string)) (worker.Session, error) { return m, nil }
-	if s.pool, err = worker.NewPool(worker.Options{}, worker.Want{}, []worker.Host{{Name: "here", Connect: connect}}); err != nil {
+	s := &Study{options: options, space: space, log: hclog.NewNullLogger(), reader: &probe.Reader{}, store: &machine{}, observer: &machine{}}
+	if s.pool, err = worker.NewPool(options.Workers, worker.Want{}, hosts); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := s.readSpace(); err != nil {
@@ -65,6 +64,13 @@ func runStudy(t testing.TB, text string, seed uint64, m *machine) *Study {
 	}
 	s.state = &store.Snapshot{Study: s.definition(store.Study{})}
 	s.state.Study.FirstTrial = 1
+	return s
+}
+
+// runStudy runs a study with the program's defaults.
+func runStudy(t testing.TB, text string, seed uint64, m *machine) *Study {
+	connect := func(context.Context, *worker.Place, func(string)) (worker.Session, error) { return m, nil }
+	s := simulatedStudy(t, text, Options{Confirm: DefaultPairs, Seed: &seed}, worker.Host{Name: "here", Connect: connect})
 	if err := s.searchAndConfirm(t.Context()); err != nil {
 		t.Fatal(err)
 	}
