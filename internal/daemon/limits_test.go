@@ -20,6 +20,7 @@ import (
 	"pgregory.net/rapid"
 
 	"autotune/internal/daemon/queue"
+	_ "autotune/internal/seeded"
 )
 
 // pipes is a listener in memory, so that a test's clock can be synctest's.

@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	_ "autotune/internal/seeded"
 	"autotune/probe"
 )
 

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	_ "autotune/internal/seeded"
 )
 
 func plain(value float64) string { return fmt.Sprintf("%.4g", value) }

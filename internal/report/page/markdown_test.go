@@ -11,6 +11,8 @@ import (
 	"github.com/yuin/goldmark/extension"
 	unsafe "github.com/yuin/goldmark/renderer/html"
 	"pgregory.net/rapid"
+
+	_ "autotune/internal/seeded"
 )
 
 var tags = regexp.MustCompile(`<[^>]*>`)
