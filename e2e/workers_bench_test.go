@@ -17,8 +17,9 @@ objective: min:cost
 measure: |
   set -- $(echo "$AUTOTUNE_PARAMS" | tr -cs 0-9. ' ')
   chance=$(od -An -N2 -tu2 /dev/urandom)
-  sleep $((%d * (800 + chance %% 400)))e-6
-  awk "BEGIN { print \"{\\\"cost\\\": \" (1 + ($1 / 600 - 1) ^ 2) * (1 + log($2 / 512) ^ 2 / 10) / $4 * (1 + $chance / 1e6) + 1 / $3 \"}\" }"
+  ms=$((%d * (800 + chance %% 400) / 1000))
+  sleep ${ms}e-3
+  awk "BEGIN { print \"{\\\"ms\\\": $ms, \\\"cost\\\": \" (1 + ($1 / 600 - 1) ^ 2) * (1 + log($2 / 512) ^ 2 / 10) / $4 * (1 + $chance / 1e6) + 1 / $3 \"}\" }"
 `, mean.Milliseconds()))
 	u.tune(trials+1, "--jobs", strconv.Itoa(jobs)).expect(0)
 	all := u.placedTrials()
@@ -48,8 +49,9 @@ func BenchmarkSixtyFourWorkers(b *testing.B) {
 				lastStart := trials[len(trials)-1].Started
 				var busy, tail time.Duration
 				for _, trial := range trials {
-					after := max(trial.end().Sub(lastStart), 0)
-					busy, tail = busy+trial.end().Sub(trial.Started)-after, max(tail, after)
+					// Only the sleep counts: starting and ending the trial's process is the tuner's overhead.
+					slept, after := time.Duration(trial.Metrics["ms"])*time.Millisecond, max(trial.end().Sub(lastStart), 0)
+					busy, tail = busy+max(slept-after, 0), max(tail, after)
 				}
 				b.ReportMetric(100*busy.Seconds()/(workers*(took-tail).Seconds()), "%-busy")
 			}

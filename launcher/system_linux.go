@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -25,6 +27,26 @@ func mayHaveDescendants() bool {
 
 // killGroups has nothing to do where ancestry finds every process.
 func killGroups([]*Process) {}
+
+// listedChildren asks the kernel, so that the cost does not grow with the machine's other processes. It is nil where
+// the kernel keeps no such lists.
+func listedChildren() func(parent int) []int {
+	if _, err := os.Stat(fmt.Sprintf("/proc/self/task/%d/children", os.Getpid())); err != nil {
+		return nil
+	}
+	return func(parent int) (children []int) {
+		lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", parent))
+		for _, list := range lists {
+			text, _ := os.ReadFile(list) // its thread may have ended
+			for field := range strings.FieldsSeq(string(text)) {
+				if child, err := strconv.Atoi(field); err == nil {
+					children = append(children, child)
+				}
+			}
+		}
+		return children
+	}
+}
 
 var bootID = sync.OnceValue(func() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")

@@ -33,3 +33,5 @@ func birthOf(pid int) (birth string, running bool) {
 	states, _ := p.Status()
 	return strconv.FormatInt(created, 10), !slices.Contains(states, process.Zombie)
 }
+
+func listedChildren() func(parent int) []int { return nil }

@@ -28,9 +28,25 @@ func (i Identity) ResidentBytes() uint64 {
 	return memory.RSS
 }
 
-// descendantsOf reads all parent links in one pass. gopsutil's Children needs pgrep, and a process group misses a
-// worker in a session of its own.
+// descendantsOf follows ancestry, as a process group misses a worker in a session of its own.
 func descendantsOf(root int) []int {
+	childrenOf := listedChildren()
+	if childrenOf == nil {
+		childrenOf = scannedChildren()
+	}
+	found, seen := []int{root}, map[int]bool{root: true}
+	for i := 0; i < len(found); i++ {
+		for _, child := range childrenOf(found[i]) {
+			if !seen[child] {
+				found, seen[child] = append(found, child), true
+			}
+		}
+	}
+	return found[1:]
+}
+
+// scannedChildren reads all parent links in one pass. gopsutil's Children needs pgrep.
+func scannedChildren() func(parent int) []int {
 	pids, _ := process.Pids()
 	children := map[int][]int{}
 	for _, pid := range pids {
@@ -38,12 +54,7 @@ func descendantsOf(root int) []int {
 			children[int(parent)] = append(children[int(parent)], int(pid))
 		}
 	}
-	found := []int{root}
-	for i := 0; i < len(found); i++ {
-		found = append(found, children[found[i]]...)
-		delete(children, found[i])
-	}
-	return found[1:]
+	return func(parent int) []int { return children[parent] }
 }
 
 func identify(pids []int) []Identity {

@@ -11,6 +11,9 @@ import (
 const (
 	// maxModelled bounds the observations that the models see, as their cost is cubic.
 	maxModelled = 256
+	// Many launches at once ask for proposals as much faster, so each takes the place of several observations.
+	pendingWeight = 3
+	leastModelled = 96
 	// maxForeign bounds those taken from another study, so that they cannot drown our own.
 	maxForeign = 40
 )
@@ -34,7 +37,7 @@ func (w witness) reading(y float64) gp.Reading {
 // way as ours accumulate: they are used only while the models can learn how far to trust them.
 func (p *problem) witnesses(rng *rand.Rand) []witness {
 	var witnesses []witness
-	for _, o := range p.mostTelling(maxModelled, rng) {
+	for _, o := range p.mostTelling(max(maxModelled-pendingWeight*len(p.pointsIn(Pending)), leastModelled), rng) {
 		witnesses = append(witnesses, witness{o, p.features(o.Point), false})
 	}
 	room := max(0, min(maxForeign, gp.MaxLearned-len(witnesses)))
