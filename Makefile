@@ -60,8 +60,9 @@ $(PYTHON_TOOLS)/.installed: tools/requirements.txt
 demo: build
 	scripts/install-engine llamacpp "$(ENGINES)/llamacpp"
 	PATH="$(ENGINES)/llamacpp/bin:$$PATH" ./autotune --space llamacpp.yaml --objective p50-latency \
-		--model "$(ENGINES)/llamacpp/model.gguf" --prompt-tokens 256 --output-tokens 32 --requests 12 \
-		--trials 10 --confirm 3 --time 8m --study autotune-studies/demo
+		--model "$(ENGINES)/llamacpp/model.gguf" --prompt-tokens 256 --output-tokens 32 --requests 6 \
+		--trials 10 --time 8m --study autotune-studies/demo
+	./autotune report --study autotune-studies/demo
 
 # Engines and studies took long to make, and stay.
 clean:
