@@ -83,6 +83,11 @@ func TestDaemonAnswersNothingWithoutTheToken(t *testing.T) {
 			t.Errorf("%s: %+v", path, got)
 		}
 	}
+	for path, status := range map[string]int{"/api/v1/none": 404, "/api/v1/studies/" + id + "/cancel": 405} {
+		if got := d.ask("GET", path, ""); got.status != status || !json.Valid([]byte(got.body)) {
+			t.Errorf("%s: %+v", path, got)
+		}
+	}
 	d.env = append(d.env, "AUTOTUNE_TOKEN=wrong")
 	d.start("cancel", id).expect(1, "refused the token")
 }

@@ -23,6 +23,7 @@ type studyJSON struct {
 	ID, State, Reason, Folder, Webhook  string
 	OnEnd                               string `json:"on_end"`
 	Claims                              []string
+	Resumable                           bool
 	Submitted, Started, Deadline, Ended time.Time
 	Activity                            struct{ Trial int }
 	Progress                            struct {

@@ -45,14 +45,18 @@ func TestRealLlamaCppThroughTheDaemon(t *testing.T) {
 }
 
 // BenchmarkIdleDaemon reads the daemon's resident memory when it is new, when it has started with 500 finished
-// studies, and a while after it has served the list, the metrics, and a study of 1,000 trials.
+// studies, and a while after it has served the list, the metrics, and a study of 1,000 trials with its
+// page and its report, and last while a dashboard stays open.
 func BenchmarkIdleDaemon(b *testing.B) {
 	const studies, trials, settling = 500, 1000, 4 * time.Second
 	for b.Loop() {
 		d := newUser(b).serve()
+		resident := func(unit string) {
+			b.ReportMetric(float64(launcher.Identity{PID: d.process.cmd.Process.Pid}.ResidentBytes())/1e6, unit)
+		}
 		measure := func(unit string) {
 			time.Sleep(settling)
-			b.ReportMetric(float64(launcher.Identity{PID: d.process.cmd.Process.Pid}.ResidentBytes())/1e6, unit)
+			resident(unit)
 		}
 		measure("MB-empty")
 
@@ -73,9 +77,18 @@ func BenchmarkIdleDaemon(b *testing.B) {
 			if d.get("/api/v1/studies", &listed); len(listed) != studies || len(d.trialsOf(study.ID)) != trials {
 				b.Fatalf("%d studies", len(listed))
 			}
-			d.ask("GET", "/metrics", "")
+			for _, path := range []string{"/metrics", "/studies/1", "/studies/1/report"} {
+				d.ask("GET", path, "")
+			}
 		}
 		measure("MB-after-use")
+
+		d.ask("GET", "/studies/1/report", "")
+		for range 5 {
+			d.ask("GET", "/api/v1/gpus", "")
+			time.Sleep(time.Second)
+		}
+		resident("MB-watched")
 	}
 }
 

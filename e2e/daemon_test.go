@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -220,4 +222,58 @@ func TestDaemonRetriesACrashButNotAVerdict(t *testing.T) {
 	if study := d.awaitStudy(bereft, "failed", "prompts.txt"); strings.Contains(study.Reason, "in a row") {
 		t.Errorf("bad input was retried: %s", study.Reason)
 	}
+}
+
+func TestDaemonResumesAFailedStudyOnceItIsMended(t *testing.T) {
+	t.Parallel()
+	const secret = "exported-key-456"
+	d := newUser(t).serve()
+	d.env = append(d.env, "HF_TOKEN="+secret)
+	d.write("space.yaml", seqsSpace)
+	verdict := d.awaitStudy(d.submit(1, "--slo", "p99-ttft<0.001ms"), "failed", "no trial met").ID
+	d.start("resume", verdict).expect(2, "it is failed")
+
+	d.script(rule{Exit: 1, Say: "the weights are upside down"})
+	mended, abandoned := d.submit(2, "--on-end", "echo $AUTOTUNE_STUDY_STATE >> told"), d.submit(1)
+	d.awaitStudy(abandoned, "failed", "upside down")
+	await(t, "its hook is done", time.Minute, func() bool { return d.study(mended).OnEnd == "done" })
+	d.kill()
+	d.restart()
+	expectHolds(t, d.start("status", mended).expect(0).stdout.String(), "autotune resume "+mended)
+	expectHolds(t, d.ask("GET", "/", "").body, "/studies/"+mended+"/resume")
+	d.script()
+	d.start("resume", mended).expect(0)
+	if study := d.awaitStudy(mended, "finished", ""); study.Progress.Ended != 2 || study.Resumable {
+		t.Errorf("%+v", study)
+	}
+	await(t, "its hook is done again", time.Minute, func() bool { return d.study(mended).OnEnd == "done" })
+	if told := d.read("told"); told != "failed\nfinished\n" {
+		t.Errorf("the hook was told %q", told)
+	}
+	expectHolds(t, d.report(d.study(mended).Folder), "No launch failed", "of a false start")
+
+	d.start("cancel", abandoned).expect(0)
+	d.start("resume", abandoned).expect(2, "it is cancelled")
+	if left := d.filesHolding(secret); left != nil {
+		t.Errorf("the secret is still in %v", left)
+	}
+}
+
+func TestDaemonFollowsTrialsThatOverlapToTheirEnd(t *testing.T) {
+	t.Parallel()
+	d := newUser(t).serve()
+	d.write("space.yaml", `params: {x: {min: 1, max: 1000}}
+objective: min:cost
+measure: |
+  mkdir first || mkdir second || until [ -e open ]; do sleep 0.02; done; echo '{"cost": 1}'
+`)
+	id := d.submit(4, "--jobs", "3")
+	await(t, "two trials outlast a third", time.Minute, func() bool {
+		return d.study(id).Progress.Ended == 2 && strings.Contains(d.ask("GET", "/", "").body, "2 trials are running")
+	})
+	stream := must(http.DefaultTransport.RoundTrip(d.request("GET", "/api/v1/studies/"+id+"/events", "")))
+	defer stream.Body.Close()
+	d.start("cancel", id).expect(0)
+	events := strings.Split(string(must(io.ReadAll(stream.Body))), "data: ")
+	expectHolds(t, events[len(events)-1], `"state":"cancelled"`, `"trials":{"interrupted":2,"ok":2}`)
 }

@@ -40,7 +40,7 @@ func (c *clientFlags) connect(command *cobra.Command) (*daemon.Client, error) {
 func newSteerCommands() []*cobra.Command {
 	return []*cobra.Command{
 		newSteerCommand("pause", "Stop a submitted study and free its GPUs, until it is resumed", queue.Queued, queue.Running),
-		newSteerCommand("resume", "Put a paused study back in the queue", queue.Paused),
+		newSteerCommand("resume", "Put a paused study back in the queue, or a failed one whose cause is mended", queue.Paused),
 		newSteerCommand("cancel", "End a submitted study for good, and keep its results", queue.Queued, queue.Running, queue.Paused),
 	}
 }
@@ -80,7 +80,7 @@ func (c *clientFlags) completeID(states []queue.State) cobra.CompletionFunc {
 		if client, err := c.connect(command); err == nil && len(args) == 0 {
 			studies, _ := client.Studies(command.Context()) // no daemon, no suggestions
 			for _, study := range studies {
-				if slices.Contains(states, study.State) {
+				if slices.Contains(states, study.State) || study.Resumable && slices.Contains(states, queue.Paused) {
 					ids = append(ids, cobra.CompletionWithDesc(study.ID, string(study.State)+", "+study.Objective))
 				}
 			}

@@ -31,13 +31,16 @@ func (s *server) follow(r *http.Request, send func(*sse.Message) bool) {
 	defer beat.Stop()
 	for sent := ""; s.hasToken(r) || s.hasSession(r); {
 		changed := s.queue.Changed()
-		study, _ := s.queue.Study(r.PathValue("id")) // none is ever removed
+		study, over := s.queue.Latest(r.PathValue("id"))
 		if encoded, _ := json.Marshal(study); string(encoded) != sent {
 			sent = string(encoded)
 			message := &sse.Message{Type: sse.Type("study")}
-			if message.AppendData(sent); !send(message) || study.State.Final() && study.Activity == nil {
+			if message.AppendData(sent); !send(message) {
 				return
 			}
+		}
+		if over {
+			return
 		}
 		select {
 		case <-changed:

@@ -39,7 +39,7 @@ func (s *server) guard(routes http.Handler) http.Handler {
 		case r.ContentLength > maxBodyBytes:
 			writeError(w, http.StatusRequestEntityTooLarge, tooLarge)
 		default:
-			defer s.janitor.Reset(janitorDelay)
+			defer s.janitor.call()
 			routes.ServeHTTP(w, r)
 		}
 	})

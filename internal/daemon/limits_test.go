@@ -50,7 +50,7 @@ func servePausedStudy(t *testing.T) (s *server, send func(line, rest string) net
 	dir := t.TempDir()
 	check(t, os.Mkdir(filepath.Join(dir, "queue"), 0o700))
 	check(t, os.WriteFile(filepath.Join(dir, "queue", "1.json"), []byte(`{"id": "1", "state": "paused"}`), 0o600))
-	s = &server{log: hclog.NewNullLogger(), token: "token", hosts: hosts{names: []string{"localhost"}}, janitor: time.NewTimer(0)}
+	s = &server{log: hclog.NewNullLogger(), token: "token", hosts: hosts{names: []string{"localhost"}}}
 	var err error
 	s.queue, err = queue.Open(queue.Options{Dir: dir, Log: s.log})
 	check(t, err)

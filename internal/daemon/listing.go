@@ -30,6 +30,9 @@ func WriteStudy(w io.Writer, s queue.Study) {
 	for line := range strings.SplitSeq(s.Outcome(), "\n") {
 		lines = append(lines, [2]string{"", line})
 	}
+	if s.Resumable {
+		lines = append(lines, [2]string{"", "Once that is mended, run: autotune resume " + s.ID})
+	}
 	lines = append(lines, [][2]string{
 		{"Folder", s.Folder}, {"Space", s.Space}, {"Model", s.Model}, {"Objective", s.Objective}, {"Claims", strings.Join(s.Claims, ", ")},
 		{"Trials", trialCount(s)}, {"Submitted", moment(s.Submitted)}, {"Started", moment(s.Started)}, {"Deadline", moment(s.Deadline)},

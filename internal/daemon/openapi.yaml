@@ -174,14 +174,14 @@ paths:
   /api/v1/studies/{id}/resume:
     parameters: [$ref: "#/components/parameters/id"]
     post:
-      summary: Put it back in its place in the queue; 409 if it has ended.
+      summary: Put it back in its place in the queue; 409 if it has ended, unless it is resumable.
       responses:
         "200": {$ref: "#/components/responses/Study"}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/studies/{id}/cancel:
     parameters: [$ref: "#/components/parameters/id"]
     post:
-      summary: End it for good, and keep its results. Answers once its server is gone; 409 if it has ended otherwise.
+      summary: End it for good, and keep its results. Answers once its server is gone; 409 if it has ended otherwise, unless it is resumable.
       responses:
         "200": {$ref: "#/components/responses/Study"}
         default: {$ref: "#/components/responses/Error"}
@@ -234,6 +234,7 @@ components:
         id: {type: string}
         state: {type: string, enum: [queued, running, paused, finished, failed, cancelled, expired]}
         reason: {type: string, description: "Why it waits, or why it ended."}
+        resumable: {type: boolean, description: It failed for a cause that can be mended. Resume it then; cancel gives it up.}
         folder: {type: string, description: For --study.}
         dir: {type: string, description: Where it runs.}
         space: {type: string}

@@ -3,9 +3,6 @@ package daemon
 import (
 	"errors"
 	"net/http"
-	"runtime"
-	"runtime/debug"
-	"time"
 
 	"autotune/internal/daemon/dashboard"
 	"autotune/internal/daemon/queue"
@@ -58,8 +55,22 @@ func (s *server) handler() http.Handler {
 			}
 		})
 	}
-	return s.guard(mux)
+	return s.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, pattern := mux.Handler(r); pattern == "" {
+			w = unrouted{w}
+		}
+		mux.ServeHTTP(w, r)
+	}))
 }
+
+// unrouted gives the mux's own refusals the shape of ours.
+type unrouted struct{ http.ResponseWriter }
+
+func (w unrouted) WriteHeader(status int) {
+	writeError(w.ResponseWriter, status, "no route has this method and path; see /api/v1/openapi.yaml")
+}
+
+func (unrouted) Write(p []byte) (int, error) { return len(p), nil }
 
 const tooLarge = "the request is over 4 MiB"
 
@@ -89,14 +100,4 @@ func writeJSON(w http.ResponseWriter, status int, value any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = report.WriteJSON(w, value) // only the connection can fail
-}
-
-const janitorDelay = 2 * time.Second
-
-// newJanitor hands memory back once requests have ceased. Go would keep for minutes what a long study took to read.
-func newJanitor() *time.Timer {
-	return time.AfterFunc(janitorDelay, func() {
-		runtime.GC() // pooled buffers outlast one collection
-		debug.FreeOSMemory()
-	})
 }

@@ -52,7 +52,7 @@ type server struct {
 	token    string
 	hosts    hosts
 	sessions sessions
-	janitor  *time.Timer
+	janitor  janitor
 }
 
 func badInput(format string, args ...any) error {
@@ -75,8 +75,7 @@ func Serve(ctx context.Context, options Options, log hclog.Logger, ready func(ur
 		return err
 	}
 	defer release()
-	s := &server{log: log, version: options.Version, janitor: newJanitor()}
-	defer s.janitor.Stop()
+	s := &server{log: log, version: options.Version}
 	if s.token, err = home.ensureToken(log); err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -39,10 +38,7 @@ func NewStudy(study queue.Study, gpus []queue.GPU) *Study {
 	if study.Progress == nil {
 		return s
 	}
-	progress, folder, launches := *study.Progress, store.Snapshot{Dir: study.Folder}, 0
-	for count := range maps.Values(progress.Trials) {
-		launches += count
-	}
+	progress, folder, launches := *study.Progress, store.Snapshot{Dir: study.Folder}, study.Launches()
 	for number := 1; number <= launches; number++ {
 		for _, name := range logNames {
 			if _, err := os.Stat(filepath.Join(folder.LogDir(number), name+".log")); err == nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -52,14 +53,14 @@ type Controller struct {
 	Order
 	stop context.CancelFunc
 
-	mu     sync.Mutex
-	out    *json.Encoder
-	latest map[int]string // the stage of each running trial
+	mu      sync.Mutex
+	out     *json.Encoder
+	running map[int]Activity // by trial
 }
 
 // Attend reads the daemon's order. The context that it returns ends when the daemon says so, or is gone.
 func Attend(ctx context.Context, in io.Reader, out io.Writer) (*Controller, context.Context, error) {
-	c := &Controller{out: json.NewEncoder(out), latest: map[int]string{}}
+	c := &Controller{out: json.NewEncoder(out), running: map[int]Activity{}}
 	if err := json.NewDecoder(in).Decode(&c.Order); err != nil {
 		return nil, nil, fmt.Errorf("reading the daemon's order: %w", err)
 	}
@@ -91,9 +92,9 @@ func (r relay) TrialProgress(s *store.Snapshot, t *store.Trial, p trial.Progress
 	r.Observer.TrialProgress(s, t, p)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if p.Stage != r.latest[t.Number] {
-		r.latest[t.Number] = p.Stage
-		r.tell(s, notice{Activity: &Activity{Trial: t.Number, Phase: t.Phase, Stage: p.Stage}})
+	if p.Stage != r.running[t.Number].Stage {
+		r.running[t.Number] = Activity{Trial: t.Number, Phase: t.Phase, Stage: p.Stage}
+		r.tell(s, false)
 	}
 }
 
@@ -103,9 +104,9 @@ func (r relay) TrialEnded(s *store.Snapshot, t *store.Trial) {
 	r.Observer.TrialEnded(s, t)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.latest, t.Number)
+	delete(r.running, t.Number)
 	yielded := t.State != store.Interrupted && r.meetsStranger(t.GPUs)
-	if r.tell(s, notice{Yielded: yielded}); yielded {
+	if r.tell(s, yielded); yielded {
 		r.stop()
 	}
 }
@@ -120,7 +121,10 @@ func (c *Controller) meetsStranger(used []probe.Usage) bool {
 	return slices.ContainsFunc(used, func(gpu probe.Usage) bool { return busy[gpu.UUID] != "" })
 }
 
-func (c *Controller) tell(s *store.Snapshot, n notice) {
-	n.Progress = new(report.StatusOf(s, time.Now()))
+func (c *Controller) tell(s *store.Snapshot, yielded bool) {
+	n := notice{Progress: new(report.StatusOf(s, time.Now())), Yielded: yielded}
+	if len(c.running) > 0 {
+		n.Activity = new(c.running[slices.Max(slices.Collect(maps.Keys(c.running)))])
+	}
 	_ = c.out.Encode(n) // if the daemon is gone, our input says so
 }

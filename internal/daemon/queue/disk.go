@@ -25,6 +25,8 @@ type record struct {
 	// Crashes counts the controllers that have failed since Reached, its number of ended trials, last grew.
 	Reached int `json:"reached,omitempty"`
 	Crashes int `json:"crashes,omitempty"`
+	// Overruled is how many trials it had when it was resumed despite a result, which holds until it has more.
+	Overruled int `json:"overruled,omitempty"`
 	// Live is set from before a controller starts until its processes are known to be gone.
 	Live bool `json:"live,omitempty"`
 }
@@ -91,8 +93,11 @@ func (d disk) submission(id string) (s Submission, err error) {
 	return s, nil
 }
 
-// shed keeps of an ended study's secrets only what its pending hooks need.
+// shed keeps of an ended study's secrets only what a resume or its pending hooks need.
 func (d disk) shed(study Study) error {
+	if study.Resumable {
+		return nil
+	}
 	if study.Webhook != pending && study.OnEnd != pending {
 		return os.RemoveAll(filepath.Join(d.secrets(), study.ID))
 	}

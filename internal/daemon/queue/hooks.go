@@ -16,6 +16,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"autotune/internal/report"
+	"autotune/internal/store"
 )
 
 const (
@@ -48,7 +49,11 @@ func (s Study) Outcome() string {
 		return report.Conclusion(*s.Progress.Best)
 	}
 	if a := s.Activity; a != nil && s.State == Running {
-		return fmt.Sprintf("trial %d (%s): %s", a.Trial, a.Phase, a.Stage)
+		line := fmt.Sprintf("trial %d (%s): %s", a.Trial, a.Phase, a.Stage)
+		if running := s.Progress.Trials[store.Running]; running > 1 {
+			line += fmt.Sprintf("; %d trials are running", running)
+		}
+		return line
 	}
 	return s.Reason
 }
@@ -73,6 +78,9 @@ func (q *Queue) announce(ctx context.Context, e *entry) {
 			}
 			q.mu.Lock()
 			defer q.mu.Unlock()
+			if !e.Ended.Equal(study.Ended) { // it has been resumed since
+				return
+			}
 			next := e.record
 			if *status(&next) = "done"; err != nil {
 				*status(&next) = "failed: " + err.Error()

@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +13,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"autotune/internal/report"
+	"autotune/internal/store"
 	"autotune/probe"
 )
 
@@ -78,18 +79,30 @@ func Open(options Options) (*Queue, error) {
 }
 
 func (q *Queue) restore(id string) {
-	r, err := q.disk.load(id)
-	if err != nil {
-		q.log.Error("a study is left out of the queue", "error", err)
-		return
+	r, damage := q.disk.load(id)
+	if damage != nil {
+		r = q.standIn(id, damage)
 	}
 	if _, err := os.Stat(r.Folder); errors.Is(err, fs.ErrNotExist) && r.State.Final() && r.Webhook != pending && r.OnEnd != pending {
-		return // its owner has deleted it
+		q.shed(&entry{record: record{Study: Study{ID: id}}}) // its owner has deleted it
+		return
 	}
 	if r.State == Running || r.State == Queued {
 		r.State, r.Reason = Queued, "waiting for the last daemon's trials to stop"
 	}
-	q.entries = append(q.entries, &entry{record: r, awaitsGPUs: time.Now().Add(driverPatience)})
+	q.entries = append(q.entries, &entry{record: r, awaitsGPUs: time.Now().Add(driverPatience), announced: damage != nil})
+}
+
+// standIn keeps in sight a study whose record cannot be read. It is never saved, and its submission is left alone,
+// so the study goes on if the record is put back.
+func (q *Queue) standIn(id string, damage error) record {
+	q.log.Error("study "+id+" cannot go on", "error", damage)
+	study := Study{ID: id, State: Failed, Reason: damage.Error(), Folder: filepath.Join(q.disk.studies(), id), Claims: []string{}, Ended: time.Now()}
+	if snapshot, err := store.Read(study.Folder); err == nil {
+		p := report.StatusOf(snapshot, study.Ended)
+		study.Space, study.Model, study.Objective, study.Progress = p.Space, p.Model, p.Objective, &p
+	}
+	return record{Study: study}
 }
 
 // Close releases the GPU driver, and the folder for the next daemon's controllers.
@@ -118,6 +131,17 @@ func (q *Queue) Study(id string) (Study, error) {
 		return Study{}, err
 	}
 	return e.Study, nil
+}
+
+// Latest returns a study, and whether it has ended with its last trial stopped and counted.
+func (q *Queue) Latest(id string) (study Study, over bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	e, err := q.find(id)
+	if err != nil {
+		return Study{}, true
+	}
+	return e.Study, e.State.Final() && !e.Live
 }
 
 // find is the only way from a caller's ID to a path.
@@ -172,53 +196,4 @@ func because(reason string) []any {
 		return nil
 	}
 	return []any{"reason", reason}
-}
-
-// Pause stops a study until it is resumed. It returns once the study's GPUs are free.
-func (q *Queue) Pause(ctx context.Context, id string) (Study, error) { return q.steer(ctx, id, Paused) }
-
-// Resume puts a paused study back in its place in the queue.
-func (q *Queue) Resume(ctx context.Context, id string) (Study, error) {
-	return q.steer(ctx, id, Queued)
-}
-
-// Cancel ends a study for good, and keeps its results. It returns once the study's GPUs are free.
-func (q *Queue) Cancel(ctx context.Context, id string) (Study, error) {
-	return q.steer(ctx, id, Cancelled)
-}
-
-func (q *Queue) steer(ctx context.Context, id string, to State) (Study, error) {
-	stopping, err := q.move(id, to)
-	if err != nil {
-		return Study{}, err
-	}
-	if stopping != nil {
-		stopping.stop()
-		select {
-		case <-stopping.done:
-		case <-ctx.Done():
-		}
-	}
-	return q.Study(id)
-}
-
-func (q *Queue) move(id string, to State) (stopping *run, err error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	e, err := q.find(id)
-	switch {
-	case err != nil:
-		return nil, err
-	case e.State == to, e.State == Running && to == Queued: // asking twice is no fault
-	case e.State.Final():
-		return nil, refuse(TooLate, "study %s has ended: it is %s", id, e.State)
-	default:
-		next := e.record
-		next.State, next.Reason = to, ""
-		err = q.commit(e, next)
-	}
-	if to == Queued || err != nil {
-		return nil, err
-	}
-	return e.run, nil
 }

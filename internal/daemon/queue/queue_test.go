@@ -46,15 +46,14 @@ func TestOnlyTrialsThatStandForgiveACrash(t *testing.T) {
 	}
 }
 
-func TestReopeningLeavesOutWhatIsDamagedOrDeletedAndReusesNoID(t *testing.T) {
+func TestReopeningShowsWhatIsDamagedLeavesOutWhatIsDeletedAndReusesNoID(t *testing.T) {
 	dir := t.TempDir()
 	q := open(t, dir)
 	add(t, q, Running)
 	add(t, q, Queued)
 	check(t, os.WriteFile(filepath.Join(dir, "queue", "2.json"), []byte(`{"id": "2", "sta`), 0o600))
 	check(t, os.Remove(add(t, q, Finished).Folder))
-	unacknowledged := filepath.Join(dir, "secrets", "9")
-	check(t, os.WriteFile(unacknowledged, nil, 0o600))
+	check(t, os.WriteFile(filepath.Join(dir, "secrets", "9"), nil, 0o600)) // never acknowledged
 
 	q = open(t, dir)
 	add(t, q, Paused)
@@ -62,8 +61,9 @@ func TestReopeningLeavesOutWhatIsDamagedOrDeletedAndReusesNoID(t *testing.T) {
 	for _, study := range q.Studies() {
 		got = append(got, study.ID+" "+string(study.State))
 	}
-	if _, err := os.Stat(unacknowledged); err == nil || !slices.Equal(got, []string{"1 queued", "4 paused"}) {
-		t.Errorf("the queue is %v; stray secrets: %v", got, err)
+	kept, _ := numbersIn(q.disk.secrets())
+	if !slices.Equal(kept, []int{1, 2, 4}) || !slices.Equal(got, []string{"1 queued", "2 failed", "4 paused"}) {
+		t.Errorf("the queue is %v, with the secrets of %v", got, kept)
 	}
 }
 
@@ -76,5 +76,18 @@ func TestAChangeThatCannotBeSavedIsNotMade(t *testing.T) {
 	_, addErr := q.add(record{Study: Study{State: Queued}}, Submission{})
 	if studies := q.Studies(); pauseErr == nil || addErr == nil || len(studies) != 1 || studies[0].State != Queued {
 		t.Errorf("%v, %v: %+v", pauseErr, addErr, studies)
+	}
+}
+
+func TestAResumedStudyIsNotHeldToItsOldResult(t *testing.T) {
+	q := open(t, t.TempDir())
+	id, e := add(t, q, Running).ID, q.entries[0]
+	nothingRan := &store.Snapshot{Study: store.Study{Outcome: store.Outcome{Ended: "it gave up"}}, Trials: []store.Trial{{State: store.Interrupted}}}
+	q.settle(e, ending{status: exitInfeasible}, nothingRan)
+	_, err := q.Resume(t.Context(), id)
+	check(t, err)
+	e.State = Running
+	if q.settle(e, ending{stopped: true}, nothingRan); e.State != Queued { // before it had opened its store
+		t.Errorf("it is %s: %s", e.State, e.Reason)
 	}
 }

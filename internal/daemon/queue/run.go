@@ -137,7 +137,8 @@ func (q *Queue) settle(e *entry, end ending, snapshot *store.Snapshot) {
 	next.Live, next.Activity = false, nil
 	concluded := false
 	if snapshot != nil {
-		next.Progress, concluded = new(report.StatusOf(snapshot, time.Now())), snapshot.Study.Outcome.Ended != ""
+		next.Progress = new(report.StatusOf(snapshot, time.Now()))
+		concluded = snapshot.Study.Outcome.Ended != "" && (next.Overruled == 0 || len(snapshot.Trials) > next.Overruled)
 		// Only now do trials count as progress: those that failed by the machine's fault have been taken back.
 		if reached := len(snapshot.Trials) - next.Progress.Trials[store.Interrupted]; reached > next.Reached {
 			next.Reached, next.Crashes = reached, 0
@@ -146,16 +147,17 @@ func (q *Queue) settle(e *entry, end ending, snapshot *store.Snapshot) {
 	switch {
 	case next.State.Final():
 	case concluded && report.BestOf(snapshot).Verdict == store.Infeasible:
-		next.State, next.Reason = Failed, whyInfeasible(snapshot)
+		// With nothing measured, the model or the machine may be at fault. Limits that were not met will not be next time.
+		next.State, next.Reason, next.Resumable = Failed, whyInfeasible(snapshot), snapshot.Study.Outcome.Baseline == 0
 	case concluded: // even if no daemon was there to see it
 		next.State, next.Reason = Finished, next.Progress.Reason
 	case end.stopped && next.State == Running:
 		next.State = Queued
 	case end.stopped || next.State != Running:
 	case end.status == exitBadInput || end.status == exitInfeasible:
-		next.State, next.Reason = Failed, end.cause
+		next.State, next.Reason, next.Resumable = Failed, end.cause, true
 	case next.Crashes >= len(retryDelays):
-		next.State, next.Reason = Failed, fmt.Sprintf("%s (%d times in a row)", end.cause, next.Crashes+1)
+		next.State, next.Reason, next.Resumable = Failed, fmt.Sprintf("%s (%d times in a row)", end.cause, next.Crashes+1), true
 	default:
 		e.retryAt = time.Now().Add(retryDelays[next.Crashes])
 		next.State, next.Reason, next.Crashes = Queued, "to be retried: "+cmp.Or(end.cause, "it ended without a result"), next.Crashes+1
@@ -167,7 +169,7 @@ func whyInfeasible(s *store.Snapshot) string {
 	if unmet := report.BestOf(s).Unmet; len(unmet) > 0 {
 		return "no trial met " + strings.Join(unmet, " and ")
 	}
-	for _, t := range s.Trials {
+	for _, t := range s.Ended() {
 		if t.Failure != nil {
 			return fmt.Sprintf("nothing was measured; trial %d failed with %s: %s", t.Number, t.Failure.Code, t.Failure.Message)
 		}

@@ -28,7 +28,7 @@ const (
 // States lists every state.
 var States = []State{Queued, Running, Paused, Finished, Failed, Cancelled, Expired}
 
-// Final reports whether a study in this state will never run again.
+// Final reports whether a study in this state has ended. Only one that is [Study.Resumable] may run again.
 func (s State) Final() bool { return s != Queued && s != Running && s != Paused }
 
 // Study is all that the API tells of a study. It holds no secret, and what it points to is never changed.
@@ -36,7 +36,9 @@ type Study struct {
 	ID    string `json:"id"`
 	State State  `json:"state"`
 	// Reason says why it waits, or why it ended.
-	Reason    string   `json:"reason,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// Resumable marks a study that failed for a cause that can be mended. Its submission is kept for that.
+	Resumable bool     `json:"resumable,omitempty"`
 	Folder    string   `json:"folder"`
 	Dir       string   `json:"dir"` // where it was submitted
 	Space     string   `json:"space"`
@@ -55,6 +57,16 @@ type Study struct {
 	// Webhook and OnEnd are "pending", "done", or "failed: " and the cause.
 	Webhook string `json:"webhook,omitempty"`
 	OnEnd   string `json:"on_end,omitempty"`
+}
+
+// Launches counts its trials, of every phase and state.
+func (s Study) Launches() (launches int) {
+	if s.Progress != nil {
+		for _, count := range s.Progress.Trials {
+			launches += count
+		}
+	}
+	return launches
 }
 
 // Activity is what the latest trial is doing.
