@@ -107,7 +107,14 @@ func TestAStudyWithNoLaunchExportsItsTrialsAlone(t *testing.T) {
 		u := newUser(t)
 		u.write("space.yaml", space+"\nparams: {max-num-seqs: [1, 2]}")
 		u.tune(2).expect(want.tuned)
-		for _, flags := range [][]string{{"--json"}, {"-o", "serve.sh"}} {
+		refused := []string{"--format", "shell"}
+		if want.tuned != 0 {
+			refused = []string{"--json"}
+		} else {
+			expectHolds(t, u.start("export", "--study", "study").expect(0).stdout.String(), "number,phase,state")
+			expectHolds(t, u.start("export", "--study", "study", "--json").expect(0).stdout.String(), `"argv": []`, `"cost": -1.5`)
+		}
+		for _, flags := range [][]string{refused, {"-o", "serve.sh"}} {
 			if out := u.export(flags...).expect(want.exported, want.said).stdout.String(); out != "" {
 				t.Errorf("printed %s", out)
 			}

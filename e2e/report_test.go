@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 )
@@ -158,4 +159,35 @@ func TestReportOpensFromDiskAndKeepsMarkupAsText(t *testing.T) {
 	}
 	b.expectSound()
 	b.expectQuiet(url)
+}
+
+func TestReportOfARunningComparisonHasNoVerdictAndNoSecret(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.script(rule{Launch: 3, HangAfter: -1})
+	comparing := u.start("compare", "vllm serve model --api-key first-key-123", "vllm serve model --api-key 2ndkey --max-num-seqs 2", "--objective", "p50-latency",
+		"--concurrency", "2", "--requests", "2", "--warmup", "0", "--prompt-tokens", "32", "--output-tokens", "4", "--no-output-check")
+	u.awaitRequestIn(3)
+	dir := must(filepath.Glob(filepath.Join(u.dir, "autotune-studies", "*")))[0]
+	expectHolds(t, u.report(dir), "The comparison has no verdict", "autotune compare 'vllm serve model --api-key", "--max-num-seqs 2")
+	u.start("export", "--study", dir).expect(1, "no result yet")
+	check(t, comparing.cmd.Process.Signal(os.Interrupt))
+	comparing.expect(130)
+	if stored := string(must(os.ReadFile(filepath.Join(dir, "study.db")))); strings.Contains(stored, "first-key") || strings.Contains(stored, "2ndkey") {
+		t.Error("a key is in the store")
+	}
+}
+
+func TestReportsCommandRepeatsADaemonsStudy(t *testing.T) {
+	t.Parallel()
+	d := newUser(t).serve()
+	d.write("space.yaml", shareSpace)
+	folder := d.awaitStudy(d.submit(2, "--objective", "min:cost", "--until", time.Now().Add(time.Hour).Format(time.RFC3339)), "finished", "").Folder
+	var data struct{ Setup struct{ Repeat string } }
+	d.start("report", "--study", folder, "--json").expect(0).decode(&data)
+	expectHolds(t, d.report(folder), data.Setup.Repeat, "--time=")
+	d.spawn("sh", "-c", data.Setup.Repeat).expect(0)
+	if launches := strings.Count(d.read("count"), "x"); launches != 4 {
+		t.Errorf("%d launches in all, after %s", launches, data.Setup.Repeat)
+	}
 }

@@ -66,6 +66,9 @@ func (f *exportFlags) run(o *output, command *cobra.Command, s *store.Snapshot) 
 	if f.Path == "-" {
 		f.Path = ""
 	}
+	if !export.HasCommand(s) && !o.json && f.format == "" && f.Path == "" {
+		f.format = string(export.CSV)
+	}
 	format, err := f.check(command, o.json)
 	if err != nil {
 		return err

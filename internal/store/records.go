@@ -36,6 +36,8 @@ type Study struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 	Jobs     int       `json:"jobs,omitempty"` // search trials at once, where that is more than one
 
+	// Compared marks a comparison of two commands. An earlier release's shows only by its proof.
+	Compared bool `json:"compared,omitempty"`
 	// Invocation is the command line of the last run, with secrets as references, and Version that autotune's.
 	Invocation string `json:"invocation,omitempty"`
 	Version    string `json:"version,omitempty"`

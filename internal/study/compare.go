@@ -37,6 +37,13 @@ func PrepareComparison(ctx context.Context, commands [2]string, options Options,
 			return nil, err
 		}
 	}
+	// The command line is stored, and a secret within one of its words is known only to that word's space.
+	options.Args = slices.Clone(options.Args)
+	for n, word := range options.Args {
+		if i := slices.Index(commands[:], word); i >= 0 && len(sides[i].Secrets) > 0 {
+			options.Args[n] = sides[i].Command.Shell(sides[i].Secrets)
+		}
+	}
 	return prepareSides(ctx, sides, options, log)
 }
 
@@ -117,7 +124,7 @@ func prepareSides(ctx context.Context, sides [2]*spaces.Space, options Options, 
 	if err != nil {
 		return nil, err
 	}
-	s.notes = append(s.notes, second.notes...)
+	s.notes, s.state.Study.Compared = append(s.notes, second.notes...), true
 	s.state.Study.Variables = slices.Compact(slices.Sorted(slices.Values(append(s.state.Study.Variables, variablesOf(second.space)...))))
 	return &Comparison{Study: s, first: s.ownCommand(0), second: second.ownCommand(0)}, nil
 }

@@ -31,13 +31,15 @@ type Report struct {
 	Judged   []Judged  `json:"judged_limits,omitempty"`
 	TradeOff *TradeOff `json:"trade_off,omitempty"`
 	Flags    []Flag    `json:"flags,omitempty"`
-	Failures []Failure `json:"failures,omitempty"`
+	Failures []Cause   `json:"failures,omitempty"`
 	// RequestErrors counts by cause the failed requests of all trials.
 	RequestErrors map[string]int `json:"request_errors,omitempty"`
 	// Findings are the baseline's or, if nothing could be measured, the first trial's.
 	Findings []diagnose.Finding `json:"findings"`
-	Setup    Setup              `json:"setup"`
-	Trials   []Trial            `json:"trials"`
+	// OtherFindings are the kinds that only other launches showed.
+	OtherFindings []Cause `json:"other_findings,omitempty"`
+	Setup         Setup   `json:"setup"`
+	Trials        []Trial `json:"trials"`
 }
 
 // Of gathers a study's evidence. The study may be at any stage.
@@ -48,12 +50,16 @@ func Of(s *store.Snapshot, now time.Time) *Report {
 		Findings: best.Findings, Setup: setupOf(s), Trials: trialsOf(s),
 	}
 	r.Failures, r.RequestErrors = failuresOf(s)
+	proof := s.Study.Outcome.Proof
+	if r.Compared = s.Study.Compared || proof != nil && proof.Trial == 0; r.Compared && proof == nil {
+		r.Status.Best = nil // it would be the first command, against itself
+	}
 	if r.Status.Best == nil {
 		return r
 	}
-	proof := s.Study.Outcome.Proof
-	r.Remarks, r.Compared = report.Remarks(s, best), proof != nil && proof.Trial == 0
+	r.Remarks = report.Remarks(s, best)
 	r.compare(s, best)
+	r.OtherFindings = r.otherFindings(s)
 	if !r.Compared {
 		r.TradeOff, r.Flags = r.tradeOff(s), flagsOf(s)
 	}

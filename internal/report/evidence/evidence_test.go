@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"autotune/internal/diagnose"
 	"autotune/internal/loadgen"
 	"autotune/internal/store"
 	"autotune/internal/trial"
@@ -55,6 +56,8 @@ func TestIntervalsComeFromTheProofsOwnPairs(t *testing.T) {
 		}
 	}
 	as(s.add(1, 5000, 10), "winner", "without seqs", 1)
+	as(s.add(1, 5000, 10), "winner", "baseline, unpaired", 2) // their workers went before the other side ran
+	as(s.add(8, 1, 10), "winner", "finalist, unpaired", 3)
 	as(s.add(1, 1, 10), "winner", "baseline", 4) // of a resumed study that has not weighed them yet
 	as(s.add(8, 1, 10), "winner", "finalist", 4)
 	gain := ttft.Compare(before, after, 0.95)
@@ -137,5 +140,50 @@ func TestGuardRailsAreJudgedAsTheProofDid(t *testing.T) {
 	}
 	if diff := cmp.Diff([]Judged{{"throughput >= 45 tok/s", []bool{true, true}}}, Of(&s.Snapshot, epoch).Judged); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestAFlagIsNotRankedByTheBaselineThatLeavesItUnset(t *testing.T) {
+	s := newStudy()
+	s.add(1, 900, 10)
+	s.add(1, 800, 10).Params["idle"] = spaces.Number(1)
+	s.add(8, 100, 10).Params["idle"] = spaces.Number(1)
+	s.add(8, 110, 10).Params["idle"] = spaces.Number(2)
+	if first := Of(&s.Snapshot, epoch).Flags[0].Param; first != "seqs" {
+		t.Errorf("%s comes first", first)
+	}
+}
+
+func TestWhatOnlySomeLaunchesShowedIsKept(t *testing.T) {
+	s := newStudy()
+	on := func(gpu int) *store.Where { return &store.Where{Host: "box", GPUs: []store.GPU{{Index: gpu}}} }
+	s.Study.Outcome.Slow = []store.SlowWorker{{Where: *on(1)}}
+	for gpu, codes := range [][]string{{"kv-pressure"}, nil, {"kv-pressure", "throttled"}} {
+		added := s.add(float64(gpu), 100, 10)
+		added.Where = on(gpu)
+		for _, code := range codes {
+			added.Findings = append(added.Findings, diagnose.Finding{Code: code})
+		}
+	}
+	r := Of(&s.Snapshot, epoch)
+	if diff := cmp.Diff([]any{[]Cause{{Code: "throttled", Trials: []int{3}}}, false, true}, []any{r.OtherFindings, r.Trials[0].Slow, r.Trials[1].Slow}); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestRepeatingBeginsAnew(t *testing.T) {
+	const added = " --sampler gp --seed 7 --study 'my run-again'"
+	for invocation, want := range map[string]string{
+		`autotune '--study=/d/my run' --space=s.yaml --until=2026-01-02T11:00:00Z`: `autotune --space=s.yaml --time=8h0m0s` + added,
+		`autotune --study 'my run' --until 07:00 --seed 7 --slo 'a < 1'"${KEY}"`:   `autotune --until 07:00 --slo 'a < 1'"${KEY}"` + added,
+		`autotune compare --study old`:                                             `autotune compare --study old`,
+		``:                                                                         ``,
+	} {
+		s := newStudy()
+		s.add(1, 400, 10)
+		s.Dir, s.Study.Invocation, s.Study.Sampler, s.Study.Seed, s.Study.Deadline = "/d/my run", invocation, "gp", 7, epoch.Add(8*time.Hour)
+		if got := setupOf(&s.Snapshot).Repeat; got != want {
+			t.Errorf("%s\nbecame %s\nwant   %s", invocation, got, want)
+		}
 	}
 }

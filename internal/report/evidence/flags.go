@@ -17,6 +17,8 @@ const maxGroups = 6
 type Flag struct {
 	Param  string  `json:"param"`
 	Groups []Group `json:"groups"`
+
+	spread float64
 }
 
 // Group is the trials with one value, or a range of them. Its readings are of the first objective.
@@ -46,7 +48,7 @@ func flagsOf(s *store.Snapshot) (flags []Flag) {
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		flags = append(flags, flagOf(name, trials, s.Study.Objective))
 	}
-	slices.SortStableFunc(flags, func(a, b Flag) int { return cmp.Compare(b.spread(), a.spread()) })
+	slices.SortStableFunc(flags, func(a, b Flag) int { return cmp.Compare(b.spread, a.spread) })
 	return flags
 }
 
@@ -77,6 +79,9 @@ func flagOf(name string, trials []*store.Trial, objective objectives.Objective) 
 	for _, word := range slices.Sorted(maps.Keys(byWord)) {
 		flag.Groups = append(flag.Groups, groupOf(word, byWord[word], objective))
 	}
+	// The baseline alone may leave many flags unset, and its reading would put them all first.
+	unset := report.Setting(nil, name)
+	flag.spread = spreadOf(slices.DeleteFunc(slices.Clone(flag.Groups), func(g Group) bool { return g.Value == unset && g.Measured == 1 }))
 	return flag
 }
 
@@ -98,10 +103,10 @@ func groupOf(value string, trials []*store.Trial, objective objectives.Objective
 	return g
 }
 
-// spread is how far apart the groups' medians lie.
-func (f Flag) spread() float64 {
+// spreadOf is how far apart the groups' medians lie.
+func spreadOf(groups []Group) float64 {
 	var medians []float64
-	for _, g := range f.Groups {
+	for _, g := range groups {
 		if g.Readings != nil {
 			medians = append(medians, g.Readings.Median)
 		}

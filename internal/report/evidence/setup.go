@@ -1,18 +1,27 @@
 package evidence
 
 import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
 	"time"
+
+	"mvdan.cc/sh/v3/syntax"
 
 	"autotune/internal/store"
 	"autotune/probe"
+	"autotune/spaces"
 )
 
 // Setup is what it takes to repeat a study. What an earlier release did not record is absent.
 type Setup struct {
-	Invocation string     `json:"invocation,omitempty"`
-	Version    string     `json:"version,omitempty"`
-	Started    time.Time  `json:"started,omitzero"`
-	Host       probe.Host `json:"host"`
+	Invocation string `json:"invocation,omitempty"`
+	// Repeat is the invocation as it would make the study anew.
+	Repeat  string     `json:"repeat,omitempty"`
+	Version string     `json:"version,omitempty"`
+	Started time.Time  `json:"started,omitzero"`
+	Host    probe.Host `json:"host"`
 	// Workload is the load as calibration fixed it.
 	Workload string `json:"workload,omitempty"`
 	Sampler  string `json:"sampler"`
@@ -35,5 +44,42 @@ func setupOf(s *store.Snapshot) Setup {
 	if baseline := s.Trial(study.Outcome.Baseline); baseline != nil && baseline.Calibration != nil {
 		setup.Workload = baseline.Calibration.Spec.String()
 	}
+	setup.Repeat = repeatOf(s, setup.Started)
 	return setup
+}
+
+// repeatOf changes what would not repeat the run: the same folder would resume it, and an instant has passed.
+// It adds what a resumed study took from its store.
+func repeatOf(s *store.Snapshot, started time.Time) string {
+	line := s.Study.Invocation
+	var words []string // as written, with their quotes
+	for word, err := range syntax.NewParser().WordsSeq(strings.NewReader(line)) {
+		if err != nil {
+			return ""
+		}
+		words = append(words, line[word.Pos().Offset():word.End().Offset()])
+	}
+	if len(words) < 2 || words[1] == "compare" || s.Study.Compared { // each comparison is made afresh
+		return line
+	}
+	var kept []string
+	for i := 0; i < len(words); i++ {
+		flag, value, joined := strings.Cut(strings.Trim(words[i], "'"), "=")
+		if !joined && i+1 < len(words) {
+			value = strings.Trim(words[i+1], "'")
+		}
+		_, noInstant := time.Parse(time.RFC3339, strings.ToUpper(value))
+		if flag == "--until" && noInstant == nil && !started.IsZero() {
+			kept = append(kept, "--time="+s.Study.Deadline.Sub(started).Round(time.Second).String())
+		} else if !slices.Contains([]string{"--study", "--seed", "--sampler"}, flag) {
+			kept = append(kept, words[i])
+			continue
+		}
+		if !joined {
+			i++
+		}
+	}
+	folder, _ := filepath.Abs(s.Dir) // it may be "."
+	added := []string{"--sampler", s.Study.Sampler, "--seed", fmt.Sprint(s.Study.Seed), "--study", filepath.Base(folder) + "-again"}
+	return strings.Join(kept, " ") + " " + spaces.Command{Args: added}.Shell(nil)
 }

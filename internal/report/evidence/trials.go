@@ -21,6 +21,9 @@ type Trial struct {
 	Params  spaces.Config      `json:"params,omitempty"`
 	Metrics objectives.Metrics `json:"metrics,omitempty"`
 	Problem string             `json:"problem,omitempty"`
+	// FalseStart marks a trial from before the study began anew, and Slow one on a worker that reads worse than others.
+	FalseStart bool `json:"false_start,omitempty"`
+	Slow       bool `json:"slow_worker,omitempty"`
 	// Searched marks a measured trial of the baseline or the search, and Fit one of those that keeps the limits.
 	Searched bool `json:"searched,omitempty"`
 	Fit      bool `json:"fit,omitempty"`
@@ -38,7 +41,8 @@ func trialsOf(s *store.Snapshot) []Trial {
 		part, problem := report.DescribeTrial(s, t)
 		trials[i] = Trial{
 			Number: t.Number, Phase: t.Phase, Part: part, State: t.State, Where: t.Where.String(), Params: t.Params, Metrics: t.Metrics, Problem: problem,
-			Seconds: t.Seconds, EndedAt: ends[t.Number],
+			Seconds: t.Seconds, EndedAt: ends[t.Number], FalseStart: t.Number < s.Study.FirstTrial,
+			Slow: slices.ContainsFunc(s.Study.Outcome.Slow, func(slow store.SlowWorker) bool { return slow.Where.Overlaps(t.Where) }),
 		}
 	}
 	searched := s.Ended()
@@ -79,36 +83,4 @@ func endsOf(trials []*store.Trial) map[int]float64 {
 		}
 	}
 	return ends
-}
-
-// Failure is the trials that failed for one cause. Message and Advice are those of the first.
-type Failure struct {
-	Code    string `json:"code"`
-	Trials  []int  `json:"trials"`
-	Message string `json:"message"`
-	Advice  string `json:"advice,omitempty"`
-}
-
-func failuresOf(s *store.Snapshot) (failures []Failure, requests map[string]int) {
-	requests = map[string]int{}
-	for _, t := range counted(s) {
-		for cause, count := range t.Errors {
-			requests[cause] += count
-		}
-		if t.Failure == nil {
-			continue
-		}
-		i := slices.IndexFunc(failures, func(f Failure) bool { return f.Code == t.Failure.Code })
-		if i < 0 {
-			i, failures = len(failures), append(failures, Failure{Code: t.Failure.Code, Message: t.Failure.Message})
-			for _, finding := range t.AllFindings() {
-				if finding.Code == t.Failure.Code {
-					failures[i].Advice = finding.Advice
-				}
-			}
-		}
-		failures[i].Trials = append(failures[i].Trials, t.Number)
-	}
-	slices.SortStableFunc(failures, func(a, b Failure) int { return len(b.Trials) - len(a.Trials) })
-	return failures, requests
 }

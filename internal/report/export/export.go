@@ -7,6 +7,7 @@ package export
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -90,6 +91,9 @@ func (d *draft) name() string { return d.engine.Name + "-server" }
 
 // Write writes the launch in any format but CSV.
 func (l *Launch) Write(format Format, options Options) (File, error) {
+	if len(l.Argv) == 0 {
+		return File{}, errors.New("the study launches no server, so it has no command to export; its trials can be exported as CSV")
+	}
 	d := &draft{Launch: l, Options: options, notes: slices.Clone(l.Notes)}
 	write := map[Format]func() (string, error){
 		Shell: d.script, Config: d.config, Systemd: d.unit, Compose: d.compose, Kubernetes: d.kubernetes,

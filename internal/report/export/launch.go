@@ -45,14 +45,18 @@ type Launch struct {
 	about   []string
 }
 
+// HasCommand is false for a study that launches no server. Its launch has parameters alone, and no file.
+func HasCommand(s *store.Snapshot) bool { return len(s.Trials) == 0 || s.Trials[0].Command != "" }
+
 // Choose returns the launch that is asked for.
 func Choose(s *store.Snapshot, choice Choice) (*Launch, error) {
-	if len(s.Trials) > 0 && s.Trials[0].Command == "" {
-		return nil, errors.New("the study launches no server, so it has no command to export; its trials can be exported as CSV")
-	}
 	l, err := choose(s, choice)
 	if err != nil {
 		return nil, err
+	}
+	if !HasCommand(s) {
+		l.Argv, l.Env, l.Secrets = []string{}, map[string]string{}, []string{}
+		return l, nil
 	}
 	if l.command, l.secrets, err = readCommand(l.Command); err != nil {
 		return nil, fmt.Errorf("the stored command cannot be read: %w", err)
@@ -91,7 +95,7 @@ func choose(s *store.Snapshot, choice Choice) (*Launch, error) {
 		return nil, fmt.Errorf("there is no trial %d: the study has %d", choice.Trial, len(s.Trials))
 	case choice.Trial != 0:
 		return ofTrial(s, s.Trial(choice.Trial), "as asked for"), nil
-	case outcome.Best == 0 && outcome.Ended == "":
+	case (outcome.Best == 0 || s.Study.Compared) && outcome.Ended == "":
 		return nil, ErrNoResult
 	case best.Verdict == store.Infeasible:
 		return nil, fmt.Errorf("nothing started or met the limits, so %w", ErrInfeasible)

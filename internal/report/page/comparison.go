@@ -21,7 +21,7 @@ func comparison(r *evidence.Report) Section {
 	case len(r.Sides) == 1:
 		s.Title, s.Blocks = "The baseline", []Block{{Text: "No other configuration stands against it. A range below a reading is its 95% interval within that one launch."}}
 	case r.Pairs > 1:
-		s.Blocks = []Block{{Text: fmt.Sprintf("Both were launched afresh in %s, in alternating order, each pair on new requests. Readings are means over the pairs. "+
+		s.Blocks = []Block{{Text: fmt.Sprintf("Both were launched afresh in %s, in alternating order, each pair on new requests. Readings are means over the pairs, geometric where they are positive. "+
 			"A change counts as better or worse only if its whole interval says so. The verdict rests on the objective and the limits.", count(r.Pairs, "pair"))}}
 	default:
 		s.Blocks = []Block{{Text: "Too few pairs of fresh launches stand behind these changes to give them an interval, so none is proven. " +
@@ -186,7 +186,7 @@ func distributions(r *evidence.Report) Section {
 	}
 	text := "How long requests took, from the quickest to the slowest, in one launch. Lower is better."
 	if r.Pairs > 1 {
-		text = "How long requests took, from the quickest to the slowest. Lower is better. Each percentile is a mean over the launches, which the charts also show singly, as thin lines."
+		text = "How long requests took, from the quickest to the slowest. Lower is better. Each percentile is a geometric mean over the launches, which the charts also show singly, as thin lines."
 	}
 	return Section{ID: "latency", Title: "Latency distributions", Blocks: []Block{{Text: text}, plots(charts...), {Table: t}}}
 }

@@ -22,8 +22,12 @@ func flags(r *evidence.Report) Section {
 		}
 		s.Blocks = append(s.Blocks, Block{Heading: "Measured on the winner"}, Block{Text: text}, Block{Table: worthTable(r)})
 	}
-	s.Blocks = append(s.Blocks, Block{Heading: "Seen in the search"}, Block{Text: "The search's readings of " + metric + ", by each flag's value, with the widest differences first. " +
-		"The other flags varied too, and the search favours what reads well: these are hints, not measured effects."}, Block{Table: groupTable(r)})
+	text := "The search's readings of " + metric + ", by each flag's value, with the widest differences first. " +
+		"The other flags varied too, and the search favours what reads well: these are hints, not measured effects."
+	if len(r.Status.Best.Slow) > 0 {
+		text += " Readings from a slow worker stand as they were measured."
+	}
+	s.Blocks = append(s.Blocks, Block{Heading: "Seen in the search"}, Block{Text: text}, Block{Table: groupTable(r)})
 	return s
 }
 

@@ -15,20 +15,26 @@ func failures(r *evidence.Report) Section {
 	if len(r.Trials) == 0 {
 		return s
 	}
-	var facts []Fact
-	failed := 0
+	failed, void := 0, 0
 	for _, f := range r.Failures {
 		failed += len(f.Trials)
-		facts = append(facts, Fact{Label: f.Code + ", " + count(len(f.Trials), "launch"), Text: numbers(f.Trials) + ". The first: " + f.Message, Detail: f.Advice})
 	}
-	text := fmt.Sprintf("%d of %s failed.", failed, count(len(r.Trials), "launch"))
+	for _, t := range r.Trials {
+		if t.FalseStart {
+			void++
+		}
+	}
+	text := fmt.Sprintf("%d of %s failed.", failed, count(len(r.Trials)-void, "launch"))
 	if failed == 0 {
 		text = "No launch failed."
+	}
+	if void > 0 {
+		text += " That leaves out " + count(void, "launch") + " of a false start, after which the study began anew."
 	}
 	if stopped := r.Status.Trials[store.Stopped]; stopped > 0 {
 		text += " The search stopped " + count(stopped, "trial") + " early, with no chance left to win."
 	}
-	s.Blocks = []Block{{Text: text}, {Facts: facts}}
+	s.Blocks = []Block{{Text: text}, {Facts: factsOf(r.Failures)}}
 	t := &Table{Columns: []Column{{Title: "Failed requests, by cause"}, {Title: "in all launches", Numeric: true}}}
 	for _, cause := range slices.Sorted(maps.Keys(r.RequestErrors)) {
 		t.add(Cell{Text: cause}, Cell{Text: count(r.RequestErrors[cause], "request")})
@@ -37,6 +43,13 @@ func failures(r *evidence.Report) Section {
 		s.Blocks = append(s.Blocks, Block{Table: t})
 	}
 	return s
+}
+
+func factsOf(causes []evidence.Cause) (facts []Fact) {
+	for _, c := range causes {
+		facts = append(facts, Fact{Label: c.Code + ", " + count(len(c.Trials), "launch"), Text: numbers(c.Trials) + "; the first: " + c.Message, Detail: c.Advice})
+	}
+	return facts
 }
 
 func findings(r *evidence.Report) Section {
@@ -53,6 +66,9 @@ func findings(r *evidence.Report) Section {
 	add("What held the baseline back", r.Findings)
 	if len(r.Sides) > 1 {
 		add("What holds back the "+r.Sides[1].Title, r.Sides[1].Findings)
+	}
+	if len(r.OtherFindings) > 0 {
+		s.Blocks = append(s.Blocks, Block{Heading: "Seen in other launches"}, Block{Facts: factsOf(r.OtherFindings)})
 	}
 	if s.Blocks == nil && len(r.Sides) > 0 {
 		s.Blocks = []Block{{Text: "The logs and readings showed none of the known faults."}}

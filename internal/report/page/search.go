@@ -13,7 +13,10 @@ import (
 
 // scatter draws the search's trials, and marks those of the two sides. It skips a trial that place refuses.
 func scatter(r *evidence.Report, place func(evidence.Trial) (chart.Point, bool)) []chart.Series {
-	series := []chart.Series{{Name: "trial", Tone: chart.Plain, Shape: chart.Dots}, {Name: "breaks a limit", Tone: chart.Bad, Shape: chart.Rings}}
+	series := []chart.Series{
+		{Name: "trial", Tone: chart.Plain, Shape: chart.Dots}, {Name: "breaks a limit", Tone: chart.Bad, Shape: chart.Rings},
+		{Name: "on a slow worker", Tone: chart.Caution, Shape: chart.Dots},
+	}
 	for n, side := range r.Sides {
 		series = append(series, chart.Series{Name: side.Title, Tone: sideTones[n], Shape: chart.Marks})
 	}
@@ -24,11 +27,31 @@ func scatter(r *evidence.Report, place func(evidence.Trial) (chart.Point, bool))
 		}
 		into := &series[0]
 		if n := slices.IndexFunc(r.Sides, func(side evidence.Side) bool { return side.Trial == t.Number }); n >= 0 {
-			into = &series[2+n]
+			into = &series[3+n]
+		} else if t.Slow {
+			into = &series[2]
 		} else if !t.Fit {
 			into = &series[1]
 		}
 		into.Points = append(into.Points, point)
+	}
+	return series
+}
+
+// relaunches draws confirmation: each side's launches, and the rest, such as an earlier finalist's.
+func relaunches(r *evidence.Report, place func(evidence.Trial) (chart.Point, bool)) (series []chart.Series) {
+	for n, side := range r.Sides {
+		series = append(series, chart.Series{Name: side.Title + ", relaunched", Tone: sideTones[n], Shape: chart.Rings})
+	}
+	series = append(series, chart.Series{Name: "other fresh launch", Tone: chart.Plain, Shape: chart.Rings})
+	for _, t := range r.Trials {
+		if point, placed := place(t); placed && t.Phase == store.PhaseConfirm && t.State == store.OK {
+			n := slices.IndexFunc(r.Sides, func(side evidence.Side) bool { return slices.Contains(side.Launches, t.Number) })
+			if n < 0 {
+				n = len(r.Sides)
+			}
+			series[n].Points = append(series[n].Points, point)
+		}
 	}
 	return series
 }
@@ -38,18 +61,21 @@ func tip(t evidence.Trial, metrics ...string) string {
 	for _, metric := range metrics {
 		text += "  " + metric + " " + reading(t.Metrics, metric)
 	}
-	return join("\n", text, t.Params.String())
+	return join("\n", text, t.Params.String(), join(", ", t.Part, t.Where))
 }
 
 func progress(r *evidence.Report) Section {
 	if len(r.Sides) == 0 || r.Compared {
 		return Section{}
 	}
-	metric, last := r.Objectives[0].Metric, 0.0
+	metric, last, searchEnd := r.Objectives[0].Metric, 0.0, 0.0
 	var leaders []evidence.Trial
 	for _, t := range r.Trials {
 		if last = max(last, t.EndedAt); t.BestSoFar {
 			leaders = append(leaders, t)
+		}
+		if t.Phase != store.PhaseConfirm {
+			searchEnd = max(searchEnd, t.EndedAt)
 		}
 	}
 	slices.SortStableFunc(leaders, func(a, b evidence.Trial) int { return cmp.Compare(a.EndedAt, b.EndedAt) })
@@ -65,18 +91,10 @@ func progress(r *evidence.Report) Section {
 		t.add(Cell{Text: fmt.Sprint("#", leader.Number)}, Cell{Text: report.Duration(leader.EndedAt)}, Cell{Text: reading(leader.Metrics, metric)}, Cell{Text: leader.Params.String(), Code: true})
 	}
 	if n := len(steps.Points); n > 0 {
-		steps.Points = append(steps.Points, chart.Point{X: last / unit, Y: steps.Points[n-1].Y})
+		steps.Points = append(steps.Points, chart.Point{X: searchEnd / unit, Y: steps.Points[n-1].Y})
 	}
 	plot := chart.Plot{Title: "Every trial's reading", X: axis, Y: metricAxis(r.Objectives[0]), Series: append([]chart.Series{steps}, scatter(r, place)...)}
-	for n, side := range r.Sides {
-		fresh := chart.Series{Name: side.Title + ", relaunched", Tone: sideTones[n], Shape: chart.Rings}
-		for _, number := range side.Launches {
-			if point, measured := place(r.Trials[number-1]); measured && r.Trials[number-1].Phase == store.PhaseConfirm {
-				fresh.Points = append(fresh.Points, point)
-			}
-		}
-		plot.Series = append(plot.Series, fresh)
-	}
+	plot.Series = append(plot.Series, relaunches(r, place)...)
 	s := Section{ID: "progress", Title: "Best so far", Blocks: []Block{
 		{Text: "Each trial of the search is one launch. The best of many single readings looks better than it is, so the verdict rests on fresh launches alone."}, plots(plot),
 	}}
@@ -129,6 +147,12 @@ func TrialTable(r *evidence.Report) *Table {
 	t := &Table{Columns: []Column{{Title: "Trial"}, {Title: "State"}, {Title: metric, Numeric: true}, {Title: "took", Numeric: true}, {Title: "Settings", Wide: true}}}
 	for _, trial := range r.Trials {
 		state, took := Cell{Text: trial.State, Detail: trial.Where}, ""
+		if trial.Slow {
+			state.Detail += ", slow"
+		}
+		if trial.FalseStart {
+			trial.Part += ", false start"
+		}
 		if trial.State == store.Failed {
 			state.Tone = chart.Bad
 		}

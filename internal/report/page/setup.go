@@ -21,8 +21,8 @@ const (
 func setup(r *evidence.Report) Section {
 	s := Section{ID: "setup", Title: "Repeating the run"}
 	setup, identity, host := r.Setup, r.Setup.Identity, r.Setup.Host
-	if setup.Invocation != "" {
-		s.Blocks = append(s.Blocks, Block{Command: setup.Invocation})
+	if setup.Repeat != "" {
+		s.Blocks = append(s.Blocks, Block{Text: "Run this in the folder where the study ran. It begins anew, and leaves this study as it is."}, Block{Command: setup.Repeat})
 	}
 	var limits, workload, places []string
 	for _, limit := range r.Limits {
@@ -39,7 +39,7 @@ func setup(r *evidence.Report) Section {
 			workload = append(workload, name+": "+identity[key])
 		}
 	}
-	var started, memory, search string
+	var started, memory, search, file string
 	if !setup.Started.IsZero() {
 		started = setup.Started.Format(timeLayout)
 	}
@@ -48,6 +48,7 @@ func setup(r *evidence.Report) Section {
 	}
 	if !r.Compared {
 		search = fmt.Sprintf("%s sampler, %s, then %s to confirm", setup.Sampler, tally(r), count(setup.Confirm, "pair"))
+		file = r.Status.Space
 	}
 	facts := []Fact{
 		{Label: "Study", Text: r.Status.Study, Detail: join(": ", r.Status.State, r.Status.Reason)},
@@ -67,7 +68,7 @@ func setup(r *evidence.Report) Section {
 		{Label: "Limits", Text: cmp.Or(strings.Join(limits, "; "), "none"), Detail: map[string]string{"on": "Guard rails are on, and relative to the baseline's first launch here.", "off": "Guard rails are off."}[identity["guard rails"]]},
 		{Label: "Search", Text: search},
 		{Label: "Seed", Text: identity["seed"]},
-		{Label: "Space", Text: r.Status.Space},
+		{Label: "Space", Text: file},
 		{Label: "Constraints", Text: identity["constraints"], Code: true},
 	}
 	s.Blocks = append(s.Blocks, Block{Facts: slices.DeleteFunc(facts, func(f Fact) bool { return f.Text == "" })})

@@ -82,7 +82,7 @@ func TestReportOfAThousandTrialsIsWholeAndSmall(t *testing.T) {
 	if len(report) > mostBytes {
 		t.Errorf("the report takes %d bytes", len(report))
 	}
-	for _, part := range []string{"#1000<", "GPU memory in use", "GPU utilization", "KV cache in use", "each of 2 GPUs", "<span>vllm.yaml<", "v1.2.3", "node0, node1"} {
+	for _, part := range []string{"#1000<", "GPU memory in use", "GPU utilization", "KV cache in use", "each of 2 GPUs", "<span>vllm.yaml <", "v1.2.3", "node0, node1"} {
 		if !bytes.Contains(report, []byte(part)) {
 			t.Errorf("%q is missing", part)
 		}

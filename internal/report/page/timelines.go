@@ -34,7 +34,7 @@ func timelines(r *evidence.Report) Section {
 	)
 	var text string
 	if len(charts.Plots) > 0 {
-		text = fmt.Sprintf("One launch of each (%s).", numbers(launches))
+		text = fmt.Sprintf("One launch%s (%s).", map[bool]string{true: " of each"}[len(launches) > 1], numbers(launches))
 	}
 	if memory.Empty() {
 		text = join(" ", text, "No GPU memory was read.")

@@ -67,7 +67,9 @@ func verdictOf(r *evidence.Report) Verdict {
 
 func noResult(r *evidence.Report) Verdict {
 	v := Verdict{Label: "no result", Tone: chart.Plain, Headline: "No trial has ended yet", Blocks: remarks(r)}
-	if r.Status.Ended > 0 {
+	if r.Compared && r.Status.State != "finished" {
+		v.Headline = "The comparison has no verdict until its pairs have ended"
+	} else if r.Status.Ended > 0 {
 		v.Headline = "No configuration has been measured yet"
 		if r.Status.State == "finished" {
 			v.Label, v.Tone, v.Headline = store.Infeasible, chart.Bad, "No configuration could be measured"
@@ -78,10 +80,13 @@ func noResult(r *evidence.Report) Verdict {
 
 func remarks(r *evidence.Report) (blocks []Block) {
 	var list []string
-	if r.Status.State != "finished" {
-		list = append(list, map[string]string{
-			"running": "The study is still running, so this may change.", "interrupted": "The study has not run to its end, so this may change if it is resumed.",
-		}[r.Status.State])
+	switch state := r.Status.State; {
+	case state == "running":
+		list = append(list, "The study is still running, so this may change.")
+	case state == "interrupted" && r.Compared:
+		list = append(list, "It was interrupted, and a comparison cannot be resumed.")
+	case state == "interrupted":
+		list = append(list, "The study has not run to its end, so this may change if it is resumed.")
 	}
 	for _, remark := range r.Remarks {
 		if list = append(list, remark.Text); remark.Command != "" {
@@ -99,7 +104,7 @@ func figures(r *evidence.Report) (all []Figure) {
 	best := r.Status.Best
 	for i, objective := range r.Objectives {
 		for n, side := range r.Sides {
-			all = append(all, Figure{Label: objective.Metric + ", " + side.Title, Value: reading(side.Metrics, objective.Metric), Basis: basis(side), Tone: sideTones[n]})
+			all = append(all, Figure{Label: objective.Metric + ", " + side.Title, Value: reading(side.Metrics, objective.Metric), Basis: basis(r, side, objective.Metric), Tone: sideTones[n]})
 		}
 		if len(r.Sides) < 2 {
 			continue
@@ -118,13 +123,16 @@ func figures(r *evidence.Report) (all []Figure) {
 	return all
 }
 
-func basis(side evidence.Side) string {
+func basis(r *evidence.Report, side evidence.Side, metric string) string {
 	if len(side.Launches) == 0 {
 		return "no launch was measured"
 	}
 	launches := count(len(side.Launches), "launch")
 	if len(side.Launches) > 1 {
 		launches = "mean of " + launches
+		if metric != "error-rate" && !slices.ContainsFunc(side.Launches, func(number int) bool { return r.Trials[number-1].Metrics[metric] <= 0 }) {
+			launches = "geometric " + launches
+		}
 	}
 	if side.Requests == 0 {
 		return launches
