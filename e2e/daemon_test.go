@@ -271,7 +271,8 @@ measure: |
 	await(t, "two trials outlast a third", time.Minute, func() bool {
 		return d.study(id).Progress.Ended == 2 && strings.Contains(d.ask("GET", "/", "").body, "2 trials are running")
 	})
-	stream := must(http.DefaultTransport.RoundTrip(d.request("GET", "/api/v1/studies/"+id+"/events", "")))
+	stream, err := http.DefaultTransport.RoundTrip(d.request("GET", "/api/v1/studies/"+id+"/events", ""))
+	check(t, err)
 	defer stream.Body.Close()
 	d.start("cancel", id).expect(0)
 	events := strings.Split(string(must(io.ReadAll(stream.Body))), "data: ")
