@@ -31,9 +31,10 @@ func needs(t testing.TB, packages string, programs ...string) (paths []string) {
 
 // cluster is a real Slurm on loopback, with the nodes "east" and "west". Each has room for one job.
 type cluster struct {
-	admin  *user
-	slurmd string
-	nodes  map[string]*job
+	admin      *user
+	slurmctld  string
+	controller *job
+	nodes      map[string]*job
 }
 
 const slurmConfig = `ClusterName=e2e
@@ -65,38 +66,44 @@ PartitionName=usual Nodes=ALL Default=YES PriorityTier=1
 PartitionName=urgent Nodes=ALL PriorityTier=2
 `
 
-func (u *user) withSlurm() *cluster {
+// withSlurm takes changes to the configuration, as old and new texts in turn.
+func (u *user) withSlurm(changes ...string) *cluster {
 	paths := needs(u, "munge slurmctld slurmd slurm-client", "munged", "slurmctld", "slurmd", "srun")
 	if os.Geteuid() != 0 {
 		u.Skip("Slurm's daemons need root")
 	}
 	dir := must(os.MkdirTemp("", "slurm")) // a test's own folder is too long for a socket
 	u.Cleanup(func() { _ = os.RemoveAll(dir) })
-	c := &cluster{admin: &user{TB: u.TB, dir: dir}, slurmd: paths[2], nodes: map[string]*job{}}
+	c := &cluster{admin: &user{TB: u.TB, dir: dir}, slurmctld: paths[1], nodes: map[string]*job{}}
 	config := "SLURM_CONF=" + filepath.Join(dir, "slurm.conf")
 	c.admin.env, u.env = append(os.Environ(), config), append(u.env, config)
 	host, _, _ := strings.Cut(must(os.Hostname()), ".")
-	c.admin.write("slurm.conf", fmt.Sprintf(slurmConfig, dir, host, must(launcher.FreePort()), must(launcher.FreePort()), must(launcher.FreePort())))
-	c.admin.write("gres.conf", "NodeName=east,west Name=gpu File=/dev/null\nNodeName=east,west Name=gpu File=/dev/zero\n")
+	change := strings.NewReplacer(changes...).Replace
+	c.admin.write("slurm.conf", fmt.Sprintf(change(slurmConfig), dir, host, must(launcher.FreePort()), must(launcher.FreePort()), must(launcher.FreePort())))
+	c.admin.write("gres.conf", change("NodeName=east,west Name=gpu File=/dev/null\nNodeName=east,west Name=gpu File=/dev/zero\n"))
 	check(u, os.WriteFile(filepath.Join(dir, "key"), []byte(rand.Text()+rand.Text()), 0o600))
 
 	c.admin.spawn(paths[0], "--foreground", "--force", "--key-file=key", "--socket="+dir+"/munge", "--pid-file="+dir+"/munge.pid", "--seed-file="+dir+"/seed")
 	await(u, "munge listens", time.Minute, func() bool { _, err := os.Stat(dir + "/munge"); return err == nil })
-	controller := c.admin.spawn(paths[1], "-D")
-	await(u, "Slurm's controller answers", time.Minute, func() bool { return strings.Contains(controller.stderr.String(), "Running as primary") })
+	c.startController()
 	for _, node := range []string{"east", "west"} {
-		c.nodes[node] = c.admin.spawn(c.slurmd, "-D", "-N", node)
+		c.nodes[node] = c.admin.spawn(paths[2], "-D", "-N", node)
 	}
 	u.Cleanup(func() {
 		if jobs := c.jobs("pending,running"); len(jobs) > 0 {
 			c.run("scancel", jobs...)
 		}
 		if u.Failed() {
-			u.Log(controller.stderr.String())
+			u.Log(c.controller.stderr.String())
 		}
 	})
 	await(u, "both nodes are idle", time.Minute, func() bool { return c.run("sinfo", "-h", "-N", "-p", "usual", "-o", "%t") == "idle\nidle\n" })
 	return c
+}
+
+func (c *cluster) startController() {
+	c.controller = c.admin.spawn(c.slurmctld, "-D")
+	await(c.admin, "Slurm's controller answers", time.Minute, func() bool { return strings.Contains(c.controller.stderr.String(), "Running as primary") })
 }
 
 func (c *cluster) run(program string, args ...string) string {
@@ -154,6 +161,53 @@ func TestStudyOutlivesANodeDaemon(t *testing.T) {
 	c.expectNoJob()
 }
 
+func TestJobThatEndsWhileSlurmIsAwayIsGivenBack(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	c := u.withSlurm()
+	tuner := u.tune(3, "--slurm", "")
+	job := u.awaitBegun(2)[1].job
+	c.controller.signal(syscall.SIGTERM)
+	c.controller.wait()
+	u.openGate()
+	await(t, "the job cannot be given back", 2*time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "run: scancel "+job+"\n") })
+	check(t, os.Remove(filepath.Join(u.dir, "open")))
+	c.startController()
+	u.awaitBegun(3)
+	await(t, "the job is given back", time.Minute, func() bool { return !slices.Contains(c.jobs("running"), job) })
+	u.openGate()
+	tuner.expect(0)
+	u.expectWhole(3, 0)
+	c.expectNoJob()
+}
+
+func TestTrialsAreStepsOfTheUsersOwnAllocation(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	u.withSlurm()
+	u.openGate()
+	script := `autotune --space space.yaml --study study --trials 3 --confirm 0 --jobs 2 --slurm '--export=ALL,HUB_TOKEN=private-token' && srun true`
+	said := u.spawn("salloc", "--nodes=2", "sh", "-c", script).expect(0, "HUB_TOKEN=${HUB_TOKEN}").stderr.String()
+	for _, trial := range u.expectWhole(3, 0) {
+		expectHolds(t, said, "Granted job allocation "+trial.Where.Job+"\n")
+	}
+	if found := u.spawn("grep", "-rl", "private-token", "study").wait().stdout.String(); found != "" || u.launches()[0].getenv("HUB_TOKEN") != "private-token" {
+		t.Errorf("the secret did not reach the server, or is in: %s", found)
+	}
+}
+
+func TestPairGoesToANodeWithRoomForBothSides(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	u.withSlurm("[4]d CPUs=1 Gres=gpu:2", "[4]d CPUs=1 Gres=gpu:1", "east,west Name=gpu File=/dev/zero", "west Name=gpu File=/dev/zero")
+	u.openGate()
+	u.write("space.yaml", widerIsBetterSpace)
+	u.tune(2, "--slurm", "--gres=gpu:{gpus}", "--confirm", "2").expect(0, "a pair starts again")
+	if trials := u.placedTrials(); len(trials) != 7 || u.best().Verdict != "improved" {
+		t.Errorf("%+v", trials)
+	}
+}
+
 func TestPairStartsAgainWhenItsNodeIsDrained(t *testing.T) {
 	t.Parallel()
 	u := newGatedUser(t)
@@ -205,7 +259,7 @@ func TestJobAsksForTheGPUsThatItsTrialNeeds(t *testing.T) {
 	u := newGatedUser(t)
 	u.withSlurm()
 	u.openGate()
-	u.write("space.yaml", "command: vllm serve m\nenv: {CUDA_VISIBLE_DEVICES: '6,7'}\nparams: {tensor-parallel-size: {values: [1, 2], default: 1}}\n"+gatedMeasure)
+	u.write("space.yaml", "env: {CUDA_VISIBLE_DEVICES: '6,7'}\n"+widerIsBetterSpace)
 	u.tune(2, "--slurm", "--gres=gpu:{gpus}").expect(0)
 	for _, l := range u.launches() {
 		want := map[string]string{"1": "0", "2": "0,1"}[flagOf(l.Args, "--tensor-parallel-size")]

@@ -185,3 +185,108 @@ func TestEveryGPUOfEverySSHHost(t *testing.T) {
 	u.openGate()
 	tuner.expect(0, "on big GPU 0", "on big GPU 1", "on small GPU 2")
 }
+
+func TestPairAndWideTrialsGoToAHostWithRoom(t *testing.T) {
+	t.Parallel()
+	for _, flags := range [][]string{{"--gpus", "all"}, nil} {
+		u := newGatedUser(t)
+		state := filepath.Join(u.dir, "gpus.state")
+		check(t, nvmlstub.Write(state, boxOf("Stub", "Stub", "Stub")))
+		driver := strings.Join(nvmlstub.Env(nvmlstub.Build(u), state), " ")
+		u.withSSH(map[string]string{"big": driver + " CUDA_VISIBLE_DEVICES=0,1", "small": driver + " CUDA_VISIBLE_DEVICES=2"}, "big", "small")
+		u.openGate()
+		u.write("space.yaml", widerIsBetterSpace)
+		u.tune(2, append(flags, "--ssh", "small", "--ssh", "big", "--confirm", "2")...).expect(0)
+		for _, trial := range u.expectWhole(6, 0)[1:] {
+			if trial.Where.Host != "big" {
+				t.Errorf("with %v: %+v", flags, trial)
+			}
+		}
+	}
+}
+
+func TestDaemonUsesEveryKindOfWorker(t *testing.T) {
+	onEveryKindOfWorker(t, func(u *user, flags []string, expectNoJob func()) {
+		if flags[0] == "--jobs" {
+			u.withBox(2)
+			flags = []string{"--gpus", "all"}
+		}
+		d := u.serve()
+		id := d.submit(4, flags...)
+		u.awaitBegun(3)
+		d.start("pause", id).expect(0)
+		d.awaitStudy(id, "paused", "")
+		expectNoJob()
+		d.start("resume", id).expect(0)
+		u.awaitBegun(5)
+		d.kill()
+		u.expectNothingRunning()
+		expectNoJob()
+		d.restart()
+		u.awaitBegun(7)
+		u.openGate()
+		d.awaitStudy(id, "finished", "the budget of trials is spent")
+		expectNoJob()
+		var trials []placedTrial
+		d.get("/api/v1/studies/"+id+"/trials", &trials)
+		if len(trials) != 8 || len(ended(d.trialsOf(id))) != 4 {
+			u.Fatalf("%+v", trials)
+		}
+		if a, b := trials[5].Where, trials[6].Where; a.Host == b.Host && slices.Equal(a.GPUs, b.GPUs) {
+			u.Errorf("two trials at once ran at %+v", a)
+		}
+	})
+}
+
+func TestEachMIGInstanceIsAWorker(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	box := boxOf("Stub")
+	for _, uuid := range []string{"MIG-aaaaaa-1", "MIG-bbbbbb-1"} {
+		box.GPUs[0].MIGInstances = append(box.GPUs[0].MIGInstances, nvmlstub.GPU{UUID: uuid, Name: "Stub MIG", MemoryTotalBytes: 40 << 30})
+	}
+	check(t, nvmlstub.Write(u.withGPUs(), box))
+	tuner := u.tune(3, "--gpus", "all")
+	u.awaitBegun(3)
+	u.openGate()
+	tuner.expect(0, "GPU 0/MIG-aaaaaa,0/MIG-bbbbbb", "GPU 0/MIG-bbbbbb: cost")
+}
+
+func TestComparisonThatNeedsMoreGPUsIsRefused(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.withBox(4)
+	u.start("compare", "--gpus", "2,3", "--objective", "p50-ttft", "vllm serve m", "vllm serve m -tp 4").expect(2, "the second command: a trial needs 4 GPUs, and there are 2")
+}
+
+func TestSlowGPUIsFoundAndTheProofRunsElsewhere(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.withBox(3)
+	u.write("space.yaml", `params: {a: {min: 1, max: 1000, default: 1}}
+objective: min:cost
+measure: |
+  [ $CUDA_VISIBLE_DEVICES = GPU-0 ] && factor=3 || factor=2
+  echo "{\"cost\": $((factor * (2000 - $(echo "$AUTOTUNE_PARAMS" | tr -dc 0-9))))}"`)
+	u.tune(30, "--gpus", "all", "--sampler", "random", "--confirm", "2").expect(0, "GPU 0 is slow")
+	for _, trial := range u.expectWhole(34, 0)[30:] {
+		if trial.Where.GPUs[0].UUID == "GPU-0" {
+			t.Errorf("%+v", trial)
+		}
+	}
+}
+
+func TestEachContainerHasItsOwnGPU(t *testing.T) {
+	t.Parallel()
+	d := newDockerUser(newUser(t))
+	d.withBox(2)
+	d.write("space.yaml", dockerSpace("--gpus all", ""))
+	d.tune(3, "--gpus", "all").expect(0)
+	var given []string
+	for _, c := range d.started()[1:] {
+		given = append(given, c.gpus)
+	}
+	if slices.Sort(given); !slices.Equal(given, []string{`"device=GPU-0"`, `"device=GPU-1"`}) {
+		t.Errorf("the containers got %v", given)
+	}
+}

@@ -25,6 +25,8 @@ measure: |
 
 const gatedServerSpace = "command: vllm serve m --max-num-seqs 1 --api-key sk-private-key\nparams: {max-num-seqs: {min: 500, max: 1000}}\n" + gatedMeasure
 
+const widerIsBetterSpace = "command: vllm serve m\nparams: {tensor-parallel-size: {values: [1, 2], default: 1}}\n" + gatedMeasure
+
 func newGatedUser(t *testing.T) *user {
 	u := newUser(t)
 	u.write("space.yaml", gatedServerSpace)

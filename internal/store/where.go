@@ -25,6 +25,15 @@ type GPU struct {
 	Name  string `json:"name,omitempty"`
 }
 
+// Label is a GPU's number. MIG instances share theirs, so the start of the UUID follows.
+func (g GPU) Label() string {
+	const shown = len("MIG-8932f9")
+	if strings.HasPrefix(g.UUID, "MIG-") {
+		return fmt.Sprintf("%d/%.*s", g.Index, shown, g.UUID)
+	}
+	return strconv.Itoa(g.Index)
+}
+
 // String reads "node7 GPU 2,3". It is empty for a trial that recorded no place.
 func (w *Where) String() string {
 	if w == nil {
@@ -32,7 +41,7 @@ func (w *Where) String() string {
 	}
 	var indices []string
 	for _, gpu := range w.GPUs {
-		indices = append(indices, strconv.Itoa(gpu.Index))
+		indices = append(indices, gpu.Label())
 	}
 	if indices == nil {
 		return w.Host

@@ -41,6 +41,7 @@ type candidate struct {
 	near  *store.Where // the worker to prefer
 	only  bool         // and no other
 	avoid []string
+	room  int // GPUs that the other side of its pair needs
 
 	// A comparison's two sides each have their own.
 	space  *spaces.Space
@@ -48,7 +49,7 @@ type candidate struct {
 }
 
 func (c candidate) want() worker.Want {
-	return worker.Want{Server: c.engine, Command: c.command, Alone: c.role != nil, Near: c.near, Only: c.only, Avoid: c.avoid}
+	return worker.Want{Server: c.engine, Command: c.command, Alone: c.role != nil, Room: c.room, Near: c.near, Only: c.only, Avoid: c.avoid}
 }
 
 // shell is the command as the user would launch it, or empty where there is no server.

@@ -126,7 +126,12 @@ func prepareSides(ctx context.Context, sides [2]*spaces.Space, options Options, 
 	}
 	s.notes, s.state.Study.Compared = append(s.notes, second.notes...), true
 	s.state.Study.Variables = slices.Compact(slices.Sorted(slices.Values(append(s.state.Study.Variables, variablesOf(second.space)...))))
-	return &Comparison{Study: s, first: s.ownCommand(0), second: second.ownCommand(0)}, nil
+	c := &Comparison{Study: s, first: s.ownCommand(0), second: second.ownCommand(0)}
+	if err := s.pool.CheckWidth(c.second.want()); err != nil {
+		s.Close()
+		return nil, errors.Join(fmt.Errorf("%s: %w", sides[1].File, err), os.RemoveAll(options.Dir))
+	}
+	return c, nil
 }
 
 // Plan says what the comparison will do, as labelled lines.

@@ -3,7 +3,6 @@ package study
 import (
 	"cmp"
 	"maps"
-
 	"slices"
 
 	"autotune/internal/handicap"
@@ -93,7 +92,10 @@ func (s *Study) fairly(t *store.Trial, readings objectives.Metrics) objectives.M
 // provingGround is the worker for the proof's next launch: the last one's, else the baseline's, but no slow one.
 func (s *Study) provingGround() (near *store.Where, avoid []string) {
 	for _, w := range s.state.Study.Outcome.Slow {
-		avoid = append(avoid, w.Where.Host)
+		isNode := func(t store.Trial) bool { return t.Where != nil && t.Where.Host == w.Where.Host && t.Where.Job != "" }
+		if slices.ContainsFunc(s.state.Trials, isNode) { // Slurm refuses a name that it does not know
+			avoid = append(avoid, w.Where.Host)
+		}
 	}
 	var hosts []string
 	for _, t := range s.comparableTrials() {

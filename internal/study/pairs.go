@@ -89,6 +89,7 @@ func (s *Study) runPairs(ctx context.Context, baseline, finalist candidate) (c c
 // pair starts again on another.
 func (s *Study) launchPair(ctx context.Context, baseline, finalist candidate, sides []string, pair int) (map[string]store.Trial, error) {
 	finalist.stress = finalist.stress && pair == 1
+	baseline.room, finalist.room = finalist.engine.GPUsNeeded(finalist.command), baseline.engine.GPUsNeeded(baseline.command)
 	candidates := map[string]candidate{sideBaseline: baseline, sideFinalist: finalist}
 	roleOf := func(side string) store.Role { return store.Role{Finalist: finalist.key(), Side: side, Pair: pair} }
 	for attempt := 1; ; attempt++ {

@@ -100,7 +100,8 @@ func (s *Study) definition(stored store.Study) store.Study {
 
 // invocation is the user's command line. Its secrets are hidden in a copy, as the space's name what commands need.
 func (s *Study) invocation() string {
-	secrets := spaces.Secrets{}
+	secrets := s.options.Workers.Secrets()
+	exported := secrets.Masker(nil)
 	maps.Copy(secrets, s.space.Secrets)
 	var words []string
 	for i, word := range s.options.Args {
@@ -111,7 +112,7 @@ func (s *Study) invocation() string {
 		} else if i > 0 && isExtraBody(s.options.Args[i-1]) {
 			word = s.workload.ExtraBody
 		}
-		words = append(words, secrets.Hide(s.space.Secrets.Masker(os.Environ()).Replace(word)))
+		words = append(words, secrets.Hide(exported.Replace(s.space.Secrets.Masker(os.Environ()).Replace(word))))
 	}
 	return spaces.Command{Args: words}.Shell(secrets)
 }

@@ -2,11 +2,12 @@ package worker
 
 import (
 	"fmt"
+	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"autotune/internal/engine"
+	"autotune/internal/store"
 )
 
 // Describe says where trials will run, in lines for the plan. It has none for one trial at a time on this machine.
@@ -19,7 +20,9 @@ func (p *Pool) Describe(baseline Want) (lines []string) {
 		atOnce = "one trial at a time"
 	}
 	if p.cluster != nil {
-		return []string{atOnce + ", each as " + strings.TrimSpace("srun "+engine.Printable(*p.options.Slurm))}
+		secrets := p.options.Secrets()
+		shown := secrets.Hide(secrets.Masker(os.Environ()).Replace(*p.options.Slurm))
+		return []string{atOnce + ", each as " + strings.TrimSpace("srun "+engine.Printable(shown))}
 	}
 	lines = []string{atOnce}
 	inUse := p.InUse(baseline)
@@ -27,7 +30,7 @@ func (p *Pool) Describe(baseline Want) (lines []string) {
 		line := h.Name
 		var indices []string
 		for _, gpu := range inUse[h.Name] {
-			indices = append(indices, strconv.Itoa(gpu.Index))
+			indices = append(indices, store.GPU{Index: gpu.Index, UUID: gpu.UUID}.Label())
 		}
 		if indices != nil {
 			line += ": GPU " + strings.Join(indices, ",")

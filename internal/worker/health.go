@@ -17,6 +17,8 @@ import (
 const (
 	// outagePatience is how long a study waits when none of its hosts can be reached.
 	outagePatience = 30 * time.Minute
+	// An srun that lasted so long was in the queue, so Slurm was there.
+	surelyQueued = 5 * time.Minute
 	// After so many failures to reach a host, a pair no longer waits for it.
 	failuresUntilGone = 3
 	// A fault that follows a study to so many nodes is not the nodes'.
@@ -101,6 +103,9 @@ func (p *Pool) Missed(place *Place, cause error, log hclog.Logger) error {
 		p.cluster.excluded = append(p.cluster.excluded, unlike.name)
 		return nil
 	case refused && place.request.node != "":
+		if place.sized && place.request.gpus > 1 {
+			p.cluster.narrow[place.request.node] = place.request.gpus
+		}
 		return fmt.Errorf("%w: %w", ErrGone, cause)
 	case refused && place.sized && place.request.gpus > p.leastGPUs:
 		log.Warn(fmt.Sprintf("Slurm grants no job of %d GPUs, so the search skips what needs as many", place.request.gpus), "why", cause)
@@ -111,12 +116,15 @@ func (p *Pool) Missed(place *Place, cause error, log hclog.Logger) error {
 	case now.Before(h.restsUntil): // the same outage, seen by a neighbour
 		return nil
 	}
+	if p.cluster != nil && now.Sub(place.asked) > surelyQueued {
+		h.health = health{}
+	}
 	if h.failures++; h.downSince.IsZero() {
 		h.downSince = now
 	}
 	h.restsUntil = now.Add(backoff(h.failures))
 	hopeful := func(h *host) bool {
-		return !h.retired && (h.downSince.IsZero() || now.Sub(h.downSince) < outagePatience)
+		return !h.retired && p.isWideEnough(h, place.want) && (h.downSince.IsZero() || now.Sub(h.downSince) < outagePatience)
 	}
 	if len(p.taken) == 0 && !slices.ContainsFunc(p.hosts, hopeful) {
 		return fmt.Errorf("no worker could be reached for %v; run the same command again to go on: %w", outagePatience, cause)
@@ -145,7 +153,7 @@ func (p *Pool) NextChance() <-chan time.Time {
 // Retire stops using a worker: its GPUs or, if it names none, its host. It reports whether enough is left to go on.
 func (p *Pool) Retire(where store.Where) bool {
 	if c := p.cluster; c != nil {
-		if !slices.Contains(c.excluded, where.Host) {
+		if where.Job != "" && !slices.Contains(c.excluded, where.Host) {
 			c.excluded, c.inARow = append(c.excluded, where.Host), c.inARow+1
 		}
 		return c.inARow < maxExcludedInARow

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"autotune/internal/engine"
 	"autotune/internal/store"
@@ -19,6 +20,8 @@ type Want struct {
 	Command spaces.Command
 	// Alone is for a trial with no neighbour on its host. It gets all the cores, as the user's own launch will.
 	Alone bool
+	// Room is how many GPUs its host must have for the launch that follows it there.
+	Room int
 	// Near is the worker to prefer. With Only, no other will do.
 	Near *store.Where
 	Only bool
@@ -35,8 +38,10 @@ type Place struct {
 	gpus    []probe.GPU
 	cores   []int
 	request request // of Slurm
+	asked   time.Time
 
-	spread, sideBySide, scheduled, sized bool
+	// Copies of the pool's state, which may change while another goroutine has the place.
+	spread, sideBySide, scheduled, sized, dealt bool
 }
 
 // Connect starts the trial's process. It tells of a long wait.
@@ -58,7 +63,7 @@ func (p *Place) fit(spec trial.Spec, where store.Where) trial.Spec {
 	spec.Cores, spec.Preemptible, spec.Alone = p.cores, p.scheduled, p.want.Alone && p.spread && !p.scheduled
 	if granted, isLimited := engine.GPUsGranted(spec.Command, machine.GPUs); p.scheduled && (granted > 0 || !isLimited) {
 		spec.Command = server.OnAnyGPUs(spec.Command)
-	} else if p.host.dealt != nil {
+	} else if p.dealt {
 		spec.Command = server.OnGPUs(spec.Command, p.gpus, machine.GPUs)
 	}
 	if p.sideBySide { // on other hosts too, which may share a home

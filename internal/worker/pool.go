@@ -3,6 +3,7 @@ package worker
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -38,7 +39,8 @@ type cluster struct {
 	sized    bool // the options ask for as many GPUs as a trial needs
 	mostGPUs int
 	excluded []string
-	inARow   int // nodes excluded since a trial last ran well
+	narrow   map[string]int // by node, a number of GPUs that it was found to lack
+	inARow   int            // nodes excluded since a trial last ran well
 }
 
 // NewPool deals out the hosts. The baseline says how many GPUs a trial needs at least, and which it would see.
@@ -50,7 +52,7 @@ func NewPool(options Options, baseline Want, hosts []Host) (*Pool, error) {
 	p.leastGPUs = max(options.GPUsPerTrial, baseline.Server.GPUsNeeded(baseline.Command))
 	if options.Slurm != nil {
 		words, err := readSrunOptions(*options.Slurm)
-		p.cluster = &cluster{sized: words.sized(), mostGPUs: 64}
+		p.cluster = &cluster{sized: words.sized(), mostGPUs: 64, narrow: map[string]int{}}
 		return p, err
 	}
 	uuids := map[string]bool{}
@@ -106,6 +108,14 @@ func (p *Pool) checkAlike(inUse map[string][]probe.GPU) error {
 		if len(inUse[h.Name]) == 0 {
 			return refusef("%s shows no GPU and other hosts have %s, %s", h.Name, kindsOf(used), advice)
 		}
+	}
+	return nil
+}
+
+// CheckWidth refuses a command that needs more GPUs than any host has to give.
+func (p *Pool) CheckWidth(want Want) error {
+	if needed, most := want.Server.GPUsNeeded(want.Command), len(p.Visible(want.Command)); p.hosts[0].dealt != nil && needed > most {
+		return refusef("a trial needs %d GPUs, and there are %d to give", needed, most)
 	}
 	return nil
 }
@@ -209,14 +219,20 @@ func (p *Pool) Take(want Want) (*Place, error) {
 // stillServes reports whether the worker that a trial wants is worth waiting for.
 func (p *Pool) stillServes(h *host, want Want) bool {
 	switch {
-	case p.cluster != nil:
-		return !slices.Contains(p.cluster.excluded, want.Near.Host)
-	case h.retired || h.failures >= failuresUntilGone:
+	case p.cluster != nil: // a trial with no job ran before the study came to Slurm, which does not know its host
+		return want.Near.Job != "" && !slices.Contains(p.cluster.excluded, want.Near.Host)
+	case h.retired || h.failures >= failuresUntilGone || !p.isWideEnough(h, want):
 		return false
 	case h.dealt == nil:
 		return true
 	}
 	return slices.ContainsFunc(blocks(h.dealt, len(p.GPUsFor(want))), func(block []probe.GPU) bool { return holds(block, want.Near) })
+}
+
+// isWideEnough reports whether a host has the GPUs that a trial needs, or as many as any has.
+func (p *Pool) isWideEnough(h *host, want Want) bool {
+	needed := max(want.Server.GPUsNeeded(want.Command), want.Room)
+	return needed == 1 || len(p.visibleOn(h, want.Command)) >= min(needed, len(p.Visible(want.Command)))
 }
 
 // holds reports whether a set has the first GPU of an earlier trial, if that had any.
@@ -225,10 +241,10 @@ func holds(block []probe.GPU, earlier *store.Where) bool {
 }
 
 func (p *Pool) placeOn(h *host, want Want) *Place {
-	if !p.admits(h) {
+	if !p.admits(h) || !p.isWideEnough(h, want) {
 		return nil
 	}
-	place := &Place{want: want, host: h, spread: p.options.Spread(), sideBySide: p.jobs > 1}
+	place := &Place{want: want, host: h, asked: time.Now(), spread: p.options.Spread(), sideBySide: p.jobs > 1, dealt: h.dealt != nil}
 	place.slot = p.lowestFree(func(other *Place) int { return other.slot })
 	switch {
 	case p.cluster != nil:
@@ -266,6 +282,11 @@ func (p *Pool) requestFor(want Want) request {
 		most = max(min(most, granted), 1)
 	}
 	r := request{gpus: p.count(want, most), excluded: slices.Concat(p.cluster.excluded, want.Avoid)}
+	for _, node := range slices.Sorted(maps.Keys(p.cluster.narrow)) {
+		if p.cluster.narrow[node] <= want.Room {
+			r.excluded = append(r.excluded, node)
+		}
+	}
 	if want.Only { // a mere preference is not worth the longer wait
 		r.node = want.Near.Host
 	}

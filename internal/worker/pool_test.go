@@ -136,3 +136,40 @@ func TestSrunArguments(t *testing.T) {
 		}
 	}
 }
+
+func TestTrialDoesNotWaitForEverForTheOnlyWideHost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := poolOf(t, Options{GPUs: "all", SSH: []string{"a", "b"}}, box("a", 1, 8), box("b", 2, 8))
+		for begun := time.Now(); time.Since(begun) < 2*outagePatience; <-p.NextChance() {
+			if place, _ := p.Take(vllmOn(2)); place != nil && p.Missed(place, errors.New("no route"), hclog.NewNullLogger()) != nil {
+				return
+			}
+		}
+		t.Error("it still waits")
+	})
+}
+
+func TestSlurmIsNotToldOfHostsFromBeforeIt(t *testing.T) {
+	p, want := poolOf(t, Options{Slurm: new("")}, box("n1", 1, 8)), vllmOn(1)
+	want.Near, want.Only = &store.Where{Host: "laptop"}, true
+	if _, err := p.Take(want); !errors.Is(err, ErrGone) || !p.Retire(*want.Near) {
+		t.Fatal(err)
+	}
+	if place, _ := p.Take(vllmOn(1)); place.request.excluded != nil {
+		t.Errorf("%+v", place.request)
+	}
+}
+
+func TestTimeInTheQueueIsNoOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := poolOf(t, Options{Slurm: new("")}, box("n1", 1, 8))
+		for range 3 {
+			place, _ := p.Take(vllmOn(1))
+			time.Sleep(2 * outagePatience)
+			if err := p.Missed(place, errors.New("Job has been cancelled"), hclog.NewNullLogger()); err != nil {
+				t.Fatal(err)
+			}
+			<-p.NextChance()
+		}
+	})
+}

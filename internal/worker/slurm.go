@@ -21,7 +21,6 @@ import (
 
 const (
 	nodePollInterval = 5 * time.Second
-	commandTimeout   = 30 * time.Second
 	surveyAttempts   = 5
 )
 
@@ -96,6 +95,7 @@ type job struct {
 	visit
 	machine trial.Machine
 	queued  atomic.Pointer[string] // its id, once srun has told it
+	cluster *onSlurm
 }
 
 // submit returns once the job has started, however long that takes.
@@ -107,7 +107,7 @@ func (c *onSlurm) submit(ctx context.Context, r request, tell func(string)) (_ *
 	// An srun in the queue does not read its input, so only a signal tells it that we were killed.
 	cmd := exec.Command("srun", append(c.options.arguments(r), strings.TrimSuffix(binary, " (deleted)"), "trial")...)
 	cmd.SysProcAttr = signalAtOurDeath(trial.StopSignal)
-	j := &job{}
+	j := &job{cluster: c}
 	j.process, err = startProcess(cmd, trial.HeartbeatTimeout, func(line string) {
 		if match := queuedJob.FindStringSubmatch(line); match != nil {
 			j.queued.Store(&match[1])
@@ -125,7 +125,7 @@ func (c *onSlurm) submit(ctx context.Context, r request, tell func(string)) (_ *
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	if r.node != "" {
-		go watchNode(ctx, r.node, stop)
+		go c.watchNode(ctx, r.node, stop)
 	}
 	if err := j.awaitHello(ctx, 0, srunSignals...); err != nil {
 		switch said := j.stderr.String(); {
@@ -146,35 +146,17 @@ func (c *onSlurm) submit(ctx context.Context, r request, tell func(string)) (_ *
 }
 
 // watchNode gives up on a node that has left service: Slurm would keep a job that names it waiting for good.
-func watchNode(ctx context.Context, node string, giveUp context.CancelCauseFunc) {
+func (c *onSlurm) watchNode(ctx context.Context, node string, giveUp context.CancelCauseFunc) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(nodePollInterval):
 		}
-		if state, err := exec.CommandContext(ctx, "sinfo", "--noheader", "--nodes="+node, "--format=%t").Output(); err == nil && nodeOutOfService.Match(state) {
+		args := append(c.options.clusters(), "--noheader", "--nodes="+node, "--format=%t")
+		if state, err := exec.CommandContext(ctx, "sinfo", args...).Output(); err == nil && nodeOutOfService.Match(state) {
 			giveUp(fmt.Errorf("%w: node %s is %s", ErrGone, node, strings.Fields(string(state))[0]))
 		}
-	}
-}
-
-// id is what scancel takes. Inside the user's own allocation that is the step alone.
-func (j *job) id() string {
-	if queued := j.queued.Load(); queued != nil {
-		return *queued
-	} else if j.hello.Job == "" {
-		return ""
-	}
-	return j.hello.Job + "." + j.hello.Step
-}
-
-func (j *job) end() {
-	j.process.end(exitWait, srunSignals...)
-	if id := j.id(); id != "" && !j.cmd.ProcessState.Exited() {
-		ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
-		defer cancel()
-		_ = exec.CommandContext(ctx, "scancel", id).Run() // mostly it has ended already
 	}
 }
 

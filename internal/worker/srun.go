@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/shell"
+
+	"autotune/spaces"
 )
 
 // gpusPlaceholder, in srun's options, is the number of GPUs that a trial needs.
@@ -58,6 +60,30 @@ func (o srunOptions) value(names ...string) (value string, given bool) {
 		}
 	}
 	return value, given
+}
+
+// clusters is the option that takes Slurm's other commands to the cluster that srun uses, if that is not the local one.
+func (o srunOptions) clusters() []string {
+	if names, given := o.value("--clusters", "--cluster", "-M"); given {
+		return []string{"--clusters=" + names}
+	}
+	return nil
+}
+
+// Secrets are the credentials that srun's --export sets.
+func (o Options) Secrets() spaces.Secrets {
+	secrets := spaces.Secrets{}
+	if o.Slurm == nil {
+		return secrets
+	}
+	words, _ := readSrunOptions(*o.Slurm) // Validate refuses bad ones
+	exported, _ := words.value("--export")
+	for assignment := range strings.SplitSeq(exported, ",") {
+		if name, value, isSet := strings.Cut(assignment, "="); isSet && spaces.IsSecretName(name) {
+			secrets[name] = value
+		}
+	}
+	return secrets
 }
 
 func (o srunOptions) sized() bool {
