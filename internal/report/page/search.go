@@ -43,7 +43,7 @@ func relaunches(r *evidence.Report, place func(evidence.Trial) (chart.Point, boo
 	for n, side := range r.Sides {
 		series = append(series, chart.Series{Name: side.Title + ", relaunched", Tone: sideTones[n], Shape: chart.Rings})
 	}
-	series = append(series, chart.Series{Name: "other fresh launch", Tone: chart.Plain, Shape: chart.Rings})
+	series = append(series, chart.Series{Name: map[bool]string{true: "other "}[r.Pairs > 0] + "fresh launch", Tone: chart.Plain, Shape: chart.Rings})
 	for _, t := range r.Trials {
 		if point, placed := place(t); placed && t.Phase == store.PhaseConfirm && t.State == store.OK {
 			n := slices.IndexFunc(r.Sides, func(side evidence.Side) bool { return slices.Contains(side.Launches, t.Number) })
