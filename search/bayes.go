@@ -10,6 +10,8 @@ import (
 
 const (
 	blindLaunches = 4 // the baseline included
+	// Past those, a model of even two ended launches chooses better than chance while the others run.
+	leastEnded = 2
 
 	// boldness narrows the beliefs. With dozens of launches rather than hundreds, a search does
 	// better to follow what it has found than to visit every corner that it has not seen.
@@ -43,7 +45,7 @@ func proposeGP(p *problem, rng *rand.Rand) (Point, error) {
 	switch {
 	case len(p.history) < blindLaunches && (!warm || len(p.contenders()) == 0):
 		return p.leastCrowded(p.mostCentral(pool)), nil
-	case len(p.contenders()) == 0, len(p.history)-len(pending) < blindLaunches-1 && !warm:
+	case len(p.contenders()) == 0, len(p.history)-len(pending) < leastEnded && !warm:
 		return p.leastCrowded(pool), nil
 	}
 
