@@ -250,6 +250,7 @@ func TestSlurmsRefusalEndsTheRunAtOnce(t *testing.T) {
 	c := u.withSlurm()
 	u.tune(2, "--slurm", "--partition=nowhere").expect(2, "--slurm:", "nowhere")
 	u.tune(2, "--slurm", "--gres=gpu:9").expect(2, "not available")
+	u.tune(2, "--slurm", "--begin=now+1hour", "--time", "2s").expect(1, "the deadline passed before any worker")
 	u.tune(2, "--slurm", "--no-such-option").expect(2, "no-such-option")
 	c.expectNoJob()
 }

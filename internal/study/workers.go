@@ -24,7 +24,9 @@ func (s *Study) survey(ctx context.Context, server *engine.Engine, second func(w
 		s.reader = probe.Open()
 	}
 	hosts, err := s.reach(ctx, server)
-	if err != nil {
+	if errors.Is(err, errOutOfTime) {
+		return errors.New("the deadline passed before any worker was to be had")
+	} else if err != nil {
 		return err
 	}
 	defer worker.Leave(hosts)
