@@ -171,6 +171,8 @@ func TestReportOfARunningComparisonHasNoVerdictAndNoSecret(t *testing.T) {
 	dir := must(filepath.Glob(filepath.Join(u.dir, "autotune-studies", "*")))[0]
 	expectHolds(t, u.report(dir), "The comparison has no verdict", "autotune compare 'vllm serve model --api-key", "--max-num-seqs 2")
 	u.start("export", "--study", dir).expect(1, "no result yet")
+	u.start("best", "--study", dir).expect(1, "no result yet")
+	expectHolds(t, u.start("status", "--study", dir).expect(0).stdout.String(), "none yet")
 	check(t, comparing.cmd.Process.Signal(os.Interrupt))
 	comparing.expect(130)
 	if stored := string(must(os.ReadFile(filepath.Join(dir, "study.db")))); strings.Contains(stored, "first-key") || strings.Contains(stored, "2ndkey") {

@@ -191,7 +191,7 @@ func (o *output) writeBest(command *cobra.Command, snapshot *store.Snapshot) err
 
 // writeResult keeps a nearest miss off standard output, where a script would take it for the answer.
 func (o *output) writeResult(command *cobra.Command, snapshot *store.Snapshot, forPeople func(io.Writer, report.Best)) error {
-	if outcome := snapshot.Study.Outcome; outcome.Best == 0 && outcome.Ended == "" {
+	if !snapshot.HasResult() {
 		return fmt.Errorf("the study in %s has no result yet", snapshot.Dir)
 	}
 	report.WriteSummary(command.ErrOrStderr(), snapshot)

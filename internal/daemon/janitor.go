@@ -23,3 +23,10 @@ func (j *janitor) call() {
 		debug.FreeOSMemory()
 	})
 }
+
+// beFrugal keeps the heap's peak low, as the runtime's own tables never shrink from it. The daemon has time to spare.
+func beFrugal() {
+	const gcPercent = 30
+	runtime.MemProfileRate = 0
+	debug.SetGCPercent(gcPercent)
+}

@@ -61,6 +61,7 @@ func badInput(format string, args ...any) error {
 
 // Serve runs the daemon until ctx ends. It calls ready with its URL once it takes requests.
 func Serve(ctx context.Context, options Options, log hclog.Logger, ready func(url string)) error {
+	beFrugal()
 	secure, err := options.check()
 	if err != nil {
 		return err

@@ -177,7 +177,7 @@ func StatusOf(s *store.Snapshot, now time.Time) Status {
 	for _, t := range s.Trials {
 		status.Trials[t.State]++
 	}
-	if study.Outcome.Best != 0 {
+	if s.HasResult() && study.Outcome.Best != 0 {
 		status.Best = new(BestOf(s))
 	}
 	return status

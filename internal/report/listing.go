@@ -90,7 +90,7 @@ func WriteStatus(w io.Writer, s *store.Snapshot, now time.Time) {
 
 func bestSoFar(s *store.Snapshot) string {
 	outcome, metric := s.Study.Outcome, s.Study.Objective.Metric
-	if !outcome.Feasible {
+	if !outcome.Feasible || s.Study.Compared {
 		return "none yet"
 	}
 	best, baseline := s.Trial(outcome.Best).Metrics, s.Trial(outcome.Baseline).Metrics

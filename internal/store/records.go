@@ -143,6 +143,11 @@ func (s *Snapshot) Ended() []*Trial {
 	return ended
 }
 
+// HasResult is false until a search has measured something or ended, and until a comparison has ended.
+func (s *Snapshot) HasResult() bool {
+	return s.Study.Outcome.Ended != "" || s.Study.Outcome.Best != 0 && !s.Study.Compared
+}
+
 // Result returns the baseline and what to launch instead, which may be the same: by the proof if there is one,
 // else by the search.
 func (s *Snapshot) Result() (baseline, best Configuration) {

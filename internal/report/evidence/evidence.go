@@ -51,9 +51,7 @@ func Of(s *store.Snapshot, now time.Time) *Report {
 	}
 	r.Failures, r.RequestErrors = failuresOf(s)
 	proof := s.Study.Outcome.Proof
-	if r.Compared = s.Study.Compared || proof != nil && proof.Trial == 0; r.Compared && proof == nil {
-		r.Status.Best = nil // it would be the first command, against itself
-	}
+	r.Compared = s.Study.Compared || proof != nil && proof.Trial == 0
 	if r.Status.Best == nil {
 		return r
 	}

@@ -95,7 +95,7 @@ func choose(s *store.Snapshot, choice Choice) (*Launch, error) {
 		return nil, fmt.Errorf("there is no trial %d: the study has %d", choice.Trial, len(s.Trials))
 	case choice.Trial != 0:
 		return ofTrial(s, s.Trial(choice.Trial), "as asked for"), nil
-	case (outcome.Best == 0 || s.Study.Compared) && outcome.Ended == "":
+	case !s.HasResult():
 		return nil, ErrNoResult
 	case best.Verdict == store.Infeasible:
 		return nil, fmt.Errorf("nothing started or met the limits, so %w", ErrInfeasible)
