@@ -34,13 +34,6 @@ func Claims(ctx context.Context, options Options, log hclog.Logger) (definition 
 	return s.state.Study, s.claims(), nil
 }
 
-func (o Options) loadSpace() (*spaces.Space, error) {
-	if o.SpaceText != nil {
-		return spaces.Parse(o.Space, o.SpaceText, os.Environ())
-	}
-	return spaces.Load(o.Space, os.Environ())
-}
-
 // claims are the GPUs of any configuration. A whole GPU includes its MIG instances.
 func (s *Study) claims() []string {
 	if workers := s.options.Workers; workers.Remote() { // Slurm keeps its own jobs apart

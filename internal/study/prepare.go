@@ -76,6 +76,13 @@ func Prepare(ctx context.Context, options Options, log hclog.Logger) (*Study, er
 	return prepare(ctx, space, options, log, nil)
 }
 
+func (o Options) loadSpace() (*spaces.Space, error) {
+	if o.SpaceText != nil {
+		return spaces.Parse(o.Space, o.SpaceText, os.Environ())
+	}
+	return spaces.Load(o.Space, os.Environ())
+}
+
 // prepare takes a comparison's second side, which it fits to the workers too.
 func prepare(ctx context.Context, space *spaces.Space, options Options, log hclog.Logger, second func(worker.Host) error) (*Study, error) {
 	s := &Study{options: options, log: log, space: space, begun: time.Now()}

@@ -76,18 +76,6 @@ func (p *Pool) Refresh(ctx context.Context, log hclog.Logger) error {
 	return nil
 }
 
-// InUse lists the GPUs that trials like this one may run on, by host.
-func (p *Pool) InUse(want Want) map[string][]probe.GPU {
-	gpus := map[string][]probe.GPU{}
-	for _, h := range p.hosts {
-		if gpus[h.Name] = h.dealt; h.dealt == nil {
-			visible := p.visibleOn(h, want.Command)
-			gpus[h.Name] = visible[:p.count(want, len(visible))]
-		}
-	}
-	return gpus
-}
-
 // Reached notes that a place's process has started.
 func (p *Pool) Reached(place *Place) { place.host.health = health{retired: place.host.retired} }
 

@@ -43,8 +43,8 @@ func (l *local) refresh(ctx context.Context) (trial.Machine, error) {
 	return trial.Describe(ctx), err
 }
 
-// executable is, on Linux, still the running program after an upgrade has replaced its file.
-func executable() (string, error) {
+// Executable is, on Linux, still the running program after an upgrade has replaced its file.
+func Executable() (string, error) {
 	if runtime.GOOS == "linux" {
 		return "/proc/self/exe", nil
 	}
@@ -52,7 +52,7 @@ func executable() (string, error) {
 }
 
 func (l *local) start() (*process, error) {
-	path, err := executable()
+	path, err := Executable()
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -74,17 +73,4 @@ func (p *Place) fit(spec trial.Spec, where store.Where) trial.Spec {
 		spec.Command = server.WithOwnCaches(spec.Command, machine.Environ, strings.ReplaceAll(owner, "/", "-"))
 	}
 	return spec
-}
-
-// share returns the cores of some of a machine's equal parts, or nil if a part would be too small to work with.
-func share(m trial.Machine, parts, least int, own ...int) (cores []int) {
-	each := len(m.Cores) / parts
-	if parts < 2 || min(each, m.Host.Cores/parts) < least {
-		return nil
-	}
-	for _, part := range own {
-		cores = append(cores, m.Cores[part*each:][:each]...)
-	}
-	slices.Sort(cores)
-	return cores
 }

@@ -10,11 +10,7 @@ import (
 	"autotune/internal/engine"
 	"autotune/internal/store"
 	"autotune/probe"
-	"autotune/spaces"
 )
-
-// A server needs cores for its front end, its scheduler and its worker, and the load generator needs one.
-const leastServerCores = 4
 
 // Pool hands out places, never one GPU twice.
 type Pool struct {
@@ -72,54 +68,6 @@ func NewPool(options Options, baseline Want, hosts []Host) (*Pool, error) {
 	return p, p.checkAlike(p.InUse(baseline))
 }
 
-// deal chooses a host's GPUs. More servers than one on a host get GPUs of their own without being asked.
-func (p *Pool) deal(h *host, baseline Want) (err error) {
-	switch granted, isLimited := engine.GPUsGranted(baseline.Command, h.Machine.GPUs); {
-	case p.options.GPUs != "":
-		if h.dealt, err = ChooseGPUs(p.options.GPUs, h.Machine); err != nil {
-			return err
-		} else if isLimited && granted == 0 {
-			return refusef("--gpus has no effect, as the command lets its server see no GPU")
-		}
-	case h.lanes > 1 && baseline.Server != nil && len(p.visibleOn(h, baseline.Command)) > 0:
-		h.dealt = p.visibleOn(h, baseline.Command)
-	default:
-		return nil
-	}
-	if h.lanes = len(h.dealt); len(h.dealt) < p.leastGPUs {
-		return refusef("a trial needs %d GPUs, and there are %d to give", p.leastGPUs, len(h.dealt))
-	}
-	return nil
-}
-
-func (p *Pool) checkAlike(inUse map[string][]probe.GPU) error {
-	var used []probe.GPU
-	for _, h := range p.hosts {
-		used = append(used, inUse[h.Name]...)
-	}
-	if !p.options.Spread() || p.options.MixedGPUs || len(used) == 0 {
-		return nil
-	}
-	const advice = "so their trials would not be comparable; choose alike ones, or give --mixed-gpus"
-	if slices.ContainsFunc(used, func(gpu probe.GPU) bool { return !alike(gpu, used[0]) }) {
-		return refusef("the GPUs are unlike (%s), %s", kindsOf(used), advice)
-	}
-	for _, h := range p.hosts {
-		if len(inUse[h.Name]) == 0 {
-			return refusef("%s shows no GPU and other hosts have %s, %s", h.Name, kindsOf(used), advice)
-		}
-	}
-	return nil
-}
-
-// CheckWidth refuses a command that needs more GPUs than any host has to give.
-func (p *Pool) CheckWidth(want Want) error {
-	if needed, most := want.Server.GPUsNeeded(want.Command), len(p.Visible(want.Command)); p.hosts[0].dealt != nil && needed > most {
-		return refusef("a trial needs %d GPUs, and there are %d to give", needed, most)
-	}
-	return nil
-}
-
 // Jobs is the most trials that run at once.
 func (p *Pool) Jobs() int { return p.jobs }
 
@@ -147,46 +95,6 @@ func (p *Pool) isFree(gpu probe.GPU) bool {
 	return !slices.ContainsFunc(p.taken, func(place *Place) bool {
 		return place.host.dealt != nil && slices.ContainsFunc(place.gpus, sameAs(gpu.UUID))
 	})
-}
-
-// visibleOn lists the GPUs of a host among which a trial's are taken.
-func (p *Pool) visibleOn(h *host, command spaces.Command) []probe.GPU {
-	gpus := h.dealt
-	if p.cluster != nil {
-		if gpus = jobGPUs(h.Machine); p.cluster.sized && len(gpus) > 0 {
-			gpus = slices.Repeat(gpus[:1], p.cluster.mostGPUs)
-		}
-	} else if gpus == nil {
-		return engine.VisibleGPUs(command, h.Machine.Environ, h.Machine.GPUs)
-	}
-	if granted, isLimited := engine.GPUsGranted(command, h.Machine.GPUs); isLimited {
-		return gpus[:min(granted, len(gpus))]
-	}
-	return gpus
-}
-
-// Visible lists the most GPUs that a trial of a command could have.
-func (p *Pool) Visible(command spaces.Command) (widest []probe.GPU) {
-	for _, h := range p.hosts {
-		if gpus := p.visibleOn(h, command); !h.retired && len(gpus) > len(widest) {
-			widest = gpus
-		}
-	}
-	return widest
-}
-
-// GPUsFor lists GPUs like those that a trial would get.
-func (p *Pool) GPUsFor(want Want) []probe.GPU {
-	visible := p.Visible(want.Command)
-	return visible[:p.count(want, len(visible))]
-}
-
-// count gives a trial all there are where it needs more: its server will say what it lacks.
-func (p *Pool) count(want Want, visible int) int {
-	if p.hosts[0].dealt == nil && (p.cluster == nil || !p.cluster.sized) {
-		return want.Server.GPUCount(want.Command, visible)
-	}
-	return min(max(p.options.GPUsPerTrial, want.Server.GPUsNeeded(want.Command)), visible)
 }
 
 // Take sets a place aside, or returns nil if none is free now. Its error is [ErrGone].
@@ -227,12 +135,6 @@ func (p *Pool) stillServes(h *host, want Want) bool {
 		return true
 	}
 	return slices.ContainsFunc(blocks(h.dealt, len(p.GPUsFor(want))), func(block []probe.GPU) bool { return holds(block, want.Near) })
-}
-
-// isWideEnough reports whether a host has the GPUs that a trial needs, or as many as any has.
-func (p *Pool) isWideEnough(h *host, want Want) bool {
-	needed := max(want.Server.GPUsNeeded(want.Command), want.Room)
-	return needed == 1 || len(p.visibleOn(h, want.Command)) >= min(needed, len(p.Visible(want.Command)))
 }
 
 // holds reports whether a set has the first GPU of an earlier trial, if that had any.
@@ -291,41 +193,6 @@ func (p *Pool) requestFor(want Want) request {
 		r.node = want.Near.Host
 	}
 	return r
-}
-
-// giveCores divides a machine by all of its GPUs where that leaves enough: cores then lie near their GPU, and
-// another study on the other GPUs gets other cores.
-func (p *Pool) giveCores(place *Place) {
-	h, least := place.host, leastServerCores
-	if place.want.Server == nil {
-		least = 1
-	}
-	for _, gpus := range [][]probe.GPU{h.Machine.GPUs, h.dealt} {
-		var own []int
-		for _, gpu := range place.gpus {
-			own = append(own, slices.IndexFunc(gpus, sameAs(gpu.UUID)))
-		}
-		if h.dealt != nil && place.cores == nil && !slices.Contains(own, -1) {
-			place.cores = share(h.Machine, len(gpus), least, own...)
-		}
-	}
-	if h.dealt != nil {
-		return
-	}
-	sameMachine := func(other *host) bool { return other.Machine.Host.Hostname == h.Machine.Host.Hostname } // under two names
-	lanes := 0
-	for _, other := range p.hosts {
-		if sameMachine(other) {
-			lanes += other.lanes
-		}
-	}
-	place.lane = p.lowestFree(func(other *Place) int {
-		if !sameMachine(other.host) {
-			return -1
-		}
-		return other.lane
-	})
-	place.cores = share(h.Machine, lanes, least, place.lane)
 }
 
 // Release frees the place of a trial that started.

@@ -47,7 +47,7 @@ var ownBinary = sync.OnceValues(func() (b struct {
 	path, name string
 	size       int64
 }, err error) {
-	if b.path, err = executable(); err != nil {
+	if b.path, err = Executable(); err != nil {
 		return b, err
 	}
 	file, err := os.Open(b.path)

@@ -6,11 +6,12 @@ import (
 	"maps"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
+
+	"autotune/internal/worker"
 )
 
 // The variables that configure the daemon and its clients. No study sees them.
@@ -65,10 +66,7 @@ func (q *Queue) environ(s Submission) []string {
 
 // controllerCommand puts our flags first, where nothing in the submission can change their meaning.
 func (q *Queue) controllerCommand(ctx context.Context, s Submission, flags ...string) *exec.Cmd {
-	self := "/proc/self/exe" // still this program after an upgrade has replaced its file
-	if runtime.GOOS != "linux" {
-		self, _ = os.Executable() // without one, the start fails
-	}
+	self, _ := worker.Executable() // without one, the start fails
 	cmd := exec.CommandContext(ctx, self)
 	cmd.Args = slices.Concat([]string{os.Args[0], "--" + ControllerFlag}, flags, s.Args)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = s.Dir, q.environ(s), stopPatience
