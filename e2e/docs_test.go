@@ -49,7 +49,7 @@ func TestManualAndHelpNameTheSameFlags(t *testing.T) {
 	for command, help := range helps {
 		for _, flag := range regexp.MustCompile(`(?m)^ +(?:-(\w), )?--([\w-]+)`).FindAllStringSubmatch(help, -1) {
 			// A workload's keys are flags too, and are listed without their dashes.
-			if named := regexp.MustCompile("(--|`)" + flag[2] + `\b`).MatchString(all) || flag[1] != "" && strings.Contains(all, "`-"+flag[1]); !named {
+			if named := regexp.MustCompile("(--|`)"+flag[2]+`\b`).MatchString(all) || flag[1] != "" && strings.Contains(all, "`-"+flag[1]); !named {
 				t.Errorf("no page names --%s of autotune %s", flag[2], command)
 			}
 		}
