@@ -66,6 +66,18 @@ objective: p99-ttft`)
 	}
 }
 
+func TestSupposedGPUsAreAsManyAsTheCommandNames(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.writeModel()
+	for devices, want := range map[string]string{"0": "the baseline is not expected to start: it needs 2 GPUs, and sees 1", "2,3": ""} {
+		u.write("space.yaml", "command: CUDA_VISIBLE_DEVICES="+devices+" vllm serve model -tp 2\nparams: {max-num-seqs: [8, 64]}\nobjective: p99-ttft")
+		if got := strings.Join(u.checkSpace("space.yaml", "--gpu-memory", "80GiB").Warnings, "; "); got != want {
+			t.Errorf("with the devices %s: %q", devices, got)
+		}
+	}
+}
+
 func TestLongContextDoesNotNarrowASpaceToItsLossyValues(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)

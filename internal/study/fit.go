@@ -43,6 +43,7 @@ type fit struct {
 	*sizing
 	space    *spaces.Space
 	gpus     []probe.GPU // those that the command may use
+	gpuCount int         // of those, or of supposed ones; 0 if it is not known
 	context  int
 	baseline *store.Trial // nil until one is measured
 	rules    []rule
@@ -59,8 +60,13 @@ func (s *Study) fit() *fit {
 		return nil
 	}
 	f := &fit{sizing: &s.sizing, space: s.space}
-	if f.supposedSize == 0 && s.space.Param("env.CUDA_VISIBLE_DEVICES") == nil {
+	switch {
+	case s.space.Param("env."+engine.DevicesVariable) != nil:
+	case f.supposedSize > 0:
+		f.gpuCount, _ = engine.GPUsGranted(s.space.Command, nil)
+	default:
 		f.gpus = s.pool.Visible(s.space.Command)
+		f.gpuCount = len(f.gpus)
 		for _, gpu := range slices.Concat(f.gpus, s.reader.GPUs()) {
 			for _, device := range append(gpu.MIGInstances, gpu) {
 				if least, seen := f.leastUsed[device.UUID]; device.MemoryUsedBytes != nil && (!seen || *device.MemoryUsedBytes < least) {
@@ -95,8 +101,11 @@ func (f *fit) allRules() []rule {
 	if f.model != nil {
 		rules = append(rules, f.unevenHeads)
 	}
+	if f.gpuCount > 0 {
+		rules = append(rules, f.tooFewGPUs)
+	}
 	if len(f.gpus) > 0 {
-		rules = append(rules, f.tooFewGPUs, f.noFP8, f.shareTaken)
+		rules = append(rules, f.noFP8, f.shareTaken)
 	}
 	if f.model != nil {
 		rules = append(rules, f.noRoom)
@@ -167,10 +176,10 @@ func (f *fit) unevenHeads(_ spaces.Config, demand engine.Demand) string {
 }
 
 func (f *fit) tooFewGPUs(_ spaces.Config, demand engine.Demand) string {
-	if demand.OnCPU || demand.GPUs <= len(f.gpus) {
+	if demand.OnCPU || demand.GPUs <= f.gpuCount {
 		return ""
 	}
-	return fmt.Sprintf("it needs %d GPUs, and sees %d", demand.GPUs, len(f.gpus))
+	return fmt.Sprintf("it needs %d GPUs, and sees %d", demand.GPUs, f.gpuCount)
 }
 
 // Compute capabilities: FP8 is native from Ada on. Some kernels convert it from Turing on, e5m2 most readily.
