@@ -290,3 +290,28 @@ func TestEachContainerHasItsOwnGPU(t *testing.T) {
 		t.Errorf("the containers got %v", given)
 	}
 }
+
+func TestWinnerIsNotFailedForGPUsThatHaveGone(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	u.withBox(2)
+	u.openGate()
+	u.write("space.yaml", widerIsBetterSpace)
+	u.tune(2, "--gpus", "all").expect(0)
+	u.tune(2, "--gpus", "0", "--confirm", "2").expect(1, "needs 2 GPUs, and there are 1", "run the same command again")
+	u.tune(2, "--gpus", "all", "--confirm", "2").expect(0)
+	if u.expectWhole(6, 0); u.best().Params["tensor-parallel-size"] != 2.0 {
+		t.Errorf("%+v", u.best())
+	}
+}
+
+func TestTrialThatSlurmHasNoRoomForIsSkippedNotFailed(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	u.withSlurm()
+	u.withBox(2)
+	u.openGate()
+	u.write("space.yaml", "command: vllm serve m\nparams: {tensor-parallel-size: {values: [1, 8], default: 1}}\n"+gatedMeasure)
+	u.tune(2, "--slurm", "--gres=gpu:{gpus}").expect(0, "Slurm grants no job of 8 GPUs", "exhausted")
+	u.expectWhole(1, 0)
+}

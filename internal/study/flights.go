@@ -98,6 +98,9 @@ func (f *fleet) dispatch() (waiting bool) {
 			f.cancel(fl, nil)
 			continue
 		}
+		if f.turnAway(fl) {
+			continue
+		}
 		place, err := f.pool.Take(fl.want())
 		switch {
 		case err != nil:
@@ -110,6 +113,23 @@ func (f *fleet) dispatch() (waiting bool) {
 		}
 	}
 	return false
+}
+
+// turnAway ends a flight that needs more GPUs than are left to give, as its failure would be held against its settings.
+func (f *fleet) turnAway(fl *flight) bool {
+	switch tooWide := f.pool.CheckWidth(fl.want()); {
+	case tooWide == nil:
+		return false
+	case fl.phase == store.PhaseBaseline && f.state.Study.Outcome.Baseline == 0: // its failure leads on to the next that may run
+		return false
+	case fl.phase != store.PhaseSearch: // not wrapped, as the input is not at fault
+		f.cancel(fl, errors.New(tooWide.Error()+"; run the same command again where there are enough"))
+	case f.fit().allows(fl.config): // the search would only propose its like again, so a launch must teach it
+		return false
+	default:
+		f.drop(fl)
+	}
+	return true
 }
 
 // travel is the one part that runs on a goroutine of its own.

@@ -48,9 +48,25 @@ func (p *Pool) checkAlike(inUse map[string][]probe.GPU) error {
 	return nil
 }
 
+// sizesTrials reports whether we choose how many GPUs a trial gets.
+func (p *Pool) sizesTrials() bool {
+	return p.hosts[0].dealt != nil || p.cluster != nil && p.cluster.sized
+}
+
+// mostToGive is the width of the widest trial. Slurm counts a job's GPUs even where we cannot read them.
+func (p *Pool) mostToGive(command spaces.Command) int {
+	if p.cluster == nil {
+		return max(len(p.Visible(command)), 1)
+	}
+	if granted, isLimited := engine.GPUsGranted(command, p.hosts[0].Machine.GPUs); isLimited {
+		return max(min(p.cluster.mostGPUs, granted), 1)
+	}
+	return p.cluster.mostGPUs
+}
+
 // CheckWidth refuses a command that needs more GPUs than any host has to give.
 func (p *Pool) CheckWidth(want Want) error {
-	if needed, most := want.Server.GPUsNeeded(want.Command), len(p.Visible(want.Command)); p.hosts[0].dealt != nil && needed > most {
+	if needed, most := want.Server.GPUsNeeded(want.Command), p.mostToGive(want.Command); p.sizesTrials() && needed > most {
 		return refusef("a trial needs %d GPUs, and there are %d to give", needed, most)
 	}
 	return nil
@@ -90,7 +106,7 @@ func (p *Pool) GPUsFor(want Want) []probe.GPU {
 
 // count gives a trial all there are where it needs more: its server will say what it lacks.
 func (p *Pool) count(want Want, visible int) int {
-	if p.hosts[0].dealt == nil && (p.cluster == nil || !p.cluster.sized) {
+	if !p.sizesTrials() {
 		return want.Server.GPUCount(want.Command, visible)
 	}
 	return min(max(p.options.GPUsPerTrial, want.Server.GPUsNeeded(want.Command)), visible)

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"autotune/internal/engine"
 	"autotune/internal/store"
 	"autotune/probe"
 )
@@ -179,11 +178,7 @@ func (p *Pool) lowestFree(numberOf func(*Place) int) (number int) {
 }
 
 func (p *Pool) requestFor(want Want) request {
-	most := p.cluster.mostGPUs
-	if granted, isLimited := engine.GPUsGranted(want.Command, p.hosts[0].Machine.GPUs); isLimited {
-		most = max(min(most, granted), 1)
-	}
-	r := request{gpus: p.count(want, most), excluded: slices.Concat(p.cluster.excluded, want.Avoid)}
+	r := request{gpus: p.count(want, p.mostToGive(want.Command)), excluded: slices.Concat(p.cluster.excluded, want.Avoid)}
 	for _, node := range slices.Sorted(maps.Keys(p.cluster.narrow)) {
 		if p.cluster.narrow[node] <= want.Room {
 			r.excluded = append(r.excluded, node)
