@@ -11,13 +11,16 @@ CGO := $(shell go env CGO_ENABLED)
 # go-nvml wraps functions that its own header deprecates.
 override CGO_CFLAGS := $(shell go env CGO_CFLAGS) -Wno-deprecated-declarations
 export CGO_CFLAGS
+# For every target, so that they all share one build of the dependencies.
+override GOFLAGS := $(shell go env GOFLAGS) -trimpath
+export GOFLAGS
 
 GO_LDFLAGS = -X autotune/internal/cli.version=$(VERSION)
 ifeq ($(shell go env GOHOSTOS),linux)
 # NVML's symbols must be bound at first use, whatever the linker's default: see docs/gpus.md.
 GO_LDFLAGS += -extldflags=-Wl,-z,lazy
 endif
-BUILD_FLAGS = -trimpath -ldflags "$(GO_LDFLAGS)"
+BUILD_FLAGS = -ldflags "$(GO_LDFLAGS)"
 
 PYTHON_TOOLS := .tools/python
 
@@ -37,8 +40,9 @@ ifneq ($(CGO),1)
 	@echo "Building without cgo (no C compiler, or CGO_ENABLED=0): autotune will tune, but cannot read GPUs." >&2
 endif
 
+# Most tests spend their time waiting for a server, so two share a core.
 test:
-	go test -timeout 20m ./...
+	go test -timeout 20m -parallel $$((2 * $$(getconf _NPROCESSORS_ONLN))) ./...
 	CGO_ENABLED=0 go test ./probe
 
 test-engines:
