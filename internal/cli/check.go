@@ -44,6 +44,7 @@ func newCheckCommand() *cobra.Command {
 	flags.StringVar(&f.until, "until", "", "plan to end by this `time` of day, such as 07:00")
 	flags.BoolVar(&f.Lossless, "lossless", false, "leave out settings that may change the model's answers")
 	flags.StringVar(&f.Sampler, "sampler", "", "how to search")
+	flags.BoolVar(&f.KeepFlags, "keep-flags", false, "plan no launches for shortening the winner's command")
 	f.registerShared(command)
 	return command
 }

@@ -148,11 +148,15 @@ func (s *Study) describeDuration(f *fit) string {
 		}
 	}
 	launches := min(trials+1, cmp.Or(float64(study.Budget), math.Inf(1))) + 2*float64(study.Confirm)
+	var further string
+	if n := s.mostToShorten(); n > 0 {
+		further = fmt.Sprintf("; shortening a winner's command may take %d more", n)
+	}
 	if s.space.Measure != "" {
 		if math.IsInf(launches, 1) {
 			return ""
 		}
-		return fmt.Sprintf("up to %.0f runs of your measure command", launches)
+		return fmt.Sprintf("about %.0f runs of your measure command%s", launches, further)
 	}
 	each := s.engine.UsualStart() + s.measuringTime() + stopping
 	if f != nil && f.model != nil {
@@ -162,9 +166,9 @@ func (s *Study) describeDuration(f *fit) string {
 	alone, jobs := 1+2*float64(study.Confirm), float64(s.pool.Jobs())
 	rounds := alone + math.Ceil((launches-alone)/jobs)
 	if fitting := max(math.Floor(float64(time.Until(study.Deadline))/float64(each)), 1); !study.Deadline.IsZero() && fitting < rounds {
-		rounds, launches = fitting, fitting+max(fitting-alone, 0)*(jobs-1)
+		rounds, launches, further = fitting, fitting+max(fitting-alone, 0)*(jobs-1), ""
 	}
-	return fmt.Sprintf("roughly %s: up to %.0f launches of about %s each", roughly(rounds*each.Seconds()), launches, roughly(each.Seconds()))
+	return fmt.Sprintf("roughly %s: some %.0f launches of about %s each%s", roughly(rounds*each.Seconds()), launches, roughly(each.Seconds()), further)
 }
 
 func (s *Study) measuringTime() time.Duration {

@@ -19,11 +19,24 @@ const (
 	expendableLoss  = 0.01
 )
 
+const maxLaunchesPerFlag = 2
+
+func (s *Study) shortens() bool { return len(s.goal.objectives) == 1 && !s.options.KeepFlags }
+
+// mostToShorten counts the launches that shorten may make: some without each flag, and then the shorter command's pairs.
+func (s *Study) mostToShorten() int {
+	flags, pairs := len(s.space.Params), s.state.Study.Confirm
+	if !s.shortens() || flags < 2 || pairs < 2 { // one pair gives no interval
+		return 0
+	}
+	return maxLaunchesPerFlag*flags + 2*pairs
+}
+
 // shorten puts the winner's settings back to the baseline's one at a time, and keeps those that it cannot do without.
 // The shorter command was chosen by noisy readings too, so it is emitted only if pairs of its own confirm it.
 func (s *Study) shorten(ctx context.Context, proof *store.Proof, pairs contest, baseline, winner candidate) (*store.Proof, error) {
 	gain, changed := proof.Gains[0], s.changedParams(baseline.config, winner.config)
-	if proof.Verdict != store.Improved || gain.Low == 0 || len(s.goal.objectives) > 1 || s.options.KeepFlags {
+	if proof.Verdict != store.Improved || gain.Low == 0 || !s.shortens() {
 		return proof, nil
 	}
 	if len(changed) == 1 {
@@ -32,7 +45,7 @@ func (s *Study) shorten(ctx context.Context, proof *store.Proof, pairs contest, 
 	}
 	a := ablation{Study: s, baseline: baseline, winner: winner, current: winner, proof: proof, tolerance: max(expendableShare*math.Log(gain.Estimate), expendableLoss)}
 	// One launch is enough to tell a loss of the tolerance only where the pairs agreed that closely.
-	a.launches = min(2, len(pairs.finalist))
+	a.launches = min(maxLaunchesPerFlag, len(pairs.finalist))
 	if math.Log(gain.High/gain.Estimate) < a.tolerance {
 		a.launches = 1
 	}
