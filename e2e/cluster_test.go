@@ -73,7 +73,12 @@ func (u *user) withSlurm(changes ...string) *cluster {
 		u.Skip("Slurm's daemons need root")
 	}
 	dir := must(os.MkdirTemp("", "slurm")) // a test's own folder is too long for a socket
-	u.Cleanup(func() { _ = os.RemoveAll(dir) })
+	u.Cleanup(func() {
+		for _, pid := range processesIn(dir) { // the step of a killed node daemon would wait for it for good
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+		}
+		_ = os.RemoveAll(dir)
+	})
 	c := &cluster{admin: &user{TB: u.TB, dir: dir}, slurmctld: paths[1], nodes: map[string]*job{}}
 	config := "SLURM_CONF=" + filepath.Join(dir, "slurm.conf")
 	c.admin.env, u.env = append(os.Environ(), config), append(u.env, config)
@@ -141,6 +146,23 @@ func TestCancelledAndPreemptedJobsRunAgain(t *testing.T) {
 		t.Errorf("no trial says why it was lost: %+v", trials)
 	}
 	c.expectNoJob()
+}
+
+// Slurm may signal a job several times. A trial that left at the second would orphan workers that Slurm cannot find.
+func TestTrialCleansUpHoweverOftenItIsSignalled(t *testing.T) {
+	t.Parallel()
+	u := newGatedUser(t)
+	c := u.withSlurm()
+	tuner := u.tune(2, "--slurm", "")
+	first := u.awaitBegun(2)[1]
+	c.run("scontrol", "update", "nodename=east,west", "state=drain", "reason=test")            // or the next trial would tidy up
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} { // alike ones might merge
+		check(t, syscall.Kill(first.pid, signal))
+	}
+	await(t, "the trial waits to run again", time.Minute, func() bool { return len(c.jobs("pending")) > 0 })
+	tuner.signal(syscall.SIGINT)
+	tuner.expect(130)
+	u.expectNothingRunning()
 }
 
 func TestStudyOutlivesANodeDaemon(t *testing.T) {

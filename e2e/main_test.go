@@ -257,5 +257,11 @@ func processesIn(dir string) []int {
 
 func (u *user) expectNothingRunning() {
 	u.Helper()
+	defer func() {
+		for _, pid := range processesIn(u.dir) {
+			command, _ := (&process.Process{Pid: int32(pid)}).Cmdline()
+			u.Logf("process %d is left: %s", pid, command)
+		}
+	}()
 	await(u, "no process is left", time.Minute, func() bool { return len(processesIn(u.dir)) == 0 })
 }

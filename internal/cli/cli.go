@@ -42,7 +42,8 @@ func badInput(format string, args ...any) error {
 
 // Main runs autotune and returns its exit status.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	ctx, stop := interruptible()
+	// Nobody cleans up after a trial, and Slurm may signal one several times.
+	ctx, stop := interruptible(len(args) == 0 || args[0] != trialCommand)
 	defer stop()
 	root := newStudyCommand()
 	root.Version = buildVersion()
@@ -89,9 +90,9 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	return exitFailure
 }
 
-// interruptible ends at the first signal. A second one ends the process at once, and leaves a trial to clean up by
-// itself. A closed pipe ends nothing: a study outlives its pager.
-func interruptible() (context.Context, context.CancelFunc) {
+// interruptible ends at the first signal. Where mayHurry, a second one ends the process at once, and leaves its trials
+// to clean up by themselves. A closed pipe ends nothing: a study outlives its pager.
+func interruptible(mayHurry bool) (context.Context, context.CancelFunc) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // it is under nohup
@@ -103,8 +104,9 @@ func interruptible() (context.Context, context.CancelFunc) {
 	go func() {
 		<-received
 		cancel()
-		<-received
-		os.Exit(exitInterrupted)
+		if <-received; mayHurry {
+			os.Exit(exitInterrupted)
+		}
 	}()
 	return ctx, cancel
 }
