@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"autotune/internal/nvmlstub"
 )
@@ -14,6 +15,12 @@ func idleGPUs() nvmlstub.State {
 	state := twoGPUs(0, 0)
 	state.GPUs[0].MemoryUsedBytes, state.GPUs[0].Utilization = 0, 0
 	return state
+}
+
+func withStranger() *nvmlstub.State {
+	state := idleGPUs()
+	state.GPUs[0].Utilization, state.GPUs[0].Processes = 90, []nvmlstub.Process{{PID: 4242, MemoryBytes: 1 << 20}}
+	return &state
 }
 
 func TestDaemonSharesGPUsInOrder(t *testing.T) {
@@ -62,9 +69,7 @@ func TestDaemonWaitsForAStranger(t *testing.T) {
 	state := u.withGPUs()
 	d := u.serve()
 	d.write("space.yaml", seqsSpace)
-	arrived := idleGPUs()
-	arrived.GPUs[0].Utilization, arrived.GPUs[0].Processes = 90, []nvmlstub.Process{{PID: 4242, MemoryBytes: 1 << 20}}
-	d.script(rule{Launch: 2, Busy: &arrived})
+	d.script(rule{Launch: 2, Busy: withStranger(), Say: "torch.OutOfMemoryError: CUDA out of memory", Exit: 1})
 	id := d.submit(3)
 	d.awaitStudy(id, "queued", "others hold 70 GiB of GPU 0")
 	if len(d.launches()) > 0 {
@@ -86,4 +91,31 @@ func TestDaemonWaitsForAStranger(t *testing.T) {
 	if study := d.awaitStudy(id, "finished", ""); study.Progress.Ended != 3 {
 		t.Errorf("%+v", study)
 	}
+	var trials []placedTrial
+	if d.get("/api/v1/studies/"+id+"/trials", &trials); len(trials) != 4 || trials[1].State != "interrupted" || trials[2].State != "ok" || trials[2].Command != trials[1].Command {
+		t.Fatalf("the stranger's crash was held against the settings: %+v", trials)
+	}
+	expectHolds(t, strings.Join(trials[1].Warnings, "\n"), "process 4242")
+}
+
+func TestStudyGetsOnThoughAStrangerAlwaysReturns(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	state := u.withGPUs()
+	check(t, nvmlstub.Write(state, idleGPUs()))
+	d := u.serve()
+	d.write("space.yaml", seqsSpace)
+	d.script(rule{Busy: withStranger()})
+	id := d.submit(1)
+	for launches := 1; launches <= 3; launches++ {
+		await(t, "the baseline is launched", time.Minute, func() bool { return len(d.launches()) == launches })
+		d.awaitStudy(id, "queued", "process 4242")
+		check(t, nvmlstub.Write(state, idleGPUs()))
+	}
+	d.awaitStudy(id, "finished", "")
+	var trials []placedTrial
+	if d.get("/api/v1/studies/"+id+"/trials", &trials); len(trials) != 3 || trials[2].State != "ok" {
+		t.Fatalf("%+v", trials)
+	}
+	expectHolds(t, strings.Join(trials[2].Warnings, "\n"), "process 4242")
 }

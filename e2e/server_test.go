@@ -147,11 +147,11 @@ func runScriptedServer() {
 	if s.IgnoreTERM {
 		signal.Ignore(syscall.SIGTERM)
 	}
-	if s.Exit != 0 {
-		os.Exit(s.Exit)
-	}
 	if s.Busy != nil {
 		must(0, nvmlstub.Write(os.Getenv(nvmlstub.StateVariable), *s.Busy))
+	}
+	if s.Exit != 0 {
+		os.Exit(s.Exit)
 	}
 	listener := must(listenWithReuse(cmp.Or(flagOf(os.Args, "--port"), "0")))
 	fmt.Println("listening on", listener.Addr())

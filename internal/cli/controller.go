@@ -30,7 +30,7 @@ func (f *studyFlags) obeyDaemon(command *cobra.Command) error {
 	}
 	command.SetContext(ctx)
 	command.SetOut(io.Discard) // the result is in the store
-	f.controller, f.Deadline = controller, controller.Deadline
+	f.controller, f.Deadline, f.Strangers = controller, controller.Deadline, controller.Strangers
 	if len(controller.SpaceText) > 0 {
 		f.SpaceText = controller.SpaceText
 	}

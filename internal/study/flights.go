@@ -216,11 +216,17 @@ func (f *fleet) land(fl *flight, result trial.Result, runErr error, ended time.T
 	changed := []*store.Trial{t}
 	var fault error // of the worker
 	faulty := *t.Where
+	disturbed, counts := f.disturbance(result.Reading)
+	if disturbed != "" {
+		result.Warnings = append(result.Warnings, disturbed)
+	}
 	switch {
 	case runErr != nil && stopped == nil:
 		t.Warnings = []string{runErr.Error()}
 	case result.Error != "":
 		fault, faulty.GPUs = errors.New(result.Error), nil
+	case !counts:
+		t.Warnings = []string{disturbed}
 	case runErr == nil:
 		f.record(t, result.Reading)
 		if t.Phase != store.PhaseConfirm || t.State == store.Failed {
@@ -250,6 +256,7 @@ func (f *fleet) land(fl *flight, result trial.Result, runErr error, ended time.T
 		f.cancel(fl, runErr)
 	case fault != nil && !f.retire(faulty, fault):
 		f.cancel(fl, fault)
+	case !counts: // it waits to run again
 	case result.Error == "" || fl.only && fl.role == nil:
 		f.drop(fl)
 	}

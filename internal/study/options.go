@@ -15,6 +15,7 @@ import (
 	"autotune/internal/store"
 	"autotune/internal/worker"
 	"autotune/internal/workload"
+	"autotune/probe"
 	"autotune/search"
 	"autotune/spaces"
 )
@@ -48,6 +49,8 @@ type Options struct {
 	Args    []string // its command line
 
 	SpaceText []byte // if not nil, it stands for the content of the file Space
+	// Strangers, if not nil, is asked after each trial how others use its GPUs. "" means that none do.
+	Strangers func(used []probe.Usage) string
 
 	stayHere bool            // other machines are not reached
 	stored   *store.Snapshot // an earlier study, whose goal and load stand where the flags name none

@@ -56,6 +56,7 @@ type Controller struct {
 	mu      sync.Mutex
 	out     *json.Encoder
 	running map[int]Activity // by trial
+	yielded bool
 }
 
 // Attend reads the daemon's order. The context that it returns ends when the daemon says so, or is gone.
@@ -94,35 +95,48 @@ func (r relay) TrialProgress(s *store.Snapshot, t *store.Trial, p trial.Progress
 	defer r.mu.Unlock()
 	if p.Stage != r.running[t.Number].Stage {
 		r.running[t.Number] = Activity{Trial: t.Number, Phase: t.Phase, Stage: p.Stage}
-		r.tell(s, false)
+		r.tell(s)
 	}
 }
 
-// TrialEnded is the one moment at which a stranger is known for sure: the trial's server is gone, so whatever uses
-// its GPUs is not ours. Process ids could not tell, as those of a container are no descendants of ours.
 func (r relay) TrialEnded(s *store.Snapshot, t *store.Trial) {
 	r.Observer.TrialEnded(s, t)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.running, t.Number)
-	yielded := t.State != store.Interrupted && r.meetsStranger(t.GPUs)
-	if r.tell(s, yielded); yielded {
+	if r.tell(s); r.yielded {
 		r.stop()
 	}
 }
 
-func (c *Controller) meetsStranger(used []probe.Usage) bool {
-	if len(used) == 0 {
-		return false
-	}
+// Strangers says how others use a trial's GPUs, and if they do, has the study stop once that trial is stored.
+// A trial's end is the one moment at which a stranger is known for sure: its server is gone, so whatever uses its GPUs
+// is not ours. Process ids could not tell, as those of a container are no descendants of ours.
+func (c *Controller) Strangers(used []probe.Usage) string {
 	reader := probe.Open()
 	defer reader.Close()
-	busy := strangers(reader.GPUs(), c.Tolerance)
-	return slices.ContainsFunc(used, func(gpu probe.Usage) bool { return busy[gpu.UUID] != "" })
+	look := func() string {
+		busy := strangers(reader.GPUs(), c.Tolerance)
+		for _, gpu := range used {
+			if how := busy[gpu.UUID]; how != "" {
+				return how
+			}
+		}
+		return ""
+	}
+	if look() == "" {
+		return ""
+	}
+	time.Sleep(utilizationLag)
+	how := look()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.yielded = c.yielded || how != ""
+	return how
 }
 
-func (c *Controller) tell(s *store.Snapshot, yielded bool) {
-	n := notice{Progress: new(report.StatusOf(s, time.Now())), Yielded: yielded}
+func (c *Controller) tell(s *store.Snapshot) {
+	n := notice{Progress: new(report.StatusOf(s, time.Now())), Yielded: c.yielded}
 	if len(c.running) > 0 {
 		n.Activity = new(c.running[slices.Max(slices.Collect(maps.Keys(c.running)))])
 	}

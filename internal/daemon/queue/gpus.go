@@ -16,6 +16,8 @@ const (
 	// busyPercent is the utilization at which even a small process would disturb a measurement.
 	busyPercent    = 10
 	driverPatience = 5 * time.Minute
+	// NVML's utilization covers up to the last second, so for that long it may still be our own server's.
+	utilizationLag = 2 * time.Second
 )
 
 // driver is NVML, which may have been loaded or reconfigured since the daemon started.
