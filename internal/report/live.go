@@ -125,17 +125,16 @@ func (l *Live) TrialProgress(s *store.Snapshot, t *store.Trial, progress trial.P
 }
 
 func (l *Live) showRunning(s *store.Snapshot) {
-	numbers := slices.Sorted(maps.Keys(l.running))
-	if len(numbers) == 0 {
-		l.show("", nil)
-		return
-	}
-	// The line is drawn on another goroutine, so it must not read the snapshot.
-	first, stages := s.Trial(numbers[0]), map[string]int{}
+	numbers, stages := slices.Sorted(maps.Keys(l.running)), map[string]int{}
 	for _, progress := range l.running {
 		stages[progress.Stage]++
 	}
-	head, started := position(s, first, len(s.Ended())+1)+" "+l.describe(l.running[first.Number]), first.Started
+	// The line is drawn on another goroutine, so it must not read the snapshot.
+	head, started := fmt.Sprintf("%d ended · waiting for the next to begin", len(s.Ended())), time.Now()
+	if len(numbers) > 0 {
+		first := s.Trial(numbers[0])
+		head, started = position(s, first, len(s.Ended())+1)+" "+l.describe(l.running[first.Number]), first.Started
+	}
 	if len(numbers) > 1 {
 		head = fmt.Sprintf("%d ended · %d running (%s)", len(s.Ended()), len(numbers), counts(stages))
 	}
