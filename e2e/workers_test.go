@@ -153,6 +153,24 @@ func TestSearchRunsSideBySideAndPairsAlone(t *testing.T) {
 	})
 }
 
+func TestComparisonRunsOnAWorker(t *testing.T) {
+	onEveryKindOfWorker(t, func(u *user, flags []string, expectNoJob func()) {
+		u.script(slowBaseline, rule{FirstTokenMS: 30})
+		const load = "--objective p50-latency --concurrency 2 --requests 2 --warmup 0 --output-tokens 4 --no-guard-rails --confirm 2 --json"
+		var result bestJSON
+		u.start(slices.Concat([]string{"compare", "vllm serve m --max-num-seqs 1", "vllm serve m"}, strings.Fields(load), flags)...).expect(0).decode(&result)
+		expectNoJob()
+		if result.Gain.Estimate <= 1 {
+			u.Errorf("%+v", result)
+		}
+		for _, l := range u.launches() {
+			if inJob, onHost := l.getenv("SLURM_JOB_ID") != "", l.getenv("HOST_NAME") != ""; inJob != (flags[0] == "--slurm") || onHost != (flags[0] == "--ssh") {
+				u.Errorf("%v ran in a job: %v; over ssh: %v", l.Args, inJob, onHost)
+			}
+		}
+	})
+}
+
 func TestEndedControllerLeavesNothingAndResumes(t *testing.T) {
 	onEveryKindOfWorker(t, func(u *user, flags []string, expectNoJob func()) {
 		for i, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
