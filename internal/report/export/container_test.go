@@ -1,7 +1,9 @@
 package export
 
 import (
+	"bytes"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,6 +17,19 @@ const dockerCommand = `DOCKER_HOST=x HF_TOKEN="${HF_TOKEN}" sudo docker run -dit
 
 // flat puts a YAML file on one line, so that a test can name a key with its value.
 func flat(file File) string { return strings.Join(strings.Fields(withoutComments(file)), " ") }
+
+// dryRunOnCluster reads a variable of its own, so that no test reaches the cluster that a developer happens to use.
+func dryRunOnCluster(t *testing.T, file File) {
+	config := os.Getenv("AUTOTUNE_KUBECONFIG")
+	if config == "" {
+		t.Skip("AUTOTUNE_KUBECONFIG names no cluster")
+	}
+	apply := exec.Command("kubectl", "--kubeconfig", config, "--cache-dir", t.TempDir(), "apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", "-")
+	apply.Stdin = bytes.NewReader(file.Text)
+	if out, err := apply.CombinedOutput(); err != nil {
+		t.Errorf("%v: %s\n%s", err, out, file.Text)
+	}
+}
 
 func TestContainers(t *testing.T) {
 	dir := t.TempDir()
@@ -74,9 +89,13 @@ func TestContainers(t *testing.T) {
 				file := written(t, s, format, Options{Dir: dir, Image: c.image})
 				expectHolds(t, flat(file), want...)
 				expectHolds(t, strings.Join(file.Notes, "\n"), c.notes...)
-				if format == Compose && composeProgram() != nil {
-					composeConfig(t, file)
-				}
+				t.Run(string(format)+" takes it", func(t *testing.T) {
+					if format == Compose {
+						composeConfig(t, file)
+					} else {
+						dryRunOnCluster(t, file)
+					}
+				})
 			}
 		})
 	}

@@ -217,18 +217,19 @@ func TestSystemdReadsTheUnitAsWeDo(t *testing.T) {
 	expectHolds(t, string(dump), "Environment: B=%n $A \"x\" \\ 'y'\t;\n", ` % %n "\\" "\\n" "\"" "'" " " "\n" "\r\n" "\t" ";" `, "😀 a\n")
 }
 
-// composeProgram returns the command that runs Compose, or nil.
-func composeProgram() []string {
+// composeProgram returns the command that runs Compose.
+func composeProgram(t *testing.T) []string {
 	for _, program := range [][]string{{"docker-compose"}, {"docker", "compose"}} {
 		if version, err := exec.Command(program[0], append(program[1:], "version", "--short")...).Output(); err == nil && !strings.HasPrefix(string(version), "1.") {
 			return program
 		}
 	}
+	t.Skip("Compose 2 or later is not installed")
 	return nil
 }
 
 func composeConfig(t *testing.T, file File) []byte {
-	program := composeProgram()
+	program := composeProgram(t)
 	config := exec.Command(program[0], append(program[1:], "-p", "test", "-f", "-", "config", "--format", "json")...)
 	var said strings.Builder
 	config.Stdin, config.Stderr, config.Env = strings.NewReader(string(file.Text)), &said, secretsEnviron()
@@ -239,10 +240,11 @@ func composeConfig(t *testing.T, file File) []byte {
 	return out
 }
 
+func TestClusterTakesAnAwkwardCommand(t *testing.T) {
+	dryRunOnCluster(t, exported(t, awkwardCommand(awkward...), Kubernetes))
+}
+
 func TestComposeReadsTheFileAsWeDo(t *testing.T) {
-	if composeProgram() == nil {
-		t.Skip("Compose is not installed")
-	}
 	command := awkwardCommand(awkward...)
 	file := exported(t, command, Compose)
 	var document composeFile
