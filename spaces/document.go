@@ -25,7 +25,7 @@ const (
 
 var (
 	yamlErrorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	pastedSpaces  = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\u202f", " ", "\u200b", "", "\ufeff", "", "\x1a", "")
+	pastedSpaces  = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\u00a0", " ", "\u202f", " ", "\u200b", "", "\ufeff", "", "\x1a", "")
 	// noContent is a line of blanks, or a fence copied from Markdown. It is emptied, so that lines keep their numbers.
 	noContent    = regexp.MustCompile("(?m)^(```\\w*)?[ \t]*$")
 	bareNegation = regexp.MustCompile(`([:-] |\[)![\w(]`)

@@ -92,6 +92,7 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		"command: serve":                             "no params",
 		"params: {a: [1]}":                           "nothing to run",
 		head + "objectve: x":                         `:4: unknown key "objectve" in a space; did you mean "objective"?`,
+		"model: m\r\r\nobjectve: x":                  `:2: unknown key`,
 		head + "ｍｏｄｅｌ: x":                            `did you mean "model"?`,
 		head + "Command: x":                          `:4: "Command" is already set on line 1`,
 		head + "  a: [3]":                            `:4: "a" is already set on line 3`,
