@@ -98,11 +98,11 @@ func TestRealLlamaCppFailures(t *testing.T) {
 }
 
 func TestRealVLLM(t *testing.T) {
-	u, _ := withEngine(t, "vllm")
+	u, dir := withEngine(t, "vllm")
 	// The shipped space, without compilation, which takes a minute a launch on two cores.
 	shipped := string(must(os.ReadFile("../spaces/vllm.yaml")))
 	u.write("vllm.yaml", strings.Replace(shipped, "vllm serve {model}", "vllm serve {model} --enforce-eager", 1))
-	tuner := u.tuneShipped("vllm.yaml", realModel, 2, "--concurrency", "2").expect(0, "dropped max-seq-len-to-capture", "CPU build")
+	tuner := u.tuneShipped("vllm.yaml", filepath.Join(dir, "..", "model"), 2, "--concurrency", "2").expect(0, "dropped max-seq-len-to-capture", "CPU build")
 	u.expectSoundStudy(tuner, 2)
 	_, withConfig, _ := strings.Cut(u.export("--format", "vllm", "-o", "best.yaml").expect(0, "vllm serve --config best.yaml\n").stderr.String(), "Run: ")
 	u.expectServes(withConfig)

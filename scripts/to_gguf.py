@@ -1,4 +1,4 @@
-"""Writes a Llama-architecture checkpoint with a byte-level BPE tokenizer (SmolLM2) as GGUF: to_gguf.py MODEL OUT."""
+"""Writes a Llama-architecture checkpoint with a byte-level BPE tokenizer (SmolLM2) as GGUF: to_gguf.py DIR OUT."""
 
 import json
 import sys
@@ -7,7 +7,6 @@ from typing import Any
 
 import gguf
 import ml_dtypes  # noqa: F401  (teaches numpy bfloat16)
-from huggingface_hub import snapshot_download
 from safetensors.numpy import load_file
 
 Config = dict[str, Any]
@@ -54,8 +53,7 @@ def add_tensors(writer: gguf.GGUFWriter, config: Config, source: Path) -> None:
         writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), tensor.astype("float16" if tensor.ndim == 2 else "float32"))
 
 
-def convert(model: str, out: str) -> None:
-    source = Path(snapshot_download(model, allow_patterns=["*.json", "*.safetensors"]))
+def convert(source: Path, out: str) -> None:
     config = read_json(source / "config.json")
     writer = gguf.GGUFWriter(out, "llama")
     add_architecture(writer, config)
@@ -70,4 +68,4 @@ def convert(model: str, out: str) -> None:
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    convert(sys.argv[1], sys.argv[2])
+    convert(Path(sys.argv[1]), sys.argv[2])
