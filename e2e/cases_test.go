@@ -95,6 +95,7 @@ func TestCaseSpeculationThatDoesNothing(t *testing.T) {
 }
 
 func TestRealCaseFlagValueInTheWrongCase(t *testing.T) {
+	t.Parallel()
 	u, _ := withEngine(t, "sglang")
 	u.initFrom("python -m sglang.launch_server --model-path /models/m --tp 8 --mem-fraction-static 0.9 --context-length 512 --kv-cache-dtype FP8_E5M2")
 	u.start("check", "--space", "space.yaml").expect(2, `did you mean "fp8_e5m2"?`)

@@ -54,6 +54,7 @@ hf-overrides: {a: [1, on, "off"]}
 `
 
 func TestRealVLLMReadsTheExportedConfigAsItReadsTheCommand(t *testing.T) {
+	t.Parallel()
 	u, dir := withEngine(t, "vllm")
 	u.write("own.yaml", ownVLLMConfig)
 	environ := []string{"API_KEY=not-a-real-key"}

@@ -48,12 +48,13 @@ var draftFlags = map[string][]string{
 }
 
 func TestRealParsersTakeEveryShippedSpace(t *testing.T) {
+	t.Parallel()
 	for name, makeParser := range realParsers {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			u, dir := withEngine(t, name)
-			t.Setenv("PATH", filepath.Join(dir, "bin")+":"+os.Getenv("PATH"))
 			machine := engine.Machine{
-				Environ: os.Environ(), Host: probe.ReadHost(t.Context()), Programs: engine.LocalPrograms{Supervisor: must(launcher.NewSupervisor())},
+				Environ: u.env, Host: probe.ReadHost(t.Context()), Programs: engine.LocalPrograms{Supervisor: must(launcher.NewSupervisor())},
 				CacheDir: filepath.Join(must(os.UserCacheDir()), "autotune"), Log: hclog.NewNullLogger(),
 			}
 			commands := sampleShipped(t, name, machine)

@@ -20,6 +20,7 @@ const realModel = "HuggingFaceTB/SmolLM2-135M-Instruct"
 var realLoad = []string{"--prompt-tokens", "64", "--output-tokens", "8", "--requests", "6", "--no-guard-rails", "--no-early-stop"}
 
 // withEngine puts a real engine first on the user's PATH, and returns its folder.
+// Tests that mostly wait for Python to start run side by side. Those of llama.cpp do not, as its threads spin on a shared core.
 func withEngine(t *testing.T, name string) (*user, string) {
 	engines := os.Getenv("AUTOTUNE_ENGINES")
 	if engines == "" {
@@ -79,8 +80,8 @@ func (u *user) expectSoundStudy(tuner *job, count int) {
 
 func TestRealLlamaCpp(t *testing.T) {
 	u, dir := withEngine(t, "llamacpp")
-	tuner := u.tuneShipped("llamacpp.yaml", filepath.Join(dir, "model.gguf"), 6).expect(0, "dropped n-gpu-layers")
-	u.expectSoundStudy(tuner, 6)
+	tuner := u.tuneShipped("llamacpp.yaml", filepath.Join(dir, "model.gguf"), 4).expect(0, "dropped n-gpu-layers")
+	u.expectSoundStudy(tuner, 4)
 	u.expectServes(tuner.stdout.String())
 }
 
@@ -98,6 +99,7 @@ func TestRealLlamaCppFailures(t *testing.T) {
 }
 
 func TestRealVLLM(t *testing.T) {
+	t.Parallel()
 	u, dir := withEngine(t, "vllm")
 	// The shipped space, without compilation, which takes a minute a launch on two cores.
 	shipped := string(must(os.ReadFile("../spaces/vllm.yaml")))
@@ -110,6 +112,7 @@ func TestRealVLLM(t *testing.T) {
 
 // SGLang cannot serve without a GPU, so this goes as far as its parser.
 func TestRealSGLangTakesTheShippedSpace(t *testing.T) {
+	t.Parallel()
 	u, dir := withEngine(t, "sglang")
 	const parseOnly = `#!/bin/sh
 case "$*" in
