@@ -1,13 +1,16 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -47,6 +50,23 @@ var draftFlags = map[string][]string{
 	"sglang": {"--speculative-draft-model-path", "/models/draft"},
 }
 
+// userPrograms stands in for engine.LocalPrograms, whose supervisor would end the programs of every other test too.
+type userPrograms struct{ *user }
+
+func (userPrograms) LookPath(_ context.Context, program string, env []string) (string, error) {
+	return launcher.LookPath(program, env)
+}
+
+func (u userPrograms) Output(_ context.Context, args, env []string, _ time.Duration) (said string, status int, err error) {
+	path, err := launcher.LookPath(args[0], env)
+	if err != nil {
+		return "", 0, err
+	}
+	cmd := &exec.Cmd{Path: path, Args: args, Env: env, Dir: u.dir}
+	printed, err := cmd.CombinedOutput()
+	return string(printed), cmd.ProcessState.ExitCode(), err
+}
+
 func TestRealParsersTakeEveryShippedSpace(t *testing.T) {
 	t.Parallel()
 	for name, makeParser := range realParsers {
@@ -54,7 +74,7 @@ func TestRealParsersTakeEveryShippedSpace(t *testing.T) {
 			t.Parallel()
 			u, dir := withEngine(t, name)
 			machine := engine.Machine{
-				Environ: u.env, Host: probe.ReadHost(t.Context()), Programs: engine.LocalPrograms{Supervisor: must(launcher.NewSupervisor())},
+				Environ: u.env, Host: probe.ReadHost(t.Context()), Programs: userPrograms{u},
 				CacheDir: filepath.Join(must(os.UserCacheDir()), "autotune"), Log: hclog.NewNullLogger(),
 			}
 			commands := sampleShipped(t, name, machine)
