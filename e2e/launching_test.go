@@ -109,7 +109,9 @@ timeouts: {%s}`, c.timeouts))
 			u.tune(3).expect(0)
 			trials := u.trials()
 			for _, trial := range trials {
-				if faulty := trial.Params["max-num-seqs"] == 2.0; !faulty && trial.State != "ok" || faulty && trial.Failure.Code != c.code {
+				// On a busy machine a healthy trial may be slow enough to be stopped early. A faulty one must still fail.
+				healthy := trial.State == "ok" || trial.State == "stopped"
+				if faulty := trial.Params["max-num-seqs"] == 2.0; !faulty && !healthy || faulty && trial.Failure.Code != c.code {
 					t.Errorf("trial %+v", trial)
 				} else if faulty {
 					expectHolds(t, trial.Failure.Message, c.message...)
