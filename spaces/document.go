@@ -1,7 +1,6 @@
 package spaces
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -10,11 +9,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"gopkg.in/yaml.v3"
+
+	"autotune/internal/textfile"
 )
 
 const (
@@ -25,7 +23,6 @@ const (
 
 var (
 	yamlErrorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	pastedSpaces  = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\u00a0", " ", "\u202f", " ", "\u200b", "", "\ufeff", "", "\x1a", "")
 	// noContent is a line of blanks, or a fence copied from Markdown. It is emptied, so that lines keep their numbers.
 	noContent    = regexp.MustCompile("(?m)^(```\\w*)?[ \t]*$")
 	bareNegation = regexp.MustCompile(`([:-] |\[)![\w(]`)
@@ -64,18 +61,11 @@ func (s *Space) decodeText(data []byte) (string, error) {
 	if len(data) > maxFileBytes {
 		return "", s.Errorf(0, "the file is larger than the limit of 1 MiB")
 	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return "", s.Errorf(0, "reading its text: %w", err)
+	source, badLine := textfile.Decode(data)
+	if badLine > 0 {
+		return "", s.Errorf(badLine, "this is not UTF-8 text; save the file as UTF-8")
 	}
-	line := 0
-	for content := range bytes.Lines(data) {
-		line++
-		if !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
-			return "", s.Errorf(line, "this is not UTF-8 text; save the file as UTF-8")
-		}
-	}
-	return noContent.ReplaceAllString(pastedSpaces.Replace(string(data)), ""), nil
+	return noContent.ReplaceAllString(source, ""), nil
 }
 
 // syntaxError adds the likely cause, which the YAML parser's own messages seldom name.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"gopkg.in/yaml.v3"
+
+	"autotune/internal/textfile"
 )
 
 var topKeys = []string{
@@ -59,7 +61,7 @@ func Parse(name string, data []byte, environ []string) (*Space, error) {
 // FromCommand makes a space with nothing to tune from a command as typed in a shell; name is for messages.
 func FromCommand(name, command string, environ []string) (*Space, error) {
 	s := &Space{File: name, Secrets: Secrets{}, GuardRails: true, Timeouts: defaultTimeouts}
-	split, err := splitCommand(pastedSpaces.Replace(strings.TrimSpace(command)), Command{}, newVariables(environ, s.Secrets))
+	split, err := splitCommand(textfile.Normalize(strings.TrimSpace(command)), Command{}, newVariables(environ, s.Secrets))
 	if err != nil {
 		return nil, s.Errorf(0, "%w", err)
 	}

@@ -3,7 +3,6 @@ package workload
 import (
 	"bufio"
 	"bytes"
-	"compress/gzip"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -17,7 +16,8 @@ import (
 
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"autotune/internal/textfile"
 )
 
 const (
@@ -65,23 +65,20 @@ func (s Spec) scanFile(visit func(*row) error) (digest string, err error) {
 
 // decode undoes gzip, a byte order mark, UTF-16 and line ends of a lone carriage return.
 func decode(raw io.Reader) (*bufio.Reader, error) {
-	text := bufio.NewReaderSize(raw, sniffBytes)
-	if head, _ := text.Peek(2); string(head) == "\x1f\x8b" {
-		unzipped, err := gzip.NewReader(text)
-		if err != nil {
-			return nil, err
-		}
-		text = bufio.NewReaderSize(unzipped, sniffBytes)
+	raw, err := textfile.Gunzip(raw)
+	if err != nil {
+		return nil, err
 	}
-	var fallback transform.Transformer = transform.Nop
+	text := bufio.NewReaderSize(raw, sniffBytes)
+	decoded := textfile.NewReader(text)
 	switch head, _ := text.Peek(4); { // UTF-16 without a mark shows in the zero half of its first letters
 	case len(head) < 4:
 	case head[0] != 0 && head[1] == 0 && head[3] == 0:
-		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+		decoded = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder().Reader(text)
 	case head[0] == 0 && head[1] != 0 && head[2] == 0:
-		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+		decoded = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder().Reader(text)
 	}
-	text = bufio.NewReaderSize(transform.NewReader(text, unicode.BOMOverride(fallback)), sniffBytes)
+	text = bufio.NewReaderSize(decoded, sniffBytes)
 	head, err := text.Peek(sniffBytes)
 	switch {
 	case err != nil && err != io.EOF:
