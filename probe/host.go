@@ -9,6 +9,7 @@ import (
 	"github.com/shirou/gopsutil/v3/cpu"
 	"github.com/shirou/gopsutil/v3/load"
 	"github.com/shirou/gopsutil/v3/mem"
+	features "golang.org/x/sys/cpu"
 )
 
 // Host is the share of the machine that this process may use. What could not be
@@ -19,6 +20,8 @@ type Host struct {
 	OS       string `json:"os"`
 	Arch     string `json:"arch"`
 	CPUModel string `json:"cpu_model,omitempty"`
+	// AVX512F is whether the CPU has AVX-512 Foundation and the system enables it.
+	AVX512F bool `json:"avx512f,omitempty"`
 	// Cores counts logical cores, within the affinity mask and any cgroup quota. It is at least 1.
 	Cores int `json:"cores"`
 	// PhysicalCores is the machine's count, but never more than Cores.
@@ -32,7 +35,7 @@ type Host struct {
 
 // ReadHost reads the host without waiting for anything.
 func ReadHost(ctx context.Context) Host {
-	host := Host{OS: runtime.GOOS, Arch: runtime.GOARCH, Cores: runtime.NumCPU()}
+	host := Host{OS: runtime.GOOS, Arch: runtime.GOARCH, AVX512F: features.X86.HasAVX512F, Cores: runtime.NumCPU()}
 	if name, err := os.Hostname(); err == nil {
 		host.Hostname = name
 	}
