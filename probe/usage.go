@@ -3,6 +3,8 @@ package probe
 import (
 	"slices"
 	"time"
+
+	"autotune/internal/timeline"
 )
 
 // Usage is what a Watch saw of one GPU. The figures are the whole GPU's, other tenants included.
@@ -43,7 +45,7 @@ type tally struct {
 	uuid       string
 	peakMemory *uint64
 	tenants    tenants
-	timeline   timeline
+	timeline   timeline.Timeline[Sample]
 	lastAt     time.Duration
 	window     window
 }
@@ -72,7 +74,7 @@ func (t *tally) add(at time.Duration, r reading) {
 	t.peakMemory = larger(t.peakMemory, r.MemoryUsedBytes)
 	t.tenants.add(r.Processes)
 	if r.MemoryUsedBytes != nil || r.Utilization != nil || r.PowerWatts != nil {
-		t.timeline.add(Sample{
+		t.timeline.Add(Sample{
 			Seconds:         at.Round(time.Millisecond).Seconds(),
 			MemoryUsedBytes: r.MemoryUsedBytes,
 			Utilization:     r.Utilization,
@@ -93,7 +95,7 @@ func (t *tally) usage() Usage {
 		Throttling:                  slices.Clone(t.window.throttling),
 		OthersPeakMemoryBytes:       t.tenants.othersPeak,
 		UnattributedPeakMemoryBytes: t.tenants.unattributedPeak,
-		Timeline:                    t.timeline.samples(),
+		Timeline:                    t.timeline.Samples(),
 	}
 }
 

@@ -68,23 +68,6 @@ func TestOurProcessesAreNeverCalledOtherTenants(t *testing.T) {
 	wantJSON(t, exiting.usage(), `{"uuid":"GPU-a"}`)
 }
 
-func TestTimelineStaysBoundedEvenAndWhole(t *testing.T) {
-	var line timeline
-	for n := range 20 * maxSamples {
-		line.add(Sample{Seconds: float64(n)})
-		got := line.samples()
-		last := len(got) - 1
-		if len(got) > maxSamples || len(got) < min(n+1, maxSamples/2) || got[0].Seconds != 0 || got[last].Seconds != float64(n) {
-			t.Fatalf("after sample %d: %d samples, from %v to %v", n, len(got), got[0].Seconds, got[last].Seconds)
-		}
-		for i := 1; i <= last; i++ {
-			if gap := got[i].Seconds - got[i-1].Seconds; gap <= 0 || gap > got[1].Seconds || i < last && gap != got[1].Seconds {
-				t.Fatalf("after sample %d: a gap of %v at %d, where the first is %v", n, gap, i, got[1].Seconds)
-			}
-		}
-	}
-}
-
 func TestWatchWithoutGPUs(t *testing.T) {
 	r := &Reader{}
 	wantJSON(t, r.Watch(nil, 0, nil).Stop(), `[]`)
