@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"autotune/internal/record"
 	"autotune/internal/store"
 	"autotune/launcher"
 )
@@ -97,7 +98,7 @@ func lengthen(t testing.TB, folder string, trials int) {
 	opened := must(store.Open(t.Context(), folder))
 	defer opened.Close()
 	snapshot := must(opened.Load())
-	var added []*store.Trial
+	var added []*record.Trial
 	for number := len(snapshot.Trials) + 1; number <= trials; number++ {
 		trial := snapshot.Trials[len(snapshot.Trials)-1]
 		trial.Number = number

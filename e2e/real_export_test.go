@@ -11,8 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"autotune/internal/engine"
+	"autotune/internal/record"
 	"autotune/internal/report/export"
-	"autotune/internal/store"
 	"autotune/spaces"
 )
 
@@ -68,7 +68,7 @@ func TestRealVLLMReadsTheExportedConfigAsItReadsTheCommand(t *testing.T) {
 	}
 	var commands [][]string
 	for i, command := range emitted {
-		study := &store.Snapshot{Trials: []store.Trial{{Number: 1, Command: command}}}
+		study := &record.Snapshot{Trials: []record.Trial{{Number: 1, Command: command}}}
 		name := fmt.Sprint(i, ".yaml")
 		file := must(must(export.Choose(study, export.Choice{Trial: 1})).Write(engine.ConfigEngine, export.Options{Path: name}))
 		check(t, os.WriteFile(filepath.Join(u.dir, name), file.Text, 0o644))

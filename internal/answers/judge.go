@@ -3,6 +3,8 @@ package answers
 import (
 	"regexp"
 	"strings"
+
+	"autotune/internal/record"
 )
 
 const (
@@ -14,15 +16,9 @@ const (
 	leastFamiliar, leastVariety = 0.25, 0.3
 )
 
-// Reference is what the baseline said to one question, asked twice.
-type Reference struct {
-	Question string    `json:"question"`
-	Answers  [2]string `json:"answers"`
-}
-
 // Judge returns what is wrong with an answer, or "" if nothing is. A rule that the baseline's second answer breaks
 // against its first is no rule for this question.
-func Judge(question Question, reference Reference, answer string) string {
+func Judge(question Question, reference record.Reference, answer string) string {
 	var prompt strings.Builder
 	for _, message := range question.Request.Messages {
 		prompt.WriteString(message.Text + "\n")

@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"autotune/internal/record"
 	_ "autotune/internal/seeded"
 )
 
@@ -25,7 +26,7 @@ func TestJudge(t *testing.T) {
 		"}{)(*&^%$#@!~`|\\?/><,.;:'\"][+=-_§±¶•ªº–≠œ∑´®†¥¨ˆøπ“‘«åß∂":                   "is nonsense",
 		"of with the a is by to that and for was it in on as":                          "has nothing to do with the baseline's",
 	} {
-		if got := Judge(Questions(0)[0], Reference{Answers: [2]string{baseline, baseline}}, answer); got != want {
+		if got := Judge(Questions(0)[0], record.Reference{Answers: [2]string{baseline, baseline}}, answer); got != want {
 			t.Errorf("%q %s, want %q", answer, got, want)
 		}
 	}
@@ -37,7 +38,7 @@ func TestBaselineSetsTheStandard(t *testing.T) {
 		strings.Repeat(" token", 32):                 {loop, strings.Repeat(" other", 32)},
 		"kappa lambda mu nu xi omicron pi rho sigma": {"alpha beta gamma delta zeta eta theta iota", "tau upsilon phi chi psi omega digamma koppa"},
 	} {
-		if got := Judge(Questions(0)[0], Reference{Answers: reference}, answer); got != "" {
+		if got := Judge(Questions(0)[0], record.Reference{Answers: reference}, answer); got != "" {
 			t.Errorf("%q %s, though the baseline does no better", answer, got)
 		}
 	}
@@ -45,7 +46,7 @@ func TestBaselineSetsTheStandard(t *testing.T) {
 
 func TestBaselinesOwnAnswersAlwaysPass(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		reference := Reference{Answers: [2]string{rapid.String().Draw(t, "first"), rapid.String().Draw(t, "second")}}
+		reference := record.Reference{Answers: [2]string{rapid.String().Draw(t, "first"), rapid.String().Draw(t, "second")}}
 		for _, answer := range reference.Answers {
 			if fault := Judge(Questions(0)[2], reference, answer); fault != "" {
 				t.Fatalf("%q %s", answer, fault)

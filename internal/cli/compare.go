@@ -41,7 +41,7 @@ func newCompareCommand() *cobra.Command {
 				return err
 			}
 			err = f.writeResult(command, snapshot, func(w io.Writer, best report.Best) { fmt.Fprintln(w, report.Conclusion(best)) })
-			if proof := snapshot.Study.Outcome.Proof; err == nil && proof != nil && proof.Unmet != nil && proof.BaselineUnmet != nil {
+			if proof := snapshot.Study.Outcome.Confirmation; err == nil && proof != nil && proof.Unmet != nil && proof.BaselineUnmet != nil {
 				return errInfeasible
 			}
 			return err

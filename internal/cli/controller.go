@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"autotune/internal/daemon/queue"
+	"autotune/internal/record"
 	"autotune/internal/report"
-	"autotune/internal/store"
 	"autotune/internal/study"
 	"autotune/spaces"
 )
@@ -59,7 +59,7 @@ func (f *studyFlags) vet(command *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	status := report.StatusOf(&store.Snapshot{Study: definition}, time.Now())
+	status := report.StatusOf(&record.Snapshot{Study: definition}, time.Now())
 	vetted := queue.Vetted{Space: status.Space, Model: status.Model, Objective: status.Objective, SpaceText: f.SpaceText, Claims: claims, Allowed: f.duration}
 	if f.duration == 0 {
 		vetted.Deadline = f.Deadline

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"autotune/internal/engine"
+	"autotune/internal/record"
 	"autotune/internal/report"
 	"autotune/internal/report/export"
-	"autotune/internal/store"
 )
 
 type exportFlags struct {
@@ -62,7 +62,7 @@ func (f *exportFlags) check(command *cobra.Command, asJSON bool) (format export.
 	return format, nil
 }
 
-func (f *exportFlags) run(o *output, command *cobra.Command, s *store.Snapshot) error {
+func (f *exportFlags) run(o *output, command *cobra.Command, s *record.Snapshot) error {
 	if f.Path == "-" {
 		f.Path = ""
 	}
@@ -99,7 +99,7 @@ func (f *exportFlags) run(o *output, command *cobra.Command, s *store.Snapshot) 
 	return nil
 }
 
-func (f *exportFlags) render(s *store.Snapshot, format export.Format) (export.File, error) {
+func (f *exportFlags) render(s *record.Snapshot, format export.Format) (export.File, error) {
 	if format == export.CSV {
 		return export.Trials(s)
 	}

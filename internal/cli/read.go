@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"autotune/internal/record"
 	"autotune/internal/report"
 	"autotune/internal/store"
 	"autotune/internal/study"
@@ -19,19 +20,19 @@ func newBestCommand() *cobra.Command {
 }
 
 func newTrialsCommand() *cobra.Command {
-	return newReadCommand("trials", "List a study's trials", func(o *output, command *cobra.Command, s *store.Snapshot) error {
+	return newReadCommand("trials", "List a study's trials", func(o *output, command *cobra.Command, s *record.Snapshot) error {
 		return o.write(command, report.TrialsOf(s), func(w io.Writer) { report.WriteTrials(w, s) })
 	})
 }
 
 func newStatusCommand() *cobra.Command {
-	return alsoAskDaemon(newReadCommand("status", "Say where a study stands, or list the daemon's queue", func(o *output, command *cobra.Command, s *store.Snapshot) error {
+	return alsoAskDaemon(newReadCommand("status", "Say where a study stands, or list the daemon's queue", func(o *output, command *cobra.Command, s *record.Snapshot) error {
 		now := time.Now()
 		return o.write(command, report.StatusOf(s, now), func(w io.Writer) { report.WriteStatus(w, s, now) })
 	}))
 }
 
-func newReadCommand(name, summary string, show func(*output, *cobra.Command, *store.Snapshot) error) *cobra.Command {
+func newReadCommand(name, summary string, show func(*output, *cobra.Command, *record.Snapshot) error) *cobra.Command {
 	var dir string
 	var o output
 	command := &cobra.Command{Use: name + " --study FOLDER", Short: summary, RunE: func(command *cobra.Command, _ []string) (err error) {

@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"autotune/internal/record"
 	"autotune/internal/report"
 	"autotune/internal/report/evidence"
 	"autotune/internal/report/page"
-	"autotune/internal/store"
 )
 
 type reportFormat struct {
@@ -32,7 +32,7 @@ var (
 
 func newReportCommand() *cobra.Command {
 	var path, name string
-	command := newReadCommand("report", "Write a study's report, as one HTML file or as Markdown", func(o *output, command *cobra.Command, s *store.Snapshot) error {
+	command := newReadCommand("report", "Write a study's report, as one HTML file or as Markdown", func(o *output, command *cobra.Command, s *record.Snapshot) error {
 		format, known := reportFormats[strings.ToLower(cmp.Or(name, strings.TrimPrefix(filepath.Ext(path), ".")))]
 		switch {
 		case !known && name != "":

@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"autotune/internal/daemon/queue"
+	"autotune/internal/record"
 	"autotune/internal/report"
-	"autotune/internal/store"
 	"autotune/internal/study"
 	"autotune/search"
 )
@@ -162,11 +162,11 @@ func (f *studyFlags) tune(command *cobra.Command, _ []string) error {
 type runnable interface {
 	Plan() [][2]string
 	Run(context.Context, study.Observer) error
-	Snapshot() *store.Snapshot
+	Snapshot() *record.Snapshot
 	Close()
 }
 
-func (f *studyFlags) run(command *cobra.Command, prepare func(context.Context, hclog.Logger) (runnable, error)) (*store.Snapshot, error) {
+func (f *studyFlags) run(command *cobra.Command, prepare func(context.Context, hclog.Logger) (runnable, error)) (*record.Snapshot, error) {
 	live := report.NewLive(command.ErrOrStderr())
 	defer live.Close()
 	log := newLogger(live, f.verbose)
@@ -185,23 +185,23 @@ func (f *studyFlags) run(command *cobra.Command, prepare func(context.Context, h
 	return s.Snapshot(), s.Run(command.Context(), observer)
 }
 
-func (o *output) writeBest(command *cobra.Command, snapshot *store.Snapshot) error {
+func (o *output) writeBest(command *cobra.Command, snapshot *record.Snapshot) error {
 	return o.writeResult(command, snapshot, func(w io.Writer, best report.Best) { fmt.Fprintln(w, report.Result(best.Configuration)) })
 }
 
 // writeResult keeps a nearest miss off standard output, where a script would take it for the answer.
-func (o *output) writeResult(command *cobra.Command, snapshot *store.Snapshot, forPeople func(io.Writer, report.Best)) error {
+func (o *output) writeResult(command *cobra.Command, snapshot *record.Snapshot, forPeople func(io.Writer, report.Best)) error {
 	if !snapshot.HasResult() {
 		return fmt.Errorf("the study in %s has no result yet", snapshot.Dir)
 	}
 	report.WriteSummary(command.ErrOrStderr(), snapshot)
 	best := report.BestOf(snapshot)
 	err := o.write(command, best, func(w io.Writer) {
-		if best.Verdict != store.Infeasible {
+		if best.Verdict != record.Infeasible {
 			forPeople(w, best)
 		}
 	})
-	if err == nil && best.Verdict == store.Infeasible {
+	if err == nil && best.Verdict == record.Infeasible {
 		return errInfeasible
 	}
 	return err

@@ -15,6 +15,7 @@ import (
 	"strconv"
 
 	"autotune/internal/daemon/queue"
+	"autotune/internal/record"
 	"autotune/internal/report"
 	"autotune/internal/store"
 )
@@ -96,14 +97,14 @@ func steer(action func(context.Context, string) (queue.Study, error)) func(http.
 }
 
 // snapshot reads the study that a request names. One that has not started has no trials, and an empty definition.
-func (s *server) snapshot(r *http.Request) (queue.Study, *store.Snapshot, error) {
+func (s *server) snapshot(r *http.Request) (queue.Study, *record.Snapshot, error) {
 	study, err := s.queue.Study(r.PathValue("id"))
 	if err != nil {
 		return study, nil, err
 	}
 	snapshot, err := store.Read(study.Folder)
 	if errors.Is(err, store.ErrNoStudy) {
-		return study, &store.Snapshot{Dir: study.Folder}, nil
+		return study, &record.Snapshot{Dir: study.Folder}, nil
 	}
 	return study, snapshot, err
 }
@@ -135,7 +136,7 @@ func (s *server) showLog(w http.ResponseWriter, r *http.Request) error {
 	}
 	number, _ := strconv.Atoi(r.PathValue("number")) // there is no trial 0
 	for _, name := range names {
-		text, err := queue.Tail(filepath.Join((&store.Snapshot{Dir: study.Folder}).LogDir(number), name+".log"), most)
+		text, err := queue.Tail(filepath.Join((&record.Snapshot{Dir: study.Folder}).LogDir(number), name+".log"), most)
 		if err == nil {
 			return writeText(w, "text/plain", bytes.ToValidUTF8(text, []byte("\ufffd")))
 		} else if !errors.Is(err, fs.ErrNotExist) {

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"autotune/internal/daemon/queue"
+	"autotune/internal/record"
 )
 
 func (s *server) metrics() func(http.ResponseWriter, *http.Request) error {
@@ -42,7 +43,7 @@ func setKnown[N uint64 | float64](g gauges, name, help string, value *N, scale f
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	g := gauges(out)
 	g.set("build_info", "The daemon's version.", 1, prometheus.Labels{"version": c.version})
-	studies, trials := map[queue.State]int{}, map[string]int{}
+	studies, trials := map[queue.State]int{}, map[record.State]int{}
 	for _, study := range c.queue.Studies() {
 		if studies[study.State]++; study.Progress == nil {
 			continue
@@ -63,7 +64,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		g.set("studies", "Studies, by state.", float64(studies[state]), prometheus.Labels{"state": string(state)})
 	}
 	for state, count := range trials {
-		g.set("trials", "Trials of all studies, by state.", float64(count), prometheus.Labels{"state": state})
+		g.set("trials", "Trials of all studies, by state.", float64(count), prometheus.Labels{"state": string(state)})
 	}
 	gpus, _ := c.queue.GPUs()
 	for _, gpu := range gpus {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"autotune/internal/engine"
+	"autotune/internal/record"
 )
 
 // advice is an explanation that holds for any engine, and the levers whose flags follow it.
@@ -39,29 +40,29 @@ var (
 	onThrottling  = advise("The clocks were held down, which no flag mends. Check cooling and the power limit (nvidia-smi -q -d PERFORMANCE,POWER). A power cap alone is usual at full load.")
 )
 
-var onFailure = map[string]advice{
-	OutOfMemory:   advise("An allocation failed.", engine.LessMemory),
-	BadFlag:       advise("This version refuses a flag, a value or a pair of them. Check the names, and the letter case of values, against its help.", engine.ListFlags),
-	Crashed:       advise("The first fault is quoted; later errors, and a status of -9, follow from it. Leave out the feature that it names, or try another version of the engine."),
-	StartTimeout:  advise("Downloads and compilation make a first start slow. Fetch the model beforehand, or allow more time (timeouts.start in a space)."),
-	Hung:          advise("The server stopped making progress. Look for a GPU fault (Xid in dmesg) or a stuck link between GPUs, and rule out speculation and very long steps.", engine.ShorterPrefills),
-	RequestErrors: advise("The server failed requests. Lower the load, check that prompts and answers fit its context, and look at its log just before the first."),
-	BadOutput:     advise("The answers cannot be trusted. Undo lossy settings first, such as a quantized KV cache or float16, and check that each request has enough context."),
+var onFailure = map[record.Code]advice{
+	record.OutOfMemory:   advise("An allocation failed.", engine.LessMemory),
+	record.BadFlag:       advise("This version refuses a flag, a value or a pair of them. Check the names, and the letter case of values, against its help.", engine.ListFlags),
+	record.Crashed:       advise("The first fault is quoted; later errors, and a status of -9, follow from it. Leave out the feature that it names, or try another version of the engine."),
+	record.StartTimeout:  advise("Downloads and compilation make a first start slow. Fetch the model beforehand, or allow more time (timeouts.start in a space)."),
+	record.Hung:          advise("The server stopped making progress. Look for a GPU fault (Xid in dmesg) or a stuck link between GPUs, and rule out speculation and very long steps.", engine.ShorterPrefills),
+	record.RequestErrors: advise("The server failed requests. Lower the load, check that prompts and answers fit its context, and look at its log just before the first."),
+	record.BadOutput:     advise("The answers cannot be trusted. Undo lossy settings first, such as a quantized KV cache or float16, and check that each request has enough context."),
 }
 
-var onSymptom = map[engine.Symptom]advice{
-	engine.MemoryTaken:    advise("Other processes hold part of the memory that the server asks for. Stop them (see autotune probe), or ask for less.", engine.SmallerShare),
-	engine.CacheFull:      onKVPressure,
-	engine.NoRoomForCache: advise("The weights leave no room for a KV cache in the server's share of memory.", engine.LargerShare),
-	engine.ContextTooLong: advise("The KV cache cannot hold one request of full length.", engine.ShorterContext),
-	engine.NotInstalled:   advise("A model, module or device is missing. Check the name or path, the access token and the installation."),
-	engine.PortTaken:      advise("Another program listens on that port. Stop it, or give another --port."),
-	engine.DiskFull:       advise("A disk is full. Free some space where models and compiled kernels are cached."),
+var onSymptom = map[record.Symptom]advice{
+	record.MemoryTaken:    advise("Other processes hold part of the memory that the server asks for. Stop them (see autotune probe), or ask for less.", engine.SmallerShare),
+	record.CacheFull:      onKVPressure,
+	record.NoRoomForCache: advise("The weights leave no room for a KV cache in the server's share of memory.", engine.LargerShare),
+	record.ContextTooLong: advise("The KV cache cannot hold one request of full length.", engine.ShorterContext),
+	record.NotInstalled:   advise("A model, module or device is missing. Check the name or path, the access token and the installation."),
+	record.PortTaken:      advise("Another program listens on that port. Stop it, or give another --port."),
+	record.DiskFull:       advise("A disk is full. Free some space where models and compiled kernels are cached."),
 }
 
 var onHostMemory = advise("The system killed the server for lack of host memory, not GPU memory. Raise its container's or job's limit, or shrink what it keeps in RAM.")
 
-func adviceFor(code string, cause engine.Cause) advice {
+func adviceFor(code record.Code, cause engine.Cause) advice {
 	advice, specific := onSymptom[cause.Symptom]
 	if !specific {
 		advice = onFailure[code]

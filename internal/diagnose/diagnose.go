@@ -11,46 +11,19 @@ import (
 	"strings"
 
 	"autotune/internal/engine"
+	"autotune/internal/record"
 	"autotune/spaces"
 )
-
-// The codes of findings. The first seven are also those of a trial's failure.
-const (
-	OutOfMemory   = "out-of-memory"
-	BadFlag       = "bad-flag"
-	Crashed       = "crashed"
-	StartTimeout  = "start-timeout"
-	Hung          = "hung"
-	RequestErrors = "request-errors"
-	BadOutput     = "bad-output"
-
-	PrefillStarvesDecode   = "prefill-starves-decode"
-	KVPressure             = "kv-pressure"
-	PrefixCacheThrash      = "prefix-cache-thrash"
-	SpeculationIneffective = "speculation-ineffective"
-	GraphsMissed           = "graphs-missed"
-	GPUUnderused           = "gpu-underused"
-	NoStreaming            = "no-streaming"
-	NoisyHost              = "noisy-host"
-	Throttled              = "throttled"
-)
-
-// Finding is one thing that is wrong. Its JSON names are part of the store's format.
-type Finding struct {
-	Code     string `json:"code"`
-	Evidence string `json:"evidence"`
-	Advice   string `json:"advice"`
-}
 
 // findings keeps the first finding of each code.
 type findings struct {
 	engine *engine.Engine // whose flags to name; nil if it is not known
-	list   []Finding
+	list   []record.Finding
 }
 
-func (f *findings) add(code string, advice advice, format string, args ...any) {
-	if !slices.ContainsFunc(f.list, func(found Finding) bool { return found.Code == code }) {
-		f.list = append(f.list, Finding{Code: code, Evidence: fmt.Sprintf(format, args...), Advice: advice.on(f.engine)})
+func (f *findings) add(code record.Code, advice advice, format string, args ...any) {
+	if !slices.ContainsFunc(f.list, func(found record.Finding) bool { return found.Code == code }) {
+		f.list = append(f.list, record.Finding{Code: code, Evidence: fmt.Sprintf(format, args...), Advice: advice.on(f.engine)})
 	}
 }
 

@@ -5,10 +5,11 @@ import (
 	"strings"
 
 	"autotune/internal/engine"
+	"autotune/internal/record"
 )
 
 const (
-	// A record longer than this may be many lines run together, so only the part around its trouble is read.
+	// An entry longer than this may be many lines run together, so only the part around its trouble is read.
 	longestFault = 1500
 	contextBytes = 80
 
@@ -36,7 +37,7 @@ type episode struct {
 }
 
 type failure struct {
-	code   string
+	code   record.Code
 	advice advice
 	line   string
 }
@@ -46,7 +47,7 @@ func (f *faults) observe(o *engine.Observation) {
 	case engine.Starting:
 		cause, _ := f.causes.Cause()
 		// What comes before a log's first start is the noise of imports, unless it is a known failure.
-		f.settle(!f.started && !f.serving && (cause.Symptom == "" || cause.Symptom == engine.NotInstalled))
+		f.settle(!f.started && !f.serving && (cause.Symptom == "" || cause.Symptom == record.NotInstalled))
 		f.started, f.serving, f.stopping = true, false, false
 	case engine.Listening:
 		if f.fate == engine.Unharmed {
@@ -84,37 +85,37 @@ func (f *faults) count(o *engine.Observation) {
 	}
 }
 
-func (f *faults) read(record string) {
-	if engine.IsRoutine(record) {
+func (f *faults) read(entry string) {
+	if engine.IsRoutine(entry) {
 		return
 	}
-	fate, at := engine.Trouble(record)
+	fate, at := engine.Trouble(entry)
 	if at < 0 {
 		return
 	}
-	if len(record) > longestFault {
+	if len(entry) > longestFault {
 		// Starting at a word keeps a secret's name with its value.
-		from := strings.LastIndexByte(record[:max(at-contextBytes, 0)], ' ') + 1
-		record = record[from:min(from+longestFault, len(record))]
+		from := strings.LastIndexByte(entry[:max(at-contextBytes, 0)], ' ') + 1
+		entry = entry[from:min(from+longestFault, len(entry))]
 	}
-	record = withoutWrapping(record)
+	entry = withoutWrapping(entry)
 	// A parser's refusal is the first word of a new process, which may follow an orderly stop.
-	if f.stopping && engine.Recognise(record).Symptom == engine.BadFlag {
+	if f.stopping && engine.Recognise(entry).Symptom == record.FlagRefused {
 		f.serving, f.stopping = false, false
 	}
-	if f.stopping || isSourceCode(record) {
+	if f.stopping || isSourceCode(entry) {
 		return
 	}
 	f.troubled = true
-	f.causes.Read(record)
+	f.causes.Read(entry)
 	if fate != engine.Unharmed && (f.fate == engine.Unharmed || f.fate == engine.Died && fate != engine.Died) {
-		f.fate, f.fateLine = fate, record
+		f.fate, f.fateLine = fate, entry
 	}
 }
 
 // isSourceCode knows a traceback's line that lost its indentation.
-func isSourceCode(record string) bool {
-	return strings.Contains(record, "] raise ") || strings.HasPrefix(strings.TrimSpace(record), "raise ")
+func isSourceCode(entry string) bool {
+	return strings.Contains(entry, "] raise ") || strings.HasPrefix(strings.TrimSpace(entry), "raise ")
 }
 
 // settle ends an episode.
@@ -132,26 +133,28 @@ func (f *faults) settle(survived bool) {
 
 func (f *faults) verdict(survived bool) (found failure, failed bool) {
 	cause, _ := f.causes.Cause()
-	as := func(code, line string) (failure, bool) { return failure{code, adviceFor(code, cause), line}, true }
-	refused := cause.Symptom == engine.BadFlag || cause.Symptom == engine.BadPair
+	as := func(code record.Code, line string) (failure, bool) {
+		return failure{code, adviceFor(code, cause), line}, true
+	}
+	refused := cause.Symptom == record.FlagRefused || cause.Symptom == record.FlagConflict
 	rooted := cause.Symptom != "" || f.causes.Raised()
 	switch {
 	case f.fate == engine.KilledForMemory:
-		return failure{OutOfMemory, onHostMemory, f.fateLine}, true
+		return failure{record.OutOfMemory, onHostMemory, f.fateLine}, true
 	case cause.Symptom.IsMemory():
-		return as(OutOfMemory, cause.Line)
+		return as(record.OutOfMemory, cause.Line)
 	case refused && !f.serving:
-		return as(BadFlag, cause.Line)
+		return as(record.BadFlag, cause.Line)
 	case f.fate == engine.Stuck:
-		return as(Hung, f.fateLine)
+		return as(record.Hung, f.fateLine)
 	case f.fate == engine.NeverStarted:
-		return as(StartTimeout, f.fateLine)
+		return as(record.StartTimeout, f.fateLine)
 	case f.fate == engine.Garbled:
-		return as(BadOutput, f.fateLine)
+		return as(record.BadOutput, f.fateLine)
 	case rooted && (f.fate == engine.Died || !survived):
-		return as(Crashed, cause.Line)
+		return as(record.Crashed, cause.Line)
 	case f.fate == engine.Died:
-		return as(Crashed, f.fateLine)
+		return as(record.Crashed, f.fateLine)
 	}
 	return failure{}, false
 }
@@ -168,6 +171,6 @@ func (f faults) report(found *findings) {
 		if f.firstRaised != "" {
 			evidence += "; the first exception was " + quote(f.firstRaised)
 		}
-		found.add(RequestErrors, onFailure[RequestErrors], "%d of %d requests got a server error, the first: %s", f.failedAnswers, f.answers, evidence)
+		found.add(record.RequestErrors, onFailure[record.RequestErrors], "%d of %d requests got a server error, the first: %s", f.failedAnswers, f.answers, evidence)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"autotune/internal/engine"
+	"autotune/internal/record"
 )
 
 const (
@@ -142,28 +143,28 @@ func (d *drafts) add(o *engine.Observation) {
 
 func (l *load) reportFailures(found *findings) {
 	if l.frozen != nil {
-		found.add(Hung, onFailure[Hung], "%s", l.frozen())
+		found.add(record.Hung, onFailure[record.Hung], "%s", l.frozen())
 	}
 	if l.corrupted.count > 0 {
-		found.add(BadOutput, onFailure[BadOutput], "the engine found values that are not numbers: %s", quote(l.corrupted.example))
+		found.add(record.BadOutput, onFailure[record.BadOutput], "the engine found values that are not numbers: %s", quote(l.corrupted.example))
 	}
 }
 
 func (l *load) report(found *findings) {
 	if l.starved != nil {
-		found.add(PrefillStarvesDecode, onStarvation, "%s", l.starved())
+		found.add(record.PrefillStarvesDecode, onStarvation, "%s", l.starved())
 	}
 	if l.crowded.count >= leastReports || l.peakCrowded >= fullCache {
-		found.add(KVPressure, onKVPressure, "requests waited with the KV cache up to %.0f%% full, in %s: %s", 100*l.peakCrowded, counted(l.crowded.count, "report"), quote(l.crowded.example))
+		found.add(record.KVPressure, onKVPressure, "requests waited with the KV cache up to %.0f%% full, in %s: %s", 100*l.peakCrowded, counted(l.crowded.count, "report"), quote(l.crowded.example))
 	}
 	if l.ranOut.count > 0 {
-		found.add(KVPressure, onKVPressure, "the KV cache ran out under running requests, in %s: %s", counted(l.ranOut.count, "message"), quote(l.ranOut.example))
+		found.add(record.KVPressure, onKVPressure, "the KV cache ran out under running requests, in %s: %s", counted(l.ranOut.count, "message"), quote(l.ranOut.example))
 	}
 	if l.thrashed != nil {
-		found.add(PrefixCacheThrash, onThrash, "%s", l.thrashed())
+		found.add(record.PrefixCacheThrash, onThrash, "%s", l.thrashed())
 	}
 	if l.redone.count >= leastReports {
-		found.add(PrefixCacheThrash, onThrash, "%d prompts were computed again in full: %s", l.redone.count, quote(l.redone.example))
+		found.add(record.PrefixCacheThrash, onThrash, "%d prompts were computed again in full: %s", l.redone.count, quote(l.redone.example))
 	}
 	l.drafts.report(found)
 
@@ -175,13 +176,13 @@ func (l *load) report(found *findings) {
 		if l.graphed == 0 {
 			advice = onGraphsOff
 		}
-		found.add(GraphsMissed, advice, "%d of %d decode batches ran without a CUDA graph: %s", l.eager.count, l.decodes, quote(l.eager.example))
+		found.add(record.GraphsMissed, advice, "%d of %d decode batches ran without a CUDA graph: %s", l.eager.count, l.decodes, quote(l.eager.example))
 	}
 	if often(l.tooLarge) {
-		found.add(GraphsMissed, onLargeBatch, "graphs cover %d requests, and %d of %d reports show more: %s", l.capturedBatch, l.tooLarge.count, l.decodes, quote(l.tooLarge.example))
+		found.add(record.GraphsMissed, onLargeBatch, "graphs cover %d requests, and %d of %d reports show more: %s", l.capturedBatch, l.tooLarge.count, l.decodes, quote(l.tooLarge.example))
 	}
 	if often(l.tooLong) {
-		found.add(GraphsMissed, onLongSeqs, "graphs cover sequences of %d tokens, and the KV usage in %d of %d reports means longer ones: %s", l.capturedLength, l.tooLong.count, l.decodes, quote(l.tooLong.example))
+		found.add(record.GraphsMissed, onLongSeqs, "graphs cover sequences of %d tokens, and the KV usage in %d of %d reports means longer ones: %s", l.capturedLength, l.tooLong.count, l.decodes, quote(l.tooLong.example))
 	}
 }
 
@@ -190,10 +191,10 @@ func (d drafts) report(found *findings) {
 	switch {
 	case d.lengths > 0:
 		if mean := d.lengthSum / float64(d.lengths); mean < usefulAcceptLength && (d.lengths > 1 || d.tokens >= leastDrafted) {
-			found.add(SpeculationIneffective, onSpeculation, "a speculative step gave %.2f tokens on average, where 1 is no gain, in %s: %s", mean, counted(d.lengths, "report"), quote(d.example))
+			found.add(record.SpeculationIneffective, onSpeculation, "a speculative step gave %.2f tokens on average, where 1 is no gain, in %s: %s", mean, counted(d.lengths, "report"), quote(d.example))
 		}
 	case d.tokens >= leastDrafted && d.accepted < usefulAcceptance*d.tokens:
-		found.add(SpeculationIneffective, onSpeculation, "%.0f%% of the drafted tokens were accepted: %s", 100*d.accepted/d.tokens, quote(d.example))
+		found.add(record.SpeculationIneffective, onSpeculation, "%.0f%% of the drafted tokens were accepted: %s", 100*d.accepted/d.tokens, quote(d.example))
 	}
 }
 

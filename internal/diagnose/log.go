@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"autotune/internal/engine"
+	"autotune/internal/record"
 )
 
 // Log gathers evidence from a server's log. Its zero value is ready for use.
@@ -70,8 +71,8 @@ func (l *Log) readMachine(text string) {
 }
 
 // Findings lists failures first. It is never nil.
-func (l *Log) Findings() []Finding {
-	found := findings{engine: cmp.Or(l.engine, l.mentioned), list: []Finding{}}
+func (l *Log) Findings() []record.Finding {
+	found := findings{engine: cmp.Or(l.engine, l.mentioned), list: []record.Finding{}}
 	l.faults.report(&found)
 	l.load.reportFailures(&found)
 	l.reportSlowness(&found)
@@ -81,15 +82,15 @@ func (l *Log) Findings() []Finding {
 func (l *Log) reportSlowness(found *findings) {
 	l.load.report(found)
 	if l.Graphs.Off != "" {
-		found.add(GraphsMissed, onGraphsOff, "the engine started on a GPU with %s", quote(l.Graphs.Off))
+		found.add(record.GraphsMissed, onGraphsOff, "the engine started on a GPU with %s", quote(l.Graphs.Off))
 	}
 	if l.layersOnCPU != "" {
-		found.add(GPUUnderused, onLayersOnCPU, "part of the model runs on the CPU: %s", quote(l.layersOnCPU))
+		found.add(record.GPUUnderused, onLayersOnCPU, "part of the model runs on the CPU: %s", quote(l.layersOnCPU))
 	}
 	if l.sharing != "" {
-		found.add(NoisyHost, onNoise, "%s", quote(l.sharing))
+		found.add(record.NoisyHost, onNoise, "%s", quote(l.sharing))
 	}
 	if l.throttling != "" {
-		found.add(Throttled, onThrottling, "%s", quote(l.throttling))
+		found.add(record.Throttled, onThrottling, "%s", quote(l.throttling))
 	}
 }

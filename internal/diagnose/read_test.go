@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
+	"autotune/internal/record"
 	_ "autotune/internal/seeded"
 )
 
@@ -97,7 +98,7 @@ func TestLinesWithoutStampsOrBreaks(t *testing.T) {
 	bare := strings.NewReplacer("(APIServer pid=41) INFO 03-09 14:02:11 [loggers.py:335] Engine 000: ", "", "\n", "").Replace(stalledAgents)
 	expectFindings(t, findingsIn(t, bare), "prefill-starves-decode kv-pressure prefix-cache-thrash")
 	usage := "usage: launch_server.py " + strings.Repeat("[--flag VALUE] ", 900) + "launch_server.py: error: argument --tp: invalid choice: 'x'"
-	expectFindings(t, findingsIn(t, usage), BadFlag, "invalid choice: 'x'")
+	expectFindings(t, findingsIn(t, usage), record.BadFlag, "invalid choice: 'x'")
 }
 
 func TestScrapsOfLogsAreReadSafely(t *testing.T) {
@@ -119,7 +120,7 @@ func TestABinaryFileIsRefused(t *testing.T) {
 	if _, err := ReadLog(context.Background(), strings.NewReader(strings.Repeat("GGUF\x03\x00\x00\x00\x01\x02", 99))); !errors.Is(err, ErrNotText) {
 		t.Errorf("got %v", err)
 	}
-	expectFindings(t, findingsIn(t, strings.Repeat("\x00", 4000)+uselessDrafts), SpeculationIneffective)
+	expectFindings(t, findingsIn(t, strings.Repeat("\x00", 4000)+uselessDrafts), record.SpeculationIneffective)
 }
 
 func repeated(text string, bytes int) io.Reader {

@@ -11,6 +11,7 @@ import (
 
 	"autotune/internal/engine"
 	"autotune/internal/loadgen"
+	"autotune/internal/record"
 	"autotune/probe"
 )
 
@@ -34,8 +35,9 @@ type Trial struct {
 	Engine *engine.Engine
 	Log    *Log
 
-	FailureCode, FailureMessage string
-	Cause                       engine.Cause
+	FailureCode    record.Code
+	FailureMessage string
+	Cause          engine.Cause
 
 	Load           *loadgen.Result
 	ClosedLoop     bool
@@ -55,7 +57,7 @@ type Trial struct {
 type Sample struct{ Running, Waiting, KVUsage float64 }
 
 // Findings lists a failure first. The trial knows how it ended better than its log does, so only slowness is taken from that.
-func (t Trial) Findings() []Finding {
+func (t Trial) Findings() []record.Finding {
 	t.Log, t.Load = cmp.Or(t.Log, &Log{}), cmp.Or(t.Load, &loadgen.Result{})
 	found := findings{engine: t.Engine}
 	if !t.Engine.IsKnown() {
@@ -77,10 +79,10 @@ func (t Trial) requests(found *findings) {
 		for _, cause := range slices.Sorted(maps.Keys(load.Errors)) {
 			causes = append(causes, fmt.Sprint(load.Errors[cause], " ", cause))
 		}
-		found.add(RequestErrors, onFailure[RequestErrors], "%d of %d requests failed (%s), the first: %s", load.Failed, load.Sent, strings.Join(causes, ", "), quote(load.FirstError))
+		found.add(record.RequestErrors, onFailure[record.RequestErrors], "%d of %d requests failed (%s), the first: %s", load.Failed, load.Sent, strings.Join(causes, ", "), quote(load.FirstError))
 	}
 	if 2*load.NotStreamed > load.OK {
-		found.add(NoStreaming, onNoStreaming, "%d of %d answers came in one piece", load.NotStreamed, load.OK)
+		found.add(record.NoStreaming, onNoStreaming, "%d of %d answers came in one piece", load.NotStreamed, load.OK)
 	}
 }
 
@@ -90,7 +92,7 @@ func (t Trial) stalls(found *findings) {
 	median, tail := load.Metrics["p50-itl"], load.Metrics["p99-itl"]
 	if tail >= max(stallOverMedian*median, leastStallMS) && load.Metrics["p99-ttft"] >= tail/2 &&
 		load.Intervals["p99-itl"].Samples >= leastGaps && load.Client.PeakInFlight > 1 && !load.Client.Limited {
-		found.add(PrefillStarvesDecode, onStarvation, "p99-itl is %.0f ms against a median of %.1f ms, with up to %d requests in flight and prompts of %d tokens on average",
+		found.add(record.PrefillStarvesDecode, onStarvation, "p99-itl is %.0f ms against a median of %.1f ms, with up to %d requests in flight and prompts of %d tokens on average",
 			tail, median, load.Client.PeakInFlight, load.PromptTokens/max(load.OK, 1))
 	}
 }
@@ -103,13 +105,13 @@ func (t Trial) cache(found *findings) {
 		}
 	}
 	if t.Preemptions > 0 {
-		found.add(KVPressure, onKVPressure, "the engine counted %s for lack of KV cache", counted(int(t.Preemptions), "preemption"))
+		found.add(record.KVPressure, onKVPressure, "the engine counted %s for lack of KV cache", counted(int(t.Preemptions), "preemption"))
 	}
 	if crowded >= leastReports || peakCrowded >= fullCache {
-		found.add(KVPressure, onKVPressure, "requests waited with the KV cache up to %.0f%% full, in %d of %d samples", 100*peakCrowded, crowded, len(t.Samples))
+		found.add(record.KVPressure, onKVPressure, "requests waited with the KV cache up to %.0f%% full, in %d of %d samples", 100*peakCrowded, crowded, len(t.Samples))
 	}
 	if t.ReusesPrefixes && t.PrefixHitRate != nil && *t.PrefixHitRate < poorHitRate && peak >= evictingCache {
-		found.add(PrefixCacheThrash, onThrash, "each turn repeats its conversation, yet %.0f%% of the prompt tokens were found in the cache, and KV usage reached %.0f%%", 100**t.PrefixHitRate, 100*peak)
+		found.add(record.PrefixCacheThrash, onThrash, "each turn repeats its conversation, yet %.0f%% of the prompt tokens were found in the cache, and KV usage reached %.0f%%", 100**t.PrefixHitRate, 100*peak)
 	}
 }
 
@@ -117,17 +119,17 @@ func (t Trial) speculation(found *findings) {
 	switch {
 	case t.AcceptLength != nil:
 		if *t.AcceptLength < usefulAcceptLength {
-			found.add(SpeculationIneffective, onSpeculation, "a speculative step gave %.2f tokens on average, where 1 is no gain", *t.AcceptLength)
+			found.add(record.SpeculationIneffective, onSpeculation, "a speculative step gave %.2f tokens on average, where 1 is no gain", *t.AcceptLength)
 		}
 	case t.DraftAcceptance != nil && *t.DraftAcceptance < usefulAcceptance:
-		found.add(SpeculationIneffective, onSpeculation, "%.0f%% of the drafted tokens were accepted", 100**t.DraftAcceptance)
+		found.add(record.SpeculationIneffective, onSpeculation, "%.0f%% of the drafted tokens were accepted", 100**t.DraftAcceptance)
 	}
 }
 
 func (t Trial) graphs(found *findings) {
 	graphs, load := t.Log.Graphs, t.Load
 	if graphs.Length > 0 && load.LongestTokens > graphs.Length {
-		found.add(GraphsMissed, onLongSeqs, "graphs cover sequences of %d tokens, and the workload's reach %d (%d on average)",
+		found.add(record.GraphsMissed, onLongSeqs, "graphs cover sequences of %d tokens, and the workload's reach %d (%d on average)",
 			graphs.Length, load.LongestTokens, (load.PromptTokens+load.OutputTokens)/max(load.OK, 1))
 	}
 	busy, beyond, peak := 0, 0, 0.0
@@ -140,7 +142,7 @@ func (t Trial) graphs(found *findings) {
 		}
 	}
 	if graphs.Batch > 0 && beyond > 0 && float64(beyond) >= leastEagerShare*float64(busy) {
-		found.add(GraphsMissed, onLargeBatch, "graphs cover %d requests, and %d of %d samples show more running, up to %.0f", graphs.Batch, beyond, busy, peak)
+		found.add(record.GraphsMissed, onLargeBatch, "graphs cover %d requests, and %d of %d samples show more running, up to %.0f", graphs.Batch, beyond, busy, peak)
 	}
 }
 
@@ -163,23 +165,31 @@ func (t Trial) utilization(found *findings) {
 		readings = append(readings, fmt.Sprintf("%.0f%% on %s", *gpu.MeanUtilization, gpu.UUID))
 	}
 	if readings != nil {
-		found.add(GPUUnderused, onIdleGPU, "mean utilization was %s, with %.1f requests in flight on average", strings.Join(readings, " and "), inFlight)
+		found.add(record.GPUUnderused, onIdleGPU, "mean utilization was %s, with %.1f requests in flight on average", strings.Join(readings, " and "), inFlight)
 	}
 }
 
 func (t Trial) machine(found *findings) {
 	for _, gpu := range t.GPUs {
 		if held := gpu.OthersPeakMemoryBytes; held != nil && *held >= leastTenantBytes {
-			found.add(NoisyHost, onNoise, "other processes held %s on %s", humanize.IBytes(*held), gpu.UUID)
+			found.add(record.NoisyHost, onNoise, "other processes held %s on %s", humanize.IBytes(*held), gpu.UUID)
 		}
 		if len(gpu.Throttling) > 0 {
-			found.add(Throttled, onThrottling, "%s was throttled (%s)", gpu.UUID, strings.Join(gpu.Throttling, ", "))
+			found.add(record.Throttled, onThrottling, "%s was throttled (%s)", gpu.UUID, strings.Join(gpu.Throttling, ", "))
 		}
 	}
 	if t.StolenCPU >= leastStolenShare {
-		found.add(NoisyHost, onNoise, "the hypervisor gave %.0f%% of this machine's CPU time to others", 100*t.StolenCPU)
+		found.add(record.NoisyHost, onNoise, "the hypervisor gave %.0f%% of this machine's CPU time to others", 100*t.StolenCPU)
 	}
 	if client := t.Load.Client; client.Limited {
-		found.add(NoisyHost, onSlowClient, "the load generator sent late (p99 %.0f ms) and used %.0f%% of its CPU time", client.LateP99, 100*client.CPUShare)
+		found.add(record.NoisyHost, onSlowClient, "the load generator sent late (p99 %.0f ms) and used %.0f%% of its CPU time", client.LateP99, 100*client.CPUShare)
 	}
+}
+
+// AllFindings includes a failure that was decided after the trial had ended, by comparing it with others.
+func AllFindings(r record.Reading) []record.Finding {
+	if r.Failure == nil || slices.ContainsFunc(r.Findings, func(f record.Finding) bool { return f.Code == r.Failure.Code }) {
+		return append([]record.Finding{}, r.Findings...)
+	}
+	return append(Trial{FailureCode: r.Failure.Code, FailureMessage: r.Failure.Message}.Findings(), r.Findings...)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"autotune/internal/record"
 	"autotune/probe"
 	"autotune/spaces"
 )
@@ -191,7 +192,7 @@ func TestShellThatWouldSwallowTheFlagsIsNamed(t *testing.T) {
 
 func TestReliefFitsTheSymptom(t *testing.T) {
 	space, a := install(t, "command: vllm serve m --max-model-len 8K\nparams: {max-num-seqs: [1], gpu-memory-utilization: [1], tp: [1]}", "")
-	for symptom, want := range map[Symptom]string{MemoryFull: "[-1 -1 1] 3840", NoRoomForCache: "[-1 1 1] 3840", MemoryTaken: "[0 -1 0] 0", CacheFull: "[0 0 0] 0"} {
+	for symptom, want := range map[record.Symptom]string{record.MemoryFull: "[-1 -1 1] 3840", record.NoRoomForCache: "[-1 1 1] 3840", record.MemoryTaken: "[0 -1 0] 0", record.CacheFull: "[0 0 0] 0"} {
 		var directions []int
 		for _, p := range space.Params {
 			directions = append(directions, a.installed.Relief(p, symptom))

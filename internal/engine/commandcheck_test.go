@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"autotune/internal/record"
 	"autotune/spaces"
 )
 
@@ -86,10 +87,10 @@ sglang:num_queue_reqs{tp_rank="2",dp_rank="1"} 2
 }
 
 func TestSGLangsMemoryFailuresAskForTheRightCure(t *testing.T) {
-	for line, want := range map[string]Symptom{
-		"RuntimeError: Decode out of memory. Try to lower your batch size.":                   CacheFull,
-		"RuntimeError: SWA pool cap (9 tokens, 1.00 GiB) leaves no room for the full KV pool": NoRoomForCache,
-		"RuntimeError: Hybrid (mamba/linear-attention) state cache is too small to serve any": NoRoomForCache,
+	for line, want := range map[string]record.Symptom{
+		"RuntimeError: Decode out of memory. Try to lower your batch size.":                   record.CacheFull,
+		"RuntimeError: SWA pool cap (9 tokens, 1.00 GiB) leaves no room for the full KV pool": record.NoRoomForCache,
+		"RuntimeError: Hybrid (mamba/linear-attention) state cache is too small to serve any": record.NoRoomForCache,
 	} {
 		if got := Recognise(line).Symptom; got != want {
 			t.Errorf("%s: %s, want %s", line, got, want)

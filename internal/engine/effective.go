@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"fmt"
 	"maps"
 	"math"
 	"regexp"
@@ -9,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"autotune/internal/record"
 	"autotune/spaces"
 )
 
@@ -49,30 +49,17 @@ func (in *Installed) Asked(command spaces.Command) Asked {
 	return asked
 }
 
-// Change is a value that the engine did not apply as the command gave it.
-type Change struct {
-	Flag    string `json:"flag"`
-	Asked   string `json:"asked"`
-	Applied string `json:"applied"`
-	Source  string `json:"source"` // where the engine said so
-	Note    string `json:"note,omitempty"`
-}
-
-func (c Change) String() string {
-	return fmt.Sprintf("the command asks for --%s %s, but the engine applied %s (%s)", c.Flag, c.Asked, strings.TrimSpace(c.Applied+" "+c.Note), c.Source)
-}
-
 // Applied gathers what one source says of the flags that were asked for. A source that ever confirms a value is
 // believed, as engines also print the settings of a draft model, and their defaults.
 type Applied struct {
 	asked     Asked
 	confirmed map[string]bool
-	changed   map[string]Change
+	changed   map[string]record.Override
 }
 
 // Expect begins to gather.
 func (a Asked) Expect() *Applied {
-	return &Applied{asked: a, confirmed: map[string]bool{}, changed: map[string]Change{}}
+	return &Applied{asked: a, confirmed: map[string]bool{}, changed: map[string]record.Override{}}
 }
 
 func (a *Applied) saw(source, flag, value, note string) {
@@ -83,19 +70,19 @@ func (a *Applied) saw(source, flag, value, note string) {
 		a.confirmed[flag] = true
 		delete(a.changed, flag)
 	default:
-		a.changed[flag] = Change{Flag: flag, Asked: asked, Applied: strings.ToLower(value), Source: source, Note: note}
+		a.changed[flag] = record.Override{Flag: flag, Asked: asked, Applied: strings.ToLower(value), Source: source, Note: note}
 	}
 }
 
 // Changes lists, by flag, what any of the sources saw changed. The first to name a flag is quoted. Sources may be nil.
-func Changes(sources ...*Applied) []Change {
-	byFlag := map[string]Change{}
+func Changes(sources ...*Applied) []record.Override {
+	byFlag := map[string]record.Override{}
 	for _, source := range slices.Backward(sources) {
 		if source != nil {
 			maps.Copy(byFlag, source.changed)
 		}
 	}
-	return slices.SortedFunc(maps.Values(byFlag), func(a, b Change) int { return strings.Compare(a.Flag, b.Flag) })
+	return slices.SortedFunc(maps.Values(byFlag), func(a, b record.Override) int { return strings.Compare(a.Flag, b.Flag) })
 }
 
 var synonyms = map[string]string{"on": "true", "enabled": "true", "off": "false", "disabled": "false", "bf16": "bfloat16"}

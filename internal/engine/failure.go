@@ -5,62 +5,42 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"autotune/internal/record"
 )
-
-// Symptom is a kind of failure that a log can show.
-type Symptom string
-
-// The symptoms. The first five are all a lack of memory, with different cures.
-const (
-	MemoryFull     Symptom = "memory-full"      // an allocation failed
-	MemoryTaken    Symptom = "memory-taken"     // others hold part of the server's share
-	CacheFull      Symptom = "cache-full"       // the requests in flight outgrew the cache
-	NoRoomForCache Symptom = "no-room"          // the server's share of memory is too small for any cache
-	ContextTooLong Symptom = "context-too-long" // the cache cannot hold one request of full length
-	BadFlag        Symptom = "bad-flag"         // the parser refused a flag or a value
-	BadPair        Symptom = "bad-pair"         // two flags disagree
-	NotInstalled   Symptom = "not-installed"    // no such model, module or device
-	PortTaken      Symptom = "port-taken"
-	DiskFull       Symptom = "disk-full"
-)
-
-// IsMemory reports whether the symptom is a lack of memory.
-func (s Symptom) IsMemory() bool {
-	return s == MemoryFull || s == MemoryTaken || s == CacheFull || s == NoRoomForCache || s == ContextTooLong
-}
 
 // signatures serve every engine: they share PyTorch, CUDA and argparse, and a plain server may wrap any of them.
 // Phrases are in lower case; where a line holds several, the first row wins.
 var signatures = []struct {
-	symptom Symptom
+	symptom record.Symptom
 	phrases []string
 }{
-	{ContextTooLong, []string{"larger than the available kv cache", "estimated maximum model length is", "larger than the maximum number of tokens"}},
-	{NoRoomForCache, []string{
+	{record.ContextTooLong, []string{"larger than the available kv cache", "estimated maximum model length is", "larger than the maximum number of tokens"}},
+	{record.NoRoomForCache, []string{
 		"no available memory for the cache blocks", "exceeds available mamba cache", "not enough memory", "not enough gpu memory", "leave no gpu memory",
 		"leaves no room for the full kv pool", "state cache is too small to serve",
 	}},
 	// SGLang's pool of tokens ran out, which a smaller share of memory would only make worse.
-	{CacheFull, []string{"out of memory. try to lower your batch size"}},
-	{MemoryFull, []string{
+	{record.CacheFull, []string{"out of memory. try to lower your batch size"}},
+	{record.MemoryFull, []string{
 		"out of memory", "outofmemoryerror", "memoryerror", "cudamalloc failed", "failed to allocate", "unable to allocate", "cannot allocate memory",
 		"std::bad_alloc",
 	}},
-	{MemoryTaken, []string{"on startup is less than", "less than requested memory for kv", "memory capacity is unbalanced"}},
-	{CacheFull, []string{"context size has been exceeded"}},
-	{BadFlag, []string{
+	{record.MemoryTaken, []string{"on startup is less than", "less than requested memory for kv", "memory capacity is unbalanced"}},
+	{record.CacheFull, []string{"context size has been exceeded"}},
+	{record.FlagRefused, []string{
 		"unrecognized arguments", "invalid choice", "ignored explicit argument", "ambiguous option", "error: argument ", "was removed in",
 		"error: invalid argument", "error while handling argument", "flag provided but not defined", "unknown flag", "unrecognized option", "no such option",
 	}},
-	{BadPair, []string{
+	{record.FlagConflict, []string{
 		"is smaller than max_model_len", "must be greater than or equal to max_num_seqs", "must be divisible by page_size", "v cache quantization requires flash_attn",
 	}},
-	{NotInstalled, []string{
+	{record.NotInstalled, []string{
 		"repo id must be in the form", "invalid repository id", "repositorynotfounderror", "gatedrepoerror", "is not a local folder",
 		"failed to open gguf file", "modulenotfounderror: ", "python: no module named", "python3: no module named", "failed to infer device type",
 	}},
-	{PortTaken, []string{"address already in use", "couldn't bind", "port is already allocated"}},
-	{DiskFull, []string{"no space left on device", "disk quota exceeded"}},
+	{record.PortTaken, []string{"address already in use", "couldn't bind", "port is already allocated"}},
+	{record.DiskFull, []string{"no space left on device", "disk quota exceeded"}},
 }
 
 var (
@@ -77,8 +57,8 @@ var (
 
 // Cause is what a log says about why its process failed.
 type Cause struct {
-	Symptom Symptom `json:"symptom,omitempty"`
-	Line    string  `json:"line,omitempty"`
+	Symptom record.Symptom `json:"symptom,omitempty"`
+	Line    string         `json:"line,omitempty"`
 	// FittingContext is the context length that the engine says would fit, or 0.
 	FittingContext int `json:"fitting_context,omitempty"`
 }
@@ -103,7 +83,7 @@ func (f *CauseFinder) Read(line string) {
 		return
 	}
 	// Engines report a missing optional part and carry on, so that yields to any other sign.
-	if cause := Recognise(message); f.signed.Symptom == "" || f.signed.Symptom == NotInstalled && cause.Symptom != "" && cause.Symptom != NotInstalled {
+	if cause := Recognise(message); f.signed.Symptom == "" || f.signed.Symptom == record.NotInstalled && cause.Symptom != "" && cause.Symptom != record.NotInstalled {
 		f.signed = cause
 	}
 	first := &f.complaint

@@ -3,6 +3,8 @@ package engine
 import (
 	"strings"
 	"testing"
+
+	"autotune/internal/record"
 )
 
 func TestRootCause(t *testing.T) {
@@ -19,13 +21,13 @@ func TestRootCause(t *testing.T) {
 AttributeError: no attribute 'eagle'
 Killed`, Cause{Line: "AttributeError: no attribute 'eagle'"}},
 		{`Exception: Capture cuda graph failed: see above
-torch.OutOfMemoryError: CUDA out of memory.`, Cause{Symptom: MemoryFull, Line: "torch.OutOfMemoryError: CUDA out of memory."}},
+torch.OutOfMemoryError: CUDA out of memory.`, Cause{Symptom: record.MemoryFull, Line: "torch.OutOfMemoryError: CUDA out of memory."}},
 		{"ValueError: larger than the available KV cache; the estimated maximum model length is 4096.",
-			Cause{Symptom: ContextTooLong, Line: "ValueError: larger than the available KV cache; the estimated maximum model length is 4096.", FittingContext: 4096}},
+			Cause{Symptom: record.ContextTooLong, Line: "ValueError: larger than the available KV cache; the estimated maximum model length is 4096.", FittingContext: 4096}},
 		{"0.00.1 W warning: failed to allocate pinned memory\n0.00.2 E gguf_init: failed to open GGUF file 'x'\n0.00.3 E main: exiting due to an error",
-			Cause{Symptom: NotInstalled, Line: "gguf_init: failed to open GGUF file 'x'"}},
+			Cause{Symptom: record.NotInstalled, Line: "gguf_init: failed to open GGUF file 'x'"}},
 		{"ERROR 12-01 10:00:01 [moe.py:2] Failed to import kernels. Error: No module named 'k'\nKeyError: 'rope'", Cause{Line: "KeyError: 'rope'"}},
-		{"ModuleNotFoundError: No module named 'k'\nCUDA out of memory", Cause{Symptom: MemoryFull, Line: "CUDA out of memory"}},
+		{"ModuleNotFoundError: No module named 'k'\nCUDA out of memory", Cause{Symptom: record.MemoryFull, Line: "CUDA out of memory"}},
 		{"loading\nlayer 3\n\n", Cause{Line: "layer 3"}},
 	} {
 		var finder CauseFinder

@@ -7,6 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"autotune/internal/record"
 	"autotune/spaces"
 )
 
@@ -14,15 +15,15 @@ var soundsHungry = regexp.MustCompile(`(?i)batch|seqs|requests|concurren|paralle
 
 // Relief says which way to move a numeric parameter when the server lacks memory: -1 down, +1 up, or 0 if it is
 // not known to matter. Context length is never moved this way.
-func (in *Installed) Relief(p *spaces.Param, symptom Symptom) int {
+func (in *Installed) Relief(p *spaces.Param, symptom record.Symptom) int {
 	if p.Flag() != p.Name {
 		return 0
 	}
 	is := func(flag string) bool { return flag != "" && in.Flag(flag).ID == in.Flag(p.Name).ID }
 	switch {
-	case symptom == MemoryTaken && !is(in.memoryShare), symptom == CacheFull && !is("parallel") && !is("max-running-requests"):
+	case symptom == record.MemoryTaken && !is(in.memoryShare), symptom == record.CacheFull && !is("parallel") && !is("max-running-requests"):
 		return 0
-	case is(in.memoryShare) && (symptom == NoRoomForCache || symptom == ContextTooLong), slices.ContainsFunc(in.memorySaving, is):
+	case is(in.memoryShare) && (symptom == record.NoRoomForCache || symptom == record.ContextTooLong), slices.ContainsFunc(in.memorySaving, is):
 		return +1
 	case is(in.memoryShare), slices.ContainsFunc(in.memoryHungry, is):
 		return -1
@@ -40,7 +41,7 @@ func (in *Installed) IsContext(p *spaces.Param) bool {
 // ShorterContext returns the context length to try after a command failed for lack of memory, or 0 if there is none.
 func (in *Installed) ShorterContext(command spaces.Command, cause Cause) int {
 	const shortest, block = 1024, 256
-	if in.contextFlag == "" || cause.Symptom == MemoryTaken || cause.Symptom == CacheFull {
+	if in.contextFlag == "" || cause.Symptom == record.MemoryTaken || cause.Symptom == record.CacheFull {
 		return 0
 	}
 	// A tenth is left over for configurations that need more memory than this one.

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"autotune/internal/record"
 	"autotune/internal/workload"
 )
 
@@ -22,14 +23,6 @@ type Goal struct {
 	Percentile float64
 	// Budget is about how long one measurement may take; 0 for 90 s. The search for saturation may take twice that.
 	Budget time.Duration
-}
-
-// Calibration is a workload with nothing left open.
-type Calibration struct {
-	Spec       workload.Spec `json:"spec"`
-	Saturation float64       `json:"saturation,omitempty"` // requests/s; 0 if it was not searched for
-	Notes      []string      `json:"notes,omitempty"`
-	Hung       bool          `json:"hung,omitempty"`
 }
 
 const (
@@ -46,15 +39,15 @@ const (
 // same requests. It searches for saturation only if the Spec names no load.
 //
 // On an error the Spec is still complete, from what was known by then.
-func Calibrate(ctx context.Context, target Target, spec workload.Spec, goal Goal, options Options) (Calibration, error) {
+func Calibrate(ctx context.Context, target Target, spec workload.Spec, goal Goal, options Options) (record.Calibration, error) {
 	d, w, err := open(target, spec, options)
 	if err != nil {
-		return Calibration{Spec: spec}, err
+		return record.Calibration{Spec: spec}, err
 	}
 	defer d.client.close()
 	goal.Budget = cmp.Or(goal.Budget, defaultBudget)
 
-	var c Calibration
+	var c calibration
 	var pace level // how fast the study's requests will go
 	w, c.Notes, err = d.fit(ctx, w)
 	c.Spec = w.Spec
@@ -77,15 +70,17 @@ func Calibrate(ctx context.Context, target Target, spec workload.Spec, goal Goal
 	if err != nil && ctx.Err() == nil {
 		err = fmt.Errorf("calibrating the load: %w", err)
 	}
-	return c, err
+	return c.Calibration, err
 }
 
-func (c *Calibration) note(format string, args ...any) {
+type calibration struct{ record.Calibration }
+
+func (c *calibration) note(format string, args ...any) {
 	c.Notes = append(c.Notes, fmt.Sprintf(format, args...))
 }
 
 // fixWindow cuts a trace that would overrun the budget down to the stretch that fits.
-func (c *Calibration) fixWindow(goal Goal) (err error) {
+func (c *calibration) fixWindow(goal Goal) (err error) {
 	if !c.Spec.HasSize() && c.Spec.Contents.Span.Seconds()/cmp.Or(c.Spec.Speedup, 1) > goal.Budget.Seconds() {
 		c.Spec.Duration = goal.Budget
 		if c.Spec, err = c.Spec.Resolve(""); err == nil {
@@ -95,7 +90,7 @@ func (c *Calibration) fixWindow(goal Goal) (err error) {
 	return err
 }
 
-func (c *Calibration) fixLoad(found saturation, goal Goal) level {
+func (c *calibration) fixLoad(found saturation, goal Goal) level {
 	pace := found.best
 	if pace.rate == 0 {
 		return pace
@@ -117,7 +112,7 @@ func (c *Calibration) fixLoad(found saturation, goal Goal) level {
 	return pace
 }
 
-func (c *Calibration) fixSize(pace level, goal Goal) {
+func (c *calibration) fixSize(pace level, goal Goal) {
 	if pace.rate == 0 {
 		return
 	}

@@ -10,9 +10,11 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"autotune/internal/record"
 )
 
-func mustCalibrate(t *testing.T, target Target, settings string, goal Goal) Calibration {
+func mustCalibrate(t *testing.T, target Target, settings string, goal Goal) record.Calibration {
 	t.Helper()
 	c, err := Calibrate(t.Context(), target, specOf(t, settings), goal, Options{Stall: 10 * time.Minute})
 	if err != nil {
@@ -88,7 +90,7 @@ func TestACalibratedSpecIgnoresLaterServers(t *testing.T) {
 		calibrated := mustCalibrate(t, first, "concurrency=1 requests=5", Goal{})
 		firstServer.take(nil)
 
-		var stored Calibration
+		var stored record.Calibration
 		data, _ := json.Marshal(calibrated)
 		if err := json.Unmarshal(data, &stored); err != nil {
 			t.Fatal(err)

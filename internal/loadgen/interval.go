@@ -4,18 +4,10 @@ import (
 	"math"
 	"sort"
 
+	"autotune/internal/record"
+
 	"gonum.org/v1/gonum/stat/distuv"
 )
-
-// Interval holds the true percentile with 95% confidence, if the samples are independent. It assumes no distribution:
-// its ends are two of the samples. An end that the samples cannot place is nil.
-type Interval struct {
-	Low     *float64 `json:"low,omitempty"`
-	High    *float64 `json:"high,omitempty"`
-	Samples int      `json:"samples"`
-	// TooFew is set where there is no upper end: a p99 needs 368 samples, a p95 72, a p90 36 and a median 6.
-	TooFew bool `json:"too_few,omitempty"`
-}
 
 const (
 	intervalTail = 0.025
@@ -24,7 +16,7 @@ const (
 )
 
 // interval follows from the number of samples below the true percentile, which is binomial.
-func (r ranked) interval(p float64) Interval {
+func (r ranked) interval(p float64) record.Interval {
 	n, share := float64(r.count), p/100
 	atMost := distuv.Binomial{N: n, P: share}.CDF
 	if r.count >= normalFrom {
@@ -32,7 +24,7 @@ func (r ranked) interval(p float64) Interval {
 	}
 	low := sort.Search(r.count, func(k int) bool { return atMost(float64(k)) > intervalTail }) - 1
 	high := sort.Search(r.count, func(k int) bool { return atMost(float64(k)) >= 1-intervalTail })
-	i := Interval{Samples: r.count, TooFew: high == r.count}
+	i := record.Interval{Samples: r.count, TooFew: high == r.count}
 	if low >= 0 {
 		i.Low = new(r.at(low))
 	}
@@ -42,8 +34,8 @@ func (r ranked) interval(p float64) Interval {
 	return i
 }
 
-func (t *tally) intervals() map[string]Interval {
-	intervals := map[string]Interval{}
+func (t *tally) intervals() map[string]record.Interval {
+	intervals := map[string]record.Interval{}
 	for name, d := range t.timings() {
 		if d.count == 0 {
 			continue

@@ -8,15 +8,9 @@ import (
 	"math"
 	"time"
 
+	"autotune/internal/record"
 	"autotune/internal/workload"
 )
-
-// Level is one rate that MaxRate tried.
-type Level struct {
-	Rate     float64 `json:"rate"`
-	Requests int     `json:"requests"`
-	Met      bool    `json:"met"`
-}
 
 const (
 	ratePrecision    = 1.05 // the search ends when a rate that fails is within this factor of one that holds
@@ -76,7 +70,7 @@ type rateSearch struct {
 	spec    workload.Workload
 	meets   func(map[string]float64) bool
 	seconds float64 // of each level
-	levels  []Level
+	levels  []record.Level
 }
 
 func (s *rateSearch) run(ctx context.Context, rate float64) (*Result, error) {
@@ -135,7 +129,7 @@ func (s *rateSearch) try(ctx context.Context, rate float64, stretch int) (result
 	_, _, backlog := p.tally.backlog()
 	withinLimits := err == nil && result.OK > 0 && !result.Hung && s.meets(result.Metrics)
 	met = withinLimits && !backlog
-	s.levels = append(s.levels, Level{Rate: rate, Requests: w.Requests, Met: met})
+	s.levels = append(s.levels, record.Level{Rate: rate, Requests: w.Requests, Met: met})
 	if withinLimits && backlog && stretch == 1 && w.Requests < steadyLevel {
 		return s.try(ctx, rate, 2)
 	}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"time"
+
+	"autotune/internal/record"
 )
 
 // Result is the outcome of a measurement. Sent = OK + Failed.
@@ -17,19 +19,19 @@ type Result struct {
 	// Metrics has times in milliseconds. A metric that could not be measured is absent.
 	Metrics map[string]float64 `json:"metrics"`
 	// Intervals has an entry for each percentile in Metrics.
-	Intervals map[string]Interval `json:"intervals,omitempty"`
+	Intervals map[string]record.Interval `json:"intervals,omitempty"`
 	// Curves has an entry for each of ttft, tpot, itl and latency that was measured.
-	Curves map[string]Curve `json:"curves,omitempty"`
+	Curves map[string]record.Curve `json:"curves,omitempty"`
 	// Classes splits a mixture by preset.
-	Classes map[string]Class `json:"classes,omitempty"`
+	Classes map[string]record.Class `json:"classes,omitempty"`
 	// Client is how the load generator itself fared.
-	Client Client `json:"client,omitzero"`
+	Client record.Client `json:"client,omitzero"`
 	// Bounds is set if a Cutoff stopped the run: the best that each metric could still have become.
 	Bounds map[string]float64 `json:"bounds,omitempty"`
 	// Levels are the rates that MaxRate tried, in order.
-	Levels   []Level  `json:"levels,omitempty"`
-	Hung     bool     `json:"hung,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
+	Levels   []record.Level `json:"levels,omitempty"`
+	Hung     bool           `json:"hung,omitempty"`
+	Warnings []string       `json:"warnings,omitempty"`
 
 	// Workload describes what was sent, defaults and scaling included.
 	Workload string `json:"workload"`
@@ -47,14 +49,6 @@ type Result struct {
 	NotStreamed int `json:"not_streamed,omitempty"`
 }
 
-// Class is one preset's part of a mixture. Its rates are over the whole run, so they add up to the run's.
-type Class struct {
-	OK        int                 `json:"ok"`
-	Failed    int                 `json:"failed"`
-	Metrics   map[string]float64  `json:"metrics"`
-	Intervals map[string]Interval `json:"intervals,omitempty"`
-}
-
 func newResult(p *phase) *Result {
 	t := &p.tally
 	r := &Result{
@@ -68,10 +62,10 @@ func newResult(p *phase) *Result {
 	}
 	maps.Copy(r.Errors, t.errors)
 	if len(p.classes) > 0 {
-		r.Classes = map[string]Class{}
+		r.Classes = map[string]record.Class{}
 	}
 	for name, c := range p.classes {
-		r.Classes[name] = Class{OK: c.ok, Failed: c.failed, Metrics: c.metrics(t.end), Intervals: c.intervals()}
+		r.Classes[name] = record.Class{OK: c.ok, Failed: c.failed, Metrics: c.metrics(t.end), Intervals: c.intervals()}
 	}
 	r.Client = p.self.report(r)
 	warn := func(format string, args ...any) { r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...)) }

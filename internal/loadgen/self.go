@@ -6,17 +6,9 @@ import (
 	"runtime"
 	"syscall"
 	"time"
-)
 
-// Client is the load generator's account of itself.
-type Client struct {
-	LateP99         float64 `json:"late_p99"`  // milliseconds from a request's scheduled time to its sending
-	CPUShare        float64 `json:"cpu_share"` // of the cores that it may use
-	PeakInFlight    int     `json:"peak_in_flight"`
-	DescriptorLimit int     `json:"descriptor_limit,omitempty"`
-	// Limited says that the times are partly the client's own. They must not be held against the server's configuration.
-	Limited bool `json:"limited,omitempty"`
-}
+	"autotune/internal/record"
+)
 
 const (
 	minHarmfulLateness = 20  // ms: timers on a busy machine are late by less
@@ -37,11 +29,11 @@ func (w *selfWatch) sent(late time.Duration, inFlight int) {
 	w.peakInFlight = max(w.peakInFlight, inFlight)
 }
 
-func (w *selfWatch) report(r *Result) Client {
+func (w *selfWatch) report(r *Result) record.Client {
 	if w.lateness.count == 0 || r.Elapsed == 0 {
-		return Client{}
+		return record.Client{}
 	}
-	c := Client{
+	c := record.Client{
 		LateP99:         w.lateness.ranked().percentile(99),
 		CPUShare:        min(w.cpu.Seconds()/r.Elapsed.Seconds()/float64(runtime.GOMAXPROCS(0)), 1),
 		PeakInFlight:    w.peakInFlight,

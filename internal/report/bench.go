@@ -10,13 +10,13 @@ import (
 	"github.com/jedib0t/go-pretty/v6/table"
 
 	"autotune/internal/loadgen"
-	"autotune/internal/trial"
+	"autotune/internal/record"
 	"autotune/objectives"
 )
 
 // Bench is the result of a load test alone.
 type Bench struct {
-	Requests   trial.Requests     `json:"requests"`
+	Requests   record.Requests    `json:"requests"`
 	Metrics    objectives.Metrics `json:"metrics"`
 	Errors     map[string]int     `json:"errors"`
 	FirstError string             `json:"first_error,omitempty"`
@@ -25,18 +25,18 @@ type Bench struct {
 	Workload   string             `json:"workload"`
 	Seconds    float64            `json:"seconds"`
 
-	PromptTokens int                         `json:"prompt_tokens,omitempty"`
-	OutputTokens int                         `json:"output_tokens,omitempty"`
-	Intervals    map[string]loadgen.Interval `json:"intervals,omitempty"`
-	Classes      map[string]loadgen.Class    `json:"classes,omitempty"`
-	Levels       []loadgen.Level             `json:"levels,omitempty"`
-	Client       loadgen.Client              `json:"client,omitzero"`
+	PromptTokens int                        `json:"prompt_tokens,omitempty"`
+	OutputTokens int                        `json:"output_tokens,omitempty"`
+	Intervals    map[string]record.Interval `json:"intervals,omitempty"`
+	Classes      map[string]record.Class    `json:"classes,omitempty"`
+	Levels       []record.Level             `json:"levels,omitempty"`
+	Client       record.Client              `json:"client,omitzero"`
 }
 
 // BenchOf describes a load test's result.
 func BenchOf(model string, result *loadgen.Result) Bench {
 	return Bench{
-		Requests: trial.Requests{Sent: result.Sent, OK: result.OK, Failed: result.Failed},
+		Requests: record.Requests{Sent: result.Sent, OK: result.OK, Failed: result.Failed},
 		Metrics:  result.Metrics, Errors: result.Errors, FirstError: result.FirstError, Warnings: result.Warnings,
 		Model: model, Workload: result.Workload, Seconds: result.Elapsed.Seconds(),
 		PromptTokens: result.PromptTokens, OutputTokens: result.OutputTokens,
@@ -75,7 +75,7 @@ func WriteBench(w io.Writer, b Bench) {
 }
 
 // writeTimings writes a table of times with the 95% interval of each percentile, and reports whether any rests on too few requests.
-func writeTimings(w io.Writer, title string, metrics objectives.Metrics, intervals map[string]loadgen.Interval) (tooFew bool) {
+func writeTimings(w io.Writer, title string, metrics objectives.Metrics, intervals map[string]record.Interval) (tooFew bool) {
 	t := newTable(table.Row{title, "mean", "p50", "p90", "p95", "p99"}, 2, 3, 4, 5, 6)
 	for _, timing := range []string{"ttft", "tpot", "itl", "latency"} {
 		values, ranges := table.Row{timing, reading(metrics, "mean-"+timing)}, table.Row{"  95% within", ""}
@@ -95,7 +95,7 @@ func writeTimings(w io.Writer, title string, metrics objectives.Metrics, interva
 	return tooFew
 }
 
-func relativeInterval(value float64, interval loadgen.Interval) string {
+func relativeInterval(value float64, interval record.Interval) string {
 	end := func(sign string, bound *float64) string {
 		if bound == nil || value == 0 {
 			return sign + "?"

@@ -7,16 +7,16 @@ import (
 
 	"autotune/internal/diagnose"
 	"autotune/internal/engine"
-	"autotune/internal/store"
+	"autotune/internal/record"
 )
 
 // Diagnosis is the result of the diagnose command.
 type Diagnosis struct {
-	Findings []diagnose.Finding `json:"findings"`
+	Findings []record.Finding `json:"findings"`
 }
 
 // WriteFindings writes findings for people.
-func WriteFindings(w io.Writer, findings []diagnose.Finding) {
+func WriteFindings(w io.Writer, findings []record.Finding) {
 	if len(findings) == 0 {
 		fmt.Fprintln(w, "No findings.")
 	}
@@ -28,14 +28,14 @@ func WriteFindings(w io.Writer, findings []diagnose.Finding) {
 	}
 }
 
-func baselineFindings(s *store.Snapshot) []diagnose.Finding {
+func baselineFindings(s *record.Snapshot) []record.Finding {
 	if baseline := s.Trial(s.Study.Outcome.Baseline); baseline != nil {
-		return baseline.AllFindings()
+		return diagnose.AllFindings(baseline.Reading)
 	}
 	if ended := s.Ended(); len(ended) > 0 { // nothing ran, so the user's own command is all there is
-		return ended[0].AllFindings()
+		return diagnose.AllFindings(ended[0].Reading)
 	}
-	return []diagnose.Finding{}
+	return []record.Finding{}
 }
 
 func writeHeldBack(w io.Writer, best Best) {
@@ -47,10 +47,10 @@ func writeHeldBack(w io.Writer, best Best) {
 }
 
 // findingCodes names what slowed a trial that ran.
-func findingCodes(t *store.Trial) string {
+func findingCodes(t *record.Trial) string {
 	var codes []string
 	for _, finding := range t.Findings {
-		codes = append(codes, finding.Code)
+		codes = append(codes, string(finding.Code))
 	}
 	if codes == nil || t.Failure != nil {
 		return ""

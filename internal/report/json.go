@@ -8,15 +8,14 @@ import (
 	"time"
 
 	"autotune/internal/diagnose"
-	"autotune/internal/store"
-	"autotune/internal/trial"
+	"autotune/internal/record"
 	"autotune/objectives"
 	"autotune/probe"
 	"autotune/spaces"
 )
 
 // filled has empty objects where JSON would have null.
-func filled(c store.Configuration) store.Configuration {
+func filled(c record.Configuration) record.Configuration {
 	if c.Params == nil {
 		c.Params = spaces.Config{}
 	}
@@ -41,29 +40,29 @@ func gainOf(c objectives.Comparison) Gain {
 // Best is a study's result. With the verdict infeasible it describes the nearest miss, if anything ran. With
 // keep-baseline it describes the baseline, and Gain is that of the finalist that did not beat it.
 type Best struct {
-	Verdict string `json:"verdict"`
-	store.Configuration
-	Baseline   store.Configuration   `json:"baseline"`
-	Gain       Gain                  `json:"gain"`
-	SecondGain *Gain                 `json:"second_gain,omitempty"`
-	Objective  string                `json:"objective"`
-	Trial      int                   `json:"trial,omitempty"`
-	Unmet      []string              `json:"unmet,omitempty"`
-	Lossy      []string              `json:"lossy,omitempty"`
-	Lossless   *store.Configuration  `json:"lossless,omitempty"`
-	Front      []store.Configuration `json:"front,omitempty"`
-	Worth      []store.Worth         `json:"worth,omitempty"`
-	Drift      float64               `json:"drift,omitempty"`
-	Notes      []string              `json:"notes,omitempty"`
-	Slow       []store.SlowWorker    `json:"slow_workers,omitempty"`
-	Findings   []diagnose.Finding    `json:"findings"` // the baseline's
+	Verdict record.Verdict `json:"verdict"`
+	record.Configuration
+	Baseline   record.Configuration   `json:"baseline"`
+	Gain       Gain                   `json:"gain"`
+	SecondGain *Gain                  `json:"second_gain,omitempty"`
+	Objective  string                 `json:"objective"`
+	Trial      int                    `json:"trial,omitempty"`
+	Unmet      []string               `json:"unmet,omitempty"`
+	Lossy      []string               `json:"lossy,omitempty"`
+	Lossless   *record.Configuration  `json:"lossless,omitempty"`
+	Front      []record.Configuration `json:"front,omitempty"`
+	Worth      []record.Ablation      `json:"worth,omitempty"`
+	Drift      float64                `json:"drift,omitempty"`
+	Notes      []string               `json:"notes,omitempty"`
+	Slow       []record.SlowWorker    `json:"slow_workers,omitempty"`
+	Findings   []record.Finding       `json:"findings"` // the baseline's
 }
 
 // BestOf returns a study's result so far.
-func BestOf(s *store.Snapshot) Best {
+func BestOf(s *record.Snapshot) Best {
 	outcome := s.Study.Outcome
 	baseline, chosen := s.Result()
-	best := Best{Verdict: store.Infeasible, Configuration: filled(chosen), Baseline: filled(baseline), Objective: objectiveOf(s), Trial: outcome.Best}
+	best := Best{Verdict: record.Infeasible, Configuration: filled(chosen), Baseline: filled(baseline), Objective: objectiveOf(s), Trial: outcome.Best}
 	best.Findings, best.Slow = baselineFindings(s), outcome.Slow
 	winner := s.Trial(outcome.Best)
 	if winner == nil {
@@ -72,10 +71,10 @@ func BestOf(s *store.Snapshot) Best {
 	best.Gain.Estimate, _ = s.Study.Objective.Gain(baseline.Metrics, chosen.Metrics)
 	best.Lossy = winner.Lossy
 	switch {
-	case outcome.Proof != nil:
-		best.prove(s, outcome.Proof)
+	case outcome.Confirmation != nil:
+		best.prove(s, outcome.Confirmation)
 	case outcome.Feasible:
-		best.Verdict = store.Unconfirmed
+		best.Verdict = record.Unconfirmed
 	default:
 		best.Unmet = objectives.Unmet(outcome.Limits, chosen.Metrics)
 	}
@@ -88,10 +87,10 @@ func BestOf(s *store.Snapshot) Best {
 	return best
 }
 
-func (b *Best) prove(s *store.Snapshot, proof *store.Proof) {
+func (b *Best) prove(s *record.Snapshot, proof *record.Confirmation) {
 	b.Verdict, b.Trial, b.Lossy, b.Unmet = proof.Verdict, proof.Trial, proof.Lossy, proof.Unmet
-	b.Worth, b.Drift, b.Notes = proof.Worth, proof.Drift, proof.Notes
-	if proof.Verdict == store.KeepBaseline {
+	b.Worth, b.Drift, b.Notes = proof.Ablations, proof.Drift, proof.Notes
+	if proof.Verdict == record.KeepBaseline {
 		baseline := s.Trial(s.Study.Outcome.Baseline)
 		b.Trial, b.Lossy, b.Unmet = baseline.Number, baseline.Lossy, nil
 		b.Gain = Gain{Estimate: 1, Low: 1, High: 1} // against itself, unless a finalist was measured
@@ -104,7 +103,7 @@ func (b *Best) prove(s *store.Snapshot, proof *store.Proof) {
 	}
 }
 
-func objectiveOf(s *store.Snapshot) string {
+func objectiveOf(s *record.Snapshot) string {
 	if second := s.Study.Second; second != nil {
 		return s.Study.Objective.String() + "," + second.String()
 	}
@@ -113,34 +112,34 @@ func objectiveOf(s *store.Snapshot) string {
 
 // Trial is one entry of a study's trials.
 type Trial struct {
-	Number int    `json:"number"`
-	Phase  string `json:"phase"`
-	State  string `json:"state"`
-	store.Configuration
-	Role    string         `json:"role,omitempty"`
-	Pair    int            `json:"pair,omitempty"`
-	GPUs    []probe.Usage  `json:"gpus"`
-	Failure *trial.Failure `json:"failure,omitempty"`
-	trial.Details
-	Findings []diagnose.Finding `json:"findings"`
+	Number int          `json:"number"`
+	Phase  record.Phase `json:"phase"`
+	State  record.State `json:"state"`
+	record.Configuration
+	Role    string          `json:"role,omitempty"`
+	Pair    int             `json:"pair,omitempty"`
+	GPUs    []probe.Usage   `json:"gpus"`
+	Failure *record.Failure `json:"failure,omitempty"`
+	record.Details
+	Findings []record.Finding `json:"findings"`
 
-	Where   *store.Where `json:"where,omitempty"`
-	Started time.Time    `json:"started"`
-	Seconds float64      `json:"seconds,omitempty"`
-	Logs    string       `json:"logs"`
+	Where   *record.Where `json:"where,omitempty"`
+	Started time.Time     `json:"started"`
+	Seconds float64       `json:"seconds,omitempty"`
+	Logs    string        `json:"logs"`
 }
 
 // TrialsOf lists a study's trials.
-func TrialsOf(s *store.Snapshot) []Trial {
+func TrialsOf(s *record.Snapshot) []Trial {
 	trials := make([]Trial, len(s.Trials))
 	for i, t := range s.Trials {
 		trials[i] = Trial{
 			Number: t.Number, Phase: t.Phase, State: t.State, Configuration: filled(t.Configuration()),
-			GPUs: append([]probe.Usage{}, t.GPUs...), Failure: t.Failure, Details: t.Details, Findings: t.AllFindings(),
+			GPUs: append([]probe.Usage{}, t.GPUs...), Failure: t.Failure, Details: t.Details, Findings: diagnose.AllFindings(t.Reading),
 			Where: t.Where, Started: t.Started, Seconds: t.Seconds, Logs: s.LogDir(t.Number),
 		}
 		if t.Role != nil {
-			trials[i].Role, trials[i].Pair = t.Role.Side, t.Role.Pair
+			trials[i].Role, trials[i].Pair = t.Role.Label(), t.Role.Pair
 		}
 	}
 	return trials
@@ -148,26 +147,26 @@ func TrialsOf(s *store.Snapshot) []Trial {
 
 // Status is where a study stands.
 type Status struct {
-	Study       string         `json:"study"`
-	State       string         `json:"state"` // running, finished or interrupted
-	Reason      string         `json:"reason,omitempty"`
-	Space       string         `json:"space"`
-	Model       string         `json:"model,omitempty"`
-	Engine      string         `json:"engine,omitempty"`
-	Objective   string         `json:"objective"`
-	Budget      int            `json:"budget,omitempty"`
-	Ended       int            `json:"ended"`
-	Trials      map[string]int `json:"trials"` // by state
-	ExpectedEnd time.Time      `json:"expected_end,omitzero"`
-	Best        *Best          `json:"best,omitempty"`
+	Study       string               `json:"study"`
+	State       string               `json:"state"` // running, finished or interrupted
+	Reason      string               `json:"reason,omitempty"`
+	Space       string               `json:"space"`
+	Model       string               `json:"model,omitempty"`
+	Engine      string               `json:"engine,omitempty"`
+	Objective   string               `json:"objective"`
+	Budget      int                  `json:"budget,omitempty"`
+	Ended       int                  `json:"ended"`
+	Trials      map[record.State]int `json:"trials"` // by state
+	ExpectedEnd time.Time            `json:"expected_end,omitzero"`
+	Best        *Best                `json:"best,omitempty"`
 }
 
 // StatusOf returns where a study stands.
-func StatusOf(s *store.Snapshot, now time.Time) Status {
+func StatusOf(s *record.Snapshot, now time.Time) Status {
 	study := s.Study
 	status := Status{
 		Study: s.Dir, State: "interrupted", Reason: study.Outcome.Ended, Space: study.Space, Model: study.Model, Engine: study.Engine,
-		Objective: objectiveOf(s), Budget: study.Budget, Ended: len(s.Ended()), Trials: map[string]int{},
+		Objective: objectiveOf(s), Budget: study.Budget, Ended: len(s.Ended()), Trials: map[record.State]int{},
 	}
 	if study.Outcome.Ended != "" {
 		status.State = "finished"

@@ -10,15 +10,15 @@ import (
 	"github.com/jedib0t/go-pretty/v6/table"
 
 	"autotune/internal/engine"
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/objectives"
 )
 
 // WriteTrials writes a study's trials as a table.
-func WriteTrials(w io.Writer, s *store.Snapshot) {
+func WriteTrials(w io.Writer, s *record.Snapshot) {
 	metric, best := s.Study.Objective.Metric, BestOf(s)
 	header := table.Row{"#", "phase", "state", metric, "time", "settings"}
-	spread := slices.ContainsFunc(s.Trials, func(t store.Trial) bool { return ranElsewhere(s, &t) })
+	spread := slices.ContainsFunc(s.Trials, func(t record.Trial) bool { return ranElsewhere(s, &t) })
 	if spread {
 		header = slices.Insert(header, len(header)-1, "where")
 	}
@@ -26,7 +26,7 @@ func WriteTrials(w io.Writer, s *store.Snapshot) {
 	for i := range s.Trials {
 		trial := &s.Trials[i]
 		state, took := trial.State, ""
-		if trial.Number == best.Trial && best.Verdict != store.Infeasible {
+		if trial.Number == best.Trial && best.Verdict != record.Infeasible {
 			state += ", best"
 		}
 		if trial.Seconds > 0 {
@@ -45,28 +45,28 @@ func WriteTrials(w io.Writer, s *store.Snapshot) {
 	fmt.Fprintln(w, t.Render())
 }
 
-func phaseOf(t *store.Trial) string {
+func phaseOf(t *record.Trial) string {
 	if t.Role == nil {
-		return t.Phase
+		return string(t.Phase)
 	}
-	return fmt.Sprintf("%s %d, %s", t.Phase, t.Role.Pair, t.Role.Side)
+	return fmt.Sprintf("%s %d, %s", t.Phase, t.Role.Pair, t.Role.Label())
 }
 
-func problemOf(s *store.Snapshot, t *store.Trial) string {
+func problemOf(s *record.Snapshot, t *record.Trial) string {
 	if t.Failure != nil {
-		return t.Failure.Code + ": " + t.Failure.Message
+		return string(t.Failure.Code) + ": " + t.Failure.Message
 	}
-	if t.State == store.Stopped {
+	if t.State == record.Stopped {
 		return "stopped early, as it could no longer win"
 	}
-	if broken := objectives.Unmet(s.Study.Outcome.Limits, t.Metrics); t.State == store.OK && t.Role == nil && len(broken) > 0 {
+	if broken := objectives.Unmet(s.Study.Outcome.Limits, t.Metrics); t.State == record.OK && t.Role == nil && len(broken) > 0 {
 		return "breaks " + strings.Join(broken, " and ")
 	}
 	return ""
 }
 
 // WriteStatus writes where a study stands.
-func WriteStatus(w io.Writer, s *store.Snapshot, now time.Time) {
+func WriteStatus(w io.Writer, s *record.Snapshot, now time.Time) {
 	status := StatusOf(s, now)
 	progress := fmt.Sprintf("%d ended", status.Ended)
 	if status.Budget > 0 {
@@ -79,7 +79,7 @@ func WriteStatus(w io.Writer, s *store.Snapshot, now time.Time) {
 		{"Study", status.Study}, {"State", strings.TrimSuffix(status.State+": "+status.Reason, ": ")}, {"Space", status.Space}, {"Model", status.Model},
 		{"Engine", status.Engine}, {"Objective", status.Objective}, {"Trials", progress}, {"Best", bestSoFar(s)},
 	}
-	if s.Study.Outcome.Proof != nil {
+	if s.Study.Outcome.Confirmation != nil {
 		lines[len(lines)-1] = [2]string{"Verdict", Conclusion(*status.Best)}
 	}
 	if !status.ExpectedEnd.IsZero() {
@@ -88,7 +88,7 @@ func WriteStatus(w io.Writer, s *store.Snapshot, now time.Time) {
 	WriteLabelled(w, lines)
 }
 
-func bestSoFar(s *store.Snapshot) string {
+func bestSoFar(s *record.Snapshot) string {
 	outcome, metric := s.Study.Outcome, s.Study.Objective.Metric
 	if !outcome.Feasible || s.Study.Compared {
 		return "none yet"

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"autotune/internal/engine"
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/internal/trial"
 )
 
@@ -115,7 +115,7 @@ func (l *Live) describe(progress trial.Progress) string {
 }
 
 // TrialProgress shows the running trials, the best so far and the time left.
-func (l *Live) TrialProgress(s *store.Snapshot, t *store.Trial, progress trial.Progress) {
+func (l *Live) TrialProgress(s *record.Snapshot, t *record.Trial, progress trial.Progress) {
 	changed := l.running[t.Number].Stage != progress.Stage
 	if l.running[t.Number] = progress; l.terminal != nil {
 		l.showRunning(s)
@@ -124,7 +124,7 @@ func (l *Live) TrialProgress(s *store.Snapshot, t *store.Trial, progress trial.P
 	}
 }
 
-func (l *Live) showRunning(s *store.Snapshot) {
+func (l *Live) showRunning(s *record.Snapshot) {
 	numbers, stages := slices.Sorted(maps.Keys(l.running)), map[string]int{}
 	for _, progress := range l.running {
 		stages[progress.Stage]++
@@ -145,16 +145,16 @@ func (l *Live) showRunning(s *store.Snapshot) {
 }
 
 // TrialEnded writes a trial's result.
-func (l *Live) TrialEnded(s *store.Snapshot, t *store.Trial) {
+func (l *Live) TrialEnded(s *record.Snapshot, t *record.Trial) {
 	if delete(l.running, t.Number); l.terminal != nil {
 		l.showRunning(s)
 	}
-	if t.State == store.Interrupted {
+	if t.State == record.Interrupted {
 		fmt.Fprintf(l, "%s interrupted\n", position(s, t, len(s.Ended())+1))
 		return
 	}
-	result, now := t.State, time.Now()
-	if metric := s.Study.Objective.Metric; t.State == store.OK {
+	result, now := string(t.State), time.Now()
+	if metric := s.Study.Objective.Metric; t.State == record.OK {
 		result = metric + " " + reading(t.Metrics, metric)
 	}
 	if t.Role != nil {
@@ -171,7 +171,7 @@ func (l *Live) TrialEnded(s *store.Snapshot, t *store.Trial) {
 }
 
 // position gives the place in the budget apart from the number, as interrupted trials take numbers too.
-func position(s *store.Snapshot, t *store.Trial, place int) string {
+func position(s *record.Snapshot, t *record.Trial, place int) string {
 	name := fmt.Sprintf("trial #%d %s", t.Number, phaseOf(t))
 	if ranElsewhere(s, t) {
 		name += " on " + engine.Printable(t.Where.String())
@@ -183,7 +183,7 @@ func position(s *store.Snapshot, t *store.Trial, place int) string {
 }
 
 // ranElsewhere reports whether a trial's place is worth naming.
-func ranElsewhere(s *store.Snapshot, t *store.Trial) bool {
+func ranElsewhere(s *record.Snapshot, t *record.Trial) bool {
 	if t.Where == nil {
 		return false
 	}

@@ -9,13 +9,14 @@ import (
 
 	"github.com/jedib0t/go-pretty/v6/table"
 
+	"autotune/internal/diagnose"
 	"autotune/internal/engine"
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/spaces"
 )
 
 // WriteSummary writes the baseline against the best, and what a user must know before running the command.
-func WriteSummary(w io.Writer, s *store.Snapshot) {
+func WriteSummary(w io.Writer, s *record.Snapshot) {
 	if ended := s.Study.Outcome.Ended; ended != "" {
 		fmt.Fprintf(w, "\nEnded after %s: %s.\n", tally(s), ended)
 	}
@@ -34,11 +35,11 @@ func WriteSummary(w io.Writer, s *store.Snapshot) {
 	fmt.Fprintln(w)
 }
 
-func tally(s *store.Snapshot) string {
+func tally(s *record.Snapshot) string {
 	ended, failures := s.Ended(), map[string]int{}
 	for _, t := range ended {
 		if t.Failure != nil {
-			failures[t.Failure.Code]++
+			failures[string(t.Failure.Code)]++
 		}
 	}
 	counted := fmt.Sprintf("%d trials", len(ended))
@@ -51,7 +52,7 @@ func tally(s *store.Snapshot) string {
 	return counted
 }
 
-func counts(byName map[string]int) string {
+func counts[K ~string](byName map[K]int) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		parts = append(parts, fmt.Sprintf("%d %s", byName[name], name))
@@ -59,7 +60,7 @@ func counts(byName map[string]int) string {
 	return strings.Join(parts, ", ")
 }
 
-func writeNothingRan(w io.Writer, s *store.Snapshot) {
+func writeNothingRan(w io.Writer, s *record.Snapshot) {
 	ended := s.Ended()
 	if len(ended) == 0 {
 		fmt.Fprintln(w, "No trial has ended, so there is no result.")
@@ -67,10 +68,10 @@ func writeNothingRan(w io.Writer, s *store.Snapshot) {
 	}
 	first := ended[0]
 	fmt.Fprintf(w, "No configuration could be measured. The first failure (%s): %s\nIts logs are in %s\n", first.Failure.Code, first.Failure.Message, s.LogDir(first.Number))
-	fmt.Fprintln(w, first.AllFindings()[0].Advice)
+	fmt.Fprintln(w, diagnose.AllFindings(first.Reading)[0].Advice)
 }
 
-func comparison(s *store.Snapshot, best Best) table.Writer {
+func comparison(s *record.Snapshot, best Best) table.Writer {
 	outcome := s.Study.Outcome
 	baseline, other := SidesOf(s, best)
 	t := newTable(table.Row{"", baseline.Title, other.Title, "change"}, 2, 3, 4)
@@ -113,7 +114,7 @@ func writeWorth(w io.Writer, best Best) {
 	fmt.Fprintf(w, "%s\n\n", t.Render())
 }
 
-func writeFront(w io.Writer, s *store.Snapshot, best Best) {
+func writeFront(w io.Writer, s *record.Snapshot, best Best) {
 	if len(best.Front) == 0 || best.Trial == 0 {
 		return
 	}

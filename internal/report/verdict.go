@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"strings"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/objectives"
 )
 
 // Conclusion is the verdict and the gain, in one line.
 func Conclusion(best Best) string {
-	line := best.Verdict
+	line := string(best.Verdict)
 	for i, gain := range []*Gain{&best.Gain, best.SecondGain} {
 		if gain == nil || gain.Pairs < 2 || gain.Estimate == 0 {
 			continue
@@ -23,23 +23,23 @@ func Conclusion(best Best) string {
 	return line
 }
 
-func verdict(s *store.Snapshot, best Best) []string {
+func verdict(s *record.Snapshot, best Best) []string {
 	outcome := s.Study.Outcome
 	lines := []string{"Verdict: " + Conclusion(best) + "."}
 	baselineUnmet := objectives.Unmet(outcome.Limits, best.Baseline.Metrics)
-	if outcome.Proof != nil {
-		baselineUnmet = outcome.Proof.BaselineUnmet
+	if outcome.Confirmation != nil {
+		baselineUnmet = outcome.Confirmation.BaselineUnmet
 	}
 	switch {
-	case best.Verdict == store.Infeasible:
+	case best.Verdict == record.Infeasible:
 		return append(lines, fmt.Sprintf("Nothing met every limit. The nearest miss fails %s: %s", strings.Join(best.Unmet, " and "), Result(best.Configuration)))
 	case best.Unmet != nil:
 		lines = append(lines, fmt.Sprintf("The second fails %s.", strings.Join(best.Unmet, " and ")))
-	case best.Verdict == store.KeepBaseline && best.Gain.Pairs > 1 && len(outcome.Proof.Unmet) == 0:
+	case best.Verdict == record.KeepBaseline && best.Gain.Pairs > 1 && len(outcome.Confirmation.Unmet) == 0:
 		lines = append(lines, "Fresh launches did not show the finalist to be a clear gain, so keep the command that you have.")
 	case best.Trial == outcome.Baseline:
 		lines = append(lines, "No trial did better than the baseline within the limits.")
-	case best.Verdict == store.Unconfirmed:
+	case best.Verdict == record.Unconfirmed:
 		lines = append(lines, "Too few fresh launches stand behind this, and the best of many noisy trials looks better than it is.")
 	}
 	if baselineUnmet != nil {
@@ -51,7 +51,7 @@ func verdict(s *store.Snapshot, best Best) []string {
 	return lines
 }
 
-func caveats(s *store.Snapshot, best Best) []string {
+func caveats(s *record.Snapshot, best Best) []string {
 	var lines []string
 	for _, note := range best.Notes {
 		lines = append(lines, "Note: "+note)
@@ -90,7 +90,7 @@ func caveats(s *store.Snapshot, best Best) []string {
 }
 
 // Result is a configuration's command or, where no server is launched, its parameters as JSON.
-func Result(c store.Configuration) string {
+func Result(c record.Configuration) string {
 	params, _ := json.Marshal(c.Params) // they were stored as JSON
 	return cmp.Or(c.Command, string(params))
 }

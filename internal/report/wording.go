@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/objectives"
 )
 
@@ -19,29 +19,29 @@ var usualMetrics = []string{"p50-ttft", "p99-ttft", "p50-tpot", "p99-itl", "p50-
 type Side struct {
 	Title string `json:"title"`
 	Trial int    `json:"trial,omitempty"` // in the search
-	store.Configuration
+	record.Configuration
 }
 
 // SidesOf sets the baseline against the best, or against the finalist that failed to beat it.
-func SidesOf(s *store.Snapshot, best Best) (baseline, other Side) {
-	side := func(name string, trial int, c store.Configuration) Side {
+func SidesOf(s *record.Snapshot, best Best) (baseline, other Side) {
+	side := func(name string, trial int, c record.Configuration) Side {
 		return Side{Title: fmt.Sprintf("%s (#%d)", name, trial), Trial: trial, Configuration: c}
 	}
 	outcome := s.Study.Outcome
 	baseline, other = side("baseline", outcome.Baseline, best.Baseline), side("best", best.Trial, best.Configuration)
-	switch proof := outcome.Proof; {
+	switch proof := outcome.Confirmation; {
 	case proof != nil && proof.Trial == 0:
 		baseline.Title, other.Title = "first", "second"
-	case best.Verdict == store.Infeasible:
+	case best.Verdict == record.Infeasible:
 		other = side("nearest miss", best.Trial, best.Configuration)
-	case best.Verdict == store.KeepBaseline && proof.Trial != outcome.Baseline:
+	case best.Verdict == record.KeepBaseline && proof.Trial != outcome.Baseline:
 		other = side("finalist", proof.Trial, proof.Finalist)
 	}
 	return baseline, other
 }
 
 // KeyMetrics names the objective, and then what was measured of a second one, the limits and the usual metrics.
-func KeyMetrics(s *store.Snapshot, measured objectives.Metrics) []string {
+func KeyMetrics(s *record.Snapshot, measured objectives.Metrics) []string {
 	var wanted []string
 	for _, objective := range s.Study.Objectives() {
 		wanted = append(wanted, objective.Metric)
@@ -65,7 +65,7 @@ type Remark struct {
 }
 
 // Remarks is what the closing summary says below the verdict. Some trial must have been measured.
-func Remarks(s *store.Snapshot, best Best) []Remark {
+func Remarks(s *record.Snapshot, best Best) []Remark {
 	var remarks []Remark
 	for _, line := range slices.Concat(verdict(s, best)[1:], caveats(s, best)) {
 		if command, is := strings.CutPrefix(line, commandIndent); is {
@@ -78,7 +78,7 @@ func Remarks(s *store.Snapshot, best Best) []Remark {
 }
 
 // DescribeTrial gives a trial's part in the study, and what went wrong with it, if anything.
-func DescribeTrial(s *store.Snapshot, t *store.Trial) (phase, problem string) {
+func DescribeTrial(s *record.Snapshot, t *record.Trial) (phase, problem string) {
 	return phaseOf(t), problemOf(s, t)
 }
 

@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"autotune/internal/record"
+
 	"github.com/gofrs/flock"
 )
 
@@ -67,7 +69,7 @@ func (s *Store) Close() {
 }
 
 // Save writes the study and some trials in one transaction.
-func (s *Store) Save(study *Study, trials ...*Trial) error {
+func (s *Store) Save(study *record.Study, trials ...*record.Trial) error {
 	return explain(s.dir, inTransaction(s.db, func(tx *sql.Tx) error {
 		if err := put(tx, "study", 1, study); err != nil {
 			return err
@@ -81,8 +83,8 @@ func (s *Store) Save(study *Study, trials ...*Trial) error {
 	}))
 }
 
-func put(tx *sql.Tx, table string, id int, record any) error {
-	encoded, err := json.Marshal(record)
+func put(tx *sql.Tx, table string, id int, value any) error {
+	encoded, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
@@ -91,20 +93,20 @@ func put(tx *sql.Tx, table string, id int, record any) error {
 }
 
 // Load returns what earlier runs left, or ErrNoStudy. A trial that they left running is now interrupted.
-func (s *Store) Load() (*Snapshot, error) {
+func (s *Store) Load() (*record.Snapshot, error) {
 	snapshot, err := load(s.db, s.dir)
 	if err != nil {
 		return nil, err
 	}
 	snapshot.Running = true
-	if abandoned := snapshot.interruptRunning(); len(abandoned) > 0 {
+	if abandoned := interruptRunning(snapshot); len(abandoned) > 0 {
 		return snapshot, s.Save(&snapshot.Study, abandoned...)
 	}
 	return snapshot, nil
 }
 
 // Read returns a study as it is now, also while it runs. It needs no room on the disk.
-func Read(dir string) (*Snapshot, error) {
+func Read(dir string) (*record.Snapshot, error) {
 	if _, err := os.Stat(filepath.Join(dir, databaseFile)); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w in %s", ErrNoStudy, dir)
 	}
@@ -120,7 +122,7 @@ func Read(dir string) (*Snapshot, error) {
 		return nil, err
 	}
 	if snapshot.Running = running || isLocked(dir); !snapshot.Running {
-		snapshot.interruptRunning()
+		interruptRunning(snapshot)
 	}
 	return snapshot, nil
 }
@@ -132,11 +134,11 @@ func isLocked(dir string) bool {
 	return err == nil && !free
 }
 
-func load(db *sql.DB, dir string) (*Snapshot, error) {
-	snapshot := &Snapshot{Dir: dir}
+func load(db *sql.DB, dir string) (*record.Snapshot, error) {
+	snapshot := &record.Snapshot{Dir: dir}
 	version, err := formatVersion(db)
 	if err == nil && version > 0 {
-		err = snapshot.scan(db)
+		err = scan(db, snapshot)
 	}
 	if err != nil {
 		return nil, explain(dir, err)
@@ -148,7 +150,7 @@ func load(db *sql.DB, dir string) (*Snapshot, error) {
 }
 
 // scan reads with one statement, so that the study and its trials are of the same moment.
-func (s *Snapshot) scan(db *sql.DB) error {
+func scan(db *sql.DB, s *record.Snapshot) error {
 	rows, err := db.Query("SELECT 0 AS number, record FROM study UNION ALL SELECT id, record FROM trials ORDER BY number")
 	if err != nil {
 		return err
@@ -156,29 +158,29 @@ func (s *Snapshot) scan(db *sql.DB) error {
 	defer rows.Close()
 	for rows.Next() {
 		var number int
-		var record []byte
-		if err := rows.Scan(&number, &record); err != nil {
+		var encoded []byte
+		if err := rows.Scan(&number, &encoded); err != nil {
 			return err
 		}
 		var into any = &s.Study
 		if number > 0 {
-			s.Trials = append(s.Trials, Trial{})
+			s.Trials = append(s.Trials, record.Trial{})
 			into = &s.Trials[len(s.Trials)-1]
 		}
 		if number != len(s.Trials) {
 			return fmt.Errorf("trial %d is missing", len(s.Trials))
 		}
-		if err := json.Unmarshal(record, into); err != nil {
+		if err := json.Unmarshal(encoded, into); err != nil {
 			return fmt.Errorf("record %d is damaged: %w", number, err)
 		}
 	}
 	return rows.Err()
 }
 
-func (s *Snapshot) interruptRunning() (changed []*Trial) {
+func interruptRunning(s *record.Snapshot) (changed []*record.Trial) {
 	for i := range s.Trials {
-		if t := &s.Trials[i]; t.State == Running {
-			t.State = Interrupted
+		if t := &s.Trials[i]; t.State == record.Running {
+			t.State = record.Interrupted
 			changed = append(changed, t)
 		}
 	}

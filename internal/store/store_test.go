@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"autotune/internal/record"
 )
 
 func check(t *testing.T, err error) {
@@ -23,13 +25,13 @@ func TestRunningTrialIsInterruptedOnceItsControllerIsGone(t *testing.T) {
 	if _, err := Read(dir); !errors.Is(err, ErrNoStudy) {
 		t.Errorf("an empty store gave %v", err)
 	}
-	check(t, s.Save(&Study{FirstTrial: 1, Seed: 1<<64 - 1}, &Trial{Number: 1, State: OK}, &Trial{Number: 2, State: Running}))
+	check(t, s.Save(&record.Study{FirstTrial: 1, Seed: 1<<64 - 1}, &record.Trial{Number: 1, State: record.OK}, &record.Trial{Number: 2, State: record.Running}))
 	live, err := Read(dir)
 	check(t, err)
 	s.Close()
 	dead, err := Read(dir)
 	check(t, err)
-	if !live.Running || live.Trial(2).State != Running || dead.Running || dead.Trial(2).State != Interrupted || dead.Study.Seed != 1<<64-1 {
+	if !live.Running || live.Trial(2).State != record.Running || dead.Running || dead.Trial(2).State != record.Interrupted || dead.Study.Seed != 1<<64-1 {
 		t.Errorf("live %+v\ndead %+v", live, dead)
 	}
 }
@@ -62,10 +64,10 @@ func TestWhatIsNotOursIsRefusedAndLeftAsItIs(t *testing.T) {
 
 func TestExpectedEnd(t *testing.T) {
 	now := time.Unix(1000, 0)
-	s := Snapshot{Study: Study{FirstTrial: 1, Budget: 5}, Trials: []Trial{
-		{Number: 1, Phase: PhaseBaseline, State: OK, Seconds: 900},
-		{Number: 2, Phase: PhaseSearch, State: OK, Seconds: 60},
-		{Number: 3, Phase: PhaseSearch, State: Running, Started: now.Add(-10 * time.Second)},
+	s := record.Snapshot{Study: record.Study{FirstTrial: 1, Budget: 5}, Trials: []record.Trial{
+		{Number: 1, Phase: record.PhaseBaseline, State: record.OK, Seconds: 900},
+		{Number: 2, Phase: record.PhaseSearch, State: record.OK, Seconds: 60},
+		{Number: 3, Phase: record.PhaseSearch, State: record.Running, Started: now.Add(-10 * time.Second)},
 	}}
 	if left := s.ExpectedEnd(now).Sub(now); left != 170*time.Second {
 		t.Errorf("%v left", left)

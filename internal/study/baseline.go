@@ -9,8 +9,7 @@ import (
 	"time"
 
 	"autotune/internal/engine"
-	"autotune/internal/store"
-	"autotune/internal/trial"
+	"autotune/internal/record"
 	"autotune/internal/worker"
 	"autotune/search"
 	"autotune/spaces"
@@ -30,16 +29,16 @@ var errGaveUp = errors.New("no tuned flag can mend this failure")
 
 // candidate is a launch to be made.
 type candidate struct {
-	phase   string
+	phase   record.Phase
 	config  spaces.Config
 	command spaces.Command
 	context int
-	role    *store.Role // in the proof
+	role    *record.Role // in the proof
 	stress  bool
 
-	until time.Time    // when it must make way, or zero
-	near  *store.Where // the worker to prefer
-	only  bool         // and no other
+	until time.Time     // when it must make way, or zero
+	near  *record.Where // the worker to prefer
+	only  bool          // and no other
 	avoid []string
 	room  int // GPUs that the other side of its pair needs
 
@@ -48,8 +47,8 @@ type candidate struct {
 	engine *engine.Installed
 }
 
-func (c candidate) want() worker.Want {
-	return worker.Want{Server: c.engine, Command: c.command, Alone: c.role != nil, Room: c.room, Near: c.near, Only: c.only, Avoid: c.avoid}
+func (c candidate) want() worker.Request {
+	return worker.Request{Engine: c.engine, Command: c.command, Alone: c.role != nil, MinHostGPUs: c.room, Prefer: c.near, Pinned: c.only, Avoid: c.avoid}
 }
 
 // shell is the command as the user would launch it, or empty where there is no server.
@@ -60,7 +59,7 @@ func (c candidate) shell() string {
 	return c.engine.ForUser(c.command).Shell(c.space.Secrets)
 }
 
-func (s *Study) candidateFor(phase string, config spaces.Config, context int) candidate {
+func (s *Study) candidateFor(phase record.Phase, config spaces.Config, context int) candidate {
 	return s.withContext(candidate{phase: phase, config: config, command: s.space.Render(s.dialect(), config)}, context)
 }
 
@@ -78,10 +77,10 @@ func (s *Study) ownCommand(context int) candidate {
 	if _, allowed := s.space.Resolve(config); s.engine == nil && guessed && !allowed {
 		// Values that we chose in the user's place must keep the user's constraints.
 		if other, err := s.anyAllowed(); err == nil {
-			return s.candidateFor(store.PhaseBaseline, other, 0)
+			return s.candidateFor(record.PhaseBaseline, other, 0)
 		}
 	}
-	return s.withContext(candidate{phase: store.PhaseBaseline, config: config, command: command}, context)
+	return s.withContext(candidate{phase: record.PhaseBaseline, config: config, command: command}, context)
 }
 
 // baselineCandidate is the baseline that was measured.
@@ -90,7 +89,7 @@ func (s *Study) baselineCandidate() candidate {
 	if own := s.ownCommand(baseline.Context); own.config.String() == baseline.Params.String() {
 		return own
 	}
-	return s.candidateFor(store.PhaseBaseline, baseline.Params, baseline.Context)
+	return s.candidateFor(record.PhaseBaseline, baseline.Params, baseline.Context)
 }
 
 // nextBaseline is the user's command or, after that has failed, the nearest lossless one that may not.
@@ -103,15 +102,15 @@ func (s *Study) nextBaseline() (candidate, error) {
 	if s.hopeless(failed) {
 		return candidate{}, errGaveUp
 	}
-	if last.Failure.Code == trial.OutOfMemory && s.engine != nil {
+	if last.Failure.Code == record.OutOfMemory && s.engine != nil {
 		if c, found := s.relieveMemory(last); found {
 			return c, nil
 		}
-		if last.Symptom == engine.MemoryTaken {
+		if last.Symptom == record.MemoryTaken {
 			return candidate{}, errGaveUp
 		}
 	}
-	if len(failed) == 1 && last.Failure.Code == trial.StartTimeout {
+	if len(failed) == 1 && last.Failure.Code == record.StartTimeout {
 		return s.ownCommand(0), nil // a first start may spend its time on downloads and compilation, which are kept
 	}
 	domain := s.domain()
@@ -127,20 +126,20 @@ func (s *Study) nextBaseline() (candidate, error) {
 	if errors.Is(err, search.ErrExhausted) {
 		config, err = s.propose(s.domain())
 	}
-	return s.candidateFor(store.PhaseBaseline, config, last.Context), err
+	return s.candidateFor(record.PhaseBaseline, config, last.Context), err
 }
 
-func (s *Study) hopeless(failed []*store.Trial) bool {
+func (s *Study) hopeless(failed []*record.Trial) bool {
 	last := failed[len(failed)-1]
 	namesParam := func(p *spaces.Param) bool { return p.Flag() != "" && strings.Contains(last.Failure.Message, p.Flag()) }
 	switch {
-	case last.Symptom == engine.NotInstalled, last.Failure.Code == trial.BadOutput:
+	case last.Symptom == record.NotInstalled, last.Failure.Code == record.BadOutput:
 		return true
-	case last.Symptom == engine.BadFlag && len(failed) == 1 && !slices.ContainsFunc(s.space.Params, namesParam):
+	case last.Symptom == record.FlagRefused && len(failed) == 1 && !slices.ContainsFunc(s.space.Params, namesParam):
 		return true
 	case s.engine != nil && len(failed) >= maxBaselineLaunches:
 		return true
-	case s.engine != nil && last.Failure.Code == trial.OutOfMemory:
+	case s.engine != nil && last.Failure.Code == record.OutOfMemory:
 		return false
 	}
 	repeats := 0
@@ -159,19 +158,19 @@ func (s *Study) hopeless(failed []*store.Trial) bool {
 }
 
 // relieveMemory steps the tuned flags away from the user's values and, when that cannot help, lowers the context.
-func (s *Study) relieveMemory(last *store.Trial) (candidate, bool) {
+func (s *Study) relieveMemory(last *record.Trial) (candidate, bool) {
 	own, tried, fit := s.ownCommand(last.Context), s.comparableTrials(), s.fit()
 	shorter := 0
 	if !slices.ContainsFunc(s.space.Params, s.engine.IsContext) {
 		shorter = s.engine.ShorterContext(own.command, engine.Cause{Symptom: last.Symptom, FittingContext: last.FittingContext})
 	}
 	// Where the cache falls short of the context even after one step, further ones would leave little to tune.
-	if last.Symptom != engine.ContextTooLong || shorter == 0 || len(tried) == 1 {
+	if last.Symptom != record.ContextTooLong || shorter == 0 || len(tried) == 1 {
 		for _, config := range s.memoryLadder(own.config, last.Symptom) {
 			_, allowed := s.space.Resolve(config)
-			isTried := func(t *store.Trial) bool { return maps.EqualFunc(t.Params, config, spaces.Value.Equal) }
+			isTried := func(t *record.Trial) bool { return maps.EqualFunc(t.Params, config, spaces.Value.Equal) }
 			if allowed && fit.allows(config) && !slices.ContainsFunc(tried, isTried) {
-				return s.candidateFor(store.PhaseBaseline, config, last.Context), true
+				return s.candidateFor(record.PhaseBaseline, config, last.Context), true
 			}
 		}
 	}
@@ -179,7 +178,7 @@ func (s *Study) relieveMemory(last *store.Trial) (candidate, bool) {
 }
 
 // announceBaseline says so when the baseline is not the user's own command.
-func (s *Study) announceBaseline(baseline *store.Trial) {
+func (s *Study) announceBaseline(baseline *record.Trial) {
 	if first := s.state.Ended()[0]; first.Command != baseline.Command || first.Params.String() != baseline.Params.String() {
 		s.log.Warn(fmt.Sprintf("your own command failed (%s), so the first configuration that ran is the baseline", first.Failure.Code), "baseline", baseline.Params.String())
 	}

@@ -13,7 +13,7 @@ import (
 	"mvdan.cc/sh/v3/expand"
 
 	"autotune/internal/engine"
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/spaces"
 )
 
@@ -60,7 +60,7 @@ func Check(ctx context.Context, options Options, gpuBytes uint64, log hclog.Logg
 		return nil, err
 	}
 	s.readModel()
-	s.state = &store.Snapshot{Study: s.definition(store.Study{Seed: defaultSeed})}
+	s.state = &record.Snapshot{Study: s.definition(record.Study{Seed: defaultSeed})}
 	s.decide()
 	s.notes = append(s.notes, s.absences()...)
 	for _, name := range unset {

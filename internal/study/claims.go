@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"autotune/internal/engine"
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/internal/worker"
 	"autotune/spaces"
 )
@@ -20,7 +20,7 @@ const HostClaim = "host"
 
 // Claims makes every check that a study makes before its first launch, and keeps nothing. It returns the study's
 // definition, and the names of all that its trials may occupy: two studies that share a name must not run at once.
-func Claims(ctx context.Context, options Options, log hclog.Logger) (definition store.Study, claims []string, err error) {
+func Claims(ctx context.Context, options Options, log hclog.Logger) (definition record.Study, claims []string, err error) {
 	if options.Dir, err = os.MkdirTemp("", "autotune-claims"); err != nil {
 		return definition, nil, err
 	}
@@ -46,7 +46,7 @@ func (s *Study) claims() []string {
 	gpus := s.pool.InUse(s.baselineWant())[s.firstHost]
 	_, baseline := s.space.Baseline(s.dialect())
 	for _, placement := range s.placements(baseline) {
-		gpus = slices.Concat(gpus, s.pool.GPUsFor(worker.Want{Server: s.engine, Command: s.renderOver(baseline, placement)}))
+		gpus = slices.Concat(gpus, s.pool.GPUsFor(worker.Request{Engine: s.engine, Command: s.renderOver(baseline, placement)}))
 	}
 	claims := uuidsOf(gpus)
 	for _, gpu := range gpus {

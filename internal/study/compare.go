@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"autotune/internal/record"
 	"autotune/internal/store"
 	"autotune/internal/worker"
 	"autotune/spaces"
@@ -55,7 +56,7 @@ func PrepareRecheck(ctx context.Context, dir string, options Options, log hclog.
 	}
 	baseline, winner := old.Result()
 	outcome := old.Study.Outcome
-	if outcome.Proof == nil && !outcome.Feasible || outcome.Proof != nil && outcome.Proof.Verdict == store.Infeasible {
+	if outcome.Confirmation == nil && !outcome.Feasible || outcome.Confirmation != nil && outcome.Confirmation.Verdict == record.Infeasible {
 		return nil, inputErrorf("the study in %s has no winner: nothing met its limits", dir)
 	}
 	if baseline.Command == winner.Command && baseline.Params.String() == winner.Params.String() {
@@ -63,7 +64,7 @@ func PrepareRecheck(ctx context.Context, dir string, options Options, log hclog.
 	}
 	options.stored = old
 	var sides [2]*spaces.Space
-	for i, side := range []store.Configuration{baseline, winner} {
+	for i, side := range []record.Configuration{baseline, winner} {
 		if sides[i], err = sideOf(old, side); err != nil {
 			return nil, err
 		}
@@ -76,7 +77,7 @@ func PrepareRecheck(ctx context.Context, dir string, options Options, log hclog.
 }
 
 // sideOf rebuilds a stored configuration's command. A measure command is not stored, so it is read from the space.
-func sideOf(old *store.Snapshot, side store.Configuration) (*spaces.Space, error) {
+func sideOf(old *record.Snapshot, side record.Configuration) (*spaces.Space, error) {
 	study := old.Study
 	if study.Identity[measureKey] != "" {
 		space, err := spaces.Load(study.SpacePath, os.Environ())
@@ -97,7 +98,7 @@ func sideOf(old *store.Snapshot, side store.Configuration) (*spaces.Space, error
 	return commandOf(old, side)
 }
 
-func commandOf(old *store.Snapshot, side store.Configuration) (*spaces.Space, error) {
+func commandOf(old *record.Snapshot, side record.Configuration) (*spaces.Space, error) {
 	command := side.Command
 	for _, t := range old.Trials {
 		if t.Command == side.Command {
@@ -127,7 +128,7 @@ func prepareSides(ctx context.Context, sides [2]*spaces.Space, options Options, 
 	s.notes, s.state.Study.Compared = append(s.notes, second.notes...), true
 	s.state.Study.Variables = slices.Compact(slices.Sorted(slices.Values(append(s.state.Study.Variables, variablesOf(second.space)...))))
 	c := &Comparison{Study: s, first: s.ownCommand(0), second: second.ownCommand(0)}
-	if err := s.pool.CheckWidth(c.second.want()); err != nil {
+	if err := s.pool.CheckGPUCount(c.second.want()); err != nil {
 		s.Close()
 		return nil, errors.Join(fmt.Errorf("%s: %w", sides[1].File, err), os.RemoveAll(options.Dir))
 	}
@@ -151,8 +152,8 @@ func (c *Comparison) Run(ctx context.Context, observer Observer) error {
 		if _, err = c.launch(ctx, c.first); err == nil && outcome.Baseline != 0 {
 			var pairs contest
 			pairs, err = c.runPairs(ctx, c.first, c.second)
-			outcome.Proof = c.weigh(pairs, c.first, c.second)
-			outcome.Proof.Verdict = comparedVerdict(outcome.Proof)
+			outcome.Confirmation = c.weigh(pairs, c.first, c.second)
+			outcome.Confirmation.Verdict = comparedVerdict(outcome.Confirmation)
 		}
 		if errors.Is(err, errOutOfTime) || err == nil {
 			outcome.Ended, err = "the comparison is over", nil
@@ -161,17 +162,17 @@ func (c *Comparison) Run(ctx context.Context, observer Observer) error {
 	})
 }
 
-func comparedVerdict(proof *store.Proof) string {
+func comparedVerdict(proof *record.Confirmation) record.Verdict {
 	better, worse := direction(proof)
 	switch fit, firstFit := len(proof.Unmet) == 0, len(proof.BaselineUnmet) == 0; {
 	case proof.FinalistFailed:
-		return store.Regressed
+		return record.Regressed
 	case fit && !firstFit:
-		return store.Improved
+		return record.Improved
 	case !fit && firstFit, worse && !better:
-		return store.Regressed
+		return record.Regressed
 	case better && !worse:
-		return store.Improved
+		return record.Improved
 	}
-	return store.NoDifference
+	return record.NoDifference
 }

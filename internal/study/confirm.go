@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/objectives"
 	"autotune/spaces"
 )
@@ -23,12 +23,12 @@ const (
 )
 
 // confirm relaunches the search's best against the baseline, as the best of many noisy readings flatters it.
-func (s *Study) confirm(ctx context.Context) (*store.Proof, error) {
+func (s *Study) confirm(ctx context.Context) (*record.Confirmation, error) {
 	baseline := s.baselineCandidate()
 	var rejected []string
 	var notes []string
-	var proof *store.Proof
-	for len(rejected) < maxFinalists || proof.Verdict == store.Infeasible && len(rejected) < maxFinalistsForUnfitBaseline {
+	var proof *record.Confirmation
+	for len(rejected) < maxFinalists || proof.Verdict == record.Infeasible && len(rejected) < maxFinalistsForUnfitBaseline {
 		pick := s.pickFinalist(rejected)
 		if pick == nil {
 			break
@@ -58,46 +58,46 @@ func (s *Study) confirm(ctx context.Context) (*store.Proof, error) {
 	return s.unchallenged(baseline), nil
 }
 
-func verdictOf(proof *store.Proof) string {
+func verdictOf(proof *record.Confirmation) record.Verdict {
 	better, worse := direction(proof)
 	switch fit, baselineFit := len(proof.Unmet) == 0, len(proof.BaselineUnmet) == 0; {
 	case !fit && !baselineFit:
-		return store.Infeasible
+		return record.Infeasible
 	case !fit:
-		return store.KeepBaseline
+		return record.KeepBaseline
 	case proof.Launches < 2:
-		return store.Unconfirmed
+		return record.Unconfirmed
 	case !baselineFit, better && !worse:
-		return store.Improved
+		return record.Improved
 	case proof.Gains[0].Pairs < 2: // the baseline's launches failed
-		return store.Unconfirmed
+		return record.Unconfirmed
 	}
-	return store.KeepBaseline
+	return record.KeepBaseline
 }
 
 // unchallenged is the proof where nothing was worth launching against the baseline. It is nil if the search's own
 // result must stand: a nearest miss, or a winner that there was no time to confirm.
-func (s *Study) unchallenged(baseline candidate) *store.Proof {
+func (s *Study) unchallenged(baseline candidate) *record.Confirmation {
 	outcome := s.state.Study.Outcome
 	if !outcome.Feasible || outcome.Best != outcome.Baseline {
 		return nil
 	}
 	kept := s.configurationOf(baseline, s.state.Trial(outcome.Baseline).Metrics)
-	return &store.Proof{Verdict: store.KeepBaseline, Baseline: kept, Finalist: kept, Trial: outcome.Baseline}
+	return &record.Confirmation{Verdict: record.KeepBaseline, Baseline: kept, Finalist: kept, Trial: outcome.Baseline}
 }
 
 // pickFinalist returns the best trial but the baseline, by the search's readings alone. It does so even where the
 // baseline read best: a machine that slows down would have favoured it.
-func (s *Study) pickFinalist(rejected []string) *store.Trial {
+func (s *Study) pickFinalist(rejected []string) *record.Trial {
 	trials := s.comparableTrials()
 	baseline := trials[0]
-	excluded := func(t *store.Trial) bool {
+	excluded := func(t *record.Trial) bool {
 		return slices.Contains(rejected, t.Params.String()) || s.options.Lossless && len(t.Lossy) > 0
 	}
-	trials = slices.DeleteFunc(trials, func(t *store.Trial) bool { return t != baseline && excluded(t) })
+	trials = slices.DeleteFunc(trials, func(t *record.Trial) bool { return t != baseline && excluded(t) })
 	pick, feasible := s.recommend(trials)
 	if pick == baseline {
-		pick, feasible = s.recommend(slices.DeleteFunc(trials, func(t *store.Trial) bool { return t.Params.String() == baseline.Params.String() }))
+		pick, feasible = s.recommend(slices.DeleteFunc(trials, func(t *record.Trial) bool { return t.Params.String() == baseline.Params.String() }))
 	}
 	if !feasible {
 		return nil
@@ -121,7 +121,7 @@ func (s *Study) finalistFor(config spaces.Config) candidate {
 			delete(spelled, p.Name)
 		}
 	}
-	finalist := s.candidateFor(store.PhaseConfirm, spelled, s.context())
+	finalist := s.candidateFor(record.PhaseConfirm, spelled, s.context())
 	finalist.config, finalist.stress = config, true
 	return finalist
 }

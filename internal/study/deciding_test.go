@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/internal/trial"
 	"autotune/internal/worker"
 	"autotune/objectives"
@@ -30,16 +30,16 @@ func (m *machine) Run(_ context.Context, spec trial.Spec, _ func(trial.Progress)
 	m.launches, m.seed = m.launches+1, spec.Seed
 	number := func(name string) float64 { f, _ := spec.Params[name].Float(); return f }
 	if result.Metrics = m.read(number("a"), number("b"), number("c"), m.launches); result.Metrics == nil {
-		result.Failure = &trial.Failure{Code: trial.Crashed, Message: "boom"}
+		result.Failure = &record.Failure{Code: record.Crashed, Message: "boom"}
 	}
 	return result, nil
 }
 
-func (*machine) Where() *store.Where                                         { return &store.Where{Host: "here"} }
-func (*machine) Save(*store.Study, ...*store.Trial) error                    { return nil }
-func (*machine) Close()                                                      {}
-func (*machine) TrialProgress(*store.Snapshot, *store.Trial, trial.Progress) {}
-func (*machine) TrialEnded(*store.Snapshot, *store.Trial)                    {}
+func (*machine) Where() *record.Where                                          { return &record.Where{Host: "here"} }
+func (*machine) Save(*record.Study, ...*record.Trial) error                    { return nil }
+func (*machine) Close()                                                        {}
+func (*machine) TrialProgress(*record.Snapshot, *record.Trial, trial.Progress) {}
+func (*machine) TrialEnded(*record.Snapshot, *record.Trial)                    {}
 
 const (
 	twoParams   = "params: {a: [1, 2, 3], b: [1, 2]}\n"
@@ -56,20 +56,20 @@ func simulatedStudy(t testing.TB, text string, options Options, hosts ...worker.
 		t.Fatal(err)
 	}
 	s := &Study{options: options, space: space, log: hclog.NewNullLogger(), reader: &probe.Reader{}, store: &machine{}, observer: &machine{}}
-	if s.pool, err = worker.NewPool(options.Workers, worker.Want{}, hosts); err != nil {
+	if s.pool, err = worker.NewPool(options.Workers, worker.Request{}, hosts); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := s.readSpace(); err != nil {
 		t.Fatal(err)
 	}
-	s.state = &store.Snapshot{Study: s.definition(store.Study{})}
+	s.state = &record.Snapshot{Study: s.definition(record.Study{})}
 	s.state.Study.FirstTrial = 1
 	return s
 }
 
 // runStudy runs a study with the program's defaults.
 func runStudy(t testing.TB, text string, seed uint64, m *machine) *Study {
-	connect := func(context.Context, *worker.Place, func(string)) (worker.Session, error) { return m, nil }
+	connect := func(context.Context, *worker.Allocation, func(string)) (worker.Session, error) { return m, nil }
 	s := simulatedStudy(t, text, Options{Confirm: DefaultPairs, Seed: &seed}, worker.Host{Name: "here", Connect: connect})
 	if err := s.searchAndConfirm(t.Context()); err != nil {
 		t.Fatal(err)
@@ -89,7 +89,7 @@ func TestFlatNoiseIsSeldomCalledAGain(t *testing.T) {
 	const studies = 400
 	improved := 0
 	for seed := range uint64(studies) {
-		if runStudy(t, twoParams, seed, noisy(seed, func(float64) float64 { return 100 })).state.Study.Outcome.Proof.Verdict == store.Improved {
+		if runStudy(t, twoParams, seed, noisy(seed, func(float64) float64 { return 100 })).state.Study.Outcome.Confirmation.Verdict == record.Improved {
 			improved++
 		}
 	}
@@ -104,9 +104,9 @@ func TestTrueGainIsFoundAndCovered(t *testing.T) {
 	truth := func(a float64) float64 { return map[bool]float64{true: 100 / gain, false: 100}[a == 3] }
 	found, covered := 0, 0
 	for seed := range uint64(studies) {
-		proof := runStudy(t, twoParams, seed, noisy(seed, truth)).state.Study.Outcome.Proof
+		proof := runStudy(t, twoParams, seed, noisy(seed, truth)).state.Study.Outcome.Confirmation
 		a, _ := proof.Finalist.Params["a"].Float()
-		if proof.Verdict == store.Improved && a == 3 {
+		if proof.Verdict == record.Improved && a == 3 {
 			found++
 		}
 		if real := 100 / truth(a); len(proof.Gains) > 0 && proof.Gains[0].Low <= real && real <= proof.Gains[0].High {
@@ -122,8 +122,8 @@ func TestDriftingMachineKeepsTheBaselineAndIsNamed(t *testing.T) {
 	for _, perLaunch := range []float64{1.02, 0.98} {
 		proof := runStudy(t, twoParams, 1, &machine{read: func(_, _, _ float64, launch int) objectives.Metrics {
 			return objectives.Metrics{"time": 100 * math.Pow(perLaunch, float64(launch))}
-		}}).state.Study.Outcome.Proof
-		if proof.Verdict != store.KeepBaseline || math.Abs(1+proof.Drift-perLaunch) > 1e-9 {
+		}}).state.Study.Outcome.Confirmation
+		if proof.Verdict != record.KeepBaseline || math.Abs(1+proof.Drift-perLaunch) > 1e-9 {
 			t.Errorf("%v a launch: %+v", perLaunch, proof)
 		}
 	}
@@ -157,7 +157,7 @@ func TestVerdicts(t *testing.T) {
 		m.read = func(a, _, _ float64, _ int) objectives.Metrics { return c.read(a, m.seed != 1) }
 		s := runStudy(t, "params: {a: [1, 2, 3, 4, 5]}\nslo: cost < 5", 1, m)
 		_, best := s.state.Result()
-		if got := s.state.Study.Outcome.Proof.Verdict + " " + best.Params.String(); !strings.HasPrefix(got, c.want) {
+		if got := string(s.state.Study.Outcome.Confirmation.Verdict) + " " + best.Params.String(); !strings.HasPrefix(got, c.want) {
 			t.Errorf("%s: %s, want %s", name, got, c.want)
 		}
 	}
@@ -168,7 +168,7 @@ func TestPairsAlternateOnRequestsOfTheirOwn(t *testing.T) {
 	order, seeds := "", map[uint64]int{}
 	for _, launched := range s.state.Trials {
 		if launched.Role != nil {
-			order += launched.Role.Side[:1]
+			order += launched.Role.Label()[:1]
 			seeds[s.seedOf(launched.Role)]++
 		}
 	}
@@ -182,9 +182,9 @@ func TestShortestCommandThatKeepsTheGain(t *testing.T) {
 	s := runStudy(t, threeParams, 1, &machine{read: func(a, b, c float64, _ int) objectives.Metrics {
 		return objectives.Metrics{"time": 100 / a * (1.2 - 0.2*b) * (1.02 - 0.02*c)}
 	}})
-	proof := s.state.Study.Outcome.Proof
+	proof := s.state.Study.Outcome.Confirmation
 	var worth []string
-	for _, w := range proof.Worth {
+	for _, w := range proof.Ablations {
 		worth = append(worth, fmt.Sprintf("%s %.2f %v", w.Param, w.Gain, w.Kept))
 	}
 	if got := proof.Finalist.Params.String(); got != "a=2 b=2 c=1" || math.Abs(proof.Gains[0].Estimate-2.5) > 1e-9 || !slices.Equal(worth, []string{"a 2.00 true", "b 1.25 true", "c 1.02 false"}) {
@@ -196,8 +196,8 @@ func TestSettingThatKeepsAnSLOOrTheServerAliveStays(t *testing.T) {
 	s := runStudy(t, threeParams+"slo: cost < 2", 1, &machine{read: func(a, b, c float64, _ int) objectives.Metrics {
 		return map[bool]objectives.Metrics{false: {"time": 100 / a, "cost": a / c}}[a == 2 && b == 1]
 	}})
-	proof := s.state.Study.Outcome.Proof
-	if proof.Finalist.Params.String() != "a=2 b=2 c=2" || !strings.Contains(proof.Worth[1].Needed, "fails") || !strings.Contains(proof.Worth[2].Needed, "cost < 2") {
+	proof := s.state.Study.Outcome.Confirmation
+	if proof.Finalist.Params.String() != "a=2 b=2 c=2" || !strings.Contains(proof.Ablations[1].Needed, "fails") || !strings.Contains(proof.Ablations[2].Needed, "cost < 2") {
 		t.Errorf("%+v", proof)
 	}
 }
@@ -232,7 +232,7 @@ func TestOneBadLaunchDoesNotCondemnTheBaseline(t *testing.T) {
 			}
 			return objectives.Metrics{"time": 90 + 10*a, "error-rate": 0, "cost": 1}
 		}})
-		if proof := s.state.Study.Outcome.Proof; proof.Verdict != store.KeepBaseline {
+		if proof := s.state.Study.Outcome.Confirmation; proof.Verdict != record.KeepBaseline {
 			t.Errorf("%q: %+v", slo, proof)
 		}
 	}
@@ -249,10 +249,10 @@ func TestFinalistThatCrashedIsNoLongerTheSearchsBest(t *testing.T) {
 
 func TestEdgesOfTheVerdicts(t *testing.T) {
 	better, unfit := []objectives.Comparison{{Better: true, Pairs: 3}}, []string{"cost < 5"}
-	if got := verdictOf(&store.Proof{Launches: 1, Gains: []objectives.Comparison{{Pairs: 1}}, BaselineUnmet: unfit}); got != store.Unconfirmed {
+	if got := verdictOf(&record.Confirmation{Launches: 1, Gains: []objectives.Comparison{{Pairs: 1}}, BaselineUnmet: unfit}); got != record.Unconfirmed {
 		t.Errorf("one pair gave %s", got)
 	}
-	if got := comparedVerdict(&store.Proof{Gains: better, FinalistFailed: true, Unmet: unfit, BaselineUnmet: unfit}); got != store.Regressed {
+	if got := comparedVerdict(&record.Confirmation{Gains: better, FinalistFailed: true, Unmet: unfit, BaselineUnmet: unfit}); got != record.Regressed {
 		t.Errorf("a second command that crashed gave %s", got)
 	}
 }

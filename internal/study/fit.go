@@ -11,7 +11,7 @@ import (
 
 	"autotune/internal/engine"
 	"autotune/internal/memory"
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/probe"
 	"autotune/spaces"
 )
@@ -45,7 +45,7 @@ type fit struct {
 	gpus     []probe.GPU // those that the command may use
 	gpuCount int         // of those, or of supposed ones; 0 if it is not known
 	context  int
-	baseline *store.Trial // nil until one is measured
+	baseline *record.Trial // nil until one is measured
 	rules    []rule
 	// anyContext supposes a context short enough to fit.
 	anyContext bool

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/internal/trial"
 	"autotune/internal/worker"
 )
@@ -23,8 +23,8 @@ const (
 // flight is a candidate on its way through the queue, a worker and, if it is lost, both again.
 type flight struct {
 	candidate
-	place  *worker.Place // nil while it waits for one
-	number int           // of its trial, once that has begun
+	place  *worker.Allocation // nil while it waits for one
+	number int                // of its trial, once that has begun
 	lost   int
 	// endedBefore counts the study's ended trials when it was first lost.
 	endedBefore int
@@ -60,7 +60,7 @@ func (s *Study) fly(ctx context.Context, next func() (c candidate, offered bool,
 		default:
 		}
 		waiting := f.dispatch()
-		if !waiting && !f.dry && f.ctx.Err() == nil && (len(f.flights) == 0 || s.pool.HasRoom()) {
+		if !waiting && !f.dry && f.ctx.Err() == nil && (len(f.flights) == 0 || s.pool.HasCapacity()) {
 			if c, offered, err := next(); err != nil {
 				f.abort(err)
 			} else if f.dry = !offered; offered {
@@ -78,7 +78,7 @@ func (s *Study) fly(ctx context.Context, next func() (c candidate, offered bool,
 		select {
 		case event := <-f.events:
 			event()
-		case <-s.pool.NextChance():
+		case <-s.pool.NextRetry():
 		case <-interrupted:
 		}
 	}
@@ -101,7 +101,7 @@ func (f *fleet) dispatch() (waiting bool) {
 		if f.turnAway(fl) {
 			continue
 		}
-		place, err := f.pool.Take(fl.want())
+		place, err := f.pool.Allocate(fl.want())
 		switch {
 		case err != nil:
 			f.workerGone(fl, err)
@@ -117,12 +117,12 @@ func (f *fleet) dispatch() (waiting bool) {
 
 // turnAway ends a flight that needs more GPUs than are left to give, as its failure would be held against its settings.
 func (f *fleet) turnAway(fl *flight) bool {
-	switch tooWide := f.pool.CheckWidth(fl.want()); {
+	switch tooWide := f.pool.CheckGPUCount(fl.want()); {
 	case tooWide == nil:
 		return false
-	case fl.phase == store.PhaseBaseline && f.state.Study.Outcome.Baseline == 0: // its failure leads on to the next that may run
+	case fl.phase == record.PhaseBaseline && f.state.Study.Outcome.Baseline == 0: // its failure leads on to the next that may run
 		return false
-	case fl.phase != store.PhaseSearch: // not wrapped, as the input is not at fault
+	case fl.phase != record.PhaseSearch: // not wrapped, as the input is not at fault
 		f.cancel(fl, errors.New(tooWide.Error()+"; run the same command again where there are enough"))
 	case f.fit().allows(fl.config): // the search would only propose its like again, so a launch must teach it
 		return false
@@ -133,7 +133,7 @@ func (f *fleet) turnAway(fl *flight) bool {
 }
 
 // travel is the one part that runs on a goroutine of its own.
-func (f *fleet) travel(fl *flight, place *worker.Place) {
+func (f *fleet) travel(fl *flight, place *worker.Allocation) {
 	ctx, cancel := until(f.ctx, fl.until)
 	defer cancel()
 	session, err := place.Connect(ctx, func(news string) { f.log.Info(news) })
@@ -173,7 +173,7 @@ func (f *fleet) missed(fl *flight, err, stopped error) {
 	if stopped != nil {
 		f.pool.Release(place)
 		f.cancel(fl, stopped)
-	} else if err := f.pool.Missed(place, err, f.log); errors.Is(err, worker.ErrGone) {
+	} else if err := f.pool.ConnectFailed(place, err, f.log); errors.Is(err, worker.ErrGone) {
 		f.workerGone(fl, err)
 	} else if err != nil {
 		f.cancel(fl, err)
@@ -194,8 +194,8 @@ func (f *fleet) workerGone(fl *flight, err error) {
 }
 
 // begin stores the intent before it is acted on. It returns nil if the trial must not run.
-func (f *fleet) begin(fl *flight, where *store.Where) *trial.Spec {
-	if f.pool.Reached(fl.place); f.ctx.Err() != nil {
+func (f *fleet) begin(fl *flight, where *record.Where) *trial.Spec {
+	if f.pool.Connected(fl.place); f.ctx.Err() != nil {
 		return nil
 	}
 	t := f.addTrial(fl.candidate, where)
@@ -212,8 +212,8 @@ func (f *fleet) land(fl *flight, result trial.Result, runErr error, ended time.T
 	f.pool.Release(fl.place)
 	t := f.state.Trial(fl.number)
 	fl.place, fl.number, f.last = nil, 0, t.Number
-	t.State, t.Seconds = store.Interrupted, ended.Sub(t.Started).Seconds()
-	changed := []*store.Trial{t}
+	t.State, t.Seconds = record.Interrupted, ended.Sub(t.Started).Seconds()
+	changed := []*record.Trial{t}
 	var fault error // of the worker
 	faulty := *t.Where
 	disturbed, counts := f.disturbance(result.Reading)
@@ -229,14 +229,14 @@ func (f *fleet) land(fl *flight, result trial.Result, runErr error, ended time.T
 		t.Warnings = []string{disturbed}
 	case runErr == nil:
 		f.record(t, result.Reading)
-		if t.Phase != store.PhaseConfirm || t.State == store.Failed {
-			var acquitted []*store.Trial
+		if t.Phase != record.PhaseConfirm || t.State == record.Failed {
+			var acquitted []*record.Trial
 			acquitted, fault = f.acquit(t)
 			changed, f.undecided = append(changed, acquitted...), true
 		}
 	}
-	if t.State == store.OK {
-		f.pool.Served()
+	if t.State == record.OK {
+		f.pool.Succeeded()
 	}
 	if f.undecided && (len(f.flights) == 1 || f.decidingIsCheap()) {
 		f.decide()
@@ -275,7 +275,7 @@ func (f *fleet) again(fl *flight, cause error) {
 	switch ended := len(f.state.Ended()); {
 	case fl.lost < limit:
 		f.log.Warn("the trial will run again", "settings", fl.config.String())
-	case fl.phase == store.PhaseSearch && (ended > fl.endedBefore || remote && len(f.setAside) < ended):
+	case fl.phase == record.PhaseSearch && (ended > fl.endedBefore || remote && len(f.setAside) < ended):
 		f.log.Warn(fmt.Sprintf("a trial is put aside, as it was lost %d times", fl.lost), "settings", fl.config.String())
 		f.setAside = append(f.setAside, fl.config)
 		f.drop(fl)
@@ -285,7 +285,7 @@ func (f *fleet) again(fl *flight, cause error) {
 }
 
 // retire reports whether the study can go on without a worker.
-func (f *fleet) retire(where store.Where, why error) bool {
+func (f *fleet) retire(where record.Where, why error) bool {
 	if !f.pool.Retire(where) {
 		return false
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"autotune/internal/memory"
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/spaces"
 )
 
@@ -118,7 +118,7 @@ func (f *fit) describe(own spaces.Config) []string {
 }
 
 // announceCapacity holds the estimate against what the baseline reported, and says what is skipped because of it.
-func (s *Study) announceCapacity(baseline *store.Trial) {
+func (s *Study) announceCapacity(baseline *record.Trial) {
 	f := s.fit()
 	if f == nil || f.model == nil || baseline.Engine == nil || baseline.Engine.KVCapacityTokens == 0 {
 		return

@@ -13,9 +13,9 @@ import (
 	"autotune/spaces"
 )
 
-func (s *Study) baselineWant() worker.Want {
+func (s *Study) baselineWant() worker.Request {
 	command, _ := s.space.Baseline(s.dialect())
-	return worker.Want{Server: s.engine, Command: command}
+	return worker.Request{Engine: s.engine, Command: command}
 }
 
 // baselineGPUs are those that the baseline gets, or where trials are spread, some like them.

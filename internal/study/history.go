@@ -5,20 +5,20 @@ import (
 	"slices"
 	"time"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/objectives"
 	"autotune/search"
 	"autotune/spaces"
 )
 
 // comparableTrials lists the ended trials, the baseline first, less any that ran at another context length.
-func (s *Study) comparableTrials() []*store.Trial {
+func (s *Study) comparableTrials() []*record.Trial {
 	trials, context := s.state.Ended(), s.context()
-	trials = slices.DeleteFunc(trials, func(t *store.Trial) bool { return t.Context != context })
-	if i := slices.IndexFunc(trials, func(t *store.Trial) bool { return t.State == store.OK }); i > 0 {
+	trials = slices.DeleteFunc(trials, func(t *record.Trial) bool { return t.Context != context })
+	if i := slices.IndexFunc(trials, func(t *record.Trial) bool { return t.State == record.OK }); i > 0 {
 		baseline := trials[i]
 		// A baseline that started at its second try is not held to its first.
-		trials = slices.DeleteFunc(trials, func(t *store.Trial) bool {
+		trials = slices.DeleteFunc(trials, func(t *record.Trial) bool {
 			return t.Number <= baseline.Number && t.Params.String() == baseline.Params.String()
 		})
 		trials = slices.Insert(trials, 0, baseline)
@@ -27,11 +27,11 @@ func (s *Study) comparableTrials() []*store.Trial {
 }
 
 // allEvidence adds the finalists that failed on a fresh launch. Their readings stay out: they are the proof's.
-func (s *Study) allEvidence() []*store.Trial {
+func (s *Study) allEvidence() []*record.Trial {
 	trials := s.comparableTrials()
 	for i := range s.state.Trials {
 		t := &s.state.Trials[i]
-		failedFinalist := t.State == store.Failed && t.Role != nil && t.Role.Side == sideFinalist
+		failedFinalist := t.State == record.Failed && t.Role.Is(record.SideFinalist)
 		if failedFinalist && t.Number >= s.state.Study.FirstTrial && len(s.space.Params) > 0 {
 			trials = append(trials, t)
 		}
@@ -48,31 +48,31 @@ func (s *Study) context() int {
 	return ended[len(ended)-1].Context
 }
 
-func (s *Study) history(domain search.Domain, trials []*store.Trial, limits []objectives.SLO) []search.Observation {
+func (s *Study) history(domain search.Domain, trials []*record.Trial, limits []objectives.SLO) []search.Observation {
 	history := make([]search.Observation, len(trials))
 	for i, t := range trials {
 		o := &history[i]
 		o.Point, o.Seconds = s.pointOf(domain, t.Params), t.WithoutCalibration().Seconds()
 		readings := s.fairly(t, t.Metrics)
 		switch t.State {
-		case store.Failed:
+		case record.Failed:
 			o.State = search.Failed
 			continue
-		case store.Stopped:
+		case record.Stopped:
 			o.State, readings = search.Stopped, s.fairly(t, t.Bounds)
 		}
 		for _, objective := range s.goal.objectives {
 			value, known := readings[objective.Metric]
 			if !known && len(t.Levels) > 0 { // no rate held, not even the lowest
 				value = t.Levels[len(t.Levels)-1].Rate
-			} else if !known || t.State == store.Stopped && value == 0 {
+			} else if !known || t.State == record.Stopped && value == 0 {
 				value = math.NaN()
 			}
 			o.Values = append(o.Values, value)
 		}
 		for _, limit := range limits {
 			excess := limit.Excess(readings)
-			if t.State == store.Stopped && (excess <= 0 || math.IsInf(excess, 1)) {
+			if t.State == record.Stopped && (excess <= 0 || math.IsInf(excess, 1)) {
 				excess = math.NaN() // a bound that keeps a limit says nothing
 			}
 			o.Excess = append(o.Excess, excess)
@@ -82,7 +82,7 @@ func (s *Study) history(domain search.Domain, trials []*store.Trial, limits []ob
 }
 
 // inquiry is the arguments that the search takes about some trials.
-func (s *Study) inquiry(domain search.Domain, trials []*store.Trial) (search.Domain, []search.Observation, search.Options) {
+func (s *Study) inquiry(domain search.Domain, trials []*record.Trial) (search.Domain, []search.Observation, search.Options) {
 	study := s.state.Study
 	options := search.Options{Sampler: study.Sampler, Seed: study.Seed, WeighTime: !study.Deadline.IsZero(), Logger: s.log.Named("search")}
 	for _, objective := range s.goal.objectives {
@@ -100,7 +100,7 @@ func (s *Study) inquiry(domain search.Domain, trials []*store.Trial) (search.Dom
 }
 
 // recommend returns the best of some trials and whether it keeps the limits, or nil if none was measured.
-func (s *Study) recommend(among []*store.Trial) (*store.Trial, bool) {
+func (s *Study) recommend(among []*record.Trial) (*record.Trial, bool) {
 	i, feasible := search.Recommend(s.inquiry(s.domain(), among))
 	if i < 0 {
 		return nil, false
@@ -132,16 +132,16 @@ func (s *Study) decide() {
 	defer func(begun time.Time) { s.undecided, s.decided, s.deciding = false, time.Now(), time.Since(begun) }(time.Now())
 	outcome := &s.state.Study.Outcome
 	known := outcome.Slow
-	*outcome = store.Outcome{Limits: s.goal.slos}
+	*outcome = record.Outcome{Limits: s.goal.slos}
 	trials := s.allEvidence()
-	if len(trials) == 0 || trials[0].State != store.OK {
+	if len(trials) == 0 || trials[0].State != record.OK {
 		return
 	}
 	baseline := trials[0]
 	outcome.Slow = s.slowWorkers(trials, known)
 	outcome.Baseline, outcome.Limits = baseline.Number, s.goal.limits(s.fairly(baseline, baseline.Metrics))
 	// The user's own command stands under --lossless, whatever it holds.
-	lossless := slices.DeleteFunc(slices.Clone(trials), func(t *store.Trial) bool { return len(t.Lossy) > 0 && (t != baseline || !s.options.Lossless) })
+	lossless := slices.DeleteFunc(slices.Clone(trials), func(t *record.Trial) bool { return len(t.Lossy) > 0 && (t != baseline || !s.options.Lossless) })
 	if s.options.Lossless {
 		trials = lossless
 	}

@@ -5,15 +5,15 @@ import (
 	"math"
 	"slices"
 
-	"autotune/internal/engine"
+	"autotune/internal/record"
 	"autotune/spaces"
 )
 
 // memoryLadder lists configurations that need less and less memory. Rung k moves every parameter that bears on
 // memory k levels from its own value: a launch costs too much to try them one by one.
-func (s *Study) memoryLadder(own spaces.Config, symptom engine.Symptom) []spaces.Config {
+func (s *Study) memoryLadder(own spaces.Config, symptom record.Symptom) []spaces.Config {
 	steps := s.stepsFrom(own, func(p *spaces.Param) int { return s.engine.Relief(p, symptom) })
-	if len(steps) == 0 && symptom != engine.MemoryTaken && symptom != engine.CacheFull { // nothing is known of these flags, and smaller is most often leaner
+	if len(steps) == 0 && symptom != record.MemoryTaken && symptom != record.CacheFull { // nothing is known of these flags, and smaller is most often leaner
 		steps = s.stepsFrom(own, func(p *spaces.Param) int {
 			if s.engine.IsContext(p) || s.engine.Relief(p, symptom) != 0 {
 				return 0

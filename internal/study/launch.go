@@ -11,27 +11,27 @@ import (
 	"time"
 
 	"autotune/internal/engine"
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/internal/trial"
 )
 
 // launch runs one trial to its end, again if need be. When ctx ends first, it returns ctx's cause.
-func (s *Study) launch(ctx context.Context, c candidate) (store.Trial, error) {
+func (s *Study) launch(ctx context.Context, c candidate) (record.Trial, error) {
 	offered := false
 	last, err := s.fly(ctx, func() (candidate, bool, error) {
 		first := !offered
 		offered = true
 		return c, first, nil
 	})
-	if t := s.state.Trial(last); t != nil && t.State != store.Interrupted && errors.Is(err, context.Cause(ctx)) || err == nil {
+	if t := s.state.Trial(last); t != nil && t.State != record.Interrupted && errors.Is(err, context.Cause(ctx)) || err == nil {
 		return *t, nil // also where ctx ended too late to stop it
 	}
-	return store.Trial{}, err
+	return record.Trial{}, err
 }
 
-func (s *Study) addTrial(c candidate, where *store.Where) *store.Trial {
-	t := store.Trial{
-		Number: len(s.state.Trials) + 1, Phase: c.phase, State: store.Running, Started: time.Now(), Where: where,
+func (s *Study) addTrial(c candidate, where *record.Where) *record.Trial {
+	t := record.Trial{
+		Number: len(s.state.Trials) + 1, Phase: c.phase, State: record.Running, Started: time.Now(), Where: where,
 		Params: c.config, Command: c.shell(), Lossy: c.space.Lossy(c.config), Context: c.context, Role: c.role,
 	}
 	if c.engine != nil && c.command.Holds(engine.PortPlaceholder) {
@@ -41,33 +41,33 @@ func (s *Study) addTrial(c candidate, where *store.Where) *store.Trial {
 	return s.state.Trial(t.Number)
 }
 
-func (s *Study) record(t *store.Trial, reading trial.Reading) {
-	t.State, t.Reading = store.OK, reading
+func (s *Study) record(t *record.Trial, reading record.Reading) {
+	t.State, t.Reading = record.OK, reading
 	if t.Bounds != nil {
-		t.State = store.Stopped
+		t.State = record.Stopped
 		return
 	}
 	required := s.goal.metrics()
-	if t.Phase != store.PhaseBaseline {
+	if t.Phase != record.PhaseBaseline {
 		required = required[:len(s.goal.objectives)] // once the baseline has shown an SLO's metric, its absence is a breach
 	}
 	for _, metric := range required {
 		noRateHeld := isMaxRate(metric) && t.Levels != nil
 		if _, measured := t.Metrics[metric]; !measured && !noRateHeld && t.Failure == nil {
 			known := strings.Join(slices.Sorted(maps.Keys(t.Metrics)), ", ")
-			t.Failure = &trial.Failure{Code: trial.BadOutput, Message: fmt.Sprintf("%s was not measured; the metrics were: %s", metric, cmp.Or(known, "none"))}
+			t.Failure = &record.Failure{Code: record.BadOutput, Message: fmt.Sprintf("%s was not measured; the metrics were: %s", metric, cmp.Or(known, "none"))}
 		}
 	}
 	if baseline := s.state.Trial(s.state.Study.Outcome.Baseline); baseline != nil && t.Failure == nil {
 		t.Failure = cutOff(baseline, t)
 	}
 	if t.Failure != nil {
-		t.State = store.Failed
+		t.State = record.Failed
 	}
 }
 
 // cutOff fails a trial that is fast only because its answers are shorter than the baseline's.
-func cutOff(baseline, t *store.Trial) *trial.Failure {
+func cutOff(baseline, t *record.Trial) *record.Failure {
 	if baseline.AskedTokens == 0 || t.AskedTokens == 0 {
 		return nil
 	}
@@ -79,10 +79,10 @@ func cutOff(baseline, t *store.Trial) *trial.Failure {
 	if share >= least {
 		return nil
 	}
-	return &trial.Failure{Code: trial.BadOutput, Message: fmt.Sprintf("its answers held %.0f%% of the tokens asked for, and the baseline's %.0f%%", 100*share, 100*usual)}
+	return &record.Failure{Code: record.BadOutput, Message: fmt.Sprintf("its answers held %.0f%% of the tokens asked for, and the baseline's %.0f%%", 100*share, 100*usual)}
 }
 
-func (s *Study) reportReading(t *store.Trial) {
+func (s *Study) reportReading(t *record.Trial) {
 	s.log.Debug("trial ended", "number", t.Number, "state", t.State, "failure", t.Failure)
 	for _, warning := range t.Warnings {
 		s.log.Warn(warning, "trial", t.Number)
@@ -98,7 +98,7 @@ func (s *Study) reportReading(t *store.Trial) {
 }
 
 // trialSpec leaves the devices and the slot to the worker.
-func (s *Study) trialSpec(c candidate, t *store.Trial) trial.Spec {
+func (s *Study) trialSpec(c candidate, t *record.Trial) trial.Spec {
 	spec := trial.Spec{
 		Command: c.command, Secrets: c.space.Secrets, Measure: c.space.Measure, Params: c.config, Workload: s.workload,
 		Seed: s.seedOf(c.role), Timeouts: c.space.Timeouts, LogDir: s.state.LogDir(t.Number),
@@ -120,7 +120,7 @@ func (s *Study) trialSpec(c candidate, t *store.Trial) trial.Spec {
 		// Silence for ten of the baseline's slowest requests is a hang. The floor allows for a late compilation.
 		slowest := time.Duration(baseline.Metrics["p99-latency"] * float64(time.Millisecond))
 		spec.Stall = min(timeout, max(10*slowest, time.Minute))
-		if c.phase == store.PhaseSearch && !s.isSlow(t.Where) { // there it would be held to the others' readings
+		if c.phase == record.PhaseSearch && !s.isSlow(t.Where) { // there it would be held to the others' readings
 			spec.Cutoffs, spec.UsualTokens = s.cutoffs(), baseline.OutputTokens
 		}
 		if c.stress {

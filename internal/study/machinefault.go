@@ -5,8 +5,7 @@ import (
 	"regexp"
 	"slices"
 
-	"autotune/internal/engine"
-	"autotune/internal/store"
+	"autotune/internal/record"
 )
 
 // suspiciousStreak is how many servers in a row must fail to start in one way before the machine is suspected.
@@ -15,23 +14,23 @@ const suspiciousStreak = 4
 var digits = regexp.MustCompile(`\d+`)
 
 // sameFailure ignores ports, process ids, sizes and times, which differ between two showings of one fault.
-func sameFailure(a, b *store.Trial) bool {
+func sameFailure(a, b *record.Trial) bool {
 	return a.Failure != nil && b.Failure != nil && digits.ReplaceAllString(a.Failure.Message, "") == digits.ReplaceAllString(b.Failure.Message, "")
 }
 
 // onWorker lists the ended trials of one worker.
-func (s *Study) onWorker(where *store.Where) []*store.Trial {
-	return slices.DeleteFunc(s.state.Ended(), func(t *store.Trial) bool { return s.options.Workers.Spread() && !t.Where.Overlaps(where) })
+func (s *Study) onWorker(where *record.Where) []*record.Trial {
+	return slices.DeleteFunc(s.state.Ended(), func(t *record.Trial) bool { return s.options.Workers.Spread() && !t.Where.Overlaps(where) })
 }
 
 // startFailures lists a worker's last search trials that failed to start in one way, latest first.
 // They may be followed by the check of the baseline that they led to.
-func (s *Study) startFailures(where *store.Where, check ...*store.Trial) (streak []*store.Trial) {
+func (s *Study) startFailures(where *record.Where, check ...*record.Trial) (streak []*record.Trial) {
 	for _, t := range slices.Backward(s.onWorker(where)) {
 		if slices.Contains(check, t) {
 			continue
 		}
-		if t.Phase != store.PhaseSearch || t.StartSeconds > 0 || t.Failure == nil || len(streak) > 0 && !sameFailure(t, streak[0]) {
+		if t.Phase != record.PhaseSearch || t.StartSeconds > 0 || t.Failure == nil || len(streak) > 0 && !sameFailure(t, streak[0]) {
 			break
 		}
 		streak = append(streak, t)
@@ -42,13 +41,13 @@ func (s *Study) startFailures(where *store.Where, check ...*store.Trial) (streak
 // suspectWorker finds a worker on which the baseline should be launched again, to tell a fault of the machine (a
 // model that has gone, a GPU that another has taken) from faults of configurations. Each false alarm doubles its
 // patience with that worker.
-func (s *Study) suspectWorker() (*store.Where, bool) {
+func (s *Study) suspectWorker() (*record.Where, bool) {
 	if s.engine == nil {
 		return nil, false
 	}
-	var seen []*store.Where
+	var seen []*record.Where
 	for _, last := range slices.Backward(s.state.Ended()) {
-		isChecked := func(fl *flight) bool { return fl.phase == store.PhaseBaseline && fl.near.Overlaps(last.Where) }
+		isChecked := func(fl *flight) bool { return fl.phase == record.PhaseBaseline && fl.near.Overlaps(last.Where) }
 		if slices.ContainsFunc(seen, last.Where.Overlaps) || slices.ContainsFunc(s.underWay(), isChecked) {
 			continue
 		}
@@ -59,13 +58,13 @@ func (s *Study) suspectWorker() (*store.Where, bool) {
 	return nil, false
 }
 
-func (s *Study) isSuspect(where *store.Where) bool {
+func (s *Study) isSuspect(where *record.Where) bool {
 	streak, patience := s.startFailures(where), suspiciousStreak
-	if len(streak) > 0 && streak[0].Symptom == engine.NotInstalled {
+	if len(streak) > 0 && streak[0].Symptom == record.NotInstalled {
 		patience = 1
 	}
 	for _, t := range s.onWorker(where) {
-		if t.Phase == store.PhaseBaseline && t.Number > s.state.Study.Outcome.Baseline {
+		if t.Phase == record.PhaseBaseline && t.Number > s.state.Study.Outcome.Baseline {
 			patience *= 2
 		}
 	}
@@ -74,8 +73,8 @@ func (s *Study) isSuspect(where *store.Where) bool {
 
 // acquit takes back the failures that led to a check of the baseline, if that has now failed too.
 // It returns the trials that it changed, and why their worker cannot go on.
-func (s *Study) acquit(check *store.Trial) ([]*store.Trial, error) {
-	if baseline := s.state.Study.Outcome.Baseline; baseline == 0 || check.Phase != store.PhaseBaseline || check.State != store.Failed {
+func (s *Study) acquit(check *record.Trial) ([]*record.Trial, error) {
+	if baseline := s.state.Study.Outcome.Baseline; baseline == 0 || check.Phase != record.PhaseBaseline || check.State != record.Failed {
 		return nil, nil
 	}
 	err := fmt.Errorf("the baseline no longer runs, so the fault is this machine's; mend it and run the same command again: %s", check.Failure.Message)
@@ -86,9 +85,9 @@ func (s *Study) acquit(check *store.Trial) ([]*store.Trial, error) {
 }
 
 // takeBack makes failures say nothing about their configurations.
-func takeBack(failed []*store.Trial) []*store.Trial {
+func takeBack(failed []*record.Trial) []*record.Trial {
 	for _, t := range failed {
-		t.State, t.Warnings, t.Failure = store.Interrupted, append(t.Warnings, t.Failure.Message), nil
+		t.State, t.Warnings, t.Failure = record.Interrupted, append(t.Warnings, t.Failure.Message), nil
 	}
 	return failed
 }

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/internal/worker"
 	"autotune/internal/workload"
 	"autotune/probe"
@@ -52,8 +52,8 @@ type Options struct {
 	// Strangers, if not nil, is asked after each trial how others use its GPUs. "" means that none do.
 	Strangers func(used []probe.Usage) string
 
-	stayHere bool            // other machines are not reached
-	stored   *store.Snapshot // an earlier study, whose goal and load stand where the flags name none
+	stayHere bool             // other machines are not reached
+	stored   *record.Snapshot // an earlier study, whose goal and load stand where the flags name none
 }
 
 // InputError is a fault in what the user asked for.

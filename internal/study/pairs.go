@@ -7,15 +7,13 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/internal/worker"
 	"autotune/objectives"
 )
 
 const (
-	sideBaseline = "baseline"
-	sideFinalist = "finalist"
-	confidence   = 0.95
+	confidence = 0.95
 )
 
 // key tells configurations apart, with or without a server.
@@ -23,16 +21,16 @@ func (c candidate) key() string { return c.command.Shell(nil) + " " + c.config.S
 
 // launchAs returns the trial that plays a role, launching it only if the store has none. So the proof is written
 // as plain steps, and a resumed study walks through them again to where it was.
-func (s *Study) launchAs(ctx context.Context, c candidate, role store.Role) (store.Trial, error) {
+func (s *Study) launchAs(ctx context.Context, c candidate, role record.Role) (record.Trial, error) {
 	for _, t := range s.state.Trials[s.state.Study.FirstTrial-1:] {
-		if t.Role != nil && *t.Role == role && t.Params.String() == c.config.String() && t.State != store.Interrupted {
+		if t.Role != nil && *t.Role == role && t.Params.String() == c.config.String() && t.State != record.Interrupted {
 			return t, nil
 		}
 	}
 	if !s.fits(1) {
-		return store.Trial{}, errOutOfTime
+		return record.Trial{}, errOutOfTime
 	}
-	c.phase, c.role = store.PhaseConfirm, &role
+	c.phase, c.role = record.PhaseConfirm, &role
 	if c.near == nil {
 		c.near, c.avoid = s.provingGround()
 	}
@@ -40,7 +38,7 @@ func (s *Study) launchAs(ctx context.Context, c candidate, role store.Role) (sto
 }
 
 // seedOf gives each pair requests of its own, which the search has not seen.
-func (s *Study) seedOf(role *store.Role) uint64 {
+func (s *Study) seedOf(role *record.Role) uint64 {
 	if role == nil {
 		return s.state.Study.Seed
 	}
@@ -50,9 +48,9 @@ func (s *Study) seedOf(role *store.Role) uint64 {
 // contest is the launches of a baseline and a finalist, in pairs.
 type contest struct {
 	baseline, finalist []objectives.Metrics // of the pairs in which both were measured
-	order              []store.Trial        // those pairs' trials, as launched
-	finalistFailed     *store.Trial
-	baselineFailed     []store.Trial
+	order              []record.Trial       // those pairs' trials, as launched
+	finalistFailed     *record.Trial
+	baselineFailed     []record.Trial
 	finalistAlone      []objectives.Metrics // where the baseline was not
 }
 
@@ -60,7 +58,7 @@ type contest struct {
 // a failed finalist or the deadline, never for what the readings show: that would bias the interval.
 func (s *Study) runPairs(ctx context.Context, baseline, finalist candidate) (c contest, err error) {
 	for pair := 1; pair <= s.options.Confirm; pair++ {
-		sides := []string{sideBaseline, sideFinalist}
+		sides := []record.Side{record.SideBaseline, record.SideFinalist}
 		if pair%2 == 0 {
 			slices.Reverse(sides)
 		}
@@ -70,12 +68,12 @@ func (s *Study) runPairs(ctx context.Context, baseline, finalist candidate) (c c
 		} else if err != nil {
 			return c, err
 		}
-		if t := launched[sideFinalist]; t.State != store.OK {
+		if t := launched[record.SideFinalist]; t.State != record.OK {
 			c.finalistFailed = &t
 			return c, nil
 		}
-		before, after := launched[sideBaseline], launched[sideFinalist]
-		if before.State != store.OK {
+		before, after := launched[record.SideBaseline], launched[record.SideFinalist]
+		if before.State != record.OK {
 			c.baselineFailed, c.finalistAlone = append(c.baselineFailed, before), append(c.finalistAlone, after.Metrics)
 			continue
 		}
@@ -87,25 +85,28 @@ func (s *Study) runPairs(ctx context.Context, baseline, finalist candidate) (c c
 
 // launchPair runs both sides on one worker, or stops at a finalist that fails. If that worker goes in between, the
 // pair starts again on another.
-func (s *Study) launchPair(ctx context.Context, baseline, finalist candidate, sides []string, pair int) (map[string]store.Trial, error) {
+func (s *Study) launchPair(ctx context.Context, baseline, finalist candidate, sides []record.Side, pair int) (map[record.Side]record.Trial, error) {
 	finalist.stress = finalist.stress && pair == 1
 	baseline.room, finalist.room = finalist.engine.GPUsNeeded(finalist.command), baseline.engine.GPUsNeeded(baseline.command)
-	candidates := map[string]candidate{sideBaseline: baseline, sideFinalist: finalist}
-	roleOf := func(side string) store.Role { return store.Role{Finalist: finalist.key(), Side: side, Pair: pair} }
+	candidates := map[record.Side]candidate{record.SideBaseline: baseline, record.SideFinalist: finalist}
+	roleOf := func(side record.Side) record.Role {
+		return record.Role{Finalist: finalist.key(), Side: side, Pair: pair}
+	}
 	for attempt := 1; ; attempt++ {
 		first, err := s.launchAs(ctx, candidates[sides[0]], roleOf(sides[0]))
-		if err != nil || sides[0] == sideFinalist && first.State != store.OK {
-			return map[string]store.Trial{sides[0]: first}, err
+		if err != nil || sides[0] == record.SideFinalist && first.State != record.OK {
+			return map[record.Side]record.Trial{sides[0]: first}, err
 		}
 		beside := candidates[sides[1]]
 		beside.near, beside.only = first.Where, true
 		second, err := s.launchAs(ctx, beside, roleOf(sides[1]))
 		if !errors.Is(err, worker.ErrGone) || attempt == maxLostByChance {
-			return map[string]store.Trial{sides[0]: first, sides[1]: second}, err
+			return map[record.Side]record.Trial{sides[0]: first, sides[1]: second}, err
 		}
 		s.log.Warn("a pair starts again on another worker", "pair", pair, "why", err)
 		orphan := s.state.Trial(first.Number)
-		orphan.Role = new(roleOf(sides[0] + ", unpaired"))
+		orphan.Role = new(roleOf(sides[0]))
+		orphan.Role.Unpaired = true
 		if err := s.store.Save(&s.state.Study, orphan); err != nil {
 			return nil, err
 		}
@@ -120,19 +121,19 @@ func readingsOf(launches []objectives.Metrics, metric string) []float64 {
 	return readings
 }
 
-func (s *Study) configurationOf(c candidate, metrics objectives.Metrics) store.Configuration {
-	return store.Configuration{Params: c.config, Command: c.shell(), Metrics: metrics}
+func (s *Study) configurationOf(c candidate, metrics objectives.Metrics) record.Configuration {
+	return record.Configuration{Params: c.config, Command: c.shell(), Metrics: metrics}
 }
 
 // weigh fills in all of a proof but its verdict.
-func (s *Study) weigh(c contest, baseline, finalist candidate) *store.Proof {
+func (s *Study) weigh(c contest, baseline, finalist candidate) *record.Confirmation {
 	launches := c.baseline
 	if len(launches) == 0 {
 		launches = []objectives.Metrics{s.state.Trial(s.state.Study.Outcome.Baseline).Metrics}
 	}
 	before := objectives.Mean(launches)
 	after, limits := objectives.Mean(slices.Concat(c.finalist, c.finalistAlone)), s.goal.limits(before)
-	proof := &store.Proof{
+	proof := &record.Confirmation{
 		Baseline: s.configurationOf(baseline, before), Finalist: s.configurationOf(finalist, after), Lossy: finalist.space.Lossy(finalist.config),
 		BaselineUnmet: s.baselineUnmet(limits, launches), FinalistFailed: c.finalistFailed != nil, Launches: len(c.finalist) + len(c.finalistAlone),
 	}
@@ -159,7 +160,7 @@ func (s *Study) weigh(c contest, baseline, finalist candidate) *store.Proof {
 	var readings []float64
 	var isFinalist []bool
 	for _, t := range c.order {
-		readings, isFinalist = append(readings, t.Metrics[s.goal.first().Metric]), append(isFinalist, t.Role.Side == sideFinalist)
+		readings, isFinalist = append(readings, t.Metrics[s.goal.first().Metric]), append(isFinalist, t.Role.Side == record.SideFinalist)
 	}
 	if drift, found := objectives.Drift(readings, isFinalist); found {
 		proof.Drift = drift
@@ -185,7 +186,7 @@ func (s *Study) baselineUnmet(limits []objectives.SLO, launches []objectives.Met
 }
 
 // direction says whether a proof's finalist is surely better on some objective, and surely worse on some.
-func direction(proof *store.Proof) (better, worse bool) {
+func direction(proof *record.Confirmation) (better, worse bool) {
 	for _, gain := range proof.Gains {
 		better, worse = better || gain.Better, worse || gain.Worse
 	}

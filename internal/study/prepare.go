@@ -15,7 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"autotune/internal/engine"
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/internal/trial"
 	"autotune/internal/worker"
 	"autotune/internal/workload"
@@ -28,7 +28,7 @@ const DefaultRoot = "autotune-studies"
 
 // keeper is where trials are saved.
 type keeper interface {
-	Save(*store.Study, ...*store.Trial) error
+	Save(*record.Study, ...*record.Trial) error
 	Close()
 }
 
@@ -51,7 +51,7 @@ type Study struct {
 
 	unnamed unnamed
 
-	prior []*store.Trial // of the study that warms this one up
+	prior []*record.Trial // of the study that warms this one up
 
 	fleet    *fleet          // while launches are under way
 	setAside []spaces.Config // for this run
@@ -63,7 +63,7 @@ type Study struct {
 	begun    time.Time
 	observer Observer
 	store    keeper
-	state    *store.Snapshot
+	state    *record.Snapshot
 	log      hclog.Logger
 }
 
@@ -115,7 +115,7 @@ func (s *Study) Close() {
 }
 
 // Snapshot is the study as it stands. It changes while Run runs.
-func (s *Study) Snapshot() *store.Snapshot { return s.state }
+func (s *Study) Snapshot() *record.Snapshot { return s.state }
 
 func (s *Study) readSpace() (server *engine.Engine, err error) {
 	if server, err = engine.Of(s.space); err != nil {

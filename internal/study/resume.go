@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"autotune/internal/record"
 	"autotune/internal/store"
 	"autotune/search"
 	"autotune/spaces"
@@ -31,7 +32,7 @@ func (s *Study) openStore(ctx context.Context) error {
 	s.store = opened
 	s.state, err = opened.Load()
 	if errors.Is(err, store.ErrNoStudy) {
-		s.state = &store.Snapshot{Dir: dir, Running: true, Study: store.Study{Seed: defaultSeed}}
+		s.state = &record.Snapshot{Dir: dir, Running: true, Study: record.Study{Seed: defaultSeed}}
 	} else if err != nil {
 		return err
 	}
@@ -54,15 +55,15 @@ func (s *Study) openStore(ctx context.Context) error {
 	}
 	s.state.Study = wanted
 	s.decide()
-	if proof := stored.Outcome.Proof; proof != nil && (!s.options.Lossless || proof.Lossy == nil) {
-		s.state.Study.Outcome.Proof = proof // it stands until the search goes on
+	if proof := stored.Outcome.Confirmation; proof != nil && (!s.options.Lossless || proof.Lossy == nil) {
+		s.state.Study.Outcome.Confirmation = proof // it stands until the search goes on
 	}
 	return s.store.Save(&s.state.Study)
 }
 
 // definition keeps the stored seed and sampler unless a flag names others.
-func (s *Study) definition(stored store.Study) store.Study {
-	study := store.Study{
+func (s *Study) definition(stored record.Study) record.Study {
+	study := record.Study{
 		Space:        s.options.Space,
 		Model:        s.space.Model,
 		Objective:    s.goal.first(),
@@ -124,7 +125,7 @@ func variablesOf(space *spaces.Space) []string {
 
 // identity leaves out what may change freely: the budget, the sampler, timeouts, and the values of secrets.
 // Its keys and their texts are part of the store's format.
-func (s *Study) identity(study store.Study) map[string]string {
+func (s *Study) identity(study record.Study) map[string]string {
 	command := s.space.Command
 	command.Env = slices.Sorted(slices.Values(command.Env))
 	identity := map[string]string{

@@ -5,15 +5,15 @@ import (
 	"errors"
 	"time"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/internal/trial"
 	"autotune/search"
 )
 
 // Observer is told what a study does, on the goroutine that runs it.
 type Observer interface {
-	TrialProgress(*store.Snapshot, *store.Trial, trial.Progress)
-	TrialEnded(*store.Snapshot, *store.Trial)
+	TrialProgress(*record.Snapshot, *record.Trial, trial.Progress)
+	TrialEnded(*record.Snapshot, *record.Trial)
 }
 
 // Run searches until the budget, the deadline or the space ends, and then confirms the winner.
@@ -30,8 +30,8 @@ func (s *Study) searchAndConfirm(ctx context.Context) error {
 	outcome := &s.state.Study.Outcome
 	if outcome.Baseline != 0 && s.options.Confirm > 0 {
 		s.log.Info("the search is over: " + ended)
-		outcome.Proof = nil
-		if outcome.Proof, err = s.confirm(ctx); err != nil {
+		outcome.Confirmation = nil
+		if outcome.Confirmation, err = s.confirm(ctx); err != nil {
 			return err
 		}
 	}
@@ -121,5 +121,5 @@ func (s *Study) nextInSearch() (c candidate, ended string, err error) {
 	if err == nil && s.endsWhenConverged() {
 		ended, _ = search.Converged(s.inquiry(domain, s.comparableTrials()))
 	}
-	return s.candidateFor(store.PhaseSearch, config, s.context()), ended, err
+	return s.candidateFor(record.PhaseSearch, config, s.context()), ended, err
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/objectives"
 	"autotune/spaces"
 )
@@ -34,13 +34,13 @@ func (s *Study) mostToShorten() int {
 
 // shorten puts the winner's settings back to the baseline's one at a time, and keeps those that it cannot do without.
 // The shorter command was chosen by noisy readings too, so it is emitted only if pairs of its own confirm it.
-func (s *Study) shorten(ctx context.Context, proof *store.Proof, pairs contest, baseline, winner candidate) (*store.Proof, error) {
+func (s *Study) shorten(ctx context.Context, proof *record.Confirmation, pairs contest, baseline, winner candidate) (*record.Confirmation, error) {
 	gain, changed := proof.Gains[0], s.changedParams(baseline.config, winner.config)
-	if proof.Verdict != store.Improved || gain.Low == 0 || !s.shortens() {
+	if proof.Verdict != record.Improved || gain.Low == 0 || !s.shortens() {
 		return proof, nil
 	}
 	if len(changed) == 1 {
-		proof.Worth = []store.Worth{{Param: changed[0], Gain: gain.Estimate, Kept: true}}
+		proof.Ablations = []record.Ablation{{Param: changed[0], Gain: gain.Estimate, Kept: true}}
 		return proof, nil
 	}
 	a := ablation{Study: s, baseline: baseline, winner: winner, current: winner, proof: proof, tolerance: max(expendableShare*math.Log(gain.Estimate), expendableLoss)}
@@ -74,7 +74,7 @@ func (s *Study) changedParams(from, to spaces.Config) []string {
 type ablation struct {
 	*Study
 	baseline, winner, current candidate
-	proof                     *store.Proof
+	proof                     *record.Confirmation
 	reference                 objectives.Metrics // the readings of current
 	tolerance                 float64            // as a log ratio
 	launches                  int
@@ -84,7 +84,7 @@ func (a *ablation) putBack(ctx context.Context, name string) error {
 	if !slices.Contains(a.changedParams(a.baseline.config, a.current.config), name) {
 		return nil // it went with the setting that it depends on
 	}
-	worth := store.Worth{Param: name, Kept: true}
+	worth := record.Ablation{Param: name, Kept: true}
 	config, allowed := a.without(name)
 	next := a.finalistFor(config)
 	next.stress = false
@@ -98,11 +98,11 @@ func (a *ablation) putBack(ctx context.Context, name string) error {
 		readings = []objectives.Metrics{a.proof.Baseline.Metrics}
 	}
 	for pair := 1; worth.Needed == "" && pair <= a.launches && len(a.changedParams(a.baseline.config, config)) > 0; pair++ {
-		t, err := a.launchAs(ctx, next, store.Role{Finalist: a.winner.key(), Side: "without " + name, Pair: pair})
+		t, err := a.launchAs(ctx, next, record.Role{Finalist: a.winner.key(), Side: record.SideAblation, Param: name, Pair: pair})
 		if err != nil {
 			return err
 		}
-		if readings = append(readings, t.Metrics); t.State != store.OK {
+		if readings = append(readings, t.Metrics); t.State != record.OK {
 			worth.Needed = "the server fails without it"
 		}
 	}
@@ -116,7 +116,7 @@ func (a *ablation) putBack(ctx context.Context, name string) error {
 			worth.Kept, a.current, a.reference = false, next, metrics
 		}
 	}
-	a.proof.Worth = append(a.proof.Worth, worth)
+	a.proof.Ablations = append(a.proof.Ablations, worth)
 	return nil
 }
 
@@ -143,12 +143,12 @@ func (a *ablation) without(name string) (spaces.Config, bool) {
 }
 
 func (a *ablation) hasFailed(config spaces.Config) bool {
-	return slices.ContainsFunc(a.comparableTrials(), func(t *store.Trial) bool {
-		return t.State == store.Failed && t.Params.String() == config.String()
+	return slices.ContainsFunc(a.comparableTrials(), func(t *record.Trial) bool {
+		return t.State == record.Failed && t.Params.String() == config.String()
 	})
 }
 
-func (a *ablation) conclude(ctx context.Context) (*store.Proof, error) {
+func (a *ablation) conclude(ctx context.Context) (*record.Confirmation, error) {
 	if a.current.key() == a.winner.key() {
 		return a.proof, nil
 	}
@@ -160,12 +160,12 @@ func (a *ablation) conclude(ctx context.Context) (*store.Proof, error) {
 	}
 	short := a.weigh(pairs, a.baseline, a.current)
 	// Its estimate must reach the winner's interval, give or take what a shorter command may cost.
-	if short.Verdict = verdictOf(short); short.Verdict == store.Improved && math.Log(short.Gains[0].Estimate/a.proof.Gains[0].Low) >= -a.tolerance {
-		short.Trial, short.Worth, short.Notes = a.proof.Trial, a.proof.Worth, append(a.proof.Notes, short.Notes...)
+	if short.Verdict = verdictOf(short); short.Verdict == record.Improved && math.Log(short.Gains[0].Estimate/a.proof.Gains[0].Low) >= -a.tolerance {
+		short.Trial, short.Ablations, short.Notes = a.proof.Trial, a.proof.Ablations, append(a.proof.Notes, short.Notes...)
 		return short, nil
 	}
-	for i := range a.proof.Worth {
-		a.proof.Worth[i].Kept = true
+	for i := range a.proof.Ablations {
+		a.proof.Ablations[i].Kept = true
 	}
 	a.proof.Notes = append(a.proof.Notes, "a shorter command was not confirmed to keep the gain, so every flag stays")
 	return a.proof, nil

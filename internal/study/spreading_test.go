@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/internal/trial"
 	"autotune/internal/worker"
 	"autotune/objectives"
@@ -24,8 +24,8 @@ type simulated struct {
 	read func(host string, a float64) (trial.Result, error)
 }
 
-func (s simulated) Where() *store.Where { return &store.Where{Host: s.host} }
-func (simulated) Close()                {}
+func (s simulated) Where() *record.Where { return &record.Where{Host: s.host} }
+func (simulated) Close()                 {}
 
 func (s simulated) Run(_ context.Context, spec trial.Spec, _ func(trial.Progress)) (trial.Result, error) {
 	a, _ := spec.Params["a"].Float()
@@ -42,7 +42,7 @@ func runOnHosts(t *testing.T, text string, options Options, read func(host strin
 	synctest.Test(t, func(t *testing.T) {
 		var hosts []worker.Host
 		for _, name := range options.Workers.SSH {
-			connect := func(context.Context, *worker.Place, func(string)) (worker.Session, error) {
+			connect := func(context.Context, *worker.Allocation, func(string)) (worker.Session, error) {
 				return simulated{name, read}, nil
 			}
 			hosts = append(hosts, worker.Host{Name: name, Connect: connect})

@@ -4,8 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"autotune/internal/store"
-	"autotune/internal/trial"
+	"autotune/internal/record"
 )
 
 const (
@@ -16,7 +15,7 @@ const (
 )
 
 // disturbance returns the warning for a trial that shared a GPU, or "", and whether its reading counts.
-func (s *Study) disturbance(reading trial.Reading) (warning string, counts bool) {
+func (s *Study) disturbance(reading record.Reading) (warning string, counts bool) {
 	if s.options.Strangers == nil || s.options.Workers.Remote() || len(reading.GPUs) == 0 { // a job's GPU is another's once it has ended
 		return "", true
 	}
@@ -29,7 +28,7 @@ func (s *Study) disturbance(reading trial.Reading) (warning string, counts bool)
 
 func (s *Study) disturbedInARow() (count int) {
 	for _, t := range slices.Backward(s.state.Trials) {
-		if t.State != store.Interrupted && t.State != store.Running {
+		if t.State != record.Interrupted && t.State != record.Running {
 			break
 		}
 		if slices.ContainsFunc(t.Warnings, func(warning string) bool { return strings.HasPrefix(warning, disturbedWarning) }) {

@@ -3,6 +3,7 @@ package study
 import (
 	"slices"
 
+	"autotune/internal/record"
 	"autotune/internal/store"
 	"autotune/search"
 )
@@ -29,7 +30,7 @@ func (s *Study) readPrior() error {
 			return inputErrorf("--warm-start: the study in %s did not measure %s", other.Dir, objective.Metric)
 		}
 	}
-	s.prior = append([]*store.Trial{baseline}, slices.DeleteFunc(other.Ended(), func(t *store.Trial) bool { return t == baseline })...)
+	s.prior = append([]*record.Trial{baseline}, slices.DeleteFunc(other.Ended(), func(t *record.Trial) bool { return t == baseline })...)
 	for _, t := range s.prior {
 		for name := range t.Params {
 			if s.space.Param(name) != nil {

@@ -54,7 +54,7 @@ func (s *Study) survey(ctx context.Context, server *engine.Engine, second func(w
 		s.notes = append(s.notes, engine.WarningPrefix+"the workers are not contacted, so their engine and GPUs are checked only when a study starts")
 		return nil
 	}
-	for _, doubt := range s.pool.Doubts(s.baselineWant()) {
+	for _, doubt := range s.pool.Warnings(s.baselineWant()) {
 		s.notes = append(s.notes, engine.WarningPrefix+doubt)
 	}
 	return nil

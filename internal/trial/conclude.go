@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"autotune/internal/engine"
+	"autotune/internal/record"
 )
 
 const maxMessageRunes = 700
@@ -26,7 +27,7 @@ func (r *runner) conclude(ctx context.Context, err error) Result {
 	}
 	if r.measure != nil && r.reading.Failure == nil {
 		if r.reading.Metrics, err = r.measure.metrics(); err != nil {
-			r.fail(BadOutput, err.Error())
+			r.fail(record.BadOutput, err.Error())
 		}
 	}
 	r.explain()
@@ -37,7 +38,7 @@ func (r *runner) conclude(ctx context.Context, err error) Result {
 	}
 	r.compareSettings()
 	r.diagnose()
-	if failure != nil && r.reading.Symptom == engine.DiskFull {
+	if failure != nil && r.reading.Symptom == record.DiskFull {
 		return Result{Error: "a disk is full: " + failure.Message}
 	}
 	if failure != nil && logErr != nil {
@@ -59,16 +60,16 @@ func (r *runner) explain() {
 		cause, telling = r.measure.log.cause()
 	}
 	if r.reading.Failure == nil && r.troubled() && cause.Symptom.IsMemory() {
-		r.fail(OutOfMemory, "requests failed")
+		r.fail(record.OutOfMemory, "requests failed")
 	}
 	failure := r.reading.Failure
-	if failure == nil || failure.Code == BadOutput {
+	if failure == nil || failure.Code == record.BadOutput {
 		return
 	}
 	switch {
 	case telling:
 		failure.Message += ": " + strings.TrimSpace(cause.Line)
-	case cause.Line != "" && failure.Code != RequestErrors:
+	case cause.Line != "" && failure.Code != record.RequestErrors:
 		failure.Message += "; its last line: " + strings.TrimSpace(cause.Line)
 	}
 	if cause.Symptom != "" {
@@ -76,9 +77,9 @@ func (r *runner) explain() {
 	}
 	switch symptom := r.reading.Symptom; {
 	case symptom.IsMemory():
-		failure.Code = OutOfMemory
-	case (symptom == engine.BadFlag || symptom == engine.BadPair) && r.reading.StartSeconds == 0:
-		failure.Code = BadFlag
+		failure.Code = record.OutOfMemory
+	case (symptom == record.FlagRefused || symptom == record.FlagConflict) && r.reading.StartSeconds == 0:
+		failure.Code = record.BadFlag
 	}
 }
 

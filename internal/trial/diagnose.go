@@ -1,7 +1,6 @@
 package trial
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/shirou/gopsutil/v3/cpu"
@@ -66,14 +65,6 @@ func (r *runner) diagnose() {
 		seen.Load.FirstError = r.mask.Replace(seen.Load.FirstError)
 	}
 	reading.Findings = seen.Findings()
-}
-
-// AllFindings includes a failure that was decided after the trial had ended, by comparing it with others.
-func (r Reading) AllFindings() []diagnose.Finding {
-	if r.Failure == nil || slices.ContainsFunc(r.Findings, func(f diagnose.Finding) bool { return f.Code == r.Failure.Code }) {
-		return append([]diagnose.Finding{}, r.Findings...)
-	}
-	return append(diagnose.Trial{FailureCode: r.Failure.Code, FailureMessage: r.Failure.Message}.Findings(), r.Findings...)
 }
 
 func orZero(value *float64) float64 {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"autotune/internal/engine"
+	"autotune/internal/record"
 )
 
 const (
@@ -13,31 +14,6 @@ const (
 	scrapeTimeout = 5 * time.Second
 	maxTimeline   = 128
 )
-
-// EngineReadings is what the engine said of itself during the measurement. What it did not say is absent.
-type EngineReadings struct {
-	KVCapacityTokens int      `json:"kv_capacity_tokens,omitempty"`
-	MeanRunning      *float64 `json:"mean_running,omitempty"`
-	PeakRunning      *float64 `json:"peak_running,omitempty"`
-	MeanWaiting      *float64 `json:"mean_waiting,omitempty"`
-	PeakWaiting      *float64 `json:"peak_waiting,omitempty"`
-	MeanKVUsage      *float64 `json:"mean_kv_usage,omitempty"`
-	PeakKVUsage      *float64 `json:"peak_kv_usage,omitempty"`
-	Preemptions      *float64 `json:"preemptions,omitempty"`
-	PrefixHitRate    *float64 `json:"prefix_hit_rate,omitempty"`
-	DraftAcceptance  *float64 `json:"draft_acceptance,omitempty"`
-	AcceptLength     *float64 `json:"accept_length,omitempty"`
-
-	Timeline []EngineSample `json:"timeline,omitempty"`
-}
-
-// EngineSample is one point of a timeline, counted from the start of the measurement.
-type EngineSample struct {
-	Seconds float64  `json:"seconds"`
-	Running *float64 `json:"running,omitempty"`
-	Waiting *float64 `json:"waiting,omitempty"`
-	KVUsage *float64 `json:"kv_usage,omitempty"`
-}
 
 // engineWatch samples a server's own metrics. A scrape that fails costs a sample, never the trial.
 type engineWatch struct {
@@ -49,7 +25,7 @@ type engineWatch struct {
 	sums     engine.Scrape
 	peaks    engine.Scrape
 	counts   map[engine.Quantity]int
-	timeline []EngineSample
+	timeline []record.EngineSample
 }
 
 func (r *runner) readEngine(ctx context.Context) engine.Scrape {
@@ -77,7 +53,7 @@ func watchEngine(ctx context.Context, read func(context.Context) engine.Scrape) 
 			case <-time.After(min(max(time.Since(begun), scrapeInterval/10), scrapeInterval)): // sooner at first, for a short run
 			}
 			sample := w.add(read(ctx))
-			if sample == (EngineSample{}) || n%stride != 0 {
+			if sample == (record.EngineSample{}) || n%stride != 0 {
 				continue
 			}
 			sample.Seconds = time.Since(begun).Round(time.Millisecond).Seconds()
@@ -92,13 +68,13 @@ func watchEngine(ctx context.Context, read func(context.Context) engine.Scrape) 
 	return w
 }
 
-func (w *engineWatch) add(scrape engine.Scrape) EngineSample {
+func (w *engineWatch) add(scrape engine.Scrape) record.EngineSample {
 	for quantity, value := range scrape {
 		w.sums[quantity] += value
 		w.peaks[quantity] = max(w.peaks[quantity], value)
 		w.counts[quantity]++
 	}
-	return EngineSample{Running: optional(scrape, engine.Running), Waiting: optional(scrape, engine.Waiting), KVUsage: optional(scrape, engine.KVUsage)}
+	return record.EngineSample{Running: optional(scrape, engine.Running), Waiting: optional(scrape, engine.Waiting), KVUsage: optional(scrape, engine.KVUsage)}
 }
 
 func optional(scrape engine.Scrape, quantity engine.Quantity) *float64 {
@@ -109,7 +85,7 @@ func optional(scrape engine.Scrape, quantity engine.Quantity) *float64 {
 }
 
 // stop returns nil if the engine said nothing.
-func (w *engineWatch) stop(ctx context.Context) *EngineReadings {
+func (w *engineWatch) stop(ctx context.Context) *record.EngineReadings {
 	w.stopScrapes()
 	<-w.done
 	last := w.read(ctx)
@@ -132,7 +108,7 @@ func (w *engineWatch) stop(ctx context.Context) *EngineReadings {
 		}
 		return new(rises[part] / rises[whole])
 	}
-	readings := &EngineReadings{
+	readings := &record.EngineReadings{
 		KVCapacityTokens: int(max(last[engine.KVTokens], w.first[engine.KVTokens])),
 		MeanRunning:      optional(means, engine.Running), PeakRunning: optional(w.peaks, engine.Running),
 		MeanWaiting: optional(means, engine.Waiting), PeakWaiting: optional(w.peaks, engine.Waiting),

@@ -10,6 +10,7 @@ import (
 
 	"autotune/internal/engine"
 	"autotune/internal/loadgen"
+	"autotune/internal/record"
 	"autotune/internal/workload"
 	"autotune/objectives"
 )
@@ -54,7 +55,7 @@ func (r *runner) runLoad(ctx context.Context) error {
 
 	result, err := r.send(ctx, target, load, options)
 	r.evidence.load = result
-	r.reading.Requests = &Requests{Sent: result.Sent, OK: result.OK, Failed: result.Failed}
+	r.reading.Requests = &record.Requests{Sent: result.Sent, OK: result.OK, Failed: result.Failed}
 	r.reading.Errors, r.reading.Client, r.reading.Levels = result.Errors, result.Client, result.Levels
 	if err != nil {
 		return err
@@ -118,10 +119,10 @@ func (r *runner) addGPUMetrics() {
 }
 
 func (r *runner) failHung() {
-	r.fail(Hung, fmt.Sprintf("the server stopped sending tokens (the limit for silence is %v)", r.spec.Stall))
+	r.fail(record.Hung, fmt.Sprintf("the server stopped sending tokens (the limit for silence is %v)", r.spec.Stall))
 }
 
 func (r *runner) failRequests(message, serversWords string) {
-	r.fail(RequestErrors, message)
+	r.fail(record.RequestErrors, message)
 	r.reading.Symptom = engine.Recognise(serversWords).Symptom
 }

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"autotune/internal/engine"
 	"autotune/internal/loadgen"
+	"autotune/internal/record"
 	"autotune/launcher"
 	"autotune/objectives"
 )
@@ -54,16 +54,16 @@ func (r *runner) runMeasureCommand(ctx context.Context) error {
 	case <-process.Exited():
 	case <-limited.Done():
 		if ctx.Err() == nil {
-			r.fail(Hung, fmt.Sprintf("the measure command was still running after %v", r.spec.Timeouts.Measure))
+			r.fail(record.Hung, fmt.Sprintf("the measure command was still running after %v", r.spec.Timeouts.Measure))
 		}
 		return ctx.Err()
 	}
 	r.measured = true
 	if code := process.ExitCode(); code != 0 {
-		r.fail(Crashed, "the measure command ended with "+process.Ending())
+		r.fail(record.Crashed, "the measure command ended with "+process.Ending())
 		const notExecutable, notFound = 126, 127
 		if code == notExecutable || code == notFound {
-			r.reading.Symptom = engine.NotInstalled
+			r.reading.Symptom = record.NotInstalled
 		}
 	} else if r.server != nil {
 		return r.checkOutput(ctx, r.target(ctx), r.spec.Workload.Revealed(r.spec.Secrets))

@@ -7,6 +7,7 @@ import (
 
 	"autotune/internal/answers"
 	"autotune/internal/loadgen"
+	"autotune/internal/record"
 	"autotune/internal/workload"
 )
 
@@ -24,12 +25,12 @@ func (r *runner) checkOutput(ctx context.Context, target loadgen.Target, load wo
 	r.report(Progress{Stage: StageCheck})
 	r.measured = false // a reading that was not checked must not be kept
 	if check.Record {
-		r.reading.Answers = &Answers{ContextTokens: target.ContextTokens}
+		r.reading.Answers = &record.Answers{ContextTokens: target.ContextTokens}
 		check = &OutputCheck{Record: true, Answers: *r.reading.Answers}
 	}
 	answered := false // once it has, a silence is only a slow machine at a long prompt
 	for _, question := range answers.Questions(check.ContextTokens) {
-		i := slices.IndexFunc(check.References, func(reference answers.Reference) bool { return reference.Question == question.Name })
+		i := slices.IndexFunc(check.References, func(reference record.Reference) bool { return reference.Question == question.Name })
 		if !check.Record && i < 0 {
 			continue
 		}
@@ -43,12 +44,12 @@ func (r *runner) checkOutput(ctx context.Context, target loadgen.Target, load wo
 			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("the answer to %s could not be checked: %s", question.Name, shorten(err.Error())))
 		case check.Record:
 			if again, _, err := r.ask(ctx, target, load, question); err == nil {
-				reference := answers.Reference{Question: question.Name, Answers: [2]string{r.mask.Replace(answer), r.mask.Replace(again)}}
+				reference := record.Reference{Question: question.Name, Answers: [2]string{r.mask.Replace(answer), r.mask.Replace(again)}}
 				r.reading.Answers.References = append(r.reading.Answers.References, reference)
 			}
 		default:
 			if fault := answers.Judge(question, check.References[i], answer); fault != "" {
-				r.fail(BadOutput, fmt.Sprintf("its answer to %s %s: %.160q, where the baseline said %.160q", question.Name, fault, answer, check.References[i].Answers[0]))
+				r.fail(record.BadOutput, fmt.Sprintf("its answer to %s %s: %.160q, where the baseline said %.160q", question.Name, fault, answer, check.References[i].Answers[0]))
 			}
 		}
 		if answered = true; silent || r.reading.Failure != nil {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"autotune/internal/engine"
+	"autotune/internal/record"
 	"autotune/launcher"
 	"autotune/probe"
 	"autotune/spaces"
@@ -45,7 +46,7 @@ func run(ctx context.Context, spec Spec, box *outbox) Result {
 			}
 		}
 		result = r.conclude(ctx, err)
-		if result.Symptom != engine.PortTaken || result.StartSeconds > 0 {
+		if result.Symptom != record.PortTaken || result.StartSeconds > 0 {
 			break
 		}
 	}
@@ -80,7 +81,7 @@ type runner struct {
 	serverLog   *logFile
 	measure     *measureRun
 
-	reading  Reading
+	reading  record.Reading
 	evidence evidence
 	enduring string // the stress test under way
 	measured bool   // the load test ran to its end
@@ -147,7 +148,7 @@ func (r *runner) launchAndMeasure(ctx context.Context) error {
 		err = r.runLoad(ctx)
 	}
 	if r.server != nil && r.serverDied() {
-		r.fail(Crashed, fmt.Sprintf("the server ended under %s, with %s", cmp.Or(r.enduring, "load"), r.server.Ending()))
+		r.fail(record.Crashed, fmt.Sprintf("the server ended under %s, with %s", cmp.Or(r.enduring, "load"), r.server.Ending()))
 		return nil
 	}
 	return err
@@ -178,9 +179,9 @@ func (r *runner) launch(ctx context.Context, args []string) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, launcher.ErrExited):
-		r.fail(Crashed, "the server ended before it was ready, with "+r.server.Ending())
+		r.fail(record.Crashed, "the server ended before it was ready, with "+r.server.Ending())
 	case err != nil:
-		r.fail(StartTimeout, fmt.Sprintf("the server was not ready after %v", r.spec.Timeouts.Start))
+		r.fail(record.StartTimeout, fmt.Sprintf("the server was not ready after %v", r.spec.Timeouts.Start))
 	default:
 		r.reading.StartSeconds = time.Since(begun).Seconds()
 		r.serverLog.forgetCauses()
@@ -233,12 +234,12 @@ func (r *runner) troubled() bool {
 func (r *runner) stop(ctx context.Context) error {
 	grace := r.spec.Timeouts.Stop
 	// A server that hangs will not answer SIGTERM either.
-	if failure := r.reading.Failure; ctx.Err() != nil || failure != nil && (failure.Code == Hung || failure.Code == StartTimeout) {
+	if failure := r.reading.Failure; ctx.Err() != nil || failure != nil && (failure.Code == record.Hung || failure.Code == record.StartTimeout) {
 		grace = min(grace, hurriedGrace)
 	}
 	r.report(Progress{Stage: StageStop})
 	r.census.take()
-	if failure := r.reading.Failure; r.serverLog != nil && (failure == nil || failure.Code != Crashed) {
+	if failure := r.reading.Failure; r.serverLog != nil && (failure == nil || failure.Code != record.Crashed) {
 		r.serverLog.ignoreShutdown()
 	}
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(hurriedGrace, r.census.kill) })()
@@ -248,6 +249,6 @@ func (r *runner) stop(ctx context.Context) error {
 	return err
 }
 
-func (r *runner) fail(code, message string) {
-	r.reading.Failure = &Failure{Code: code, Message: message}
+func (r *runner) fail(code record.Code, message string) {
+	r.reading.Failure = &record.Failure{Code: code, Message: message}
 }

@@ -7,6 +7,7 @@ import (
 
 	"autotune/internal/engine"
 	"autotune/internal/loadgen"
+	"autotune/internal/record"
 	"autotune/internal/workload"
 )
 
@@ -60,5 +61,5 @@ type stressTest struct {
 
 func (r *runner) buckled(ctx context.Context, firstError string) bool {
 	cause, _ := r.serverLog.cause()
-	return cause.Symptom == engine.MemoryFull || engine.Recognise(firstError).Symptom == engine.MemoryFull || !r.engine.Ready(ctx, r.url, r.spec.APIKey)
+	return cause.Symptom == record.MemoryFull || engine.Recognise(firstError).Symptom == record.MemoryFull || !r.engine.Ready(ctx, r.url, r.spec.APIKey)
 }

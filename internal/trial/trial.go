@@ -8,9 +8,9 @@ package trial
 import (
 	"time"
 
-	"autotune/internal/answers"
 	"autotune/internal/engine"
 	"autotune/internal/loadgen"
+	"autotune/internal/record"
 	"autotune/internal/workload"
 	"autotune/objectives"
 	"autotune/spaces"
@@ -66,13 +66,7 @@ type Spec struct {
 // OutputCheck says to record a server's answers, or gives those that its answers are held against.
 type OutputCheck struct {
 	Record bool `json:"record"`
-	Answers
-}
-
-// Answers is what a baseline said to the questions for a context of this length.
-type Answers struct {
-	ContextTokens int                 `json:"context_tokens,omitempty"`
-	References    []answers.Reference `json:"references,omitempty"`
+	record.Answers
 }
 
 // Progress says what a trial is doing. Total is 0 where there is nothing to count.

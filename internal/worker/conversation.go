@@ -26,7 +26,7 @@ type conversation struct {
 }
 
 func converse(in io.WriteCloser, out io.Reader, patience time.Duration) *conversation {
-	// Room for a request and a stop, so that a pipe that nobody reads blocks no caller.
+	// MinHostGPUs for a request and a stop, so that a pipe that nobody reads blocks no caller.
 	c := &conversation{patience: patience, in: in, outgoing: make(chan trial.Message, 2), incoming: make(chan trial.Message), done: make(chan struct{})}
 	go func() {
 		c.readErr = c.read(out)

@@ -12,9 +12,9 @@ const leastServerCores = 4
 
 // giveCores divides a machine by all of its GPUs where that leaves enough: cores then lie near their GPU, and
 // another study on the other GPUs gets other cores.
-func (p *Pool) giveCores(place *Place) {
+func (p *Pool) giveCores(place *Allocation) {
 	h, least := place.host, leastServerCores
-	if place.want.Server == nil {
+	if place.want.Engine == nil {
 		least = 1
 	}
 	for _, gpus := range [][]probe.GPU{h.Machine.GPUs, h.dealt} {
@@ -36,7 +36,7 @@ func (p *Pool) giveCores(place *Place) {
 			lanes += other.lanes
 		}
 	}
-	place.lane = p.lowestFree(func(other *Place) int {
+	place.lane = p.lowestFree(func(other *Allocation) int {
 		if !sameMachine(other.host) {
 			return -1
 		}

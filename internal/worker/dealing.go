@@ -9,7 +9,7 @@ import (
 )
 
 // deal chooses a host's GPUs. More servers than one on a host get GPUs of their own without being asked.
-func (p *Pool) deal(h *host, baseline Want) (err error) {
+func (p *Pool) deal(h *host, baseline Request) (err error) {
 	switch granted, isLimited := engine.GPUsGranted(baseline.Command, h.Machine.GPUs); {
 	case p.options.GPUs != "":
 		if h.dealt, err = ChooseGPUs(p.options.GPUs, h.Machine); err != nil {
@@ -17,7 +17,7 @@ func (p *Pool) deal(h *host, baseline Want) (err error) {
 		} else if isLimited && granted == 0 {
 			return refusef("--gpus has no effect, as the command lets its server see no GPU")
 		}
-	case h.lanes > 1 && baseline.Server != nil && len(p.visibleOn(h, baseline.Command)) > 0:
+	case h.lanes > 1 && baseline.Engine != nil && len(p.visibleOn(h, baseline.Command)) > 0:
 		h.dealt = p.visibleOn(h, baseline.Command)
 	default:
 		return nil
@@ -64,9 +64,9 @@ func (p *Pool) mostToGive(command spaces.Command) int {
 	return p.cluster.mostGPUs
 }
 
-// CheckWidth refuses a command that needs more GPUs than any host has to give.
-func (p *Pool) CheckWidth(want Want) error {
-	if needed, most := want.Server.GPUsNeeded(want.Command), p.mostToGive(want.Command); p.sizesTrials() && needed > most {
+// CheckGPUCount refuses a command that needs more GPUs than any host has to give.
+func (p *Pool) CheckGPUCount(want Request) error {
+	if needed, most := want.Engine.GPUsNeeded(want.Command), p.mostToGive(want.Command); p.sizesTrials() && needed > most {
 		return refusef("a trial needs %d GPUs, and there are %d to give", needed, most)
 	}
 	return nil
@@ -99,27 +99,27 @@ func (p *Pool) Visible(command spaces.Command) (widest []probe.GPU) {
 }
 
 // GPUsFor lists GPUs like those that a trial would get.
-func (p *Pool) GPUsFor(want Want) []probe.GPU {
+func (p *Pool) GPUsFor(want Request) []probe.GPU {
 	visible := p.Visible(want.Command)
 	return visible[:p.count(want, len(visible))]
 }
 
 // count gives a trial all there are where it needs more: its server will say what it lacks.
-func (p *Pool) count(want Want, visible int) int {
+func (p *Pool) count(want Request, visible int) int {
 	if !p.sizesTrials() {
-		return want.Server.GPUCount(want.Command, visible)
+		return want.Engine.GPUCount(want.Command, visible)
 	}
-	return min(max(p.options.GPUsPerTrial, want.Server.GPUsNeeded(want.Command)), visible)
+	return min(max(p.options.GPUsPerTrial, want.Engine.GPUsNeeded(want.Command)), visible)
 }
 
 // isWideEnough reports whether a host has the GPUs that a trial needs, or as many as any has.
-func (p *Pool) isWideEnough(h *host, want Want) bool {
-	needed := max(want.Server.GPUsNeeded(want.Command), want.Room)
+func (p *Pool) isWideEnough(h *host, want Request) bool {
+	needed := max(want.Engine.GPUsNeeded(want.Command), want.MinHostGPUs)
 	return needed == 1 || len(p.visibleOn(h, want.Command)) >= min(needed, len(p.Visible(want.Command)))
 }
 
 // InUse lists the GPUs that trials like this one may run on, by host.
-func (p *Pool) InUse(want Want) map[string][]probe.GPU {
+func (p *Pool) InUse(want Request) map[string][]probe.GPU {
 	gpus := map[string][]probe.GPU{}
 	for _, h := range p.hosts {
 		if gpus[h.Name] = h.dealt; h.dealt == nil {

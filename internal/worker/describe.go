@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"autotune/internal/engine"
-	"autotune/internal/store"
+	"autotune/internal/record"
 )
 
 // Describe says where trials will run, in lines for the plan. It has none for one trial at a time on this machine.
-func (p *Pool) Describe(baseline Want) (lines []string) {
+func (p *Pool) Describe(baseline Request) (lines []string) {
 	if !p.options.Spread() {
 		return nil
 	}
@@ -30,12 +30,12 @@ func (p *Pool) Describe(baseline Want) (lines []string) {
 		line := h.Name
 		var indices []string
 		for _, gpu := range inUse[h.Name] {
-			indices = append(indices, store.GPU{Index: gpu.Index, UUID: gpu.UUID}.Label())
+			indices = append(indices, record.GPU{Index: gpu.Index, UUID: gpu.UUID}.Label())
 		}
 		if indices != nil {
 			line += ": GPU " + strings.Join(indices, ",")
 		}
-		place := &Place{want: baseline, host: h, gpus: h.dealt[:min(len(h.dealt), 1)]}
+		place := &Allocation{want: baseline, host: h, gpus: h.dealt[:min(len(h.dealt), 1)]}
 		switch p.giveCores(place); {
 		case min(h.lanes, p.jobs) == 1:
 		case place.cores == nil:
@@ -50,9 +50,9 @@ func (p *Pool) Describe(baseline Want) (lines []string) {
 	return lines
 }
 
-// Doubts are what a user should know before trusting trials that run this way.
-func (p *Pool) Doubts(baseline Want) (warnings []string) {
-	first, server := p.hosts[0], baseline.Server
+// Warnings are what a user should know before trusting trials that run this way.
+func (p *Pool) Warnings(baseline Request) (warnings []string) {
+	first, server := p.hosts[0], baseline.Engine
 	if server == nil {
 		return nil
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/hashicorp/go-hclog"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/probe"
 )
 
@@ -76,12 +76,12 @@ func (p *Pool) Refresh(ctx context.Context, log hclog.Logger) error {
 	return nil
 }
 
-// Reached notes that a place's process has started.
-func (p *Pool) Reached(place *Place) { place.host.health = health{retired: place.host.retired} }
+// Connected notes that a place's process has started.
+func (p *Pool) Connected(place *Allocation) { place.host.health = health{retired: place.host.retired} }
 
-// Missed frees a place whose process did not start, and learns from that. The trial may ask for another place,
+// ConnectFailed frees a place whose process did not start, and learns from that. The trial may ask for another place,
 // unless an error is returned: [ErrGone], or why no place will be had.
-func (p *Pool) Missed(place *Place, cause error, log hclog.Logger) error {
+func (p *Pool) ConnectFailed(place *Allocation, cause error, log hclog.Logger) error {
 	p.Release(place)
 	h, now := place.host, time.Now()
 	unlike, isUnlike := errors.AsType[unlikeNode](cause)
@@ -124,8 +124,8 @@ func (p *Pool) Missed(place *Place, cause error, log hclog.Logger) error {
 	return nil
 }
 
-// NextChance fires when a host that rests may be tried again. With none, it never does.
-func (p *Pool) NextChance() <-chan time.Time {
+// NextRetry fires when a host that rests may be tried again. With none, it never does.
+func (p *Pool) NextRetry() <-chan time.Time {
 	var soonest time.Duration
 	for _, h := range p.hosts {
 		if left := time.Until(h.restsUntil); !h.restsUntil.IsZero() && (soonest == 0 || left < soonest) {
@@ -139,7 +139,7 @@ func (p *Pool) NextChance() <-chan time.Time {
 }
 
 // Retire stops using a worker: its GPUs or, if it names none, its host. It reports whether enough is left to go on.
-func (p *Pool) Retire(where store.Where) bool {
+func (p *Pool) Retire(where record.Where) bool {
 	if c := p.cluster; c != nil {
 		if where.Job != "" && !slices.Contains(c.excluded, where.Host) {
 			c.excluded, c.inARow = append(c.excluded, where.Host), c.inARow+1
@@ -150,7 +150,7 @@ func (p *Pool) Retire(where store.Where) bool {
 	for _, h := range p.hosts {
 		if h.dealt != nil && len(where.GPUs) > 0 {
 			h.dealt = slices.DeleteFunc(slices.Clone(h.dealt), func(gpu probe.GPU) bool {
-				return slices.ContainsFunc(where.GPUs, func(named store.GPU) bool { return named.UUID == gpu.UUID })
+				return slices.ContainsFunc(where.GPUs, func(named record.GPU) bool { return named.UUID == gpu.UUID })
 			})
 			h.retired = h.retired || len(h.dealt) < p.leastGPUs
 		} else if h.Name == where.Host {
@@ -161,8 +161,8 @@ func (p *Pool) Retire(where store.Where) bool {
 	return left
 }
 
-// Served notes that a trial was measured.
-func (p *Pool) Served() {
+// Succeeded notes that a trial was measured.
+func (p *Pool) Succeeded() {
 	if p.cluster != nil {
 		p.cluster.inARow = 0
 	}

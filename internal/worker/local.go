@@ -65,7 +65,7 @@ func (l *local) start() (*process, error) {
 	return p, err
 }
 
-func (l *local) connect(ctx context.Context, place *Place, _ func(string)) (Session, error) {
+func (l *local) connect(ctx context.Context, place *Allocation, _ func(string)) (Session, error) {
 	p, err := l.start()
 	if err != nil {
 		return nil, fmt.Errorf("starting the trial's process: %w", err)

@@ -2,7 +2,7 @@
 // conversation with it.
 //
 // A place is this machine, a host reached by ssh, or a Slurm job. All three run "autotune trial" and talk over its
-// standard streams. A Pool belongs to one goroutine; a Place and its Session may be handed to another.
+// standard streams. A Pool belongs to one goroutine; a Allocation and its Session may be handed to another.
 package worker
 
 import (

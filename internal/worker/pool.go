@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/probe"
 )
 
@@ -16,7 +16,7 @@ type Pool struct {
 	options Options
 	hosts   []*host
 	jobs    int
-	taken   []*Place
+	taken   []*Allocation
 	// leastGPUs is what the baseline needs.
 	leastGPUs int
 	cluster   *cluster // nil but under Slurm
@@ -39,12 +39,12 @@ type cluster struct {
 }
 
 // NewPool deals out the hosts. The baseline says how many GPUs a trial needs at least, and which it would see.
-func NewPool(options Options, baseline Want, hosts []Host) (*Pool, error) {
+func NewPool(options Options, baseline Request, hosts []Host) (*Pool, error) {
 	p := &Pool{options: options, jobs: cmp.Or(options.Jobs, len(hosts))}
 	for _, h := range hosts {
 		p.hosts = append(p.hosts, &host{Host: h, lanes: (p.jobs + len(hosts) - 1) / len(hosts)})
 	}
-	p.leastGPUs = max(options.GPUsPerTrial, baseline.Server.GPUsNeeded(baseline.Command))
+	p.leastGPUs = max(options.GPUsPerTrial, baseline.Engine.GPUsNeeded(baseline.Command))
 	if options.Slurm != nil {
 		words, err := readSrunOptions(*options.Slurm)
 		p.cluster = &cluster{sized: words.sized(), mostGPUs: 64, narrow: map[string]int{}}
@@ -70,8 +70,8 @@ func NewPool(options Options, baseline Want, hosts []Host) (*Pool, error) {
 // Jobs is the most trials that run at once.
 func (p *Pool) Jobs() int { return p.jobs }
 
-// HasRoom reports whether one more trial might start now.
-func (p *Pool) HasRoom() bool {
+// HasCapacity reports whether one more trial might start now.
+func (p *Pool) HasCapacity() bool {
 	return len(p.taken) < p.jobs && slices.ContainsFunc(p.hosts, func(h *host) bool {
 		return p.admits(h) && (h.dealt == nil || slices.ContainsFunc(h.dealt, p.isFree))
 	})
@@ -91,24 +91,24 @@ func (p *Pool) load(h *host) (places int) {
 }
 
 func (p *Pool) isFree(gpu probe.GPU) bool {
-	return !slices.ContainsFunc(p.taken, func(place *Place) bool {
+	return !slices.ContainsFunc(p.taken, func(place *Allocation) bool {
 		return place.host.dealt != nil && slices.ContainsFunc(place.gpus, sameAs(gpu.UUID))
 	})
 }
 
-// Take sets a place aside, or returns nil if none is free now. Its error is [ErrGone].
-func (p *Pool) Take(want Want) (*Place, error) {
-	if want.Near == nil {
-		want.Only = false
+// Allocate sets a place aside, or returns nil if none is free now. Its error is [ErrGone].
+func (p *Pool) Allocate(want Request) (*Allocation, error) {
+	if want.Prefer == nil {
+		want.Pinned = false
 	}
 	hosts := slices.Clone(p.hosts)
-	isNear := func(h *host) bool { return want.Near != nil && (p.cluster != nil || h.Name == want.Near.Host) }
+	isNear := func(h *host) bool { return want.Prefer != nil && (p.cluster != nil || h.Name == want.Prefer.Host) }
 	if near := slices.DeleteFunc(slices.Clone(hosts), func(h *host) bool { return !isNear(h) || !p.stillServes(h, want) }); len(near) > 0 {
 		hosts = near
-	} else if want.Only {
+	} else if want.Pinned {
 		return nil, ErrGone
 	} else {
-		want.Near = nil
+		want.Prefer = nil
 	}
 	if len(p.taken) >= p.jobs || want.Alone && len(p.taken) > 0 {
 		return nil, nil
@@ -124,40 +124,40 @@ func (p *Pool) Take(want Want) (*Place, error) {
 }
 
 // stillServes reports whether the worker that a trial wants is worth waiting for.
-func (p *Pool) stillServes(h *host, want Want) bool {
+func (p *Pool) stillServes(h *host, want Request) bool {
 	switch {
 	case p.cluster != nil: // a trial with no job ran before the study came to Slurm, which does not know its host
-		return want.Near.Job != "" && !slices.Contains(p.cluster.excluded, want.Near.Host)
+		return want.Prefer.Job != "" && !slices.Contains(p.cluster.excluded, want.Prefer.Host)
 	case h.retired || h.failures >= failuresUntilGone || !p.isWideEnough(h, want):
 		return false
 	case h.dealt == nil:
 		return true
 	}
-	return slices.ContainsFunc(blocks(h.dealt, len(p.GPUsFor(want))), func(block []probe.GPU) bool { return holds(block, want.Near) })
+	return slices.ContainsFunc(blocks(h.dealt, len(p.GPUsFor(want))), func(block []probe.GPU) bool { return holds(block, want.Prefer) })
 }
 
 // holds reports whether a set has the first GPU of an earlier trial, if that had any.
-func holds(block []probe.GPU, earlier *store.Where) bool {
+func holds(block []probe.GPU, earlier *record.Where) bool {
 	return earlier == nil || len(earlier.GPUs) == 0 || slices.ContainsFunc(block, sameAs(earlier.GPUs[0].UUID))
 }
 
-func (p *Pool) placeOn(h *host, want Want) *Place {
+func (p *Pool) placeOn(h *host, want Request) *Allocation {
 	if !p.admits(h) || !p.isWideEnough(h, want) {
 		return nil
 	}
-	place := &Place{want: want, host: h, asked: time.Now(), spread: p.options.Spread(), sideBySide: p.jobs > 1, dealt: h.dealt != nil}
-	place.slot = p.lowestFree(func(other *Place) int { return other.slot })
+	place := &Allocation{want: want, host: h, asked: time.Now(), spread: p.options.Spread(), sideBySide: p.jobs > 1, dealt: h.dealt != nil}
+	place.slot = p.lowestFree(func(other *Allocation) int { return other.slot })
 	switch {
 	case p.cluster != nil:
 		place.scheduled, place.sized, place.request = true, p.cluster.sized, p.requestFor(want)
 		return place
 	case h.dealt == nil:
 		visible := p.visibleOn(h, want.Command)
-		place.gpus = visible[:want.Server.GPUCount(want.Command, len(visible))]
+		place.gpus = visible[:want.Engine.GPUCount(want.Command, len(visible))]
 	default:
 		sets := blocks(h.dealt, len(p.GPUsFor(want)))
 		i := slices.IndexFunc(sets, func(block []probe.GPU) bool {
-			return holds(block, want.Near) && !slices.ContainsFunc(block, func(gpu probe.GPU) bool { return !p.isFree(gpu) })
+			return holds(block, want.Prefer) && !slices.ContainsFunc(block, func(gpu probe.GPU) bool { return !p.isFree(gpu) })
 		})
 		if i < 0 {
 			return nil
@@ -170,27 +170,27 @@ func (p *Pool) placeOn(h *host, want Want) *Place {
 	return place
 }
 
-func (p *Pool) lowestFree(numberOf func(*Place) int) (number int) {
-	for slices.ContainsFunc(p.taken, func(other *Place) bool { return numberOf(other) == number }) {
+func (p *Pool) lowestFree(numberOf func(*Allocation) int) (number int) {
+	for slices.ContainsFunc(p.taken, func(other *Allocation) bool { return numberOf(other) == number }) {
 		number++
 	}
 	return number
 }
 
-func (p *Pool) requestFor(want Want) request {
+func (p *Pool) requestFor(want Request) request {
 	r := request{gpus: p.count(want, p.mostToGive(want.Command)), excluded: slices.Concat(p.cluster.excluded, want.Avoid)}
 	for _, node := range slices.Sorted(maps.Keys(p.cluster.narrow)) {
-		if p.cluster.narrow[node] <= want.Room {
+		if p.cluster.narrow[node] <= want.MinHostGPUs {
 			r.excluded = append(r.excluded, node)
 		}
 	}
-	if want.Only { // a mere preference is not worth the longer wait
-		r.node = want.Near.Host
+	if want.Pinned { // a mere preference is not worth the longer wait
+		r.node = want.Prefer.Host
 	}
 	return r
 }
 
 // Release frees the place of a trial that started.
-func (p *Pool) Release(place *Place) {
-	p.taken = slices.DeleteFunc(p.taken, func(other *Place) bool { return other == place })
+func (p *Pool) Release(place *Allocation) {
+	p.taken = slices.DeleteFunc(p.taken, func(other *Allocation) bool { return other == place })
 }

@@ -13,8 +13,8 @@ import (
 	"pgregory.net/rapid"
 
 	"autotune/internal/engine"
+	"autotune/internal/record"
 	_ "autotune/internal/seeded"
-	"autotune/internal/store"
 	"autotune/internal/trial"
 	"autotune/probe"
 	"autotune/spaces"
@@ -31,9 +31,9 @@ func box(name string, gpus, cores int) Host {
 	return Host{Name: name, Machine: m}
 }
 
-func vllmOn(gpus int) Want {
+func vllmOn(gpus int) Request {
 	vllm, _ := engine.Named("vllm")
-	return Want{Server: vllm.Uninspected(nil), Command: spaces.Command{Args: []string{"vllm", "serve", "m", "-tp", fmt.Sprint(gpus)}}}
+	return Request{Engine: vllm.Uninspected(nil), Command: spaces.Command{Args: []string{"vllm", "serve", "m", "-tp", fmt.Sprint(gpus)}}}
 }
 
 func poolOf(t interface{ Fatal(...any) }, options Options, hosts ...Host) *Pool {
@@ -53,7 +53,7 @@ func TestNoGPUCoreOrSlotIsGivenTwice(t *testing.T) {
 				p.Release(rapid.SampledFrom(p.taken).Draw(t, "place"))
 			}
 			width, idle := rapid.IntRange(1, max(gpus, 2)).Draw(t, "width"), len(p.taken) == 0
-			if place, err := p.Take(vllmOn(width)); err != nil || place == nil && idle || place != nil && len(place.gpus) != width {
+			if place, err := p.Allocate(vllmOn(width)); err != nil || place == nil && idle || place != nil && len(place.gpus) != width {
 				t.Fatalf("for %d GPUs: %+v, %v", width, place, err)
 			}
 			given := map[string]bool{}
@@ -79,28 +79,28 @@ func TestNoGPUCoreOrSlotIsGivenTwice(t *testing.T) {
 func TestCoresFollowTheGPUWhereThereAreEnough(t *testing.T) {
 	for cores, want := range map[int][]int{32: {24, 25, 26, 27}, 8: {0, 1, 2, 3}, 6: nil} {
 		p := poolOf(t, Options{GPUs: "6,7"}, box("a", 8, cores))
-		if place, _ := p.Take(vllmOn(1)); !slices.Equal(place.cores, want) {
+		if place, _ := p.Allocate(vllmOn(1)); !slices.Equal(place.cores, want) {
 			t.Errorf("of %d cores it has %v", cores, place.cores)
 		}
 	}
 	alone := vllmOn(1)
 	alone.Alone = true
-	if place, _ := poolOf(t, Options{GPUs: "all"}, box("a", 8, 64)).Take(alone); place.cores != nil {
+	if place, _ := poolOf(t, Options{GPUs: "all"}, box("a", 8, 64)).Allocate(alone); place.cores != nil {
 		t.Errorf("a trial with no neighbour is kept to %v", place.cores)
 	}
 }
 
 func TestSecondOfAPairKeepsToTheFirstsGPU(t *testing.T) {
 	p := poolOf(t, Options{GPUs: "all", SSH: []string{"a", "b"}}, box("a", 4, 8), box("b", 4, 8))
-	want, first := vllmOn(2), store.Where{Host: "b", GPUs: []store.GPU{{Index: 3, UUID: "GPU-b3"}}}
-	want.Near, want.Only = &first, true
-	place, _ := p.Take(want)
+	want, first := vllmOn(2), record.Where{Host: "b", GPUs: []record.GPU{{Index: 3, UUID: "GPU-b3"}}}
+	want.Prefer, want.Pinned = &first, true
+	place, _ := p.Allocate(want)
 	if place.gpus[0].UUID != "GPU-b2" || place.gpus[1].UUID != "GPU-b3" {
 		t.Errorf("%+v", place.gpus)
 	}
 	p.Release(place)
 	p.Retire(first)
-	if _, err := p.Take(want); !errors.Is(err, ErrGone) {
+	if _, err := p.Allocate(want); !errors.Is(err, ErrGone) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -110,12 +110,12 @@ func TestOutageIsWaitedOutForHalfAnHour(t *testing.T) {
 		p, begun, tries := poolOf(t, Options{SSH: []string{"a"}}, box("a", 0, 8)), time.Now(), 0
 		var err error
 		for ; err == nil; tries++ {
-			place, _ := p.Take(vllmOn(1))
+			place, _ := p.Allocate(vllmOn(1))
 			for place == nil {
-				<-p.NextChance()
-				place, _ = p.Take(vllmOn(1))
+				<-p.NextRetry()
+				place, _ = p.Allocate(vllmOn(1))
 			}
-			err = p.Missed(place, errors.New("no route"), hclog.NewNullLogger())
+			err = p.ConnectFailed(place, errors.New("no route"), hclog.NewNullLogger())
 		}
 		if took := time.Since(begun); took < outagePatience || took > outagePatience+2*time.Minute || tries > 40 || !strings.Contains(err.Error(), "no route") {
 			t.Errorf("after %v and %d tries: %v", took, tries, err)
@@ -140,8 +140,8 @@ func TestSrunArguments(t *testing.T) {
 func TestTrialDoesNotWaitForEverForTheOnlyWideHost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := poolOf(t, Options{GPUs: "all", SSH: []string{"a", "b"}}, box("a", 1, 8), box("b", 2, 8))
-		for begun := time.Now(); time.Since(begun) < 2*outagePatience; <-p.NextChance() {
-			if place, _ := p.Take(vllmOn(2)); place != nil && p.Missed(place, errors.New("no route"), hclog.NewNullLogger()) != nil {
+		for begun := time.Now(); time.Since(begun) < 2*outagePatience; <-p.NextRetry() {
+			if place, _ := p.Allocate(vllmOn(2)); place != nil && p.ConnectFailed(place, errors.New("no route"), hclog.NewNullLogger()) != nil {
 				return
 			}
 		}
@@ -151,11 +151,11 @@ func TestTrialDoesNotWaitForEverForTheOnlyWideHost(t *testing.T) {
 
 func TestSlurmIsNotToldOfHostsFromBeforeIt(t *testing.T) {
 	p, want := poolOf(t, Options{Slurm: new("")}, box("n1", 1, 8)), vllmOn(1)
-	want.Near, want.Only = &store.Where{Host: "laptop"}, true
-	if _, err := p.Take(want); !errors.Is(err, ErrGone) || !p.Retire(*want.Near) {
+	want.Prefer, want.Pinned = &record.Where{Host: "laptop"}, true
+	if _, err := p.Allocate(want); !errors.Is(err, ErrGone) || !p.Retire(*want.Prefer) {
 		t.Fatal(err)
 	}
-	if place, _ := p.Take(vllmOn(1)); place.request.excluded != nil {
+	if place, _ := p.Allocate(vllmOn(1)); place.request.excluded != nil {
 		t.Errorf("%+v", place.request)
 	}
 }
@@ -164,12 +164,12 @@ func TestTimeInTheQueueIsNoOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := poolOf(t, Options{Slurm: new("")}, box("n1", 1, 8))
 		for range 3 {
-			place, _ := p.Take(vllmOn(1))
+			place, _ := p.Allocate(vllmOn(1))
 			time.Sleep(2 * outagePatience)
-			if err := p.Missed(place, errors.New("Job has been cancelled"), hclog.NewNullLogger()); err != nil {
+			if err := p.ConnectFailed(place, errors.New("Job has been cancelled"), hclog.NewNullLogger()); err != nil {
 				t.Fatal(err)
 			}
-			<-p.NextChance()
+			<-p.NextRetry()
 		}
 	})
 }

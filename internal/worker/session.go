@@ -11,14 +11,14 @@ import (
 	"strings"
 	"sync"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/internal/trial"
 	"autotune/probe"
 )
 
 // Session is a trial's process that has started and waits for its spec.
 type Session interface {
-	Where() *store.Where
+	Where() *record.Where
 	// Run returns when the trial has ended and its processes are gone. Ending ctx asks the trial to stop.
 	Run(ctx context.Context, spec trial.Spec, report func(trial.Progress)) (trial.Result, error)
 	// Close ends a session that was not run.
@@ -27,8 +27,8 @@ type Session interface {
 
 type session struct {
 	*process
-	place *Place
-	where store.Where
+	place *Allocation
+	where record.Where
 	gpus  []probe.GPU
 	slot  string
 	// remote says that the trial has neither our files nor the study's folder.
@@ -38,15 +38,15 @@ type session struct {
 	once   sync.Once
 }
 
-func newSession(p *process, place *Place, host string, gpus []probe.GPU) *session {
-	s := &session{process: p, place: place, gpus: gpus, where: store.Where{Host: host, Cores: place.cores}}
+func newSession(p *process, place *Allocation, host string, gpus []probe.GPU) *session {
+	s := &session{process: p, place: place, gpus: gpus, where: record.Where{Host: host, Cores: place.cores}}
 	for _, gpu := range gpus {
-		s.where.GPUs = append(s.where.GPUs, store.GPU{Index: gpu.Index, UUID: gpu.UUID, Name: gpu.Name})
+		s.where.GPUs = append(s.where.GPUs, record.GPU{Index: gpu.Index, UUID: gpu.UUID, Name: gpu.Name})
 	}
 	return s
 }
 
-func (s *session) Where() *store.Where { return &s.where }
+func (s *session) Where() *record.Where { return &s.where }
 
 func (s *session) Close() { _ = s.close(false) } // only tidying can fail
 

@@ -160,7 +160,7 @@ func (c *onSlurm) watchNode(ctx context.Context, node string, giveUp context.Can
 	}
 }
 
-func (c *onSlurm) connect(ctx context.Context, place *Place, tell func(string)) (Session, error) {
+func (c *onSlurm) connect(ctx context.Context, place *Allocation, tell func(string)) (Session, error) {
 	submitted := time.Now()
 	j, err := c.submit(ctx, place.request, tell)
 	if err != nil {

@@ -170,7 +170,7 @@ func (h *overSSH) copyBinary(ctx context.Context) error {
 	return nil
 }
 
-func (h *overSSH) connect(ctx context.Context, place *Place, _ func(string)) (Session, error) {
+func (h *overSSH) connect(ctx context.Context, place *Allocation, _ func(string)) (Session, error) {
 	v, err := h.visit(ctx)
 	if err != nil {
 		return nil, err

@@ -26,7 +26,7 @@ type Host struct {
 	// Programs serves until [Leave].
 	Programs engine.Programs
 	// Connect starts a trial's process. It tells of a long wait.
-	Connect func(ctx context.Context, place *Place, tell func(string)) (Session, error)
+	Connect func(ctx context.Context, place *Allocation, tell func(string)) (Session, error)
 
 	// refresh ends what earlier runs of the study left there, and reads the machine again. It may be nil.
 	refresh func(context.Context) (trial.Machine, error)

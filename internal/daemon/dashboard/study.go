@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"autotune/internal/daemon/queue"
+	"autotune/internal/record"
 	"autotune/internal/report/evidence"
 	"autotune/internal/report/page"
-	"autotune/internal/store"
 )
 
 var logNames = []string{"server", "measure"}
@@ -38,7 +38,7 @@ func NewStudy(study queue.Study, gpus []queue.GPU) *Study {
 	if study.Progress == nil {
 		return s
 	}
-	progress, folder, launches := *study.Progress, store.Snapshot{Dir: study.Folder}, study.Launches()
+	progress, folder, launches := *study.Progress, record.Snapshot{Dir: study.Folder}, study.Launches()
 	for number := 1; number <= launches; number++ {
 		for _, name := range logNames {
 			if _, err := os.Stat(filepath.Join(folder.LogDir(number), name+".log")); err == nil {

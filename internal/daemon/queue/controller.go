@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"autotune/internal/record"
 	"autotune/internal/report"
-	"autotune/internal/store"
 	"autotune/internal/study"
 	"autotune/internal/trial"
 	"autotune/probe"
@@ -89,17 +89,17 @@ type relay struct {
 	*Controller
 }
 
-func (r relay) TrialProgress(s *store.Snapshot, t *store.Trial, p trial.Progress) {
+func (r relay) TrialProgress(s *record.Snapshot, t *record.Trial, p trial.Progress) {
 	r.Observer.TrialProgress(s, t, p)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if p.Stage != r.running[t.Number].Stage {
-		r.running[t.Number] = Activity{Trial: t.Number, Phase: t.Phase, Stage: p.Stage}
+		r.running[t.Number] = Activity{Trial: t.Number, Phase: string(t.Phase), Stage: p.Stage}
 		r.tell(s)
 	}
 }
 
-func (r relay) TrialEnded(s *store.Snapshot, t *store.Trial) {
+func (r relay) TrialEnded(s *record.Snapshot, t *record.Trial) {
 	r.Observer.TrialEnded(s, t)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -135,7 +135,7 @@ func (c *Controller) Strangers(used []probe.Usage) string {
 	return how
 }
 
-func (c *Controller) tell(s *store.Snapshot) {
+func (c *Controller) tell(s *record.Snapshot) {
 	n := notice{Progress: new(report.StatusOf(s, time.Now())), Yielded: c.yielded}
 	if len(c.running) > 0 {
 		n.Activity = new(c.running[slices.Max(slices.Collect(maps.Keys(c.running)))])

@@ -17,8 +17,8 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// record is what outlasts the daemon of a study's place in the queue.
-type record struct {
+// storedStudy is what outlasts the daemon of a study's place in the queue.
+type storedStudy struct {
 	Study
 	// Allowed is the study's --time, which becomes its deadline at its first start.
 	Allowed time.Duration `json:"allowed,omitempty"`
@@ -63,7 +63,7 @@ func syncFolder(path string) error {
 	return folder.Sync()
 }
 
-func (d disk) save(r record) error {
+func (d disk) save(r storedStudy) error {
 	r.Activity = nil
 	encoded, err := json.Marshal(r)
 	if err != nil {
@@ -128,7 +128,7 @@ func numbersIn(dir string) ([]int, error) {
 	return numbers, err
 }
 
-func (d disk) load(id string) (r record, err error) {
+func (d disk) load(id string) (r storedStudy, err error) {
 	path := filepath.Join(d.records(), id+".json")
 	encoded, err := os.ReadFile(path)
 	if err != nil {

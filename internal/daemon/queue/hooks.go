@@ -15,8 +15,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"autotune/internal/record"
 	"autotune/internal/report"
-	"autotune/internal/store"
 )
 
 const (
@@ -50,7 +50,7 @@ func (s Study) Outcome() string {
 	}
 	if a := s.Activity; a != nil && s.State == Running {
 		line := fmt.Sprintf("trial %d (%s): %s", a.Trial, a.Phase, a.Stage)
-		if running := s.Progress.Trials[store.Running]; running > 1 {
+		if running := s.Progress.Trials[record.Running]; running > 1 {
 			line += fmt.Sprintf("; %d trials are running", running)
 		}
 		return line
@@ -63,8 +63,8 @@ func (q *Queue) announce(ctx context.Context, e *entry) {
 	e.announced = true
 	q.shed(e)
 	study := e.Study
-	call := func(status func(*record) *string, hook func(context.Context, Submission, announcement) error) {
-		if *status(&e.record) != pending {
+	call := func(status func(*storedStudy) *string, hook func(context.Context, Submission, announcement) error) {
+		if *status(&e.storedStudy) != pending {
 			return
 		}
 		submission, err := q.disk.submission(study.ID)
@@ -81,7 +81,7 @@ func (q *Queue) announce(ctx context.Context, e *entry) {
 			if !e.Ended.Equal(study.Ended) { // it has been resumed since
 				return
 			}
-			next := e.record
+			next := e.storedStudy
 			if *status(&next) = "done"; err != nil {
 				*status(&next) = "failed: " + err.Error()
 				q.log.Warn("a hook of study "+study.ID+" failed", "error", err)
@@ -90,8 +90,8 @@ func (q *Queue) announce(ctx context.Context, e *entry) {
 			q.shed(e)
 		})
 	}
-	call(func(r *record) *string { return &r.Webhook }, postWebhook)
-	call(func(r *record) *string { return &r.OnEnd }, q.runCommand)
+	call(func(r *storedStudy) *string { return &r.Webhook }, postWebhook)
+	call(func(r *storedStudy) *string { return &r.OnEnd }, q.runCommand)
 }
 
 func (q *Queue) shed(e *entry) {

@@ -45,7 +45,7 @@ type Queue struct {
 }
 
 type entry struct {
-	record
+	storedStudy
 	run     *run      // while a controller holds its claims, whatever its state
 	retryAt time.Time // after a crash
 	// awaitsGPUs is until when it waits for a GPU that NVML does not show: after a reboot the driver may come later.
@@ -84,25 +84,25 @@ func (q *Queue) restore(id string) {
 		r = q.standIn(id, damage)
 	}
 	if _, err := os.Stat(r.Folder); errors.Is(err, fs.ErrNotExist) && r.State.Final() && r.Webhook != pending && r.OnEnd != pending {
-		q.shed(&entry{record: record{Study: Study{ID: id}}}) // its owner has deleted it
+		q.shed(&entry{storedStudy: storedStudy{Study: Study{ID: id}}}) // its owner has deleted it
 		return
 	}
 	if r.State == Running || r.State == Queued {
 		r.State, r.Reason = Queued, "waiting for the last daemon's trials to stop"
 	}
-	q.entries = append(q.entries, &entry{record: r, awaitsGPUs: time.Now().Add(driverPatience), announced: damage != nil})
+	q.entries = append(q.entries, &entry{storedStudy: r, awaitsGPUs: time.Now().Add(driverPatience), announced: damage != nil})
 }
 
 // standIn keeps in sight a study whose record cannot be read. It is never saved, and its submission is left alone,
 // so the study goes on if the record is put back.
-func (q *Queue) standIn(id string, damage error) record {
+func (q *Queue) standIn(id string, damage error) storedStudy {
 	q.log.Error("study "+id+" cannot go on", "error", damage)
 	study := Study{ID: id, State: Failed, Reason: damage.Error(), Folder: filepath.Join(q.disk.studies(), id), Claims: []string{}, Ended: time.Now()}
 	if snapshot, err := store.Read(study.Folder); err == nil {
 		p := report.StatusOf(snapshot, study.Ended)
 		study.Space, study.Model, study.Objective, study.Progress = p.Space, p.Model, p.Objective, &p
 	}
-	return record{Study: study}
+	return storedStudy{Study: study}
 }
 
 // Close releases the GPU driver, and the folder for the next daemon's controllers.
@@ -167,7 +167,7 @@ func (q *Queue) broadcast() {
 }
 
 // commit makes a change only if it can be saved.
-func (q *Queue) commit(e *entry, next record) error {
+func (q *Queue) commit(e *entry, next storedStudy) error {
 	if next.State.Final() && next.Ended.IsZero() {
 		next.Ended = time.Now()
 	}
@@ -177,16 +177,16 @@ func (q *Queue) commit(e *entry, next record) error {
 	if next.State != e.State {
 		q.log.Info("study "+next.ID+" is "+string(next.State), because(next.Reason)...)
 	}
-	e.record = next
+	e.storedStudy = next
 	q.broadcast()
 	return nil
 }
 
 // note records what has happened, whether or not it can be saved. A later daemon would find it out again.
-func (q *Queue) note(e *entry, next record) {
+func (q *Queue) note(e *entry, next storedStudy) {
 	if err := q.commit(e, next); err != nil {
 		q.log.Error("the queue on disk is out of date", "error", err)
-		e.record = next
+		e.storedStudy = next
 		q.broadcast()
 	}
 }

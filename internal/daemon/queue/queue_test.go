@@ -6,9 +6,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/hashicorp/go-hclog"
+	"autotune/internal/record"
 
-	"autotune/internal/store"
+	"github.com/hashicorp/go-hclog"
 )
 
 func check(t *testing.T, err error) {
@@ -26,18 +26,18 @@ func open(t *testing.T, dir string) *Queue {
 }
 
 func add(t *testing.T, q *Queue, state State) Study {
-	study, err := q.add(record{Study: Study{State: state}}, Submission{})
+	study, err := q.add(storedStudy{Study: Study{State: state}}, Submission{})
 	check(t, err)
 	return study
 }
 
 func TestOnlyTrialsThatStandForgiveACrash(t *testing.T) {
-	for trialState, want := range map[string]State{store.OK: Queued, store.Interrupted: Failed} {
+	for trialState, want := range map[record.State]State{record.OK: Queued, record.Interrupted: Failed} {
 		q := open(t, t.TempDir())
 		add(t, q, Queued)
-		e, snapshot := q.entries[0], &store.Snapshot{}
+		e, snapshot := q.entries[0], &record.Snapshot{}
 		for range len(retryDelays) + 1 {
-			e.State, snapshot.Trials = Running, append(snapshot.Trials, store.Trial{State: trialState})
+			e.State, snapshot.Trials = Running, append(snapshot.Trials, record.Trial{State: trialState})
 			q.settle(e, ending{status: 1, cause: "a crash"}, snapshot)
 		}
 		if e.State != want {
@@ -73,7 +73,7 @@ func TestAChangeThatCannotBeSavedIsNotMade(t *testing.T) {
 	id := add(t, q, Queued).ID
 	check(t, os.RemoveAll(filepath.Join(dir, "queue")))
 	_, pauseErr := q.Pause(t.Context(), id)
-	_, addErr := q.add(record{Study: Study{State: Queued}}, Submission{})
+	_, addErr := q.add(storedStudy{Study: Study{State: Queued}}, Submission{})
 	if studies := q.Studies(); pauseErr == nil || addErr == nil || len(studies) != 1 || studies[0].State != Queued {
 		t.Errorf("%v, %v: %+v", pauseErr, addErr, studies)
 	}
@@ -82,7 +82,7 @@ func TestAChangeThatCannotBeSavedIsNotMade(t *testing.T) {
 func TestAResumedStudyIsNotHeldToItsOldResult(t *testing.T) {
 	q := open(t, t.TempDir())
 	id, e := add(t, q, Running).ID, q.entries[0]
-	nothingRan := &store.Snapshot{Study: store.Study{Outcome: store.Outcome{Ended: "it gave up"}}, Trials: []store.Trial{{State: store.Interrupted}}}
+	nothingRan := &record.Snapshot{Study: record.Study{Outcome: record.Outcome{Ended: "it gave up"}}, Trials: []record.Trial{{State: record.Interrupted}}}
 	q.settle(e, ending{status: exitInfeasible}, nothingRan)
 	_, err := q.Resume(t.Context(), id)
 	check(t, err)

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"autotune/internal/record"
 	"autotune/internal/report"
 	"autotune/internal/store"
 	"autotune/internal/trial"
@@ -36,7 +37,7 @@ type ending struct {
 }
 
 func (q *Queue) start(ctx context.Context, e *entry) {
-	next := e.record
+	next := e.storedStudy
 	next.State, next.Reason, next.Live = Running, "", true
 	if next.Started.IsZero() {
 		if next.Started = time.Now(); next.Allowed > 0 {
@@ -132,21 +133,21 @@ func (q *Queue) listen(e *entry, notices io.Reader) (yielded bool) {
 }
 
 // settle decides what becomes of a study whose controller has ended.
-func (q *Queue) settle(e *entry, end ending, snapshot *store.Snapshot) {
-	next := e.record
+func (q *Queue) settle(e *entry, end ending, snapshot *record.Snapshot) {
+	next := e.storedStudy
 	next.Live, next.Activity = false, nil
 	concluded := false
 	if snapshot != nil {
 		next.Progress = new(report.StatusOf(snapshot, time.Now()))
 		concluded = snapshot.Study.Outcome.Ended != "" && (next.Overruled == 0 || len(snapshot.Trials) > next.Overruled)
 		// Only now do trials count as progress: those that failed by the machine's fault have been taken back.
-		if reached := len(snapshot.Trials) - next.Progress.Trials[store.Interrupted]; reached > next.Reached {
+		if reached := len(snapshot.Trials) - next.Progress.Trials[record.Interrupted]; reached > next.Reached {
 			next.Reached, next.Crashes = reached, 0
 		}
 	}
 	switch {
 	case next.State.Final():
-	case concluded && report.BestOf(snapshot).Verdict == store.Infeasible:
+	case concluded && report.BestOf(snapshot).Verdict == record.Infeasible:
 		// With nothing measured, the model or the machine may be at fault. Limits that were not met will not be next time.
 		next.State, next.Reason, next.Resumable = Failed, whyInfeasible(snapshot), snapshot.Study.Outcome.Baseline == 0
 	case concluded: // even if no daemon was there to see it
@@ -165,7 +166,7 @@ func (q *Queue) settle(e *entry, end ending, snapshot *store.Snapshot) {
 	q.note(e, next)
 }
 
-func whyInfeasible(s *store.Snapshot) string {
+func whyInfeasible(s *record.Snapshot) string {
 	if unmet := report.BestOf(s).Unmet; len(unmet) > 0 {
 		return "no trial met " + strings.Join(unmet, " and ")
 	}

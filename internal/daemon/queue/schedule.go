@@ -111,7 +111,7 @@ func (q *Queue) wanted() (claims []string, waiting bool) {
 }
 
 func (q *Queue) expire(e *entry) {
-	next := e.record
+	next := e.storedStudy
 	next.State, next.Reason = Expired, "its deadline passed while it was "+string(e.State)
 	if e.Reason != "" {
 		next.Reason += ", " + e.Reason

@@ -22,7 +22,7 @@ func TestTurnsAreExclusiveInOrderAndLeaveNothingIdle(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"submit": func(t *rapid.T) {
 				claims := rapid.SliceOfDistinct(rapid.SampledFrom([]string{"a", "b", "c", "d"}), rapid.ID).Draw(t, "claims")
-				entries = append(entries, &entry{record: record{Study: Study{ID: strconv.Itoa(len(entries)), State: Queued, Claims: claims}}})
+				entries = append(entries, &entry{storedStudy: storedStudy{Study: Study{ID: strconv.Itoa(len(entries)), State: Queued, Claims: claims}}})
 			},
 			"end": func(t *rapid.T) {
 				if len(entries) > 0 {

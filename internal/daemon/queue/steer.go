@@ -44,7 +44,7 @@ func (q *Queue) move(id string, to State) (stopping *run, err error) {
 	case e.Resumable && to == Queued:
 		err = q.revive(e)
 	case e.Resumable && to == Cancelled:
-		next := e.record
+		next := e.storedStudy
 		next.State, next.Reason, next.Resumable = to, "it had failed: "+e.Reason, false
 		if err = q.commit(e, next); err == nil {
 			q.shed(e)
@@ -52,7 +52,7 @@ func (q *Queue) move(id string, to State) (stopping *run, err error) {
 	case e.State.Final():
 		return nil, refuse(TooLate, "study %s has ended: it is %s", id, e.State)
 	default:
-		next := e.record
+		next := e.storedStudy
 		next.State, next.Reason = to, ""
 		err = q.commit(e, next)
 	}
@@ -67,7 +67,7 @@ func (q *Queue) revive(e *entry) error {
 	if !e.Deadline.IsZero() && !time.Now().Before(e.Deadline) {
 		return refuse(TooLate, "study %s has failed, and its deadline has passed", e.ID)
 	}
-	next := e.record
+	next := e.storedStudy
 	next.State, next.Reason, next.Resumable, next.Ended, next.Crashes = Queued, "", false, time.Time{}, 0
 	if next.Progress != nil && next.Progress.Reason != "" {
 		next.Overruled = next.Launches()

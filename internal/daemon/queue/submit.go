@@ -31,7 +31,7 @@ func (q *Queue) Submit(ctx context.Context, s Submission) (Study, error) {
 		return Study{}, err
 	}
 	s.SpaceText = string(vetted.SpaceText)
-	r := record{Allowed: vetted.Allowed, Study: Study{
+	r := storedStudy{Allowed: vetted.Allowed, Study: Study{
 		State: Queued, Dir: s.Dir, Space: vetted.Space, Model: vetted.Model, Objective: vetted.Objective,
 		Claims: append([]string{}, vetted.Claims...), Deadline: vetted.Deadline,
 	}}
@@ -89,7 +89,7 @@ func (q *Queue) vet(ctx context.Context, s Submission) (vetted Vetted, err error
 	return vetted, nil
 }
 
-func (q *Queue) add(r record, s Submission) (Study, error) {
+func (q *Queue) add(r storedStudy, s Submission) (Study, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.lastID++

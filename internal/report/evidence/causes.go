@@ -4,21 +4,21 @@ import (
 	"slices"
 
 	"autotune/internal/diagnose"
-	"autotune/internal/store"
+	"autotune/internal/record"
 )
 
 // Cause is the trials that share a failure or a finding. Message and Advice are those of the first.
 type Cause struct {
-	Code    string `json:"code"`
-	Trials  []int  `json:"trials"`
-	Message string `json:"message"`
-	Advice  string `json:"advice,omitempty"`
+	Code    record.Code `json:"code"`
+	Trials  []int       `json:"trials"`
+	Message string      `json:"message"`
+	Advice  string      `json:"advice,omitempty"`
 }
 
 // causes are in the order of their first trials, until they are ranked.
 type causes []Cause
 
-func (c *causes) add(trial int, f diagnose.Finding) {
+func (c *causes) add(trial int, f record.Finding) {
 	i := slices.IndexFunc(*c, func(cause Cause) bool { return cause.Code == f.Code })
 	if i < 0 {
 		i, *c = len(*c), append(*c, Cause{Code: f.Code, Message: f.Evidence, Advice: f.Advice})
@@ -33,7 +33,7 @@ func (c causes) ranked() []Cause {
 	return c
 }
 
-func failuresOf(s *store.Snapshot) (failures []Cause, requests map[string]int) {
+func failuresOf(s *record.Snapshot) (failures []Cause, requests map[string]int) {
 	var found causes
 	requests = map[string]int{}
 	for _, t := range counted(s) {
@@ -43,8 +43,8 @@ func failuresOf(s *store.Snapshot) (failures []Cause, requests map[string]int) {
 		if t.Failure == nil {
 			continue
 		}
-		failure := diagnose.Finding{Code: t.Failure.Code, Evidence: t.Failure.Message}
-		for _, finding := range t.AllFindings() {
+		failure := record.Finding{Code: t.Failure.Code, Evidence: t.Failure.Message}
+		for _, finding := range diagnose.AllFindings(t.Reading) {
 			if finding.Code == failure.Code {
 				failure.Advice = finding.Advice
 			}
@@ -54,7 +54,7 @@ func failuresOf(s *store.Snapshot) (failures []Cause, requests map[string]int) {
 	return found.ranked(), requests
 }
 
-func (r *Report) otherFindings(s *store.Snapshot) []Cause {
+func (r *Report) otherFindings(s *record.Snapshot) []Cause {
 	shown := r.Findings
 	if len(r.Sides) > 1 {
 		shown = slices.Concat(shown, r.Sides[1].Findings)
@@ -62,7 +62,7 @@ func (r *Report) otherFindings(s *store.Snapshot) []Cause {
 	var found causes
 	for _, t := range counted(s) {
 		for _, f := range t.Findings {
-			if t.Failure == nil && !slices.ContainsFunc(shown, func(other diagnose.Finding) bool { return other.Code == f.Code }) {
+			if t.Failure == nil && !slices.ContainsFunc(shown, func(other record.Finding) bool { return other.Code == f.Code }) {
 				found.add(t.Number, f)
 			}
 		}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/objectives"
 )
 
@@ -32,7 +32,7 @@ func (r *Report) Change(metric string) Change {
 	return Change{Metric: metric}
 }
 
-func (r *Report) change(name string, before, after []*store.Trial) Change {
+func (r *Report) change(name string, before, after []*record.Trial) Change {
 	c := Change{Metric: name, Maximize: r.direction(name)}
 	if len(r.Sides) < 2 {
 		return c
@@ -75,7 +75,7 @@ func (r *Report) direction(name string) *bool {
 	return nil
 }
 
-func readings(launches []*store.Trial, metric string) (values []float64) {
+func readings(launches []*record.Trial, metric string) (values []float64) {
 	for _, t := range launches {
 		if value, measured := t.Metrics[metric]; measured {
 			values = append(values, value)
@@ -91,8 +91,8 @@ type Judged struct {
 }
 
 // judge follows the proof, whose guard rails are set by the baseline's fresh launches and not by its first.
-func (r *Report) judge(s *store.Snapshot) {
-	proof, rails := s.Study.Outcome.Proof, objectives.GuardRails(r.Objectives[0], s.Study.SLOs, r.Sides[0].Metrics)
+func (r *Report) judge(s *record.Snapshot) {
+	proof, rails := s.Study.Outcome.Confirmation, objectives.GuardRails(r.Objectives[0], s.Study.SLOs, r.Sides[0].Metrics)
 	for _, limit := range r.Limits {
 		i := slices.IndexFunc(rails, func(rail objectives.SLO) bool { return rail.Metric == limit.Metric && rail.Op == limit.Op })
 		if i >= 0 && !slices.Contains(s.Study.SLOs, limit) {

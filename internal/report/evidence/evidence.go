@@ -8,9 +8,8 @@ import (
 	"cmp"
 	"time"
 
-	"autotune/internal/diagnose"
+	"autotune/internal/record"
 	"autotune/internal/report"
-	"autotune/internal/store"
 	"autotune/objectives"
 )
 
@@ -35,7 +34,7 @@ type Report struct {
 	// RequestErrors counts by cause the failed requests of all trials.
 	RequestErrors map[string]int `json:"request_errors,omitempty"`
 	// Findings are the baseline's or, if nothing could be measured, the first trial's.
-	Findings []diagnose.Finding `json:"findings"`
+	Findings []record.Finding `json:"findings"`
 	// OtherFindings are the kinds that only other launches showed.
 	OtherFindings []Cause `json:"other_findings,omitempty"`
 	Setup         Setup   `json:"setup"`
@@ -43,14 +42,14 @@ type Report struct {
 }
 
 // Of gathers a study's evidence. The study may be at any stage.
-func Of(s *store.Snapshot, now time.Time) *Report {
+func Of(s *record.Snapshot, now time.Time) *Report {
 	best := report.BestOf(s)
 	r := &Report{
 		Written: now, Status: report.StatusOf(s, now), Objectives: s.Study.Objectives(), Limits: s.Study.Outcome.Limits,
 		Findings: best.Findings, Setup: setupOf(s), Trials: trialsOf(s),
 	}
 	r.Failures, r.RequestErrors = failuresOf(s)
-	proof := s.Study.Outcome.Proof
+	proof := s.Study.Outcome.Confirmation
 	r.Compared = s.Study.Compared || proof != nil && proof.Trial == 0
 	if r.Status.Best == nil {
 		return r

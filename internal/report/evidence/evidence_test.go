@@ -7,10 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"autotune/internal/diagnose"
-	"autotune/internal/loadgen"
-	"autotune/internal/store"
-	"autotune/internal/trial"
+	"autotune/internal/record"
 	"autotune/objectives"
 	"autotune/spaces"
 )
@@ -20,25 +17,25 @@ var (
 	ttft  = objectives.Objective{Metric: "p50-ttft"}
 )
 
-type study struct{ store.Snapshot }
+type study struct{ record.Snapshot }
 
 func newStudy() *study {
-	return &study{store.Snapshot{Study: store.Study{Objective: ttft, FirstTrial: 1, Outcome: store.Outcome{Baseline: 1, Best: 2, Feasible: true}}}}
+	return &study{record.Snapshot{Study: record.Study{Objective: ttft, FirstTrial: 1, Outcome: record.Outcome{Baseline: 1, Best: 2, Feasible: true}}}}
 }
 
 // add appends a trial of ten seconds, which starts when the one before it ends.
-func (s *study) add(seqs, ttft, throughput float64) *store.Trial {
+func (s *study) add(seqs, ttft, throughput float64) *record.Trial {
 	config := spaces.Config{"seqs": spaces.Number(seqs)}
-	s.Trials = append(s.Trials, store.Trial{
-		Number: len(s.Trials) + 1, Phase: store.PhaseSearch, State: store.OK, Params: config, Command: "serve " + config.String(),
+	s.Trials = append(s.Trials, record.Trial{
+		Number: len(s.Trials) + 1, Phase: record.PhaseSearch, State: record.OK, Params: config, Command: "serve " + config.String(),
 		Started: epoch.Add(time.Duration(len(s.Trials)) * 10 * time.Second), Seconds: 10,
-		Reading: trial.Reading{Metrics: objectives.Metrics{"p50-ttft": ttft, "throughput": throughput}},
+		Reading: record.Reading{Metrics: objectives.Metrics{"p50-ttft": ttft, "throughput": throughput}},
 	})
 	return &s.Trials[len(s.Trials)-1]
 }
 
-func as(t *store.Trial, finalist, side string, pair int) *store.Trial {
-	t.Phase, t.Role = store.PhaseConfirm, &store.Role{Finalist: finalist, Side: side, Pair: pair}
+func as(t *record.Trial, finalist, side string, pair int) *record.Trial {
+	t.Phase, t.Role = record.PhaseConfirm, &record.Role{Finalist: finalist, Side: record.Side(side), Pair: pair}
 	return t
 }
 
@@ -51,7 +48,7 @@ func TestIntervalsComeFromTheProofsOwnPairs(t *testing.T) {
 	before, after := []float64{400, 420, 390}, []float64{100, 120, 90}
 	for i := range before {
 		as(s.add(1, before[i], 10), "winner", "baseline", i+1)
-		as(s.add(8, after[i], 5+float64(i)/10), "winner", "finalist", i+1).Curves = map[string]loadgen.Curve{
+		as(s.add(8, after[i], 5+float64(i)/10), "winner", "finalist", i+1).Curves = map[string]record.Curve{
 			"ttft": {Samples: 20, Points: [][2]float64{{0, math.Pow10(i)}, {50, after[i]}}},
 		}
 	}
@@ -61,8 +58,8 @@ func TestIntervalsComeFromTheProofsOwnPairs(t *testing.T) {
 	as(s.add(1, 1, 10), "winner", "baseline", 4) // of a resumed study that has not weighed them yet
 	as(s.add(8, 1, 10), "winner", "finalist", 4)
 	gain := ttft.Compare(before, after, 0.95)
-	s.Study.Outcome.Proof = &store.Proof{
-		Verdict: store.Improved, Trial: 2, Baseline: s.Trial(5).Configuration(), Finalist: s.Trial(6).Configuration(), Gains: []objectives.Comparison{gain},
+	s.Study.Outcome.Confirmation = &record.Confirmation{
+		Verdict: record.Improved, Trial: 2, Baseline: s.Trial(5).Configuration(), Finalist: s.Trial(6).Configuration(), Gains: []objectives.Comparison{gain},
 	}
 
 	r := Of(&s.Snapshot, epoch)
@@ -121,7 +118,7 @@ func TestManyValuesOfAFlagAreShownInRanges(t *testing.T) {
 		s.add(float64(seqs+1), float64(100*(seqs+1)), 10)
 	}
 	last := s.Trial(12)
-	last.State, last.Metrics, last.Failure = store.Failed, nil, &trial.Failure{Code: trial.OutOfMemory}
+	last.State, last.Metrics, last.Failure = record.Failed, nil, &record.Failure{Code: record.OutOfMemory}
 	groups := Of(&s.Snapshot, epoch).Flags[0].Groups
 	want := []Group{{Value: "1 to 2", Measured: 2, Readings: &Readings{100, 150, 200}}, {Value: "11 to 12", Measured: 1, Failed: 1, Readings: &Readings{1100, 1100, 1100}}}
 	if diff := cmp.Diff(want, []Group{groups[0], groups[len(groups)-1]}); diff != "" {
@@ -135,8 +132,8 @@ func TestGuardRailsAreJudgedAsTheProofDid(t *testing.T) {
 	s.add(8, 100, 100)
 	as(s.add(1, 400, 50), "winner", "baseline", 1) // the machine has slowed down
 	as(s.add(8, 100, 50), "winner", "finalist", 1)
-	s.Study.Outcome.Proof = &store.Proof{
-		Verdict: store.Unconfirmed, Trial: 2, Baseline: s.Trial(3).Configuration(), Finalist: s.Trial(4).Configuration(), Gains: []objectives.Comparison{{Pairs: 1}},
+	s.Study.Outcome.Confirmation = &record.Confirmation{
+		Verdict: record.Unconfirmed, Trial: 2, Baseline: s.Trial(3).Configuration(), Finalist: s.Trial(4).Configuration(), Gains: []objectives.Comparison{{Pairs: 1}},
 	}
 	if diff := cmp.Diff([]Judged{{"throughput >= 45 tok/s", []bool{true, true}}}, Of(&s.Snapshot, epoch).Judged); diff != "" {
 		t.Error(diff)
@@ -156,13 +153,13 @@ func TestAFlagIsNotRankedByTheBaselineThatLeavesItUnset(t *testing.T) {
 
 func TestWhatOnlySomeLaunchesShowedIsKept(t *testing.T) {
 	s := newStudy()
-	on := func(gpu int) *store.Where { return &store.Where{Host: "box", GPUs: []store.GPU{{Index: gpu}}} }
-	s.Study.Outcome.Slow = []store.SlowWorker{{Where: *on(1)}}
+	on := func(gpu int) *record.Where { return &record.Where{Host: "box", GPUs: []record.GPU{{Index: gpu}}} }
+	s.Study.Outcome.Slow = []record.SlowWorker{{Where: *on(1)}}
 	for gpu, codes := range [][]string{{"kv-pressure"}, nil, {"kv-pressure", "throttled"}} {
 		added := s.add(float64(gpu), 100, 10)
 		added.Where = on(gpu)
 		for _, code := range codes {
-			added.Findings = append(added.Findings, diagnose.Finding{Code: code})
+			added.Findings = append(added.Findings, record.Finding{Code: record.Code(code)})
 		}
 	}
 	r := Of(&s.Snapshot, epoch)

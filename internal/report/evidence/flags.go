@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"autotune/internal/record"
 	"autotune/internal/report"
-	"autotune/internal/store"
 	"autotune/objectives"
 )
 
@@ -38,7 +38,7 @@ type Readings struct {
 	Worst  float64 `json:"worst"`
 }
 
-func flagsOf(s *store.Snapshot) (flags []Flag) {
+func flagsOf(s *record.Snapshot) (flags []Flag) {
 	trials, names := s.Ended(), map[string]bool{}
 	for _, t := range trials {
 		for name := range t.Params {
@@ -52,8 +52,8 @@ func flagsOf(s *store.Snapshot) (flags []Flag) {
 	return flags
 }
 
-func flagOf(name string, trials []*store.Trial, objective objectives.Objective) Flag {
-	byNumber, byWord := map[float64][]*store.Trial{}, map[string][]*store.Trial{}
+func flagOf(name string, trials []*record.Trial, objective objectives.Objective) Flag {
+	byNumber, byWord := map[float64][]*record.Trial{}, map[string][]*record.Trial{}
 	for _, t := range trials {
 		if number, is := t.Params[name].Float(); is {
 			byNumber[number] = append(byNumber[number], t)
@@ -65,7 +65,7 @@ func flagOf(name string, trials []*store.Trial, objective objectives.Objective) 
 	flag, numbers := Flag{Param: name}, slices.Sorted(maps.Keys(byNumber))
 	groups := min(len(numbers), maxGroups)
 	for i := range groups {
-		var members []*store.Trial
+		var members []*record.Trial
 		part := numbers[i*len(numbers)/groups : (i+1)*len(numbers)/groups]
 		for _, number := range part {
 			members = append(members, byNumber[number]...)
@@ -85,14 +85,14 @@ func flagOf(name string, trials []*store.Trial, objective objectives.Objective) 
 	return flag
 }
 
-func groupOf(value string, trials []*store.Trial, objective objectives.Objective) Group {
+func groupOf(value string, trials []*record.Trial, objective objectives.Objective) Group {
 	values := readings(trials, objective.Metric)
 	g := Group{Value: value, Measured: len(values)}
 	for _, t := range trials {
 		switch t.State {
-		case store.Failed:
+		case record.Failed:
 			g.Failed++
-		case store.Stopped:
+		case record.Stopped:
 			g.Stopped++
 		}
 	}

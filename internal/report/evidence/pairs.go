@@ -4,25 +4,21 @@ import (
 	"maps"
 	"slices"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 )
 
 // The sides of a pair, as a trial's role is stored.
-const (
-	sideBaseline = "baseline"
-	sideFinalist = "finalist"
-)
 
 // launchesOf finds the measured launches of a proof, among those of other finalists and of single flags.
-func launchesOf(s *store.Snapshot, proof *store.Proof) (launches []*store.Trial) {
+func launchesOf(s *record.Snapshot, proof *record.Confirmation) (launches []*record.Trial) {
 	var key string
 	for _, t := range counted(s) {
-		if t.Role != nil && t.Role.Side == sideFinalist && t.Command == proof.Finalist.Command && t.Params.String() == proof.Finalist.Params.String() {
+		if t.Role.Is(record.SideFinalist) && t.Command == proof.Finalist.Command && t.Params.String() == proof.Finalist.Params.String() {
 			key = t.Role.Finalist
 		}
 	}
 	for _, t := range counted(s) {
-		if t.Role != nil && t.Role.Finalist == key && t.State == store.OK {
+		if t.Role != nil && t.Role.Finalist == key && t.State == record.OK {
 			launches = append(launches, t)
 		}
 	}
@@ -30,17 +26,17 @@ func launchesOf(s *store.Snapshot, proof *store.Proof) (launches []*store.Trial)
 }
 
 // pairsOf lists the pairs on which the verdict rests. A resumed study may have launched more since.
-func pairsOf(s *store.Snapshot) (baseline, finalist []*store.Trial) {
-	proof := s.Study.Outcome.Proof
+func pairsOf(s *record.Snapshot) (baseline, finalist []*record.Trial) {
+	proof := s.Study.Outcome.Confirmation
 	if proof == nil || len(proof.Gains) == 0 {
 		return nil, nil
 	}
-	before, after := map[int]*store.Trial{}, map[int]*store.Trial{}
+	before, after := map[int]*record.Trial{}, map[int]*record.Trial{}
 	for _, t := range launchesOf(s, proof) {
-		switch t.Role.Side {
-		case sideBaseline:
+		switch {
+		case t.Role.Is(record.SideBaseline):
 			before[t.Role.Pair] = t
-		case sideFinalist:
+		case t.Role.Is(record.SideFinalist):
 			after[t.Role.Pair] = t
 		}
 	}
@@ -53,7 +49,7 @@ func pairsOf(s *store.Snapshot) (baseline, finalist []*store.Trial) {
 }
 
 // counted leaves out the trials of a false start.
-func counted(s *store.Snapshot) (trials []*store.Trial) {
+func counted(s *record.Snapshot) (trials []*record.Trial) {
 	for i := range s.Trials {
 		if t := &s.Trials[i]; t.Number >= s.Study.FirstTrial {
 			trials = append(trials, t)

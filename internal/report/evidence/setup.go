@@ -9,7 +9,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/probe"
 	"autotune/spaces"
 )
@@ -32,7 +32,7 @@ type Setup struct {
 	Identity map[string]string `json:"identity"`
 }
 
-func setupOf(s *store.Snapshot) Setup {
+func setupOf(s *record.Snapshot) Setup {
 	study := s.Study
 	setup := Setup{
 		Invocation: study.Invocation, Version: study.Version, Host: study.Host,
@@ -50,7 +50,7 @@ func setupOf(s *store.Snapshot) Setup {
 
 // repeatOf changes what would not repeat the run: the same folder would resume it, and an instant has passed.
 // It adds what a resumed study took from its store.
-func repeatOf(s *store.Snapshot, started time.Time) string {
+func repeatOf(s *record.Snapshot, started time.Time) string {
 	line := s.Study.Invocation
 	var words []string // as written, with their quotes
 	for word, err := range syntax.NewParser().WordsSeq(strings.NewReader(line)) {

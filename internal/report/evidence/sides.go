@@ -5,11 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"autotune/internal/diagnose"
-	"autotune/internal/loadgen"
+	"autotune/internal/record"
 	"autotune/internal/report"
-	"autotune/internal/store"
-	"autotune/internal/trial"
 	"autotune/objectives"
 	"autotune/probe"
 )
@@ -26,29 +23,29 @@ type Side struct {
 	Requests int `json:"requests,omitempty"`
 	// Intervals are those of its percentiles, where there is only one launch. With more, they only mark the
 	// percentiles that rest on too few samples in each.
-	Intervals     map[string]loadgen.Interval `json:"intervals,omitempty"`
-	Distributions map[string]Distribution     `json:"distributions,omitempty"`
+	Intervals     map[string]record.Interval `json:"intervals,omitempty"`
+	Distributions map[string]Distribution    `json:"distributions,omitempty"`
 	// GPUs, Engine and Findings are those of the last launch. The first may also hold a stress test.
-	GPUs     []probe.Usage         `json:"gpus,omitempty"`
-	Engine   *trial.EngineReadings `json:"engine,omitempty"`
-	Findings []diagnose.Finding    `json:"findings,omitempty"`
+	GPUs     []probe.Usage          `json:"gpus,omitempty"`
+	Engine   *record.EngineReadings `json:"engine,omitempty"`
+	Findings []record.Finding       `json:"findings,omitempty"`
 }
 
 // Distribution is a timing's curve in each launch, and their mean, whose samples are those of them all.
 type Distribution struct {
-	Mean     loadgen.Curve   `json:"mean"`
-	Launches []loadgen.Curve `json:"launches"`
+	Mean     record.Curve   `json:"mean"`
+	Launches []record.Curve `json:"launches"`
 }
 
-func (r *Report) compare(s *store.Snapshot, best report.Best) {
+func (r *Report) compare(s *record.Snapshot, best report.Best) {
 	baseline, other := report.SidesOf(s, best)
 	before, after := pairsOf(s)
 	if r.Pairs = len(before); r.Pairs == 0 {
-		before = []*store.Trial{s.Trial(baseline.Trial)}
-		if proof := s.Study.Outcome.Proof; proof == nil {
-			after = []*store.Trial{s.Trial(other.Trial)}
+		before = []*record.Trial{s.Trial(baseline.Trial)}
+		if proof := s.Study.Outcome.Confirmation; proof == nil {
+			after = []*record.Trial{s.Trial(other.Trial)}
 		} else { // no launch of the baseline was measured beside them
-			after = slices.DeleteFunc(launchesOf(s, proof), func(t *store.Trial) bool { return t.Role.Side != sideFinalist })
+			after = slices.DeleteFunc(launchesOf(s, proof), func(t *record.Trial) bool { return !t.Role.Is(record.SideFinalist) })
 		}
 	}
 	r.Sides = []Side{sideOf(baseline, before)}
@@ -70,7 +67,7 @@ func (r *Report) compare(s *store.Snapshot, best report.Best) {
 	r.judge(s)
 }
 
-func sideOf(side report.Side, launches []*store.Trial) Side {
+func sideOf(side report.Side, launches []*record.Trial) Side {
 	s := Side{Side: side, Launches: []int{}, Distributions: map[string]Distribution{}}
 	for _, t := range launches {
 		s.Launches, s.GPUs, s.Engine, s.Findings = append(s.Launches, t.Number), t.GPUs, t.Engine, t.Findings
@@ -81,10 +78,10 @@ func sideOf(side report.Side, launches []*store.Trial) Side {
 	if len(launches) == 1 {
 		s.Intervals = launches[0].Intervals
 	} else if len(launches) > 1 {
-		s.Intervals = map[string]loadgen.Interval{}
+		s.Intervals = map[string]record.Interval{}
 		for name, interval := range launches[0].Intervals {
 			if interval.TooFew {
-				s.Intervals[name] = loadgen.Interval{Samples: interval.Samples, TooFew: true}
+				s.Intervals[name] = record.Interval{Samples: interval.Samples, TooFew: true}
 			}
 		}
 	}
@@ -97,7 +94,7 @@ func sideOf(side report.Side, launches []*store.Trial) Side {
 }
 
 // distributionOf averages each percentile as the metrics are averaged, so that the curve passes through them.
-func distributionOf(launches []*store.Trial, timing string) (d Distribution) {
+func distributionOf(launches []*record.Trial, timing string) (d Distribution) {
 	var all []objectives.Metrics
 	for _, t := range launches {
 		curve, byPercentile := curveOf(t, timing), objectives.Metrics{}
@@ -123,7 +120,7 @@ func distributionOf(launches []*store.Trial, timing string) (d Distribution) {
 }
 
 // curveOf makes do with the percentiles among the metrics, for a trial that was stored without curves.
-func curveOf(t *store.Trial, timing string) loadgen.Curve {
+func curveOf(t *record.Trial, timing string) record.Curve {
 	curve, stored := t.Curves[timing]
 	if stored {
 		return curve

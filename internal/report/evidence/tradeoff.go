@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 	"autotune/objectives"
 )
 
@@ -17,7 +17,7 @@ type TradeOff struct {
 }
 
 // tradeOff is between two objectives, or latency and throughput, or a measure command's objective and a limit.
-func (r *Report) tradeOff(s *store.Snapshot) *TradeOff {
+func (r *Report) tradeOff(s *record.Snapshot) *TradeOff {
 	first := r.Objectives[0]
 	if len(r.Objectives) > 1 {
 		t := &TradeOff{X: r.Objectives[1], Y: first, Front: append([]int{}, s.Study.Outcome.Front...)}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"autotune/internal/record"
 	"autotune/internal/report"
-	"autotune/internal/store"
 	"autotune/objectives"
 	"autotune/spaces"
 )
@@ -14,9 +14,9 @@ import (
 // Trial is one launch, without its timelines.
 type Trial struct {
 	Number  int                `json:"number"`
-	Phase   string             `json:"phase"`
+	Phase   record.Phase       `json:"phase"`
 	Part    string             `json:"part"` // the phase, with a confirmation's pair and side
-	State   string             `json:"state"`
+	State   record.State       `json:"state"`
 	Where   string             `json:"where,omitempty"`
 	Params  spaces.Config      `json:"params,omitempty"`
 	Metrics objectives.Metrics `json:"metrics,omitempty"`
@@ -34,7 +34,7 @@ type Trial struct {
 	EndedAt float64 `json:"ended_at_seconds,omitempty"`
 }
 
-func trialsOf(s *store.Snapshot) []Trial {
+func trialsOf(s *record.Snapshot) []Trial {
 	trials, ends := make([]Trial, len(s.Trials)), endsOf(counted(s))
 	for i := range s.Trials {
 		t := &s.Trials[i]
@@ -42,16 +42,16 @@ func trialsOf(s *store.Snapshot) []Trial {
 		trials[i] = Trial{
 			Number: t.Number, Phase: t.Phase, Part: part, State: t.State, Where: t.Where.String(), Params: t.Params, Metrics: t.Metrics, Problem: problem,
 			Seconds: t.Seconds, EndedAt: ends[t.Number], FalseStart: t.Number < s.Study.FirstTrial,
-			Slow: slices.ContainsFunc(s.Study.Outcome.Slow, func(slow store.SlowWorker) bool { return slow.Where.Overlaps(t.Where) }),
+			Slow: slices.ContainsFunc(s.Study.Outcome.Slow, func(slow record.SlowWorker) bool { return slow.Where.Overlaps(t.Where) }),
 		}
 	}
 	searched := s.Ended()
-	slices.SortStableFunc(searched, func(a, b *store.Trial) int { return cmp.Compare(ends[a.Number], ends[b.Number]) })
+	slices.SortStableFunc(searched, func(a, b *record.Trial) int { return cmp.Compare(ends[a.Number], ends[b.Number]) })
 	objective := s.Study.Objective
-	var best *store.Trial
+	var best *record.Trial
 	for _, t := range searched {
 		value, measured := t.Metrics[objective.Metric]
-		if t.State != store.OK || !measured {
+		if t.State != record.OK || !measured {
 			continue
 		}
 		row := &trials[t.Number-1]
@@ -64,8 +64,8 @@ func trialsOf(s *store.Snapshot) []Trial {
 }
 
 // endsOf gives each ended trial's place on a clock that stands still while none runs.
-func endsOf(trials []*store.Trial) map[int]float64 {
-	slices.SortStableFunc(trials, func(a, b *store.Trial) int { return a.Started.Compare(b.Started) })
+func endsOf(trials []*record.Trial) map[int]float64 {
+	slices.SortStableFunc(trials, func(a, b *record.Trial) int { return a.Started.Compare(b.Started) })
 	ends := map[int]float64{}
 	var busyUntil time.Time
 	var busy time.Duration

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"autotune/internal/store"
+	"autotune/internal/record"
 )
 
 var leadingColumns = []string{"number", "phase", "state"}
@@ -18,20 +18,20 @@ var leadingColumns = []string{"number", "phase", "state"}
 // column is one of the CSV's, after the leading ones. What a trial lacks is empty.
 type column struct {
 	name string
-	cell func(t *store.Trial) string
+	cell func(t *record.Trial) string
 }
 
 var trailingColumns = []column{
-	{"failure_code", func(t *store.Trial) string { return orZero(t.Failure).Code }},
-	{"failure_message", func(t *store.Trial) string { return orZero(t.Failure).Message }},
-	{"role", func(t *store.Trial) string { return orZero(t.Role).Side }},
-	{"pair", func(t *store.Trial) string { return ifPositive(float64(orZero(t.Role).Pair)) }},
-	{"lossy", func(t *store.Trial) string { return strings.Join(t.Lossy, " ") }},
-	{"where", func(t *store.Trial) string { return t.Where.String() }},
-	{"started", func(t *store.Trial) string { return t.Started.UTC().Format(time.RFC3339) }},
-	{"seconds", func(t *store.Trial) string { return ifPositive(t.Seconds) }},
-	{"start_seconds", func(t *store.Trial) string { return ifPositive(t.StartSeconds) }},
-	{"command", func(t *store.Trial) string { return t.Command }},
+	{"failure_code", func(t *record.Trial) string { return string(orZero(t.Failure).Code) }},
+	{"failure_message", func(t *record.Trial) string { return orZero(t.Failure).Message }},
+	{"role", func(t *record.Trial) string { return orZero(t.Role).Label() }},
+	{"pair", func(t *record.Trial) string { return ifPositive(float64(orZero(t.Role).Pair)) }},
+	{"lossy", func(t *record.Trial) string { return strings.Join(t.Lossy, " ") }},
+	{"where", func(t *record.Trial) string { return t.Where.String() }},
+	{"started", func(t *record.Trial) string { return t.Started.UTC().Format(time.RFC3339) }},
+	{"seconds", func(t *record.Trial) string { return ifPositive(t.Seconds) }},
+	{"start_seconds", func(t *record.Trial) string { return ifPositive(t.StartSeconds) }},
+	{"command", func(t *record.Trial) string { return t.Command }},
 }
 
 func orZero[T any](pointer *T) (value T) {
@@ -51,7 +51,7 @@ func ifPositive(value float64) string {
 }
 
 // Trials writes a row for each trial.
-func Trials(s *store.Snapshot) (File, error) {
+func Trials(s *record.Snapshot) (File, error) {
 	columns, header := columnsOf(s), slices.Clone(leadingColumns)
 	for _, c := range columns {
 		header = append(header, asText(c.name))
@@ -59,7 +59,7 @@ func Trials(s *store.Snapshot) (File, error) {
 	rows := [][]string{header}
 	for i := range s.Trials {
 		t := &s.Trials[i]
-		row := []string{strconv.Itoa(t.Number), t.Phase, t.State}
+		row := []string{strconv.Itoa(t.Number), string(t.Phase), string(t.State)}
 		for _, c := range columns {
 			row = append(row, asText(c.cell(t)))
 		}
@@ -71,7 +71,7 @@ func Trials(s *store.Snapshot) (File, error) {
 }
 
 // columnsOf gives parameters and metrics their own names, with a prefix only where two columns would share one.
-func columnsOf(s *store.Snapshot) (columns []column) {
+func columnsOf(s *record.Snapshot) (columns []column) {
 	params, metrics, taken := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, t := range s.Trials {
 		for name := range t.Params {
@@ -90,14 +90,14 @@ func columnsOf(s *store.Snapshot) (columns []column) {
 	for _, c := range trailingColumns {
 		taken[c.name] = true
 	}
-	add := func(prefix, name string, cell func(*store.Trial) string) {
+	add := func(prefix, name string, cell func(*record.Trial) string) {
 		for taken[name] {
 			name = prefix + name
 		}
 		taken[name], columns = true, append(columns, column{name, cell})
 	}
 	for _, name := range slices.Sorted(maps.Keys(params)) {
-		add("param.", name, func(t *store.Trial) string {
+		add("param.", name, func(t *record.Trial) string {
 			if value := t.Params[name]; !value.IsNull() {
 				return value.String()
 			}
@@ -105,7 +105,7 @@ func columnsOf(s *store.Snapshot) (columns []column) {
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(metrics)) {
-		add("metric.", name, func(t *store.Trial) string {
+		add("metric.", name, func(t *record.Trial) string {
 			if value, measured := t.Metrics[name]; measured {
 				return decimal(value)
 			}

@@ -11,8 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"autotune/internal/store"
-	"autotune/internal/trial"
+	"autotune/internal/record"
 	"autotune/objectives"
 	"autotune/spaces"
 )
@@ -25,20 +24,20 @@ type tester interface {
 }
 
 // studyOf is an ended study whose last command is the best, each having halved the time of the one before.
-func studyOf(engine string, commands ...string) *store.Snapshot {
-	s := &store.Snapshot{Dir: "study", Study: store.Study{
+func studyOf(engine string, commands ...string) *record.Snapshot {
+	s := &record.Snapshot{Dir: "study", Study: record.Study{
 		Engine: engine, Objective: objectives.Objective{Metric: "p50-ttft"}, FirstTrial: 1,
-		Outcome: store.Outcome{Baseline: 1, Best: len(commands), Feasible: true, Ended: "done"},
+		Outcome: record.Outcome{Baseline: 1, Best: len(commands), Feasible: true, Ended: "done"},
 	}}
 	for i, command := range commands {
-		t := store.Trial{Number: i + 1, Phase: store.PhaseSearch, State: store.OK, Command: command, Started: time.Unix(86400, 0)}
+		t := record.Trial{Number: i + 1, Phase: record.PhaseSearch, State: record.OK, Command: command, Started: time.Unix(86400, 0)}
 		t.Metrics = objectives.Metrics{"p50-ttft": float64(int(80) >> i)}
 		s.Trials = append(s.Trials, t)
 	}
 	return s
 }
 
-func written(t tester, s *store.Snapshot, format Format, options Options) File {
+func written(t tester, s *record.Snapshot, format Format, options Options) File {
 	t.Helper()
 	launch, err := Choose(s, Choice{})
 	if err != nil {
@@ -68,34 +67,34 @@ func expectHolds(t tester, text string, parts ...string) {
 }
 
 func TestEachFileSaysWhatItIs(t *testing.T) {
-	proved := func(verdict string) func(*store.Snapshot) {
-		return func(s *store.Snapshot) {
-			s.Study.Outcome.Proof = &store.Proof{
+	proved := func(verdict record.Verdict) func(*record.Snapshot) {
+		return func(s *record.Snapshot) {
+			s.Study.Outcome.Confirmation = &record.Confirmation{
 				Verdict: verdict, Baseline: s.Trials[0].Configuration(), Finalist: s.Trials[2].Configuration(), Trial: 3, Lossy: s.Trials[2].Lossy,
 				Gains: []objectives.Comparison{{Estimate: 1.5, Low: 1.25, High: 1.75, Pairs: 5}},
 			}
 		}
 	}
-	infeasible := func(s *store.Snapshot) {
+	infeasible := func(s *record.Snapshot) {
 		s.Study.Outcome.Feasible, s.Study.Outcome.Limits = false, []objectives.SLO{{Metric: "p50-ttft", Op: "<", Limit: 1}}
 	}
 	for name, c := range map[string]struct {
-		change func(*store.Snapshot)
+		change func(*record.Snapshot)
 		choice Choice
 		want   []string
 		err    error
 	}{
-		"improved":           {change: proved(store.Improved), want: []string{"third", "improved", "1.500x", "1.250 to 1.750", "lossy", "kv=fp8"}},
-		"keep-baseline":      {change: proved(store.KeepBaseline), want: []string{"first", "keep-baseline", "not 1.500x", "not lossy"}},
-		"regressed":          {change: proved(store.Regressed), want: []string{"third", "regressed", "the first is trial 1"}},
+		"improved":           {change: proved(record.Improved), want: []string{"third", "improved", "1.500x", "1.250 to 1.750", "lossy", "kv=fp8"}},
+		"keep-baseline":      {change: proved(record.KeepBaseline), want: []string{"first", "keep-baseline", "not 1.500x", "not lossy"}},
+		"regressed":          {change: proved(record.Regressed), want: []string{"third", "regressed", "the first is trial 1"}},
 		"unconfirmed":        {want: []string{"third", "unconfirmed", "4.000x"}},
-		"lossless":           {change: proved(store.Improved), choice: Choice{Lossless: true}, want: []string{"second", "unconfirmed", "2.000x", "not kv=fp8"}},
-		"lossless baseline":  {change: proved(store.KeepBaseline), choice: Choice{Lossless: true}, want: []string{"first", "keep-baseline"}},
-		"no lossless":        {change: func(s *store.Snapshot) { s.Study.Outcome.Lossless = 0 }, choice: Choice{Lossless: true}, err: ErrInfeasible},
+		"lossless":           {change: proved(record.Improved), choice: Choice{Lossless: true}, want: []string{"second", "unconfirmed", "2.000x", "not kv=fp8"}},
+		"lossless baseline":  {change: proved(record.KeepBaseline), choice: Choice{Lossless: true}, want: []string{"first", "keep-baseline"}},
+		"no lossless":        {change: func(s *record.Snapshot) { s.Study.Outcome.Lossless = 0 }, choice: Choice{Lossless: true}, err: ErrInfeasible},
 		"infeasible":         {change: infeasible, err: ErrInfeasible},
 		"a trial that fails": {change: infeasible, choice: Choice{Trial: 2}, want: []string{"second", "this trial fails p50-ttft"}},
-		"running":            {change: func(s *store.Snapshot) { s.Study.Outcome.Ended = "" }, want: []string{"third", "the best so far"}},
-		"no result":          {change: func(s *store.Snapshot) { s.Study.Outcome = store.Outcome{} }, err: ErrNoResult},
+		"running":            {change: func(s *record.Snapshot) { s.Study.Outcome.Ended = "" }, want: []string{"third", "the best so far"}},
+		"no result":          {change: func(s *record.Snapshot) { s.Study.Outcome = record.Outcome{} }, err: ErrNoResult},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := studyOf("vllm 0.32.0", "vllm serve x/first", "vllm serve x/second", "vllm serve x/third")
@@ -171,8 +170,8 @@ func TestCSVKeepsFormulasAsTextAndNumbersAsNumbers(t *testing.T) {
 	s.Trials[0].Params = spaces.Config{"=a": value(`"-1+1"`), "b": value("-1"), "seconds": value(`"@x"`), "c": value("null")}
 	s.Trials[1].Params = spaces.Config{"=a": value(`"\t=1"`), "b": value(`"+1"`), "seconds": value(`"\rx"`), "c": value(`" =1,\"2\""`)}
 	s.Trials[0].Metrics, s.Trials[0].Seconds = objectives.Metrics{"-m": -2.5e-7, "b": 0}, 1.5
-	s.Trials[1].Metrics, s.Trials[1].State, s.Trials[1].Failure = nil, store.Failed, &trial.Failure{Code: "crashed", Message: "=cmd|' /C calc'!A0\nmore"}
-	s.Trials[0].Where = &store.Where{Host: "node7", GPUs: []store.GPU{{Index: 2}, {Index: 3}}}
+	s.Trials[1].Metrics, s.Trials[1].State, s.Trials[1].Failure = nil, record.Failed, &record.Failure{Code: "crashed", Message: "=cmd|' /C calc'!A0\nmore"}
+	s.Trials[0].Where = &record.Where{Host: "node7", GPUs: []record.GPU{{Index: 2}, {Index: 3}}}
 	file, err := Trials(s)
 	if err != nil {
 		t.Fatal(err)

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"autotune/internal/engine"
+	"autotune/internal/record"
 	"autotune/internal/report"
-	"autotune/internal/store"
 	"autotune/objectives"
 	"autotune/spaces"
 )
@@ -31,12 +31,12 @@ type Launch struct {
 	Argv    []string          `json:"argv"`
 	Env     map[string]string `json:"env"`
 	Secrets []string          `json:"secrets"` // the variables that stand as ${NAME} in both
-	store.Configuration
-	Verdict string       `json:"verdict"`
-	Gain    *report.Gain `json:"gain,omitempty"`
-	Trial   int          `json:"trial,omitempty"`
-	Lossy   []string     `json:"lossy,omitempty"`
-	Notes   []string     `json:"notes,omitempty"`
+	record.Configuration
+	Verdict record.Verdict `json:"verdict"`
+	Gain    *report.Gain   `json:"gain,omitempty"`
+	Trial   int            `json:"trial,omitempty"`
+	Lossy   []string       `json:"lossy,omitempty"`
+	Notes   []string       `json:"notes,omitempty"`
 
 	command spaces.Command
 	secrets spaces.Secrets
@@ -46,10 +46,10 @@ type Launch struct {
 }
 
 // HasCommand is false for a study that launches no server. Its launch has parameters alone, and no file.
-func HasCommand(s *store.Snapshot) bool { return len(s.Trials) == 0 || s.Trials[0].Command != "" }
+func HasCommand(s *record.Snapshot) bool { return len(s.Trials) == 0 || s.Trials[0].Command != "" }
 
 // Choose returns the launch that is asked for.
-func Choose(s *store.Snapshot, choice Choice) (*Launch, error) {
+func Choose(s *record.Snapshot, choice Choice) (*Launch, error) {
 	l, err := choose(s, choice)
 	if err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ func Choose(s *store.Snapshot, choice Choice) (*Launch, error) {
 	return l, nil
 }
 
-func choose(s *store.Snapshot, choice Choice) (*Launch, error) {
+func choose(s *record.Snapshot, choice Choice) (*Launch, error) {
 	best, outcome := report.BestOf(s), s.Study.Outcome
 	switch {
 	case choice.Trial != 0 && s.Trial(choice.Trial) == nil:
@@ -97,7 +97,7 @@ func choose(s *store.Snapshot, choice Choice) (*Launch, error) {
 		return ofTrial(s, s.Trial(choice.Trial), "as asked for"), nil
 	case !s.HasResult():
 		return nil, ErrNoResult
-	case best.Verdict == store.Infeasible:
+	case best.Verdict == record.Infeasible:
 		return nil, fmt.Errorf("nothing started or met the limits, so %w", ErrInfeasible)
 	case choice.Lossless && len(best.Lossy) > 0:
 		t := s.Trial(outcome.Lossless)
@@ -117,13 +117,13 @@ func ofBest(best report.Best) *Launch {
 	l := &Launch{Configuration: best.Configuration, Verdict: best.Verdict, Gain: &best.Gain, Trial: best.Trial, Lossy: best.Lossy}
 	conclusion := report.Conclusion(best)
 	switch best.Verdict {
-	case store.KeepBaseline:
-		l.Gain, conclusion = nil, best.Verdict+"; this is the baseline, as nothing was shown to beat it on "+best.Objective
-	case store.Unconfirmed:
+	case record.KeepBaseline:
+		l.Gain, conclusion = nil, string(best.Verdict)+"; this is the baseline, as nothing was shown to beat it on "+best.Objective
+	case record.Unconfirmed:
 		if best.Gain.Pairs < 2 && best.Gain.Estimate > 0 {
 			conclusion += fmt.Sprintf("; gain on %s %.3fx, which too few fresh launches stand behind", best.Objective, best.Gain.Estimate)
 		}
-	case store.Regressed, store.NoDifference:
+	case record.Regressed, record.NoDifference:
 		l.Notes = append(l.Notes, "this is the second command, which was not shown to be better; the first is trial 1")
 	}
 	if best.Unmet != nil {
@@ -134,8 +134,8 @@ func ofBest(best report.Best) *Launch {
 }
 
 // ofTrial claims nothing of the study's proof, which is about another command or other launches.
-func ofTrial(s *store.Snapshot, t *store.Trial, why string) *Launch {
-	l := &Launch{Configuration: report.TrialsOf(s)[t.Number-1].Configuration, Verdict: store.Unconfirmed, Trial: t.Number, Lossy: t.Lossy}
+func ofTrial(s *record.Snapshot, t *record.Trial, why string) *Launch {
+	l := &Launch{Configuration: report.TrialsOf(s)[t.Number-1].Configuration, Verdict: record.Unconfirmed, Trial: t.Number, Lossy: t.Lossy}
 	conclusion := fmt.Sprintf("Verdict: %s; this is trial %d, %s", l.Verdict, t.Number, why)
 	if gain, ok := s.Study.Objective.Gain(s.Trial(s.Study.Outcome.Baseline).Configuration().Metrics, t.Metrics); ok {
 		l.Gain = &report.Gain{Estimate: gain}
@@ -145,7 +145,7 @@ func ofTrial(s *store.Snapshot, t *store.Trial, why string) *Launch {
 	switch unmet := objectives.Unmet(s.Study.Outcome.Limits, t.Metrics); {
 	case t.Failure != nil:
 		l.Notes = append(l.Notes, fmt.Sprintf("this trial failed (%s)", t.Failure.Code))
-	case t.State != store.OK:
+	case t.State != record.OK:
 		l.Notes = append(l.Notes, fmt.Sprintf("this trial was not measured to its end (%s)", t.State))
 	case unmet != nil:
 		l.Notes = append(l.Notes, "this trial fails "+strings.Join(unmet, " and "))

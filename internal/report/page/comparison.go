@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"autotune/internal/record"
 	"autotune/internal/report"
 	"autotune/internal/report/chart"
 	"autotune/internal/report/evidence"
-	"autotune/internal/store"
 	"autotune/objectives"
 )
 
@@ -27,7 +27,7 @@ func comparison(r *evidence.Report) Section {
 		s.Blocks = []Block{{Text: "Too few pairs of fresh launches stand behind these changes to give them an interval, so none is proven. " +
 			"A range below a reading is its 95% interval within one launch; launches differ by more."}}
 	}
-	if best := r.Status.Best; slices.ContainsFunc(best.Worth, func(w store.Worth) bool { return !w.Kept }) {
+	if best := r.Status.Best; slices.ContainsFunc(best.Worth, func(w record.Ablation) bool { return !w.Kept }) {
 		s.Blocks[0].Text += fmt.Sprintf(" The best is trial %d without the flags that were worth too little.", best.Trial)
 	}
 	if r.Compared {

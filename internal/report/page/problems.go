@@ -5,9 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"autotune/internal/diagnose"
+	"autotune/internal/record"
 	"autotune/internal/report/evidence"
-	"autotune/internal/store"
 )
 
 func failures(r *evidence.Report) Section {
@@ -31,7 +30,7 @@ func failures(r *evidence.Report) Section {
 	if void > 0 {
 		text += " That leaves out " + count(void, "launch") + " of a false start, after which the study began anew."
 	}
-	if stopped := r.Status.Trials[store.Stopped]; stopped > 0 {
+	if stopped := r.Status.Trials[record.Stopped]; stopped > 0 {
 		text += " The search stopped " + count(stopped, "trial") + " early, with no chance left to win."
 	}
 	s.Blocks = []Block{{Text: text}, {Facts: factsOf(r.Failures)}}
@@ -47,17 +46,17 @@ func failures(r *evidence.Report) Section {
 
 func factsOf(causes []evidence.Cause) (facts []Fact) {
 	for _, c := range causes {
-		facts = append(facts, Fact{Label: c.Code + ", " + count(len(c.Trials), "launch"), Text: numbers(c.Trials) + "; the first: " + c.Message, Detail: c.Advice})
+		facts = append(facts, Fact{Label: string(c.Code) + ", " + count(len(c.Trials), "launch"), Text: numbers(c.Trials) + "; the first: " + c.Message, Detail: c.Advice})
 	}
 	return facts
 }
 
 func findings(r *evidence.Report) Section {
 	s := Section{ID: "findings", Title: "Findings"}
-	add := func(heading string, found []diagnose.Finding) {
+	add := func(heading string, found []record.Finding) {
 		var facts []Fact
 		for _, f := range found {
-			facts = append(facts, Fact{Label: f.Code, Text: f.Evidence, Detail: f.Advice})
+			facts = append(facts, Fact{Label: string(f.Code), Text: f.Evidence, Detail: f.Advice})
 		}
 		if facts != nil {
 			s.Blocks = append(s.Blocks, Block{Heading: heading}, Block{Facts: facts})

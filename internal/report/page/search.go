@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"autotune/internal/record"
 	"autotune/internal/report"
 	"autotune/internal/report/chart"
 	"autotune/internal/report/evidence"
-	"autotune/internal/store"
 )
 
 // scatter draws the search's trials, and marks those of the two sides. It skips a trial that place refuses.
@@ -45,7 +45,7 @@ func relaunches(r *evidence.Report, place func(evidence.Trial) (chart.Point, boo
 	}
 	series = append(series, chart.Series{Name: map[bool]string{true: "other "}[r.Pairs > 0] + "fresh launch", Tone: chart.Plain, Shape: chart.Rings})
 	for _, t := range r.Trials {
-		if point, placed := place(t); placed && t.Phase == store.PhaseConfirm && t.State == store.OK {
+		if point, placed := place(t); placed && t.Phase == record.PhaseConfirm && t.State == record.OK {
 			n := slices.IndexFunc(r.Sides, func(side evidence.Side) bool { return slices.Contains(side.Launches, t.Number) })
 			if n < 0 {
 				n = len(r.Sides)
@@ -74,7 +74,7 @@ func progress(r *evidence.Report) Section {
 		if last = max(last, t.EndedAt); t.BestSoFar {
 			leaders = append(leaders, t)
 		}
-		if t.Phase != store.PhaseConfirm {
+		if t.Phase != record.PhaseConfirm {
 			searchEnd = max(searchEnd, t.EndedAt)
 		}
 	}
@@ -146,14 +146,14 @@ func TrialTable(r *evidence.Report) *Table {
 	metric := r.Objectives[0].Metric
 	t := &Table{Columns: []Column{{Title: "Trial"}, {Title: "State"}, {Title: metric, Numeric: true}, {Title: "took", Numeric: true}, {Title: "Settings", Wide: true}}}
 	for _, trial := range r.Trials {
-		state, took := Cell{Text: trial.State, Detail: trial.Where}, ""
+		state, took := Cell{Text: string(trial.State), Detail: trial.Where}, ""
 		if trial.Slow {
 			state.Detail += ", slow"
 		}
 		if trial.FalseStart {
 			trial.Part += ", false start"
 		}
-		if trial.State == store.Failed {
+		if trial.State == record.Failed {
 			state.Tone = chart.Bad
 		}
 		if trial.Seconds > 0 {
@@ -162,7 +162,7 @@ func TrialTable(r *evidence.Report) *Table {
 		t.add(
 			Cell{Text: fmt.Sprint("#", trial.Number), Detail: trial.Part}, state, Cell{Text: reading(trial.Metrics, metric)}, Cell{Text: took},
 			Cell{Text: trial.Params.String(), Code: true, Detail: trial.Problem},
-		).Strong = r.Status.Best != nil && r.Status.Best.Verdict != store.Infeasible && trial.Number == r.Status.Best.Trial
+		).Strong = r.Status.Best != nil && r.Status.Best.Verdict != record.Infeasible && trial.Number == r.Status.Best.Trial
 	}
 	return t
 }

@@ -5,9 +5,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"autotune/internal/record"
 	"autotune/internal/report"
 	"autotune/internal/report/evidence"
-	"autotune/internal/store"
 	"autotune/objectives"
 )
 
@@ -15,11 +15,11 @@ func TestProgressDrawsEveryReadingAndEndsItsLineWithTheSearch(t *testing.T) {
 	r := &evidence.Report{
 		Objectives: []objectives.Objective{{Metric: "cost"}}, Pairs: 1,
 		Sides:  []evidence.Side{{Side: report.Side{Title: "baseline", Trial: 1}, Launches: []int{4}}},
-		Trials: []evidence.Trial{{Searched: true, Fit: true, BestSoFar: true}, {Searched: true, Slow: true}, {Phase: store.PhaseConfirm}, {Phase: store.PhaseConfirm}},
+		Trials: []evidence.Trial{{Searched: true, Fit: true, BestSoFar: true}, {Searched: true, Slow: true}, {Phase: record.PhaseConfirm}, {Phase: record.PhaseConfirm}},
 	}
 	for i := range r.Trials {
 		trial := &r.Trials[i]
-		trial.Number, trial.EndedAt, trial.State, trial.Metrics = i+1, float64(i+1), store.OK, objectives.Metrics{"cost": 1}
+		trial.Number, trial.EndedAt, trial.State, trial.Metrics = i+1, float64(i+1), record.OK, objectives.Metrics{"cost": 1}
 	}
 	drawn := map[string][]float64{}
 	for _, series := range progress(r).Blocks[1].Plots[0].Series {

@@ -7,10 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"autotune/internal/loadgen"
+	"autotune/internal/record"
 	"autotune/internal/report/evidence"
 	"autotune/internal/store"
-	"autotune/internal/trial"
 	"autotune/objectives"
 	"autotune/probe"
 	"autotune/spaces"
@@ -22,17 +21,17 @@ const (
 )
 
 // largeStudy has twelve flags, and for each trial two GPUs and an engine whose timelines are as long as they get.
-func largeStudy() *store.Snapshot {
+func largeStudy() *record.Snapshot {
 	random := rand.New(rand.NewPCG(1, 2))
-	s := &store.Snapshot{Study: store.Study{
+	s := &record.Snapshot{Study: record.Study{
 		Model: "Qwen/Qwen3-8B", Engine: "vllm 0.32.0", Objective: objectives.Objective{Metric: "p99-ttft"}, FirstTrial: 1,
 		Invocation: "autotune --space vllm.yaml", Version: "v1.2.3",
-		Outcome: store.Outcome{Baseline: 1, Best: 2, Feasible: true, Ended: "the budget of trials is spent"},
+		Outcome: record.Outcome{Baseline: 1, Best: 2, Feasible: true, Ended: "the budget of trials is spent"},
 	}}
 	for number := 1; number <= manyTrials; number++ {
-		t := store.Trial{
-			Number: number, Phase: store.PhaseSearch, State: store.OK, Params: spaces.Config{}, Seconds: 180, Started: time.Unix(int64(180*number), 0),
-			Reading: measured(random), Where: &store.Where{Host: fmt.Sprint("node", number%2)},
+		t := record.Trial{
+			Number: number, Phase: record.PhaseSearch, State: record.OK, Params: spaces.Config{}, Seconds: 180, Started: time.Unix(int64(180*number), 0),
+			Reading: measured(random), Where: &record.Where{Host: fmt.Sprint("node", number%2)},
 		}
 		for flag := range 12 {
 			t.Params[fmt.Sprint("max-num-batched-tokens-", flag)] = spaces.Number(float64(random.IntN(32768)))
@@ -43,18 +42,18 @@ func largeStudy() *store.Snapshot {
 	return s
 }
 
-func measured(random *rand.Rand) trial.Reading {
+func measured(random *rand.Rand) record.Reading {
 	const samples = 128
-	r := trial.Reading{Metrics: objectives.Metrics{"throughput": 1000 + 500*random.Float64(), "error-rate": 0}, Curves: map[string]loadgen.Curve{}}
-	r.Intervals, r.Engine = map[string]loadgen.Interval{}, &trial.EngineReadings{}
+	r := record.Reading{Metrics: objectives.Metrics{"throughput": 1000 + 500*random.Float64(), "error-rate": 0}, Curves: map[string]record.Curve{}}
+	r.Intervals, r.Engine = map[string]record.Interval{}, &record.EngineReadings{}
 	for _, timing := range evidence.Timings {
-		median, curve := 50+500*random.Float64(), loadgen.Curve{Samples: 500}
+		median, curve := 50+500*random.Float64(), record.Curve{Samples: 500}
 		for _, p := range []float64{0, 5, 10, 20, 30, 40, 50, 60, 70, 80, 85, 90, 95, 98, 99, 99.9, 100} {
 			curve.Points = append(curve.Points, [2]float64{p, median * (0.5 + p/100)})
 		}
 		r.Curves[timing] = curve
 		for _, statistic := range []string{"mean-", "p50-", "p90-", "p95-", "p99-"} {
-			r.Metrics[statistic+timing], r.Intervals[statistic+timing] = median, loadgen.Interval{Low: new(median * 0.9), High: new(median * 1.1), Samples: 500}
+			r.Metrics[statistic+timing], r.Intervals[statistic+timing] = median, record.Interval{Low: new(median * 0.9), High: new(median * 1.1), Samples: 500}
 		}
 	}
 	r.GPUs = []probe.Usage{{UUID: "GPU-a"}, {UUID: "GPU-b"}}
@@ -64,12 +63,12 @@ func measured(random *rand.Rand) trial.Reading {
 			sample := probe.Sample{Seconds: at, MemoryUsedBytes: new(70<<30 + random.Uint64N(4<<30)), Utilization: new(float64(70 + random.IntN(30))), PowerWatts: new(float64(random.IntN(700_000)) / 1000)}
 			r.GPUs[gpu].Timeline = append(r.GPUs[gpu].Timeline, sample)
 		}
-		r.Engine.Timeline = append(r.Engine.Timeline, trial.EngineSample{Seconds: at, Running: new(float64(random.IntN(64))), Waiting: new(float64(random.IntN(8))), KVUsage: new(random.Float64())})
+		r.Engine.Timeline = append(r.Engine.Timeline, record.EngineSample{Seconds: at, Running: new(float64(random.IntN(64))), Waiting: new(float64(random.IntN(8))), KVUsage: new(random.Float64())})
 	}
 	return r
 }
 
-func htmlOf(t testing.TB, s *store.Snapshot) []byte {
+func htmlOf(t testing.TB, s *record.Snapshot) []byte {
 	var out bytes.Buffer
 	if err := Report(evidence.Of(s, time.Now())).WriteHTML(&out); err != nil {
 		t.Fatal(err)
@@ -96,7 +95,7 @@ func BenchmarkReport(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	var trials []*store.Trial
+	var trials []*record.Trial
 	for i := range s.Trials {
 		trials = append(trials, &s.Trials[i])
 	}

@@ -6,9 +6,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"autotune/internal/record"
 	"autotune/internal/report/chart"
 	"autotune/internal/report/evidence"
-	"autotune/internal/trial"
 	"autotune/probe"
 )
 
@@ -26,11 +26,11 @@ func timelines(r *evidence.Report) Section {
 	share := chart.Axis{Format: withUnit("%"), FromZero: true, Max: 100}
 	whole := chart.Axis{Format: withUnit(""), FromZero: true, Whole: true}
 	memory := gpuPlot(r, "GPU memory in use", chart.Axis{Format: withUnit(" GiB"), FromZero: true}, func(s probe.Sample) *float64 { return scaled(s.MemoryUsedBytes, 1.0/gibibyte) })
-	cache := enginePlot(r, "KV cache in use", share, func(s trial.EngineSample) *float64 { return scaled(s.KVUsage, 100) })
+	cache := enginePlot(r, "KV cache in use", share, func(s record.EngineSample) *float64 { return scaled(s.KVUsage, 100) })
 	charts := plots(
 		memory, gpuPlot(r, "GPU utilization", share, func(s probe.Sample) *float64 { return s.Utilization }), cache,
-		enginePlot(r, "Requests running", whole, func(s trial.EngineSample) *float64 { return s.Running }),
-		enginePlot(r, "Requests waiting", whole, func(s trial.EngineSample) *float64 { return s.Waiting }),
+		enginePlot(r, "Requests running", whole, func(s record.EngineSample) *float64 { return s.Running }),
+		enginePlot(r, "Requests waiting", whole, func(s record.EngineSample) *float64 { return s.Waiting }),
 	)
 	var text string
 	if len(charts.Plots) > 0 {
@@ -76,7 +76,7 @@ func gpuPlot(r *evidence.Report, title string, y chart.Axis, read func(probe.Sam
 	return overTime(plot, "since the launch")
 }
 
-func enginePlot(r *evidence.Report, title string, y chart.Axis, read func(trial.EngineSample) *float64) chart.Plot {
+func enginePlot(r *evidence.Report, title string, y chart.Axis, read func(record.EngineSample) *float64) chart.Plot {
 	plot := chart.Plot{Title: title, Y: y}
 	for n, side := range r.Sides {
 		if side.Engine == nil {
@@ -136,7 +136,7 @@ func usageTable(r *evidence.Report) *Table {
 			return values
 		}
 	}
-	ofEngine := func(read func(*trial.EngineReadings) *float64) func(evidence.Side) []*float64 {
+	ofEngine := func(read func(*record.EngineReadings) *float64) func(evidence.Side) []*float64 {
 		return func(side evidence.Side) []*float64 {
 			if side.Engine == nil {
 				return nil
@@ -148,10 +148,10 @@ func usageTable(r *evidence.Report) *Table {
 	add("Peak GPU memory", bytes, ofGPUs(func(u probe.Usage) *float64 { return scaled(u.PeakMemoryBytes, 1) }))
 	add("Mean GPU utilization", percent, ofGPUs(func(u probe.Usage) *float64 { return u.MeanUtilization }))
 	add("Mean GPU power", withUnit(" W"), ofGPUs(func(u probe.Usage) *float64 { return u.MeanPowerWatts }))
-	add("Peak KV cache use", percent, ofEngine(func(e *trial.EngineReadings) *float64 { return scaled(e.PeakKVUsage, 100) }))
-	add("Most requests running", withUnit(""), ofEngine(func(e *trial.EngineReadings) *float64 { return e.PeakRunning }))
-	add("Most requests waiting", withUnit(""), ofEngine(func(e *trial.EngineReadings) *float64 { return e.PeakWaiting }))
-	add("Preemptions", humanize.Commaf, ofEngine(func(e *trial.EngineReadings) *float64 { return e.Preemptions }))
-	add("Prefix cache hits", percent, ofEngine(func(e *trial.EngineReadings) *float64 { return scaled(e.PrefixHitRate, 100) }))
+	add("Peak KV cache use", percent, ofEngine(func(e *record.EngineReadings) *float64 { return scaled(e.PeakKVUsage, 100) }))
+	add("Most requests running", withUnit(""), ofEngine(func(e *record.EngineReadings) *float64 { return e.PeakRunning }))
+	add("Most requests waiting", withUnit(""), ofEngine(func(e *record.EngineReadings) *float64 { return e.PeakWaiting }))
+	add("Preemptions", humanize.Commaf, ofEngine(func(e *record.EngineReadings) *float64 { return e.Preemptions }))
+	add("Prefix cache hits", percent, ofEngine(func(e *record.EngineReadings) *float64 { return scaled(e.PrefixHitRate, 100) }))
 	return t
 }

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"autotune/internal/record"
 	"autotune/internal/report"
 	"autotune/internal/report/chart"
 	"autotune/internal/report/evidence"
-	"autotune/internal/store"
 	"autotune/objectives"
 )
 
@@ -17,24 +17,24 @@ func verdictOf(r *evidence.Report) Verdict {
 	if best == nil {
 		return noResult(r)
 	}
-	v := Verdict{Label: best.Verdict, Tone: chart.Plain, Figures: figures(r)}
+	v := Verdict{Label: string(best.Verdict), Tone: chart.Plain, Figures: figures(r)}
 	lead := "The command"
 	switch {
-	case best.Verdict == store.Improved && !slices.ContainsFunc(r.Objectives, func(o objectives.Objective) bool { return r.Change(o.Metric).Better }):
+	case best.Verdict == record.Improved && !slices.ContainsFunc(r.Objectives, func(o objectives.Objective) bool { return r.Change(o.Metric).Better }):
 		v.Headline, lead = "Switch to the tuned configuration: it keeps the limits and the baseline does not, though no gain is proven", "The tuned command"
 		if r.Compared {
 			v.Headline, lead = "Only the second command keeps the limits, though no gain is proven", "The second command"
 		}
 	case r.Compared:
 		lead = "The second command"
-		v.Headline = map[string]string{
-			store.Improved: "The second command is better", store.Regressed: "The second command is worse", store.NoDifference: "Neither command is clearly better",
+		v.Headline = map[record.Verdict]string{
+			record.Improved: "The second command is better", record.Regressed: "The second command is worse", record.NoDifference: "Neither command is clearly better",
 		}[best.Verdict]
-	case best.Verdict == store.Improved:
+	case best.Verdict == record.Improved:
 		v.Headline, lead = "Switch to the tuned configuration: fresh launches confirm it", "The tuned command"
-	case best.Verdict == store.KeepBaseline:
+	case best.Verdict == record.KeepBaseline:
 		v.Headline, lead = "Keep the configuration that you have", "The baseline's command"
-	case best.Verdict == store.Infeasible:
+	case best.Verdict == record.Infeasible:
 		v.Headline = "Nothing met the limits"
 	case len(r.Sides) == 1:
 		v.Headline, lead = "Nothing has beaten the baseline", "The baseline's command"
@@ -42,11 +42,11 @@ func verdictOf(r *evidence.Report) Verdict {
 		v.Headline, lead = "The search has a favourite, but its gain is not confirmed", "The search's best command, unconfirmed"
 	}
 	switch best.Verdict {
-	case store.Improved:
+	case record.Improved:
 		v.Tone = chart.Good
-	case store.Infeasible, store.Regressed:
+	case record.Infeasible, record.Regressed:
 		v.Tone = chart.Bad
-	case store.Unconfirmed:
+	case record.Unconfirmed:
 		v.Tone = chart.Caution
 	}
 	if r.Status.State != "finished" {
@@ -55,7 +55,7 @@ func verdictOf(r *evidence.Report) Verdict {
 	if r.Compared {
 		v.Blocks = append(v.Blocks, Block{Heading: "The first command"}, Block{Command: report.Result(best.Baseline)})
 	}
-	if best.Verdict != store.Infeasible {
+	if best.Verdict != record.Infeasible {
 		if best.Command == "" {
 			lead = "Its parameters"
 		}
@@ -72,7 +72,7 @@ func noResult(r *evidence.Report) Verdict {
 	} else if r.Status.Ended > 0 {
 		v.Headline = "No configuration has been measured yet"
 		if r.Status.State == "finished" {
-			v.Label, v.Tone, v.Headline = store.Infeasible, chart.Bad, "No configuration could be measured"
+			v.Label, v.Tone, v.Headline = string(record.Infeasible), chart.Bad, "No configuration could be measured"
 		}
 	}
 	return v

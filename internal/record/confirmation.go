@@ -1,18 +1,21 @@
-package store
+package record
 
 import (
 	"autotune/objectives"
 	"autotune/spaces"
 )
 
+// Verdict is the conclusion of a study or a comparison.
+type Verdict string
+
 // The verdicts. The last two are those of comparing two commands.
 const (
-	Improved     = "improved"
-	KeepBaseline = "keep-baseline"
-	Unconfirmed  = "unconfirmed"
-	Infeasible   = "infeasible"
-	Regressed    = "regressed"
-	NoDifference = "no-difference"
+	Improved     Verdict = "improved"
+	KeepBaseline Verdict = "keep-baseline"
+	Unconfirmed  Verdict = "unconfirmed"
+	Infeasible   Verdict = "infeasible"
+	Regressed    Verdict = "regressed"
+	NoDifference Verdict = "no-difference"
 )
 
 // Configuration is a launch command and its readings. Its JSON is also that of the best command.
@@ -22,16 +25,9 @@ type Configuration struct {
 	Metrics objectives.Metrics `json:"metrics"`
 }
 
-// Role is a confirmation trial's place in the proof, by which a resumed study knows what it has launched.
-type Role struct {
-	Finalist string `json:"finalist"` // whose proof it serves
-	Side     string `json:"side"`
-	Pair     int    `json:"pair"` // from 1; launches of one pair get the same requests
-}
-
-// Proof is what fresh launches say of a finalist. Its metrics are means over the pairs.
-type Proof struct {
-	Verdict  string        `json:"verdict"`
+// Confirmation is what fresh launches say of a finalist. Its metrics are means over the pairs.
+type Confirmation struct {
+	Verdict  Verdict       `json:"verdict"`
 	Baseline Configuration `json:"baseline"`
 	Finalist Configuration `json:"finalist"`
 	Trial    int           `json:"trial,omitempty"` // the finalist's, in the search
@@ -45,13 +41,13 @@ type Proof struct {
 	Unmet         []string `json:"unmet,omitempty"`
 	BaselineUnmet []string `json:"baseline_unmet,omitempty"`
 	// Drift is the share by which the objective changed with each launch, where that was more than noise.
-	Drift float64  `json:"drift,omitempty"`
-	Worth []Worth  `json:"worth,omitempty"`
-	Notes []string `json:"notes,omitempty"`
+	Drift     float64    `json:"drift,omitempty"`
+	Ablations []Ablation `json:"worth,omitempty"`
+	Notes     []string   `json:"notes,omitempty"`
 }
 
-// Worth is what putting one of the winner's settings back to the baseline's showed.
-type Worth struct {
+// Ablation is what putting one of the winner's settings back to the baseline's showed.
+type Ablation struct {
 	Param string `json:"param"`
 	// Gain is the ratio that the setting brings; it is absent where the winner does not run without it.
 	Gain float64 `json:"gain,omitempty"`

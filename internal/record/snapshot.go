@@ -1,0 +1,57 @@
+package record
+
+import (
+	"fmt"
+	"path/filepath"
+)
+
+// Snapshot is a study at one moment.
+type Snapshot struct {
+	Dir     string
+	Study   Study
+	Trials  []Trial // by number, from 1
+	Running bool    // whether a controller holds it
+}
+
+// Trial returns the trial of that number, or nil.
+func (s *Snapshot) Trial(number int) *Trial {
+	if number < 1 || number > len(s.Trials) {
+		return nil
+	}
+	return &s.Trials[number-1]
+}
+
+// Ended lists the trials that count against the budget.
+func (s *Snapshot) Ended() []*Trial {
+	var ended []*Trial
+	for i := range s.Trials {
+		if t := &s.Trials[i]; t.Number >= s.Study.FirstTrial && t.Phase != PhaseConfirm && t.State != Running && t.State != Interrupted {
+			ended = append(ended, t)
+		}
+	}
+	return ended
+}
+
+// HasResult is false until a search has measured something or ended, and until a comparison has ended.
+func (s *Snapshot) HasResult() bool {
+	return s.Study.Outcome.Ended != "" || s.Study.Outcome.Best != 0 && !s.Study.Compared
+}
+
+// Result returns the baseline and what to launch instead, which may be the same: by the confirmation if there is one,
+// else by the search.
+func (s *Snapshot) Result() (baseline, best Configuration) {
+	outcome := s.Study.Outcome
+	switch confirmation := outcome.Confirmation; {
+	case confirmation == nil:
+		return s.Trial(outcome.Baseline).Configuration(), s.Trial(outcome.Best).Configuration()
+	case confirmation.Verdict == KeepBaseline:
+		return confirmation.Baseline, confirmation.Baseline
+	default:
+		return confirmation.Baseline, confirmation.Finalist
+	}
+}
+
+// LogDir is the folder of a trial's logs.
+func (s *Snapshot) LogDir(number int) string {
+	return filepath.Join(s.Dir, "trials", fmt.Sprintf("%04d", number))
+}

@@ -1,0 +1,60 @@
+package record
+
+import (
+	"time"
+
+	"autotune/spaces"
+)
+
+// Phase is the part of a study that a trial belongs to.
+type Phase string
+
+// The phases.
+const (
+	PhaseBaseline Phase = "baseline"
+	PhaseSearch   Phase = "search"
+	PhaseConfirm  Phase = "confirm"
+)
+
+// State is how far a trial got.
+type State string
+
+// The states.
+const (
+	Running     State = "running"
+	OK          State = "ok"
+	Failed      State = "failed"
+	Stopped     State = "stopped"     // early, as hopeless
+	Interrupted State = "interrupted" // says nothing about its configuration
+)
+
+// Trial is one launch.
+type Trial struct {
+	Number   int           `json:"number"`
+	Phase    Phase         `json:"phase"`
+	State    State         `json:"state"`
+	Params   spaces.Config `json:"params"`
+	Command  string        `json:"command"`            // as the user would launch it
+	Template string        `json:"template,omitempty"` // the command with its {port}, if it has one
+	Role     *Role         `json:"role,omitempty"`
+	Lossy    []string      `json:"lossy,omitempty"`
+	// Context is the context length, where it had to be lowered for the server to start.
+	Context int       `json:"context,omitempty"`
+	Where   *Where    `json:"where,omitempty"`
+	Started time.Time `json:"started"`
+	Seconds float64   `json:"seconds,omitempty"`
+	Reading
+}
+
+// Configuration is the trial's command and readings. A nil trial has an empty one.
+func (t *Trial) Configuration() Configuration {
+	if t == nil {
+		return Configuration{}
+	}
+	return Configuration{Params: t.Params, Command: t.Command, Metrics: t.Metrics}
+}
+
+// WithoutCalibration is how long another launch of the same configuration would take.
+func (t *Trial) WithoutCalibration() time.Duration {
+	return time.Duration((t.Seconds - t.CalibrationSeconds) * float64(time.Second))
+}
