@@ -7,92 +7,93 @@ import (
 	"autotune/search/internal/gp"
 )
 
-// searchRisk handicaps a leader by the doubt that it meets the limits. An equally good point that
-// surely does is then a gain, so the search does not rest on a leader that may be just outside.
-const searchRisk = 0.3
+// searchRiskPenalty worsens the best points' losses by the risk that they violate a limit. An equally good
+// point that is safe then counts as an improvement, so the search goes on looking for one.
+const searchRiskPenalty = 0.3
 
-// An acquisition says what launching a point is worth: roughly, the share by which it is
-// expected to improve on the best so far.
+// An acquisition scores candidate points. A value is roughly the expected relative improvement on the best
+// result so far.
 type acquisition struct {
 	*surrogate
-	fronts        []front // what each member believes has been reached
-	boldness      float64 // multiplies each belief's deviation
-	crashes, cost *gp.Model
+	fronts           []front // the best losses so far, as each member predicts them
+	explorationScale float64 // multiplies each posterior standard deviation
+	crashes, cost    *gp.Model
 }
 
-func newAcquisition(s *surrogate, boldness float64) *acquisition {
-	a := &acquisition{surrogate: s, boldness: boldness, crashes: s.fitCrashes()}
+func newAcquisition(s *surrogate, explorationScale float64) *acquisition {
+	a := &acquisition{surrogate: s, explorationScale: explorationScale, crashes: s.fitCrashes()}
 	points := slices.Clone(s.pending)
-	for _, r := range s.leaders {
+	for _, r := range s.top {
 		points = append(points, s.features(s.history[r.first].Point))
 	}
 	reached := make([][][]float64, s.members)
-	dreadful := slices.Repeat([]float64{math.Inf(-1)}, len(s.objectives))
+	pessimistic := slices.Repeat([]float64{math.Inf(-1)}, len(s.objectives))
 	for _, features := range points {
-		beliefs := s.predict(features)
-		chance := s.chanceWithinLimits(features)
+		posteriors := s.predict(features)
+		prob := s.probWithinLimits(features)
 		for m := range s.members {
-			losses := make([]float64, len(beliefs))
-			for k, b := range beliefs {
-				losses[k] = b[m].Mean - searchRisk*math.Log(chance)
-				dreadful[k] = max(dreadful[k], b[m].Mean+3*b[m].Deviation)
+			losses := make([]float64, len(posteriors))
+			for k, b := range posteriors {
+				losses[k] = b[m].Mean - searchRiskPenalty*math.Log(prob)
+				pessimistic[k] = max(pessimistic[k], b[m].Mean+3*b[m].StdDev)
 			}
-			if chance >= 0.01 {
+			if prob >= 0.01 {
 				reached[m] = append(reached[m], losses)
 			}
 		}
 	}
 	for _, losses := range reached {
 		if len(losses) == 0 {
-			losses = [][]float64{dreadful} // anything within the limits will be a gain
+			losses = [][]float64{pessimistic} // anything within the limits will be a gain
 		}
 		a.fronts = append(a.fronts, newFront(losses))
 	}
 	return a
 }
 
-// predict returns the beliefs about each objective.
-func (s *surrogate) predict(features []float64) []gp.Beliefs {
-	beliefs := make([]gp.Beliefs, len(s.objectives))
+// predict returns the posteriors of each objective.
+func (s *surrogate) predict(features []float64) []gp.Posteriors {
+	posteriors := make([]gp.Posteriors, len(s.objectives))
 	for k, objective := range s.objectives {
-		beliefs[k] = objective.Predict(features)
+		posteriors[k] = objective.Predict(features)
 	}
-	return beliefs
+	return posteriors
 }
 
-// worth is the expected improvement, times the chances of meeting the limits and of starting,
-// over the cost. Each factor can only lower it, so it stops once it is down to the floor.
-func (a *acquisition) worth(p Point, floor float64) float64 {
+// value is the expected improvement, times the probabilities of meeting the limits and of not crashing,
+// divided by the cost. Each factor can only lower it, so it stops early at the floor.
+func (a *acquisition) value(p Point, floor float64) float64 {
 	features := a.features(p)
-	worth := a.improvement(features)
-	if worth > floor {
-		worth *= a.chanceWithinLimits(features)
+	value := a.improvement(features)
+	if value > floor {
+		value *= a.probWithinLimits(features)
 	}
-	if worth > floor && a.crashes != nil && !a.tried[p.key()] {
-		// Cubed, because the objectives stay unknown where servers crash, and so stay tempting.
-		starts := a.crashes.Predict(features).ChanceBelow(0)
-		worth *= starts * starts * starts
+	if value > floor && a.crashes != nil && !a.tried[p.key()] {
+		// Cubed, because the objective stays uncertain where servers crash, which keeps the expected
+		// improvement high there.
+		starts := a.crashes.Predict(features).ProbBelow(0)
+		value *= starts * starts * starts
 	}
-	if worth > floor && a.cost != nil {
-		worth /= math.Exp(max(0, a.cost.Predict(features).Mean()))
+	if value > floor && a.cost != nil {
+		value /= math.Exp(max(0, a.cost.Predict(features).Mean()))
 	}
-	return worth
+	return value
 }
 
-// improvement is discounted where the noise would hide it (Huang's augmented expected
-// improvement). That is also what decides between a repeat and a new point.
+// improvement is the expected improvement, discounted where noise would hide it (Huang's augmented
+// expected improvement). The discount also decides between a repeat and a new point.
 func (a *acquisition) improvement(features []float64) float64 {
-	beliefs := a.predict(features)
-	outcome := make([]gp.Belief, len(beliefs))
+	posteriors := a.predict(features)
+	outcome := make([]gp.Posterior, len(posteriors))
 	total := 0.0
 	for m, front := range a.fronts {
-		visible := 0.0
-		for k, b := range beliefs {
+		discount := 0.0
+		for k, b := range posteriors {
 			noise := a.objectives[k].Noise(m)
-			visible = max(visible, 1-noise/math.Hypot(noise, b[m].Deviation))
-			outcome[k] = gp.Belief{Mean: b[m].Mean, Deviation: a.boldness * b[m].Deviation}
+			discount = max(discount, 1-noise/math.Hypot(noise, b[m].StdDev))
+			outcome[k] = gp.Posterior{Mean: b[m].Mean, StdDev: a.explorationScale * b[m].StdDev}
 		}
-		total += visible * front.improvement(outcome)
+		total += discount * front.improvement(outcome)
 	}
 	return total / float64(a.members)
 }

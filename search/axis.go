@@ -11,7 +11,7 @@ import (
 // maxLevels keeps a level's index exact in a float64 and within an int on every platform we build for.
 const maxLevels = 1 << 52
 
-// An axis is a checked Dimension. It maps between coordinates, level indices and the unit interval.
+// An axis is a validated Dimension. It maps between coordinates, level indices and the unit interval.
 type axis struct {
 	Dimension
 	levels int     // 0 if continuous
@@ -97,8 +97,8 @@ func (a axis) position(x float64) float64 {
 	return clamp(float64(above-1)+(x-low)/(high-low), -1, float64(a.levels))
 }
 
-// span is the stretch that the unit interval covers, in logarithms where asked. A stepped range
-// is widened by half a step, so that its ends are drawn as often as their neighbours.
+// span is the range that the unit interval covers, in logarithms if Log is set. A stepped range is widened
+// by half a step, so that its ends are drawn as often as their neighbours.
 func (a axis) span() (low, high float64) {
 	low, high = a.Min, a.Max
 	if a.levels > 0 {

@@ -9,14 +9,14 @@ import (
 )
 
 const (
-	quietLaunches  = 10
+	patience       = 10
 	negligibleGain = 0.005
 )
 
-// Converged says whether further launches are unlikely to pay, and why, in words for the user.
-// That is so when no point is left, or when the last ten launches gained next to nothing and the
-// models expect next to nothing of any other. It serves every sampler, and is never true while
-// nothing meets the limits and points remain, nor for arguments that [Propose] would refuse.
+// Converged reports whether further launches are unlikely to help, with a reason to show the user. That is
+// so when no point is left, or when the last ten launches gained almost nothing and the models expect
+// almost nothing of any other. It works with every sampler. It is false while nothing meets the limits and
+// points remain, and for arguments that [Propose] would refuse.
 func Converged(domain Domain, history []Observation, options Options) (reason string, ok bool) {
 	p, err := newProblem(domain, history, options)
 	if err != nil {
@@ -27,24 +27,24 @@ func Converged(domain Domain, history []Observation, options Options) (reason st
 	if errors.Is(err, ErrExhausted) {
 		return ErrExhausted.Error(), true
 	}
-	recent := p.startOfLast(quietLaunches)
-	// Before the quiet launches, there must have been enough to see what each parameter does.
+	recent := p.startOfLast(patience)
+	// The launches before the last ten must be enough to show what each parameter does.
 	if err != nil || recent < len(p.axes)+4 || len(p.paretoResults()) == 0 || len(p.options.Maximize) > 2 {
 		return "", false
 	}
 	s := newSurrogate(p, nil, rng)
-	if s.gainedSince(recent) {
+	if s.improvedSince(recent) {
 		return "", false
 	}
-	// Full boldness: here it is the benefit of the doubt.
-	if newAcquisition(s, 1).bestUntried(pool).worth > negligibleGain {
+	// The standard deviations are not shrunk here, so that the study does not stop too soon.
+	if newAcquisition(s, 1).bestUntried(pool).value > negligibleGain {
 		return "", false
 	}
 	return fmt.Sprintf("the last %d launches found nothing clearly better, and no untried configuration is expected to gain %g%%",
-		quietLaunches, 100*negligibleGain), true
+		patience, 100*negligibleGain), true
 }
 
-// startOfLast returns the index of the first of the last n launches that ended, or 0.
+// startOfLast returns the index of the first of the last n finished launches, or 0.
 func (p *problem) startOfLast(n int) int {
 	for i, o := range slices.Backward(p.history) {
 		if o.State != Pending {
@@ -56,14 +56,14 @@ func (p *problem) startOfLast(n int) int {
 	return 0
 }
 
-// gainedSince says whether the launches from this index on moved the front by more than 2%.
-func (s *surrogate) gainedSince(index int) bool {
+// improvedSince reports whether the launches from this index on moved the front by more than 2%.
+func (s *surrogate) improvedSince(index int) bool {
 	const slack = 0.02
 	var earlier, later [][]float64
-	for _, r := range s.leadersWithinLimits() {
+	for _, r := range s.topWithinLimits() {
 		var losses []float64
-		for _, beliefs := range s.predict(s.features(s.history[r.first].Point)) {
-			losses = append(losses, beliefs.Mean())
+		for _, posteriors := range s.predict(s.features(s.history[r.first].Point)) {
+			losses = append(losses, posteriors.Mean())
 		}
 		if r.first < index {
 			earlier = append(earlier, losses)

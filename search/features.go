@@ -15,12 +15,12 @@ func (s *space) inputs() []gp.Input {
 	return inputs
 }
 
-// startsWithSentinel spots lists such as 0, 1024, 4096. Servers often read 0 or -1 as "no limit".
+// startsWithSentinel detects lists such as 0, 1024, 4096. Servers often read 0 or -1 as "no limit".
 func (a axis) startsWithSentinel() bool {
 	return len(a.Values) > 2 && (a.Values[0] == 0 || a.Values[0] == -1) && a.Values[1] > 1
 }
 
-// features is a point as the Gaussian process sees it.
+// features encodes a point for the Gaussian process.
 func (s *space) features(p Point) []float64 {
 	features := make([]float64, len(p))
 	for i, a := range s.axes {
@@ -29,8 +29,8 @@ func (s *space) features(p Point) []float64 {
 	return features
 }
 
-// feature is 0 at an ordered axis's first point and 1 at its last. Sizes and counts tend to act
-// by ratio, so even an axis that is not logarithmic is taken half way there, if it is positive.
+// feature is 0 at an ordered axis's first point and 1 at its last. Sizes and counts tend to act by ratio,
+// so a positive linear axis uses the mean of its linear and logarithmic positions.
 func (a axis) feature(x float64) float64 {
 	if a.unordered() || math.IsNaN(x) {
 		return x

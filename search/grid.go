@@ -9,30 +9,30 @@ import (
 const (
 	gridLevels     = 5   // on a continuous or wide range, at first
 	gridMaxLevels  = 129 // after the last refinement
-	gridWideRange  = 16  // a stepped range with more levels than this is thinned
+	gridWideRange  = 16  // a stepped range with more levels than this is coarsened
 	gridCandidates = 256
 )
 
-// proposeGrid visits a grid, and halves its spacing on the thinned ranges each time it is used up.
+// proposeGrid visits a grid, and halves its spacing on the coarsened ranges each time it is used up.
 func proposeGrid(p *problem, rng *rand.Rand) (Point, error) {
 	for levels := gridLevels; levels <= gridMaxLevels; levels = 2*levels - 1 {
-		grid := p.thinned(levels)
+		grid := p.coarsened(levels)
 		if grid.size() == p.size() {
 			break
 		}
 		if points, err := grid.untried(gridCandidates, rng); err == nil {
-			return p.leastCrowded(points), nil
+			return p.leastOverlapping(points), nil
 		}
 	}
 	points, err := p.untried(gridCandidates, rng)
 	if err != nil {
 		return nil, err
 	}
-	return p.leastCrowded(points), nil
+	return p.leastOverlapping(points), nil
 }
 
-// thinned is the space with each continuous or wide range cut to evenly spaced levels.
-func (s *space) thinned(levels int) *space {
+// coarsened is the space with each continuous or wide range cut to evenly spaced levels.
+func (s *space) coarsened(levels int) *space {
 	grid := *s
 	grid.axes = slices.Clone(s.axes)
 	for i, a := range s.axes {
@@ -50,24 +50,24 @@ func (s *space) thinned(levels int) *space {
 	return &grid
 }
 
-// leastCrowded picks the point that shares the fewest values with the tried ones. Squaring the
-// count penalises shared pairs too, so a grid cut short resembles an orthogonal array.
-func (s *space) leastCrowded(points []Point) Point {
+// leastOverlapping picks the point that shares the fewest values with the tried ones. Squaring the count
+// penalises shared pairs too, so a grid cut short resembles an orthogonal array.
+func (s *space) leastOverlapping(points []Point) Point {
 	var best Point
 	least := math.MaxInt
 	for _, p := range points {
-		crowding := 0
-		for _, other := range s.known {
+		overlap := 0
+		for _, other := range s.triedPoints {
 			shared := 0
 			for i, x := range p {
 				if x == other[i] || math.IsNaN(x) && math.IsNaN(other[i]) {
 					shared++
 				}
 			}
-			crowding += shared * shared
+			overlap += shared * shared
 		}
-		if crowding < least {
-			best, least = p, crowding
+		if overlap < least {
+			best, least = p, overlap
 		}
 	}
 	return best

@@ -7,51 +7,51 @@ import (
 	"autotune/search/internal/gp"
 )
 
-// An objectiveModel predicts an objective's squashed loss.
+// An objectiveModel predicts an objective's compressed loss.
 type objectiveModel struct {
 	*gp.Model
-	squash squash
+	compression compression
 }
 
-// A squash is the identity up to its origin, and logarithmic from about a knee's width past it.
-// One overloaded launch can be a hundred times worse than the rest, and would flatten them all.
-type squash struct{ origin, knee float64 }
+// A compression is the identity up to its origin, and logarithmic from about one knee past it. One
+// overloaded launch can be a hundred times worse than the rest, and would dominate the fit.
+type compression struct{ origin, knee float64 }
 
-func (q squash) apply(y float64) (z, slope float64) {
-	if y <= q.origin {
+func (c compression) apply(y float64) (z, slope float64) {
+	if y <= c.origin {
 		return y, 1
 	}
-	past := (y - q.origin) / q.knee
-	return q.origin + q.knee*math.Log1p(past), 1 / (1 + past)
+	past := (y - c.origin) / c.knee
+	return c.origin + c.knee*math.Log1p(past), 1 / (1 + past)
 }
 
-func (q squash) invert(z float64) float64 {
-	if z <= q.origin {
+func (c compression) invert(z float64) float64 {
+	if z <= c.origin {
 		return z
 	}
-	return q.origin + q.knee*math.Expm1((z-q.origin)/q.knee)
+	return c.origin + c.knee*math.Expm1((z-c.origin)/c.knee)
 }
 
-// objectiveReadings returns an objective's squashed losses. Near the best of them, a difference
-// of 0.01 is 1%. At least one of our own witnesses must have a finite reading.
-func (p *problem) objectiveReadings(witnesses []witness, k int) ([]gp.Reading, squash) {
-	witnesses = slices.DeleteFunc(slices.Clone(witnesses), func(w witness) bool {
-		return w.State == Failed || w.State == Stopped && !finite(p.loss(w.Observation, k))
+// objectiveObservations returns an objective's compressed losses. Near the best of them, a difference of
+// 0.01 is 1%. At least one of this study's own points must have a finite value.
+func (p *problem) objectiveObservations(training []trainingPoint, k int) ([]gp.Observation, compression) {
+	training = slices.DeleteFunc(slices.Clone(training), func(t trainingPoint) bool {
+		return t.State == Failed || t.State == Stopped && !finite(p.loss(t.Observation, k))
 	})
-	losses := make([]float64, len(witnesses))
-	for i, w := range witnesses {
-		losses[i] = p.loss(w.Observation, k)
+	losses := make([]float64, len(training))
+	for i, t := range training {
+		losses[i] = p.loss(t.Observation, k)
 	}
 	makeRelative(losses, p.options.Maximize[k])
-	alignForeign(losses, witnesses)
+	alignWarmStart(losses, training)
 
 	best, bestWithinLimits := math.Inf(1), math.Inf(1)
-	for i, w := range witnesses {
-		if w.foreign || w.State != Measured {
+	for i, t := range training {
+		if t.warmStart || t.State != Measured {
 			continue
 		}
 		best = min(best, losses[i])
-		if (result{excess: w.Excess}).violation() == 0 {
+		if (result{excess: t.Excess}).violation() == 0 {
 			bestWithinLimits = min(bestWithinLimits, losses[i])
 		}
 	}
@@ -59,26 +59,26 @@ func (p *problem) objectiveReadings(witnesses []witness, k int) ([]gp.Reading, s
 		best = bestWithinLimits
 	}
 	sorted := sortedFinite(losses)
-	q := squash{origin: best, knee: 0.2 + 3*max(0, sorted[len(sorted)/2]-best)}
+	c := compression{origin: best, knee: 0.2 + 3*max(0, sorted[len(sorted)/2]-best)}
 
-	readings := make([]gp.Reading, len(witnesses))
-	for i, w := range witnesses {
-		z, slope := q.apply(min(losses[i], sorted[len(sorted)-1]))
-		readings[i] = w.reading(z)
-		readings[i].NoiseGain = slope
+	observations := make([]gp.Observation, len(training))
+	for i, t := range training {
+		z, slope := c.apply(min(losses[i], sorted[len(sorted)-1]))
+		observations[i] = t.observation(z)
+		observations[i].NoiseScale = slope
 		if !finite(losses[i]) {
-			readings[i].Bound = gp.AtLeast // no reading is worse than any
+			observations[i].Bound = gp.AtLeast // a missing value is worse than any measured one
 		}
 	}
-	return readings, q
+	return observations, c
 }
 
 func sortedFinite(values []float64) []float64 {
 	return slices.DeleteFunc(slices.Sorted(slices.Values(values)), func(x float64) bool { return !finite(x) })
 }
 
-// makeRelative takes logarithms if every reading is positive, as noise and effects are then
-// mostly proportional. Otherwise it divides by a typical size.
+// makeRelative takes logarithms if every value is positive, because noise and effects are then mostly
+// proportional. Otherwise it divides by the median magnitude.
 func makeRelative(losses []float64, maximize bool) {
 	sign := 1.0
 	if maximize {
@@ -104,18 +104,18 @@ func makeRelative(losses []float64, maximize bool) {
 	}
 }
 
-// alignForeign shifts another study's losses so that its first measurement, normally its
-// baseline, equals ours. Another GPU may be twice as fast and still prefer the same settings.
-func alignForeign(losses []float64, witnesses []witness) {
-	anchors := map[bool]float64{}
-	for i, w := range slices.Backward(witnesses) {
-		if w.State == Measured && finite(losses[i]) {
-			anchors[w.foreign] = losses[i]
+// alignWarmStart shifts the earlier study's losses so that its first measurement, normally its baseline,
+// equals this study's. Another GPU may be twice as fast and still prefer the same settings.
+func alignWarmStart(losses []float64, training []trainingPoint) {
+	baselines := map[bool]float64{}
+	for i, t := range slices.Backward(training) {
+		if t.State == Measured && finite(losses[i]) {
+			baselines[t.warmStart] = losses[i]
 		}
 	}
-	for i, w := range witnesses {
-		if w.foreign && len(anchors) == 2 {
-			losses[i] += anchors[false] - anchors[true]
+	for i, t := range training {
+		if t.warmStart && len(baselines) == 2 {
+			losses[i] += baselines[false] - baselines[true]
 		}
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"math"
 )
 
-// A problem is the checked arguments of one call.
+// A problem is the validated arguments of one call.
 type problem struct {
 	*space
 	history    []Observation
@@ -53,7 +53,7 @@ func (p *problem) check(o Observation) error {
 	return nil
 }
 
-// loss is an objective's reading, signed so that lower is better. No reading is the worst one.
+// loss is an objective's value, signed so that lower is better. A missing value is +Inf.
 func (p *problem) loss(o Observation, objective int) float64 {
 	switch {
 	case objective >= len(o.Values) || !finite(o.Values[objective]):

@@ -7,10 +7,10 @@ import (
 	"gonum.org/v1/gonum/floats"
 )
 
-// A result is the mean of the readings of one point.
+// A result is the mean of the measurements of one point.
 type result struct {
 	first        int // the index of its first measurement
-	readings     int
+	count        int
 	loss, excess []float64
 }
 
@@ -23,7 +23,7 @@ func (r result) violation() float64 {
 	return total
 }
 
-// complete says whether every objective was read.
+// complete reports whether every objective was measured.
 func (r result) complete() bool { return finite(floats.Sum(r.loss)) }
 
 // results has an entry for each point that was measured and never failed, in the history's order.
@@ -44,7 +44,7 @@ func (p *problem) results() []result {
 			results = append(results, result{first: i, loss: make([]float64, len(o.Values)), excess: make([]float64, p.limitCount)})
 		}
 		r := &results[at[key]]
-		r.readings++
+		r.count++
 		for k := range r.loss {
 			r.loss[k] += p.loss(o, k)
 		}
@@ -55,7 +55,7 @@ func (p *problem) results() []result {
 	for _, r := range results {
 		for _, sums := range [][]float64{r.loss, r.excess} {
 			for k := range sums {
-				sums[k] /= float64(r.readings)
+				sums[k] /= float64(r.count)
 			}
 		}
 	}
@@ -84,22 +84,23 @@ func (p *problem) ranked() []result {
 	return results
 }
 
-// contenders returns the complete results from best to worst, the Pareto front first.
-func (p *problem) contenders() []result {
-	contenders := p.paretoResults()
+// completeResults returns the results that have every objective, best first, starting with the Pareto
+// front.
+func (p *problem) completeResults() []result {
+	completeResults := p.paretoResults()
 	onFront := map[int]bool{}
-	for _, r := range contenders {
+	for _, r := range completeResults {
 		onFront[r.first] = true
 	}
 	for _, r := range p.ranked() {
 		if r.complete() && !onFront[r.first] {
-			contenders = append(contenders, r)
+			completeResults = append(completeResults, r)
 		}
 	}
-	return contenders
+	return completeResults
 }
 
-func recommendByReadings(p *problem) (result, bool) {
+func recommendByMean(p *problem) (result, bool) {
 	ranked := p.ranked()
 	if len(ranked) == 0 {
 		return result{}, false

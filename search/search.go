@@ -1,8 +1,8 @@
 // Package search chooses which configuration to launch next, and which to recommend.
 //
-// It assumes that a launch is dear, that readings are noisy and that some configurations crash.
-// It does no I/O and keeps no state: every function is given the whole history, and the same
-// arguments give the same answer, so a resumed study repeats itself.
+// It assumes that a launch is expensive, that measurements are noisy and that some configurations crash.
+// It does no I/O and keeps no state: every function is given the whole history, and the same arguments
+// give the same answer, so a resumed study makes the same proposals.
 package search
 
 import (
@@ -42,18 +42,18 @@ type Domain struct {
 	Resolve func(Point) (Point, bool)
 }
 
-// State says what became of a launch.
+// State is the outcome of a launch.
 type State int
 
 const (
-	// Measured is a launch that gave readings.
+	// Measured is a launch that gave measurements.
 	Measured State = iota
 	// Failed is a launch that crashed, or gave nothing usable.
 	Failed
 	// Pending is a launch that is running now.
 	Pending
-	// Stopped is a launch that was cut short as hopeless. Its Values and Excess are bounds: the
-	// truth is no better. Either may be left out, and NaN stands for an entry with no bound.
+	// Stopped is a launch that was stopped early. Its Values and Excess are bounds: the true values are no
+	// better. Either may be left out, and NaN stands for an entry with no bound.
 	Stopped
 )
 
@@ -63,12 +63,12 @@ type Observation struct {
 	// parameter whose value is unknown. Such a point equals no proposal.
 	Point Point
 	State State
-	// Values holds the raw reading of each objective.
+	// Values holds the measured value of each objective.
 	Values []float64
 	// Excess has an entry for each limit, which is met at or below 0: log(value/limit) for an upper
 	// limit where both are positive, else a scaled difference; +Inf if it could not be measured.
 	Excess []float64
-	// Seconds is what the launch cost.
+	// Seconds is how long the launch took.
 	Seconds float64
 }
 
@@ -100,9 +100,9 @@ type sampler struct {
 
 var samplers = []sampler{
 	{"gp", proposeGP, recommendGP},
-	{"tpe", proposeTPE, recommendByReadings},
-	{"random", proposeRandom, recommendByReadings},
-	{"grid", proposeGrid, recommendByReadings},
+	{"tpe", proposeTPE, recommendByMean},
+	{"random", proposeRandom, recommendByMean},
+	{"grid", proposeGrid, recommendByMean},
 }
 
 // Samplers lists the names that [Options.Sampler] takes, the default first.
@@ -135,9 +135,9 @@ func Propose(domain Domain, history []Observation, options Options) (Point, erro
 }
 
 // Recommend returns the index of the best point's first measurement, and whether the mean of its
-// readings meets every limit. If no point's does, it is the nearest miss. With two objectives it is
-// a compromise from the [Front]. A point that has ever failed is never recommended. The index is
-// -1 if nothing else was measured, or if [Propose] would refuse the arguments.
+// measurements meets every limit. If no point's does, it is the nearest miss. With two objectives it is a
+// compromise from the [Front]. A point that has ever failed is never recommended. The index is -1 if
+// nothing else was measured, or if [Propose] would refuse the arguments.
 func Recommend(domain Domain, history []Observation, options Options) (index int, feasible bool) {
 	p, err := newProblem(domain, history, options)
 	if err != nil {
@@ -150,9 +150,9 @@ func Recommend(domain Domain, history []Observation, options Options) (index int
 	return best.first, best.violation() == 0
 }
 
-// Front returns the Pareto front: of the points that meet the limits and never failed, those that
-// no other beats on every objective, by the means of their readings. Each is given by the index
-// of its first measurement, from the best on the first objective to the worst.
+// Front returns the Pareto front: of the points that meet the limits and never failed, those that no other
+// beats on every objective, by the means of their measurements. Each is given by the index of its first
+// measurement, from the best on the first objective to the worst.
 func Front(domain Domain, history []Observation, options Options) []int {
 	p, err := newProblem(domain, history, options)
 	if err != nil {

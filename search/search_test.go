@@ -165,7 +165,7 @@ func TestPendingPointsAreNotProposed(t *testing.T) {
 	})
 }
 
-func TestAnOddBaselineEqualsNoProposal(t *testing.T) {
+func TestAnOffGridBaselineExcludesNoPoint(t *testing.T) {
 	domain := Domain{Dimensions: []Dimension{{Choices: 2}, {Min: 2, Max: 8, Step: 2, Log: true}}}
 	eachSampler(t, func(t *testing.T, options Options) {
 		for _, baseline := range []Point{{nan, 4}, {0, nan}, {1, 5}, {1, 0}, {0, -1}, {0, 1e9}} {
@@ -232,7 +232,7 @@ func TestRecommend(t *testing.T) {
 		{"a tie keeps the baseline", []Observation{measured(5, 0), measured(5, 1)}, false, 0, true},
 		{"crashed once", []Observation{measured(5, 0), measured(2, 1), crash}, false, 0, true},
 		{"repeats are averaged", []Observation{measured(5, 0), measured(4.9, 1), measured(9, 1)}, false, 0, true},
-		{"no reading", []Observation{measured(nan, 0), measured(5, 1)}, true, 1, true},
+		{"missing value", []Observation{measured(nan, 0), measured(5, 1)}, true, 1, true},
 		{"slower but within the limit", []Observation{limited(1, 0.5, 0), limited(9, -0.5, 1)}, false, 1, true},
 		{"nearest miss", []Observation{limited(1, 2, 0), limited(9, 0.5, 1), limited(1, math.Inf(1), 2)}, false, 1, false},
 	}

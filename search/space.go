@@ -11,20 +11,20 @@ import (
 )
 
 const (
-	// maxListed is the largest space that is walked in full, which takes about a second.
-	maxListed = 1 << 20
-	// maxDraws bounds the hunt for an allowed point in a space too big to list.
+	// maxEnumerated is the largest space that is listed in full, which takes about a second.
+	maxEnumerated = 1 << 20
+	// maxDraws bounds the random search for an allowed point in a space too big to list.
 	maxDraws = 100_000
 )
 
 var errNothingAllowed = errors.New("found no configuration that the constraints allow: loosen them, or narrow the ranges")
 
-// A space is a checked Domain, with the points that have been tried in it.
+// A space is a validated Domain, with the points that have been tried in it.
 type space struct {
-	axes    []axis
-	resolve func(Point) (Point, bool)
-	tried   map[string]bool
-	known   []Point // the tried points, in order
+	axes        []axis
+	resolve     func(Point) (Point, bool)
+	tried       map[string]bool
+	triedPoints []Point // in order
 }
 
 func newSpace(domain Domain, history []Observation) (*space, error) {
@@ -41,7 +41,7 @@ func newSpace(domain Domain, history []Observation) (*space, error) {
 	}
 	for _, o := range history {
 		s.tried[o.Point.key()] = true
-		s.known = append(s.known, o.Point)
+		s.triedPoints = append(s.triedPoints, o.Point)
 	}
 	return s, nil
 }
@@ -141,7 +141,7 @@ func (s *space) untried(n int, rng *rand.Rand) ([]Point, error) {
 	}
 	switch {
 	case len(found) > 0:
-	case size <= maxListed:
+	case size <= maxEnumerated:
 		for p := range s.all() {
 			offer(p)
 		}
@@ -149,8 +149,8 @@ func (s *space) untried(n int, rng *rand.Rand) ([]Point, error) {
 	default:
 		// Under tight constraints, the neighbours of allowed points are the best place to look.
 		for draws := 0; len(found) < n && draws < maxDraws; draws++ {
-			if draws%2 == 0 && len(s.known) > 0 {
-				offer(s.mutate(s.known[rng.IntN(len(s.known))], rng))
+			if draws%2 == 0 && len(s.triedPoints) > 0 {
+				offer(s.mutate(s.triedPoints[rng.IntN(len(s.triedPoints))], rng))
 			} else {
 				offer(s.draw(rng))
 			}

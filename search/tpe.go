@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	tpeStartup    = 6    // random trials before there is anything to model
-	tpeGoodShare  = 0.15 // of the results, counted as good
-	tpeMaxGood    = 25
-	tpeCandidates = 32
+	tpeInitialTrials = 6    // random trials before there is anything to model
+	tpeGoodShare     = 0.15 // of the results, counted as good
+	tpeMaxGood       = 25
+	tpeCandidates    = 32
 )
 
 // proposeTPE is a multivariate tree-structured Parzen estimator: it draws candidates near the good
@@ -20,7 +20,7 @@ const (
 // count among the rest, which keeps proposals away from crashes and from each other.
 func proposeTPE(p *problem, rng *rand.Rand) (Point, error) {
 	ranked := p.ranked()
-	if len(p.history) < tpeStartup || len(ranked) == 0 {
+	if len(p.history) < tpeInitialTrials || len(ranked) == 0 {
 		return proposeRandom(p, rng)
 	}
 	var goodPoints, otherPoints []Point
@@ -30,12 +30,12 @@ func proposeTPE(p *problem, rng *rand.Rand) (Point, error) {
 		goodPoints = append(goodPoints, point)
 		isGood[point.key()] = true
 	}
-	for _, point := range p.known {
+	for _, point := range p.triedPoints {
 		if !isGood[point.key()] {
 			otherPoints = append(otherPoints, point)
 		}
 	}
-	// The kernels narrow as evidence accumulates.
+	// The kernels narrow as trials accumulate.
 	width := max(0.03, 0.5/math.Sqrt(float64(len(p.history))))
 	good, other := newParzen(p.axes, goodPoints, width), newParzen(p.axes, otherPoints, width)
 
@@ -90,7 +90,7 @@ func (z parzen) kernel(a axis, centre float64) distuv.Normal {
 	return distuv.Normal{Mu: centre, Sigma: z.width}
 }
 
-// redraw is the chance that a kernel forgets its centre's choice.
+// redraw is the probability that a kernel replaces its centre's choice by a random one.
 func (z parzen) redraw() float64 { return max(0.25, 2*z.width) }
 
 func (z parzen) draw(rng *rand.Rand) Point {

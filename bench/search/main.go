@@ -98,8 +98,8 @@ func report(families []family, s settings) error {
 	}
 	var means, standardErrors []float64
 	for _, gaps := range bySeed {
-		mean, deviation := stat.MeanStdDev(gaps, nil)
-		means, standardErrors = append(means, mean), append(standardErrors, stat.StdErr(deviation, float64(s.seeds)))
+		mean, stdDev := stat.MeanStdDev(gaps, nil)
+		means, standardErrors = append(means, mean), append(standardErrors, stat.StdErr(stdDev, float64(s.seeds)))
 	}
 	printRow("mean", means)
 	printRow("standard error", standardErrors)

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	noise        = 0.05 // the standard deviation of a reading's logarithm
+	noise        = 0.05 // the standard deviation of a measurement's logarithm
 	sloTolerance = 1.05 // a breach within the noise is not held against a sampler
 )
 

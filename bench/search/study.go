@@ -16,30 +16,31 @@ type outcome struct {
 	launches int
 }
 
-// A study launches the baseline alone. After it, each launch that ends, oldest first, makes room for a new one.
+// A study launches the baseline alone. After that, launches finish oldest first, and each is replaced by a
+// new one.
 type study struct {
 	*problem
 	settings
-	options search.Options
-	rng     *rand.Rand
-	history []search.Observation
-	ended   int
+	options  search.Options
+	rng      *rand.Rand
+	history  []search.Observation
+	finished int
 }
 
 func newStudy(p *problem, seed uint64, s settings) *study {
 	rng := rand.New(rand.NewPCG(seed, math.MaxUint64))
 	return &study{
 		problem: p, settings: s, rng: rng,
-		options: search.Options{Sampler: s.sampler, Seed: seed, Maximize: []bool{p.maximize}},
-		history: []search.Observation{p.launch(p.baseline, rng)},
-		ended:   1,
+		options:  search.Options{Sampler: s.sampler, Seed: seed, Maximize: []bool{p.maximize}},
+		history:  []search.Observation{p.launch(p.baseline, rng)},
+		finished: 1,
 	}
 }
 
 func runStudy(p *problem, seed uint64, s settings) (o outcome, err error) {
 	st := newStudy(p, seed, s)
 	if s.priorPower != 0 {
-		if st.options.Prior, err = earlierStudy(p, ^seed, s.priorPower); err != nil {
+		if st.options.Prior, err = warmStartHistory(p, ^seed, s.priorPower); err != nil {
 			return o, err
 		}
 	}
@@ -49,18 +50,18 @@ func runStudy(p *problem, seed uint64, s settings) (o outcome, err error) {
 		}
 		o.gaps = append(o.gaps, st.recommendedGap())
 	}
-	o.launches = st.ended
+	o.launches = st.finished
 	return o, nil
 }
 
 func (s *study) runUntil(launches int) error {
-	for s.ended < launches {
+	for s.finished < launches {
 		if s.converge {
 			if _, ok := search.Converged(s.domain, s.history, s.options); ok {
 				return nil
 			}
 		}
-		for len(s.history) < s.ended+s.atOnce {
+		for len(s.history) < s.finished+s.atOnce {
 			point, err := search.Propose(s.domain, s.history, s.options)
 			if errors.Is(err, search.ErrExhausted) {
 				break
@@ -69,11 +70,11 @@ func (s *study) runUntil(launches int) error {
 			}
 			s.history = append(s.history, search.Observation{Point: point, State: search.Pending})
 		}
-		if s.ended == len(s.history) {
+		if s.finished == len(s.history) {
 			return nil
 		}
-		s.history[s.ended] = s.launch(s.history[s.ended].Point, s.rng)
-		s.ended++
+		s.history[s.finished] = s.launch(s.history[s.finished].Point, s.rng)
+		s.finished++
 	}
 	return nil
 }
@@ -86,8 +87,8 @@ func (s *study) recommendedGap() float64 {
 	return s.gap(s.history[best].Point)
 }
 
-// earlierStudy is a TPE study of the problem with its objective raised to a power, and doubled.
-func earlierStudy(p *problem, seed uint64, power float64) ([]search.Observation, error) {
+// warmStartHistory is a TPE study of the problem with its objective raised to a power, and doubled.
+func warmStartHistory(p *problem, seed uint64, power float64) ([]search.Observation, error) {
 	changed := *p
 	changed.metrics = func(point search.Point) []float64 {
 		m := p.metrics(point)

@@ -60,7 +60,7 @@ func allPoints(domain search.Domain) []search.Point {
 	return points
 }
 
-func doubling(first float64, n int) search.Dimension {
+func powersOfTwo(first float64, n int) search.Dimension {
 	var d search.Dimension
 	for k := range n {
 		d.Values = append(d.Values, math.Ldexp(first, k))
@@ -68,7 +68,7 @@ func doubling(first float64, n int) search.Dimension {
 	return d
 }
 
-func counting(n int) search.Dimension {
+func integers(n int) search.Dimension {
 	var d search.Dimension
 	for k := range n {
 		d.Values = append(d.Values, float64(k+1))
@@ -82,10 +82,10 @@ func domainOf(dimensions ...search.Dimension) search.Domain {
 	return search.Domain{Dimensions: dimensions}
 }
 
-func normals(rng *rand.Rand, n int, deviation float64) []float64 {
+func normals(rng *rand.Rand, n int, stdDev float64) []float64 {
 	values := make([]float64, n)
 	for i := range values {
-		values[i] = deviation * rng.NormFloat64()
+		values[i] = stdDev * rng.NormFloat64()
 	}
 	return values
 }
@@ -94,8 +94,8 @@ func between(rng *rand.Rand, low, high float64) float64 { return low + (high-low
 
 func square(x float64) float64 { return x * x }
 
-// quirk is a fixed factor near 1 for each point: what no smooth model can predict.
-func quirk(p search.Point, size float64) float64 {
+// roughness is a fixed factor near 1 for each point, which no smooth model can predict.
+func roughness(p search.Point, size float64) float64 {
 	var hash uint64
 	for _, x := range p {
 		hash = hash*1000003 + uint64(x*64)
@@ -105,7 +105,7 @@ func quirk(p search.Point, size float64) float64 {
 
 // influences has many switches, of which a few matter, alone and in pairs and triples.
 func influences(rng *rand.Rand) *problem {
-	dimensions := append(slices.Repeat([]search.Dimension{choices(2)}, 9), choices(4), counting(5))
+	dimensions := append(slices.Repeat([]search.Dimension{choices(2)}, 9), choices(4), integers(5))
 	type term struct {
 		on   []int
 		size float64
@@ -122,7 +122,7 @@ func influences(rng *rand.Rand) *problem {
 				cost += t.size
 			}
 		}
-		return []float64{math.Exp(cost) * quirk(p, 0.01)}
+		return []float64{math.Exp(cost) * roughness(p, 0.01)}
 	}}
 }
 
@@ -136,7 +136,7 @@ func valley(rng *rand.Rand) *problem {
 		axes[i][i] += 0.2 * math.Exp(0.6*rng.NormFloat64())
 	}
 	method := normals(rng, 3, 0.15)
-	domain := domainOf(append(slices.Repeat([]search.Dimension{doubling(1, 6)}, 5), choices(3))...)
+	domain := domainOf(append(slices.Repeat([]search.Dimension{powersOfTwo(1, 6)}, 5), choices(3))...)
 	return &problem{domain: domain, metrics: func(p search.Point) []float64 {
 		cost := 1.0
 		for _, axis := range axes {
@@ -146,23 +146,23 @@ func valley(rng *rand.Rand) *problem {
 			}
 			cost += along * along
 		}
-		return []float64{cost * math.Exp(method[int(p[5])]) * quirk(p, 0.03)}
+		return []float64{cost * math.Exp(method[int(p[5])]) * roughness(p, 0.03)}
 	}}
 }
 
 // bottleneck is a pipeline as fast as its slowest stage. Workers contend, and too many crash it.
 func bottleneck(rng *rand.Rand) *problem {
-	work, method, odd := normals(rng, 3, 0.7), normals(rng, 4, 0.25), normals(rng, 13, 0.08)
+	work, method, perCount := normals(rng, 3, 0.7), normals(rng, 4, 0.25), normals(rng, 13, 0.08)
 	cores, memory, overhead := between(rng, 8, 24), between(rng, 150, 900), between(rng, 1, 12)
-	domain := domainOf(counting(12), counting(6), doubling(1, 5), doubling(1, 7), choices(4), choices(2))
+	domain := domainOf(integers(12), integers(6), powersOfTwo(1, 5), powersOfTwo(1, 7), choices(4), choices(2))
 	return &problem{domain: domain, maximize: true, metrics: func(p search.Point) []float64 {
 		workers, batch := p[0]+p[1]+p[2], p[3]
 		if workers*batch > memory*(1+p[5]) {
 			return nil
 		}
-		rate := min(p[0]*math.Exp(work[0]+odd[int(p[0])]), 2*p[1]*math.Exp(work[1]+method[int(p[4])]), p[2]*math.Exp(work[2]))
+		rate := min(p[0]*math.Exp(work[0]+perCount[int(p[0])]), 2*p[1]*math.Exp(work[1]+method[int(p[4])]), p[2]*math.Exp(work[2]))
 		rate *= batch / (batch + overhead) / (1 + square(workers/cores)) * (1 - 0.1*p[5])
-		return []float64{rate * math.Exp(method[3-int(p[4])]/2) * quirk(p, 0.03)}
+		return []float64{rate * math.Exp(method[3-int(p[4])]/2) * roughness(p, 0.03)}
 	}}
 }
 
@@ -174,7 +174,7 @@ func serving(rng *rand.Rand) *problem {
 	reserve, backend := between(rng, 0.5, 2), normals(rng, 3, 0.1)
 	share := search.Dimension{Values: []float64{0.5, 0.6, 0.7, 0.8, 0.9, 0.95}}
 	p := &problem{
-		domain:   domainOf(doubling(8, 7), doubling(128, 8), share, choices(2), choices(3), choices(2)),
+		domain:   domainOf(powersOfTwo(8, 7), powersOfTwo(128, 8), share, choices(2), choices(3), choices(2)),
 		maximize: rng.IntN(2) == 0,
 		limits:   []float64{fixed + perToken*between(rng, 700, 4000) + 64*perSequence},
 		baseline: search.Point{256, 2048, 0.9, 0, 0, 0},
@@ -189,11 +189,11 @@ func serving(rng *rand.Rand) *problem {
 		steps := max(output/running, prompt/x[1])
 		service := (steps*fixed + output*perSequence + prompt*perToken) * speed
 		if p.maximize {
-			return []float64{1000 * output / service * quirk(x, 0.02), step}
+			return []float64{1000 * output / service * roughness(x, 0.02), step}
 		}
 		busy := load * service / (output/64*fixed + output*perSequence + prompt*perToken)
 		wait := service * (1/max(1-busy, 0.05) + 200*max(0, busy-0.95))
-		return []float64{(math.Ceil(prompt/x[1])*step + wait) * quirk(x, 0.02), step}
+		return []float64{(math.Ceil(prompt/x[1])*step + wait) * roughness(x, 0.02), step}
 	}
 	return p
 }

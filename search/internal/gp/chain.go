@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// A chain samples the hyperparameters from their posterior, one block at a time. A few dozen
-// readings cannot pin them down, and a single best fit would be sure of things it has not seen.
+// A chain samples the hyperparameters from their posterior by MCMC, one block at a time. A few dozen
+// observations do not determine them, and a single best fit would be overconfident.
 type chain struct {
 	*design
 	inputs []Input
@@ -15,28 +15,28 @@ type chain struct {
 	rng    *rand.Rand
 
 	member                  // the current state
-	draws       []draw      // one for each input, then one for the variances
+	latents     []latent    // one for each input, then one for the variances
 	covariances [][]float64 // of each effect, for each pair
 	likelihood  float64     // as a logarithm
 
 	// Scratch space for a move.
-	gathered                      totals
-	triedCovariances, triedFactor []float64
+	accumulated                         totals
+	proposedCovariances, proposedFactor []float64
 }
 
 // newChain starts at the prior's median.
 func newChain(inputs []Input, d *design, prior Prior, rng *rand.Rand) *chain {
-	n, pairs := len(d.readings), len(d.relations)
+	n, pairs := len(d.observations), len(d.relations)
 	c := &chain{
 		design: d, inputs: inputs, prior: prior, rng: rng,
-		member:           member{variances: newVariances(prior, draw{}), targets: startingTargets(d.readings)},
-		draws:            make([]draw, len(inputs)+1),
-		gathered:         newTotals(pairs),
-		triedCovariances: make([]float64, pairs),
-		triedFactor:      make([]float64, n*n),
+		member:              member{variances: newVariances(prior, latent{}), targets: initialTargets(d.observations)},
+		latents:             make([]latent, len(inputs)+1),
+		accumulated:         newTotals(pairs),
+		proposedCovariances: make([]float64, pairs),
+		proposedFactor:      make([]float64, n*n),
 	}
 	for i, in := range inputs {
-		c.effects = append(c.effects, newEffect(in, draw{}, len(inputs)))
+		c.effects = append(c.effects, newEffect(in, latent{}, len(inputs)))
 		c.covariances = append(c.covariances, make([]float64, pairs))
 		c.pairwise(c.covariances[i], i, &c.effects[i])
 	}
@@ -45,13 +45,13 @@ func newChain(inputs []Input, d *design, prior Prior, rng *rand.Rand) *chain {
 	return c
 }
 
-// advance offers every block a move, so many times over.
+// advance proposes one move for every block in each sweep.
 func (c *chain) advance(sweeps int) {
 	for range sweeps {
 		for i := range c.inputs {
 			c.moveEffect(i)
 		}
-		c.gather(-1)
+		c.accumulate(-1)
 		c.moveVariances()
 		c.moveVariances()
 		c.impute(c.factor, c.targets, 3, c.rng)
@@ -59,18 +59,19 @@ func (c *chain) advance(sweeps int) {
 	}
 }
 
-// gather totals every effect but one.
-func (c *chain) gather(except int) {
-	c.gathered.reset()
+// accumulate totals every effect but one.
+func (c *chain) accumulate(except int) {
+	c.accumulated.reset()
 	for i := range c.effects {
 		if i != except {
-			c.gathered.add(&c.effects[i], c.covariances[i])
+			c.accumulated.add(&c.effects[i], c.covariances[i])
 		}
 	}
 }
 
-// perturb is a Crank-Nicolson move: it leaves the prior as it is, so the likelihood alone decides.
-func (c *chain) perturb(u draw) draw {
+// perturb is a preconditioned Crank-Nicolson move. It preserves the prior, so acceptance depends on the
+// likelihood alone.
+func (c *chain) perturb(u latent) latent {
 	step := 0.2 + 0.8*c.rng.Float64()
 	keep := math.Sqrt(1 - step*step)
 	for i := range u {
@@ -80,37 +81,37 @@ func (c *chain) perturb(u draw) draw {
 }
 
 func (c *chain) moveEffect(i int) {
-	u := c.perturb(c.draws[i])
+	u := c.perturb(c.latents[i])
 	e := newEffect(c.inputs[i], u, len(c.inputs))
-	c.pairwise(c.triedCovariances, i, &e)
-	c.gather(i)
-	c.gathered.add(&e, c.triedCovariances)
+	c.pairwise(c.proposedCovariances, i, &e)
+	c.accumulate(i)
+	c.accumulated.add(&e, c.proposedCovariances)
 	if c.accept(&c.variances) {
-		c.draws[i], c.effects[i] = u, e
-		c.covariances[i], c.triedCovariances = c.triedCovariances, c.covariances[i]
+		c.latents[i], c.effects[i] = u, e
+		c.covariances[i], c.proposedCovariances = c.proposedCovariances, c.covariances[i]
 	}
 }
 
 func (c *chain) moveVariances() {
 	last := len(c.inputs)
-	u := c.perturb(c.draws[last])
+	u := c.perturb(c.latents[last])
 	v := newVariances(c.prior, u)
 	if c.accept(&v) {
-		c.draws[last], c.variances = u, v
+		c.latents[last], c.variances = u, v
 	}
 }
 
-// accept is the Metropolis test of the gathered effects with these variances.
+// accept is the Metropolis test of the accumulated effects with these variances.
 func (c *chain) accept(v *variances) bool {
-	if !c.factorize(c.triedFactor, c.gathered, v) {
+	if !c.factorize(c.proposedFactor, c.accumulated, v) {
 		return false
 	}
-	tried := c.logLikelihood(c.triedFactor, c.targets)
-	if tried < c.likelihood-c.rng.ExpFloat64() {
+	proposed := c.logLikelihood(c.proposedFactor, c.targets)
+	if proposed < c.likelihood-c.rng.ExpFloat64() {
 		return false
 	}
-	c.likelihood = tried
-	c.factor, c.triedFactor = c.triedFactor, c.factor
+	c.likelihood = proposed
+	c.factor, c.proposedFactor = c.proposedFactor, c.factor
 	return true
 }
 

@@ -10,28 +10,28 @@ import (
 	"gonum.org/v1/gonum/lapack/lapack64"
 )
 
-// A design is a set of readings, indexed so that an effect is evaluated once for each pair of
-// distinct coordinates. Pairs of readings are packed as a lower triangle, by rows.
+// A design is a set of observations, indexed so that an effect is evaluated once for each pair of distinct
+// coordinates. Pairs of observations are packed as a lower triangle, by rows.
 type design struct {
-	readings  []Reading
-	levels    [][]float64 // for each input, its distinct coordinates
-	levelOf   [][]int     // for each input and reading, an index into levels
-	relations []relation  // for each pair
+	observations []Observation
+	levels       [][]float64 // for each input, its distinct coordinates
+	levelOf      [][]int     // for each input and observation, an index into levels
+	relations    []relation  // for each pair
 
 	vector, matrix []float64 // scratch space
 }
 
-func newDesign(inputs int, readings []Reading) *design {
-	n := len(readings)
+func newDesign(inputs int, observations []Observation) *design {
+	n := len(observations)
 	d := &design{
-		readings: readings,
-		levels:   make([][]float64, inputs),
-		levelOf:  make([][]int, inputs),
-		vector:   make([]float64, n),
-		matrix:   make([]float64, n*n),
+		observations: observations,
+		levels:       make([][]float64, inputs),
+		levelOf:      make([][]int, inputs),
+		vector:       make([]float64, n),
+		matrix:       make([]float64, n*n),
 	}
-	for i := range readings {
-		for input, x := range readings[i].X {
+	for i := range observations {
+		for input, x := range observations[i].X {
 			level := slices.IndexFunc(d.levels[input], func(y float64) bool { return same(x, y) })
 			if level < 0 {
 				level = len(d.levels[input])
@@ -40,7 +40,7 @@ func newDesign(inputs int, readings []Reading) *design {
 			d.levelOf[input] = append(d.levelOf[input], level)
 		}
 		for j := range i + 1 {
-			d.relations = append(d.relations, relate(&readings[i], &readings[j]))
+			d.relations = append(d.relations, relate(&observations[i], &observations[j]))
 		}
 	}
 	return d
@@ -49,11 +49,11 @@ func newDesign(inputs int, readings []Reading) *design {
 // pairwise writes one input's covariance for each pair.
 func (d *design) pairwise(covariances []float64, input int, e *effect) {
 	levels, levelOf := d.levels[input], d.levelOf[input]
-	placed, table, width := d.vector, d.matrix, len(levels)
+	transformed, table, width := d.vector, d.matrix, len(levels)
 	for a, x := range levels {
-		placed[a] = e.place(x)
+		transformed[a] = e.transform(x)
 		for b := range a + 1 {
-			k := e.between(placed[a], placed[b])
+			k := e.between(transformed[a], transformed[b])
 			table[a*width+b], table[b*width+a] = k, k
 		}
 	}
@@ -66,17 +66,17 @@ func (d *design) pairwise(covariances []float64, input int, e *effect) {
 	}
 }
 
-// factorize writes L, row by row, where LLᵀ is the covariance of the noisy readings.
+// factorize writes L, row by row, where LLᵀ is the covariance of the noisy observations.
 func (d *design) factorize(factor []float64, t totals, v *variances) bool {
-	n, pair := len(d.readings), 0
-	for i := range d.readings {
+	n, pair := len(d.observations), 0
+	for i := range d.observations {
 		row := factor[i*n : i*n+i+1]
 		for j := range row {
 			row[j] = v.covariance(t, pair, d.relations[pair])
 			pair++
 		}
 		// The jitter outweighs rounding errors, so that repeated points do not make it singular.
-		row[i] += v.noise*square(d.readings[i].NoiseGain) + 1e-9*row[i]
+		row[i] += v.noise*square(d.observations[i].NoiseScale) + 1e-9*row[i]
 	}
 	// Not mat.Cholesky, whose estimate of the condition number costs more than the factorisation.
 	_, ok := lapack64.Potrf(blas64.Symmetric{Uplo: blas.Lower, N: n, Stride: n, Data: factor})

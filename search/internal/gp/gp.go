@@ -1,11 +1,11 @@
-// Package gp is Gaussian-process regression for a few noisy readings over mixed inputs.
+// Package gp is Gaussian-process regression for a few noisy observations over mixed inputs.
 //
 // Each input has an effect: a kernel on that input alone. The covariance of two points is a sum of
 // the effects, which learns quickly what each input does, plus their product, which holds the
 // interactions. A model is an ensemble whose members are posterior samples of the hyperparameters.
 //
-// A reading may be only a bound. That serves for measurements that were cut short, and for
-// classification, where all that is known is the sign.
+// An observation may be censored, so that only a bound is known. That serves for trials that were stopped
+// early, and for classification, where only the sign is known.
 package gp
 
 import (
@@ -13,9 +13,9 @@ import (
 	"slices"
 )
 
-// MaxLearned is how many readings the hyperparameters are learned from. The chain factorises
-// their covariance hundreds of times; the whole set costs one factorisation for each member.
-const MaxLearned = 64
+// MaxFitted is how many observations the hyperparameters are fitted to. The chain factorises their
+// covariance hundreds of times; the whole set costs one factorisation for each member.
+const MaxFitted = 64
 
 // Input describes one coordinate. An ordered one lies in or near [0, 1]. Any may be NaN, which
 // is a level unrelated to the others.
@@ -25,39 +25,39 @@ type Input struct {
 	Sentinel bool
 }
 
-// Bound is the side of Y on which the true reading lies.
+// Bound is the side of Y on which the true observation lies.
 type Bound int
 
-// The kinds of reading.
+// The kinds of observation.
 const (
 	AtMost  Bound = -1
 	Exactly Bound = 0
 	AtLeast Bound = 1
 )
 
-// Reading is one noisy observation.
-type Reading struct {
-	X         []float64
-	Y         float64
-	Bound     Bound
-	NoiseGain float64 // multiplies the noise's standard deviation
-	Foreign   bool    // from a function that may or may not resemble ours
+// Observation is one noisy value of the function.
+type Observation struct {
+	X          []float64
+	Y          float64
+	Bound      Bound
+	NoiseScale float64 // multiplies the noise's standard deviation
+	WarmStart  bool    // from another study, whose function may or may not be similar
 }
 
 // Prior is what is expected of the function, in the units of Y.
 type Prior struct {
 	Mean  float64
 	Scale float64 // a typical deviation from the mean
-	Noise float64 // a typical standard deviation of a reading
+	Noise float64 // a typical standard deviation of an observation
 }
 
 // Data is what a model is fitted to.
 type Data struct {
 	Inputs []Input
-	// Readings has the most telling ones first: see [MaxLearned].
-	Readings []Reading
-	// Pending points are being measured. Each member imagines its own outcomes for them, so that
-	// the ensemble expects what they will teach.
+	// Observations has the most informative ones first: see [MaxFitted].
+	Observations []Observation
+	// Pending points are being measured. Each member fantasizes its own outcomes for them, so that the
+	// acquisition accounts for what they will show.
 	Pending [][]float64
 	Prior   Prior
 }
@@ -68,7 +68,7 @@ type Model struct {
 	prior   Prior
 	members []*member
 
-	// Candidates share most of their coordinates, so columns are kept: by input, then by the
+	// Candidates share most of their coordinates, so columns are cached: by input, then by the
 	// coordinate's bits.
 	columns []map[uint64][]float64
 
@@ -77,23 +77,23 @@ type Model struct {
 	totals  totals
 }
 
-// A member is one sample of the hyperparameters, conditioned on the readings.
+// A member is one sample of the hyperparameters, conditioned on the observations.
 type member struct {
-	effects   []effect
-	variances variances
-	targets   []float64   // the readings, with a plausible value in place of each bound
-	factor    []float64   // L, where LLᵀ is their covariance
-	white     []float64   // L⁻¹ targets
-	placed    [][]float64 // the design's levels, where each effect sees them
+	effects     []effect
+	variances   variances
+	targets     []float64   // the observations, with a plausible value in place of each bound
+	factor      []float64   // L, where LLᵀ is their covariance
+	white       []float64   // L⁻¹ targets
+	transformed [][]float64 // the design's levels, as each effect transforms them
 }
 
-// Fit returns an ensemble of the given size. It needs at least one reading.
+// Fit returns an ensemble of the given size. It needs at least one observation.
 func Fit(data Data, members int, rng *rand.Rand) *Model {
-	readings := slices.Clone(data.Readings)
-	for i := range readings {
-		readings[i].Y = (readings[i].Y - data.Prior.Mean) / data.Prior.Scale
+	observations := slices.Clone(data.Observations)
+	for i := range observations {
+		observations[i].Y = (observations[i].Y - data.Prior.Mean) / data.Prior.Scale
 	}
-	m := &Model{design: newDesign(len(data.Inputs), readings[:min(len(readings), MaxLearned)]), prior: data.Prior}
+	m := &Model{design: newDesign(len(data.Inputs), observations[:min(len(observations), MaxFitted)]), prior: data.Prior}
 	c := newChain(data.Inputs, m.design, data.Prior, rng)
 	c.advance(4 + members)
 	for range members {
@@ -101,10 +101,10 @@ func Fit(data Data, members int, rng *rand.Rand) *Model {
 		m.members = append(m.members, c.sample())
 	}
 
-	if unseen := readings[len(m.readings):]; len(unseen) > 0 {
-		m.extend(unseen)
+	if rest := observations[len(m.observations):]; len(rest) > 0 {
+		m.extend(rest)
 		for _, b := range m.members {
-			b.targets = append(b.targets, startingTargets(unseen)...)
+			b.targets = append(b.targets, initialTargets(rest)...)
 			m.impute(b.factor, b.targets, 10, rng)
 		}
 	}
@@ -112,30 +112,30 @@ func Fit(data Data, members int, rng *rand.Rand) *Model {
 		b.white = slices.Clone(b.targets)
 		whiten(b.factor, b.white)
 	}
-	m.imagine(data.Pending, rng)
+	m.fantasize(data.Pending, rng)
 
 	m.prepare()
 	return m
 }
 
-// extend adds readings to the design, and to each member's factor.
-func (m *Model) extend(readings []Reading) {
-	m.design = newDesign(len(m.levels), slices.Concat(m.readings, readings))
+// extend adds observations to the design, and to each member's factor.
+func (m *Model) extend(observations []Observation) {
+	m.design = newDesign(len(m.levels), slices.Concat(m.observations, observations))
 	for _, b := range m.members {
 		b.condition(m.design)
 	}
 }
 
-func (m *Model) imagine(pending [][]float64, rng *rand.Rand) {
+func (m *Model) fantasize(pending [][]float64, rng *rand.Rand) {
 	if len(pending) == 0 {
 		return
 	}
-	readings := make([]Reading, len(pending))
+	observations := make([]Observation, len(pending))
 	for i, x := range pending {
-		readings[i] = Reading{X: x, NoiseGain: 1}
+		observations[i] = Observation{X: x, NoiseScale: 1}
 	}
-	m.extend(readings)
-	// Once whitened, a joint draw of the outcomes given the readings is independent normals.
+	m.extend(observations)
+	// Once whitened, a joint draw of the outcomes given the observations is independent normals.
 	for _, b := range m.members {
 		for range pending {
 			b.white = append(b.white, rng.NormFloat64())

@@ -32,46 +32,46 @@ func waveData(n int, noise float64, rng *rand.Rand) Data {
 	data := Data{Inputs: mixed, Prior: unitPrior}
 	for range n {
 		x := randomPoint(rng)
-		data.Readings = append(data.Readings, Reading{X: x, Y: wave(x) + noise*rng.NormFloat64(), NoiseGain: 1})
+		data.Observations = append(data.Observations, Observation{X: x, Y: wave(x) + noise*rng.NormFloat64(), NoiseScale: 1})
 	}
 	return data
 }
 
-func meanDeviation(beliefs Beliefs) (mean float64) {
-	for _, b := range beliefs {
-		mean += b.Deviation / float64(len(beliefs))
+func meanStdDev(posteriors Posteriors) (mean float64) {
+	for _, b := range posteriors {
+		mean += b.StdDev / float64(len(posteriors))
 	}
 	return mean
 }
 
 // plainKernel is the covariance as the package comment states it, with no tables or packing.
-func plainKernel(b *member, p, q *Reading) float64 {
+func plainKernel(b *member, p, q *Observation) float64 {
 	t := newTotals(1)
 	t.reset()
 	for i := range b.effects {
 		e := &b.effects[i]
-		t.add(e, []float64{e.between(e.place(p.X[i]), e.place(q.X[i]))})
+		t.add(e, []float64{e.between(e.transform(p.X[i]), e.transform(q.X[i]))})
 	}
 	return b.variances.covariance(t, 0, relate(p, q))
 }
 
-func TestTheFastArithmeticAgreesWithTheTextbook(t *testing.T) {
+func TestPredictionsMatchADenseCholeskySolve(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		n := rapid.IntRange(1, MaxLearned+6).Draw(t, "readings")
+		n := rapid.IntRange(1, MaxFitted+6).Draw(t, "observations")
 		data := waveData(n, 0.1, rng)
-		for i := range data.Readings {
-			data.Readings[i].Foreign, data.Readings[i].NoiseGain = i%4 == 3, 0.5+rng.Float64()
+		for i := range data.Observations {
+			data.Observations[i].WarmStart, data.Observations[i].NoiseScale = i%4 == 3, 0.5+rng.Float64()
 		}
 		m := Fit(data, 1, rng)
-		b, at := m.members[0], &Reading{X: randomPoint(rng)}
+		b, at := m.members[0], &Observation{X: randomPoint(rng)}
 		covariance, cross := mat.NewSymDense(n, nil), mat.NewVecDense(n, nil)
 		for i := range n {
-			r := &data.Readings[i]
+			r := &data.Observations[i]
 			for j := range i {
-				covariance.SetSym(i, j, plainKernel(b, r, &data.Readings[j]))
+				covariance.SetSym(i, j, plainKernel(b, r, &data.Observations[j]))
 			}
-			covariance.SetSym(i, i, plainKernel(b, r, r)+b.variances.noise*square(r.NoiseGain))
+			covariance.SetSym(i, i, plainKernel(b, r, r)+b.variances.noise*square(r.NoiseScale))
 			cross.SetVec(i, plainKernel(b, at, r))
 		}
 		var cholesky mat.Cholesky
@@ -83,7 +83,7 @@ func TestTheFastArithmeticAgreesWithTheTextbook(t *testing.T) {
 		got := m.Predict(at.X)[0]
 		for name, pair := range map[string][2]float64{
 			"mean":       {got.Mean, mat.Dot(&weights, targets)},
-			"variance":   {square(got.Deviation), plainKernel(b, at, at) - mat.Dot(&weights, cross)},
+			"variance":   {square(got.StdDev), plainKernel(b, at, at) - mat.Dot(&weights, cross)},
 			"likelihood": {m.logLikelihood(b.factor, b.targets), -(mat.Dot(targets, &solved) + cholesky.LogDet()) / 2},
 		} {
 			if !(math.Abs(pair[0]-pair[1]) < 1e-3*(1+math.Abs(pair[1]))) {
@@ -93,18 +93,18 @@ func TestTheFastArithmeticAgreesWithTheTextbook(t *testing.T) {
 	})
 }
 
-func TestPredictionsAreAccurateAndKnowTheirError(t *testing.T) {
+func TestPredictionsAreAccurateAndCalibrated(t *testing.T) {
 	rng := newRand()
 	m := Fit(waveData(40, 0.05, rng), 16, rng)
-	var misses, scaled []float64
+	var residuals, scaled []float64
 	for range 200 {
 		x := randomPoint(rng)
-		beliefs := m.Predict(x)
-		miss := beliefs.Mean() - wave(x)
-		misses, scaled = append(misses, miss), append(scaled, miss/meanDeviation(beliefs))
+		posteriors := m.Predict(x)
+		residual := posteriors.Mean() - wave(x)
+		residuals, scaled = append(residuals, residual), append(scaled, residual/meanStdDev(posteriors))
 	}
-	if miss, z := stat.StdDev(misses, nil), stat.StdDev(scaled, nil); miss > 0.08 || z < 0.25 || z > 1.5 {
-		t.Errorf("error %.3f, which is %.2f of the predicted one", miss, z)
+	if residual, z := stat.StdDev(residuals, nil), stat.StdDev(scaled, nil); residual > 0.08 || z < 0.25 || z > 1.5 {
+		t.Errorf("error %.3f, which is %.2f of the predicted one", residual, z)
 	}
 }
 
@@ -112,9 +112,9 @@ func TestNoiseIsLearnedFromRepeats(t *testing.T) {
 	for _, c := range []struct{ noise, low, high float64 }{{0, 0, 0.004}, {0.02, 0.01, 0.03}, {0.2, 0.1, 0.3}} {
 		rng := newRand()
 		data := waveData(20, 0, rng)
-		data.Readings = append(data.Readings, data.Readings...)
-		for i := range data.Readings {
-			data.Readings[i].Y += c.noise * rng.NormFloat64()
+		data.Observations = append(data.Observations, data.Observations...)
+		for i := range data.Observations {
+			data.Observations[i].Y += c.noise * rng.NormFloat64()
 		}
 		if got := Fit(data, 16, rng).Noise(15); got < c.low || got > c.high {
 			t.Errorf("noise %v was taken for %v", c.noise, got)
@@ -122,54 +122,54 @@ func TestNoiseIsLearnedFromRepeats(t *testing.T) {
 	}
 }
 
-func TestABoundCountsOnlyWhenItSurprises(t *testing.T) {
+func TestABoundMovesThePosteriorOnlyWhenViolated(t *testing.T) {
 	x := []float64{0.3, 1, 0.5}
 	shift := func(offset float64) float64 {
 		rng := newRand()
 		data := waveData(25, 0.02, rng)
-		data.Readings = append(data.Readings, Reading{X: x, Y: wave(x) + offset, Bound: AtLeast, NoiseGain: 1})
+		data.Observations = append(data.Observations, Observation{X: x, Y: wave(x) + offset, Bound: AtLeast, NoiseScale: 1})
 		return Fit(data, 16, rng).Predict(x).Mean() - wave(x)
 	}
-	if slack, surprising := shift(-1), shift(1); math.Abs(slack) > 0.15 || surprising < 0.7 {
-		t.Errorf("a slack bound moved the belief by %.2f, a surprising one by %.2f", slack, surprising)
+	if slack, violated := shift(-1), shift(1); math.Abs(slack) > 0.15 || violated < 0.7 {
+		t.Errorf("a slack bound moved the mean by %.2f, a violated one by %.2f", slack, violated)
 	}
 }
 
-func TestSignsAloneLocateAnEdge(t *testing.T) {
+func TestClassificationFindsTheBoundary(t *testing.T) {
 	rng := newRand()
 	data := waveData(40, 0, rng)
-	for i := range data.Readings {
-		r := &data.Readings[i]
+	for i := range data.Observations {
+		r := &data.Observations[i]
 		if r.Y, r.Bound = 0, AtMost; r.X[0] > 0.6 {
 			r.Bound = AtLeast
 		}
 	}
 	m := Fit(data, 16, rng)
-	if in, out := m.Predict([]float64{0.4, 0, 1}).ChanceBelow(0), m.Predict([]float64{0.8, 0, 1}).ChanceBelow(0); in < 0.85 || out > 0.15 {
+	if in, out := m.Predict([]float64{0.4, 0, 1}).ProbBelow(0), m.Predict([]float64{0.8, 0, 1}).ProbBelow(0); in < 0.85 || out > 0.15 {
 		t.Errorf("chance %.2f inside the edge and %.2f outside", in, out)
 	}
 }
 
-func TestAPendingPointMovesDoubtFromWithinMembersToBetweenThem(t *testing.T) {
+func TestAPendingPointMovesVarianceFromWithinMembersToBetweenThem(t *testing.T) {
 	x := []float64{0.5, 2, 1}
 	data := waveData(4, 0, newRand())
 	before := Fit(data, 200, newRand()).Predict(x)
 	data.Pending = [][]float64{x}
 	after := Fit(data, 200, newRand()).Predict(x)
-	if meanDeviation(after) > meanDeviation(before)/4 {
-		t.Errorf("each member's deviation went from %.2f to %.2f", meanDeviation(before), meanDeviation(after))
+	if meanStdDev(after) > meanStdDev(before)/4 {
+		t.Errorf("each member's deviation went from %.2f to %.2f", meanStdDev(before), meanStdDev(after))
 	}
-	level := before.Mean() - meanDeviation(before)
-	if a, b := before.ChanceBelow(level), after.ChanceBelow(level); math.Abs(a-b) > 0.07 {
+	level := before.Mean() - meanStdDev(before)
+	if a, b := before.ProbBelow(level), after.ProbBelow(level); math.Abs(a-b) > 0.07 {
 		t.Errorf("the ensemble's chance went from %.2f to %.2f", a, b)
 	}
 }
 
-func TestShortfallIsTheIntegral(t *testing.T) {
+func TestExpectedImprovementMatchesQuadrature(t *testing.T) {
 	normal := distuv.Normal{Mu: 1, Sigma: 0.5}
 	for _, level := range []float64{-4, 0, 1, 3} {
 		want := quad.Fixed(func(x float64) float64 { return (level - x) * normal.Prob(x) }, level-8, level, 400, nil, 0)
-		if got := (Belief{1, 0.5}).Shortfall(level); math.Abs(got/want-1) > 1e-6 {
+		if got := (Posterior{1, 0.5}).ExpectedImprovement(level); math.Abs(got/want-1) > 1e-6 {
 			t.Errorf("level %v: got %v, want %v", level, got, want)
 		}
 	}

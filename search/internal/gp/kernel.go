@@ -2,9 +2,9 @@ package gp
 
 import "math"
 
-// A draw is a block of hyperparameters, each of them standard normal under the prior. The
-// functions that read one are the priors; their constants were chosen on bench/search.
-type draw [8]float64
+// A latent is a block of hyperparameters, each of them standard normal under the prior. The functions that
+// transform one define the priors; their constants were chosen on bench/search.
+type latent [8]float64
 
 func logistic(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 func square(x float64) float64   { return x * x }
@@ -18,15 +18,15 @@ type effect struct {
 	weight    float64 // in the product of effects: 0 if the input is irrelevant, 1 if it changes everything
 	additive  float64 // in the sum of effects
 
-	// The variances of a line, a parabola, a Matérn 5/2 curve and unrelated levels.
-	line, arch, curve, rough float64
+	// The variances of the linear, quadratic, Matérn 5/2 and independent-level components.
+	linear, quadratic, matern, independent float64
 
-	decay         float64 // of the curve's correlation
-	bend, stretch float64 // of the axis, so that either end can hold the detail
-	wrapped       bool    // the sentinel belongs beyond the top
+	decay           float64 // of the Matérn correlation
+	warp, warpScale float64 // input warping, so that either end can have the finer resolution
+	sentinelOnTop   bool    // the sentinel belongs beyond the top
 }
 
-func newEffect(in Input, u draw, inputs int) effect {
+func newEffect(in Input, u latent, inputs int) effect {
 	// The more inputs there are, the less each is expected to matter.
 	logit := -0.5 + 1.5*u[0] - math.Log(float64(inputs)/6)
 	if in.Unordered {
@@ -37,29 +37,29 @@ func newEffect(in Input, u draw, inputs int) effect {
 	if in.Unordered {
 		return e
 	}
-	e.rough = logistic(-3 + 1.5*u[2])
-	e.line = (1 - e.rough) * logistic(-0.5+1.5*u[3])
-	e.curve = 1 - e.rough - e.line
-	e.arch = 0.25 * math.Exp(u[4])
+	e.independent = logistic(-3 + 1.5*u[2])
+	e.linear = (1 - e.independent) * logistic(-0.5+1.5*u[3])
+	e.matern = 1 - e.independent - e.linear
+	e.quadratic = 0.25 * math.Exp(u[4])
 	e.decay = math.Sqrt(5) / (0.45 * math.Exp(0.6*u[5]))
-	e.bend = 1.5 * u[6]
-	e.stretch = math.Expm1(e.bend)
-	e.wrapped = in.Sentinel && u[7] > 0
+	e.warp = 1.5 * u[6]
+	e.warpScale = math.Expm1(e.warp)
+	e.sentinelOnTop = in.Sentinel && u[7] > 0
 	return e
 }
 
-// place is where the kernel sees the coordinate x.
-func (e *effect) place(x float64) float64 {
+// transform applies the input warping to the coordinate x.
+func (e *effect) transform(x float64) float64 {
 	switch {
-	case e.wrapped && x == 0:
+	case e.sentinelOnTop && x == 0:
 		return 1.1
-	case e.bend != 0 && x > 0 && x < 1:
-		return math.Log1p(x*e.stretch) / e.bend
+	case e.warp != 0 && x > 0 && x < 1:
+		return math.Log1p(x*e.warpScale) / e.warp
 	}
 	return x
 }
 
-// between is the covariance of two placed coordinates.
+// between is the covariance of two transformed coordinates.
 func (e *effect) between(a, b float64) float64 {
 	if e.unordered || math.IsNaN(a) || math.IsNaN(b) {
 		if same(a, b) {
@@ -68,12 +68,12 @@ func (e *effect) between(a, b float64) float64 {
 		return 0
 	}
 	s, t := 2*a-1, 2*b-1
-	trend := e.line*s*t + e.arch*(s*s-0.4)*(t*t-0.4)
+	trend := e.linear*s*t + e.quadratic*(s*s-0.4)*(t*t-0.4)
 	if a == b {
-		return trend + e.curve + e.rough
+		return trend + e.matern + e.independent
 	}
 	r := e.decay * math.Abs(a-b)
-	return trend + e.curve*(1+r+r*r/3)*math.Exp(-r)
+	return trend + e.matern*(1+r+r*r/3)*math.Exp(-r)
 }
 
 // totals holds the product and the sum of the effects, for each of some pairs of points.
@@ -101,16 +101,16 @@ func (t totals) add(e *effect, covariances []float64) {
 // variances are the hyperparameters that belong to no input, in units of the prior's scale.
 type variances struct {
 	product, sum float64
-	nugget       float64 // what is peculiar to one point, and is there again on a repeat
+	nugget       float64 // variation specific to one point, which a repeat shows again
 	noise        float64
-	transfer     float64 // the correlation between foreign readings and our own
+	transfer     float64 // the correlation between warm-start observations and this study's
 }
 
-// offsetVariance is the doubt about the prior's mean.
+// offsetVariance is the uncertainty of the prior's mean.
 const offsetVariance = 0.25
 
-func newVariances(prior Prior, u draw) variances {
-	// The noise has a long lower tail, so that exact readings come to be taken as exact.
+func newVariances(prior Prior, u latent) variances {
+	// The noise has a long lower tail, so that noiseless measurements are learned to be noiseless.
 	logNoise := 0.8*u[3] - 0.5*square(min(0, u[3]+0.5))
 	return variances{
 		product:  square(math.Exp(0.5 * u[0])),
@@ -125,7 +125,7 @@ func newVariances(prior Prior, u draw) variances {
 func (v *variances) covariance(t totals, i int, pair relation) float64 {
 	k := v.product*t.products[i] + v.sum*t.sums[i]
 	switch pair {
-	case otherSource:
+	case otherStudy:
 		return k * v.transfer
 	case samePoint:
 		return k + offsetVariance + v.nugget
@@ -138,12 +138,12 @@ type relation uint8
 const (
 	otherPoint relation = iota
 	samePoint
-	otherSource
+	otherStudy
 )
 
-func relate(a, b *Reading) relation {
-	if a.Foreign != b.Foreign {
-		return otherSource
+func relate(a, b *Observation) relation {
+	if a.WarmStart != b.WarmStart {
+		return otherStudy
 	}
 	for i, x := range a.X {
 		if !same(x, b.X[i]) {

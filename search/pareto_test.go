@@ -54,18 +54,18 @@ func TestExpectedAreaAgreesWithSimulation(t *testing.T) {
 		outcome := []float64{2 + rng.NormFloat64(), 2.5 + 1.5*rng.NormFloat64()}
 		want += (newFront(append(slices.Clone(f), outcome)).area(4, 5) - f.area(4, 5)) / draws
 	}
-	if got := f.expectedArea([]gp.Belief{{Mean: 2, Deviation: 1}, {Mean: 2.5, Deviation: 1.5}}, 4, 5); math.Abs(got/want-1) > 0.03 {
+	if got := f.expectedArea([]gp.Posterior{{Mean: 2, StdDev: 1}, {Mean: 2.5, StdDev: 1.5}}, 4, 5); math.Abs(got/want-1) > 0.03 {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
-func TestGPTracesTheFront(t *testing.T) {
+func TestGPFindsTheParetoFront(t *testing.T) {
 	domain := Domain{Dimensions: []Dimension{{Max: 1}, {Max: 1}, {Max: 1}}}
 	area := func(sampler string) float64 {
 		options := Options{Sampler: sampler, Maximize: []bool{false, false}}
 		history := run(t, domain, options, nil, 24, func(p Point) Observation {
-			waste := 3*square(p[1]-0.3) + p[2]
-			return Observation{Point: p, Values: []float64{math.Exp(p[0] + waste), math.Exp(1 - p[0] + waste)}}
+			penalty := 3*square(p[1]-0.3) + p[2]
+			return Observation{Point: p, Values: []float64{math.Exp(p[0] + penalty), math.Exp(1 - p[0] + penalty)}}
 		})
 		var f front
 		for _, i := range Front(domain, history, options) {

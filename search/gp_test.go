@@ -38,7 +38,7 @@ func TestGPBeatsTPE(t *testing.T) {
 	}
 }
 
-func TestGPWorksAlongAnEdge(t *testing.T) {
+func TestGPFindsAnOptimumOnABoundary(t *testing.T) {
 	plane := Domain{Dimensions: []Dimension{{Max: 1}, {Max: 1}}}
 	gain := func(p Point) float64 { return math.Exp(p[0] - 2*square(p[1]-0.5)) }
 	for name, launch := range map[string]func(Point) Observation{
@@ -76,7 +76,7 @@ func TestGPWorksAlongAnEdge(t *testing.T) {
 	}
 }
 
-func TestGPFindsAGainBehindACondition(t *testing.T) {
+func TestGPTunesAConditionalParameter(t *testing.T) {
 	domain := conditional(Dimension{Min: 1, Max: 4096, Step: 1, Log: true})
 	launch := func(p Point) Observation {
 		if p[0] == 0 {
@@ -90,7 +90,7 @@ func TestGPFindsAGainBehindACondition(t *testing.T) {
 	}
 }
 
-func TestGPSeesThroughALuckyReading(t *testing.T) {
+func TestGPDoesNotRecommendANoisyOutlier(t *testing.T) {
 	launch := noisy(func(p Point) Observation { return measured(1+square(p[0]-0.2), p...) }, 0.08, 1)
 	var history []Observation
 	for i := range 40 {
@@ -98,14 +98,14 @@ func TestGPSeesThroughALuckyReading(t *testing.T) {
 	}
 	history = append(history, measured(0.88, 0.62))
 	if p := recommended(t, line, history, Options{Sampler: "random"}); p[0] != 0.62 {
-		t.Fatalf("the lucky reading is not the best one: %v is", p)
+		t.Fatalf("the outlier is not the best one: %v is", p)
 	}
 	if p := recommended(t, line, history, Options{}); p[0] > 0.45 {
 		t.Errorf("recommended %v, want about 0.2", p)
 	}
 }
 
-func TestGPTrustsExactReadings(t *testing.T) {
+func TestGPTrustsNoiselessMeasurements(t *testing.T) {
 	var history []Observation
 	for i := range 15 {
 		history = append(history, limited(100-2*float64(i), math.Log(float64(1+i)/10), float64(i)/14))
@@ -115,18 +115,18 @@ func TestGPTrustsExactReadings(t *testing.T) {
 	}
 }
 
-func TestGPRepeatsACloseCall(t *testing.T) {
+func TestGPMeasuresTiedPointsAgain(t *testing.T) {
 	domain := Domain{Dimensions: []Dimension{{Choices: 3}, {Min: 1, Max: 30, Step: 1}}}
 	launch := noisy(func(p Point) Observation { return measured(math.Exp(p[1]/2), p...) }, 0.1, 1)
 	history := run(t, domain, Options{}, nil, 20, launch)
-	readings := 0
+	count := 0
 	for _, o := range history {
 		if o.Point[1] == 1 {
-			readings++
+			count++
 		}
 	}
-	if readings < 6 || readings > 3*maxReadings {
-		t.Errorf("%d readings of the three equal leaders", readings)
+	if count < 6 || count > 3*maxMeasurements {
+		t.Errorf("%d measurements of the three tied points", count)
 	}
 }
 
@@ -160,7 +160,7 @@ func TestGPPrefersQuickLaunchesWhenTimeCounts(t *testing.T) {
 	}
 }
 
-func TestAPriorStudyHelpsButIsNotTrusted(t *testing.T) {
+func TestAWarmStartHelpsAndAMisleadingOneIsOvercome(t *testing.T) {
 	baseline := Point{0.7, 4, -0.5, 0}
 	regret := func(earlier func(Point) Observation, trials int) (mean float64) {
 		for seed := range 3 {
@@ -216,7 +216,7 @@ func TestAnyHistoryGivesAValidAnswer(t *testing.T) {
 		})
 		history := rapid.SliceOfN(observation, 4, 14).Draw(t, "history")
 		options.Prior = rapid.SliceOfN(observation, 0, 3).Draw(t, "prior")
-		barred := func(p Point, states ...State) bool {
+		excluded := func(p Point, states ...State) bool {
 			return slices.ContainsFunc(history, func(o Observation) bool { return slices.Contains(states, o.State) && o.Point.key() == p.key() })
 		}
 
@@ -225,11 +225,11 @@ func TestAnyHistoryGivesAValidAnswer(t *testing.T) {
 			t.Fatalf("%v, converged: %v", err, over)
 		}
 		for i, x := range p {
-			if a, _ := newAxis(domain.Dimensions[i]); a.snap(x) != x || barred(p, Failed, Pending, Stopped) {
+			if a, _ := newAxis(domain.Dimensions[i]); a.snap(x) != x || excluded(p, Failed, Pending, Stopped) {
 				t.Fatalf("proposed %v", p)
 			}
 		}
-		if best, _ := Recommend(domain, history, options); best >= 0 && (history[best].State != Measured || barred(history[best].Point, Failed)) {
+		if best, _ := Recommend(domain, history, options); best >= 0 && (history[best].State != Measured || excluded(history[best].Point, Failed)) {
 			t.Fatalf("recommended %v", history[best])
 		}
 	})

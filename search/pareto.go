@@ -6,7 +6,7 @@ import (
 	"autotune/search/internal/gp"
 )
 
-// dominates says whether the losses a are nowhere worse than b, and somewhere better.
+// dominates reports whether the losses a are nowhere worse than b, and somewhere better.
 func dominates(a, b []float64) bool {
 	for k := range a {
 		if a[k] > b[k] {
@@ -34,18 +34,18 @@ func (p *problem) paretoResults() []result {
 	return undominated(within, func(r result) []float64 { return r.loss })
 }
 
-// A front is the best losses reached on one or two objectives, the first of them rising.
+// A front is the Pareto front of the losses on one or two objectives, sorted by the first.
 type front [][]float64
 
 func newFront(losses [][]float64) front {
 	return undominated(losses, func(l []float64) []float64 { return l })
 }
 
-// improvement is the expected advance of the front by an outcome. With two objectives it is the
-// expected gain in dominated area over the front's length, which makes the two cases comparable.
-func (f front) improvement(outcome []gp.Belief) float64 {
+// improvement is an outcome's expected improvement on the front. With two objectives it is the expected
+// hypervolume improvement over the front's length, which makes the two cases comparable.
+func (f front) improvement(outcome []gp.Posterior) float64 {
 	if len(outcome) == 1 {
-		return outcome[0].Shortfall(f[0][0])
+		return outcome[0].ExpectedImprovement(f[0][0])
 	}
 	// The area is bounded a little beyond the front's ends, so that extending them counts too.
 	first, last := f[0], f[len(f)-1]
@@ -56,12 +56,12 @@ func (f front) improvement(outcome []gp.Belief) float64 {
 
 // expectedArea sums over the vertical strips between the front's points. The objectives are
 // independent, so in each strip the expected width and height multiply.
-func (f front) expectedArea(outcome []gp.Belief, right, top float64) float64 {
+func (f front) expectedArea(outcome []gp.Posterior, right, top float64) float64 {
 	area, covered := 0.0, 0.0
 	for _, corner := range f {
-		reach := outcome[0].Shortfall(corner[0])
-		area += (reach - covered) * outcome[1].Shortfall(top)
+		reach := outcome[0].ExpectedImprovement(corner[0])
+		area += (reach - covered) * outcome[1].ExpectedImprovement(top)
 		covered, top = reach, corner[1]
 	}
-	return area + (outcome[0].Shortfall(right)-covered)*outcome[1].Shortfall(top)
+	return area + (outcome[0].ExpectedImprovement(right)-covered)*outcome[1].ExpectedImprovement(top)
 }

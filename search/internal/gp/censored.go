@@ -12,18 +12,18 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 )
 
-// startingTargets are the readings, with a guess on the right side of each bound.
-func startingTargets(readings []Reading) []float64 {
-	targets := make([]float64, len(readings))
-	for i, r := range readings {
+// initialTargets are the observed values, with a guess on the allowed side of each bound.
+func initialTargets(observations []Observation) []float64 {
+	targets := make([]float64, len(observations))
+	for i, r := range observations {
 		targets[i] = r.Y + 0.5*float64(r.Bound)
 	}
 	return targets
 }
 
-// impute redraws the target of each bounded reading given all the others (Gibbs sampling).
+// impute redraws the target of each censored observation given all the others (Gibbs sampling).
 func (d *design) impute(factor, targets []float64, sweeps int, rng *rand.Rand) {
-	if !slices.ContainsFunc(d.readings, func(r Reading) bool { return r.Bound != Exactly }) {
+	if !slices.ContainsFunc(d.observations, func(r Observation) bool { return r.Bound != Exactly }) {
 		return
 	}
 	n, precision := len(targets), d.matrix
@@ -37,14 +37,14 @@ func (d *design) impute(factor, targets []float64, sweeps int, rng *rand.Rand) {
 		}
 	}
 	for range sweeps {
-		for i, r := range d.readings {
+		for i, r := range d.observations {
 			if r.Bound == Exactly {
 				continue
 			}
 			row := precision[i*n : (i+1)*n]
-			mean, deviation := targets[i]-floats.Dot(row, targets)/row[i], 1/math.Sqrt(row[i])
+			mean, stdDev := targets[i]-floats.Dot(row, targets)/row[i], 1/math.Sqrt(row[i])
 			side := float64(r.Bound)
-			targets[i] = mean + side*deviation*normalAbove(side*(r.Y-mean)/deviation, rng)
+			targets[i] = mean + side*stdDev*normalAbove(side*(r.Y-mean)/stdDev, rng)
 		}
 	}
 }
