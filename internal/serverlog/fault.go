@@ -1,0 +1,205 @@
+package serverlog
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	"autotune/internal/record"
+	"autotune/internal/termtext"
+)
+
+// ExitCause is what a message says became of its server. A [Cause] says why.
+type ExitCause int
+
+// The exit causes. Where a line has phrases of several, the first wins.
+const (
+	NoExit ExitCause = iota
+	OOMKilled
+	StartTimeout
+	Hung
+	NaNOutput
+	Crashed
+)
+
+// symptomOrder decides between the symptoms of one line. The specific kinds of "out of memory" precede the general one.
+var symptomOrder = []record.Symptom{
+	record.ContextTooLong, record.NoRoomForCache, record.CacheFull, record.MemoryFull, record.MemoryTaken,
+	record.FlagRefused, record.FlagConflict, record.NotInstalled, record.PortTaken, record.DiskFull,
+}
+
+// Cause is what a log says about why its process failed.
+type Cause struct {
+	Symptom record.Symptom
+	Line    string
+	// FittingContext is the context length that the engine says would fit, or 0.
+	FittingContext int
+}
+
+// Fault is what one line says about a failure. Its Line lacks the logger's prefix.
+type Fault struct {
+	Cause
+	rank rank
+
+	// Only the fault of an [Event] has these.
+	Exit ExitCause
+	Text string // with the logger's prefix
+}
+
+// rank orders lines by how well they explain a failure.
+type rank int
+
+const (
+	plainLine    rank = iota
+	relayedError      // only says that another process failed
+	errorMessage
+	exception
+)
+
+var (
+	warningLine   = regexp.MustCompile(`^(\([\w: ]+ pid=\d+\) *)*\[?(INFO|WARN|WARNING|DEBUG)\b|\wWarning: |(?i:^warning: )`)
+	exceptionLine = regexp.MustCompile(`^([\w.]+\.)?[A-Z]\w*(Error|Exception)(: |$)|^Exception: `)
+	errorWord     = regexp.MustCompile(`(?i)\b(error|fatal|failed|panic|abort(ed)?|assert(ion)?|segmentation|died|watchdog timeout)\b`)
+)
+
+// Classify reads one whole line, as its process wrote it, for a [CauseFinder].
+func (p *Parser) Classify(line string) Fault {
+	line = termtext.Printable(line)
+	prefix := p.prefix.FindStringSubmatchIndex(line)
+	afterProcess, message := line[prefix[3]:], line[prefix[1]:]
+	fault := Fault{Cause: Cause{Line: message}}
+	// An indented line is source code in a traceback, which may quote any phrase.
+	if strings.HasPrefix(message, "  ") || p.hasRoutineLevel(afterProcess) || containsAny(line, p.harmless) || warningLine.MatchString(line) {
+		return fault
+	}
+	lower := strings.ToLower(message)
+	if fault.Symptom, _ = p.findSymptom(lower); fault.Symptom != "" {
+		fault.FittingContext = p.fittingContext(message)
+	}
+	switch {
+	case containsAny(lower, p.relays):
+		fault.rank = relayedError
+	case exceptionLine.MatchString(message):
+		fault.rank = exception
+	case errorWord.MatchString(message):
+		fault.rank = errorMessage
+	}
+	return fault
+}
+
+// Symptom looks for a known failure in any text, such as the body of an error response.
+func (p *Parser) Symptom(text string) record.Symptom {
+	symptom, _ := p.findSymptom(strings.ToLower(text))
+	return symptom
+}
+
+func (p *Parser) findSymptom(lower string) (_ record.Symptom, at int) {
+	for _, symptom := range symptomOrder {
+		if at := indexAny(lower, p.symptoms[symptom]); at >= 0 {
+			return symptom, at
+		}
+	}
+	return "", -1
+}
+
+func (p *Parser) findExit(lower string) (_ ExitCause, at int) {
+	for cause := OOMKilled; cause <= Crashed; cause++ {
+		if at := indexAny(lower, p.exits[cause]); at >= 0 {
+			return cause, at
+		}
+	}
+	return NoExit, -1
+}
+
+// indexAny is the index of the first of the phrases that the text has, or -1.
+func indexAny(text string, phrases []string) int {
+	for _, phrase := range phrases {
+		if at := strings.Index(text, phrase); at >= 0 {
+			return at
+		}
+	}
+	return -1
+}
+
+func (p *Parser) fittingContext(message string) int {
+	for _, f := range p.formats {
+		if f.FittingContext == nil {
+			continue
+		}
+		if match := f.FittingContext.FindStringSubmatch(message); match != nil {
+			tokens, _ := strconv.Atoi(strings.Join(match[1:], ""))
+			return tokens
+		}
+	}
+	return 0
+}
+
+// A message longer than longestFault may be many lines run together, so only the part around its error is read.
+const longestFault, bytesBeforeFault = 1500, 80
+
+// findFault returns nil for a message without an error, and spares most such messages the cost of Classify.
+func (p *Parser) findFault(text string) *Fault {
+	if p.isRoutine(text) {
+		return nil
+	}
+	lower := strings.ToLower(text)
+	exit, at := p.findExit(lower)
+	if _, symptomAt := p.findSymptom(lower); symptomAt >= 0 {
+		at = symptomAt
+	} else if at < 0 {
+		at = max(strings.Index(text, "Error"), strings.Index(text, "Exception"))
+	}
+	if at < 0 {
+		return nil
+	}
+	if len(text) > longestFault {
+		at = min(at, len(text)) // letters may change their length with their case
+		// Starting at a word keeps a secret's name with its value.
+		from := strings.LastIndexByte(text[:max(at-bytesBeforeFault, 0)], ' ') + 1
+		text = text[from:min(from+longestFault, len(text))]
+	}
+	text = TrimCollectorPrefixes(text)
+	if strings.Contains(text, "] raise ") || strings.HasPrefix(strings.TrimSpace(text), "raise ") { // source code that lost its indentation
+		return nil
+	}
+	fault := p.Classify(text)
+	fault.Exit, fault.Text = exit, text
+	return &fault
+}
+
+// CauseFinder picks the root cause among a log's faults: the first, as later ones follow from it.
+// Its zero value is ready for use.
+type CauseFinder struct {
+	known Cause
+	// lines has the first line of each rank, but the last of all lines in place of the first plain one.
+	lines [exception + 1]string
+}
+
+// Add takes the next fault.
+func (f *CauseFinder) Add(fault Fault) {
+	if strings.TrimSpace(fault.Line) == "" {
+		return
+	}
+	// Engines report a missing optional module and carry on, so that yields to any other symptom.
+	if fault.Symptom != "" && (f.known.Symptom == "" || f.known.Symptom == record.NotInstalled && fault.Symptom != record.NotInstalled) {
+		f.known = fault.Cause
+	}
+	if f.lines[plainLine] = fault.Line; f.lines[fault.rank] == "" {
+		f.lines[fault.rank] = fault.Line
+	}
+}
+
+// Cause returns the best explanation so far. If no line reported an error, it returns the last line and false.
+func (f *CauseFinder) Cause() (cause Cause, isError bool) {
+	if f.known.Symptom != "" {
+		return f.known, true
+	}
+	best := exception
+	for best > plainLine && f.lines[best] == "" {
+		best--
+	}
+	return Cause{Line: f.lines[best]}, best > plainLine
+}
+
+// SawException reports whether the log has shown an exception that does more than relay another.
+func (f *CauseFinder) SawException() bool { return f.lines[exception] != "" }

@@ -1,0 +1,129 @@
+package serverlog
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"regexp"
+	"strings"
+)
+
+// maxLineBytes holds the longest message, a dump of all settings. A longer line is read in pieces.
+const maxLineBytes = 256 << 10
+
+// ParseAll parses a whole log in UTF-8.
+func (p *Parser) ParseAll(ctx context.Context, log io.Reader, emit func(*Event)) error {
+	blocks := bufio.NewScanner(log)
+	blocks.Buffer(make([]byte, maxLineBytes), maxLineBytes)
+	blocks.Split(p.splitBlocks)
+	for ctx.Err() == nil && blocks.Scan() {
+		p.Parse(blocks.Text(), emit)
+	}
+	return errors.Join(ctx.Err(), blocks.Err())
+}
+
+// splitBlocks gives all the whole lines that are at hand. A line that fills the buffer is cut between two messages.
+func (p *Parser) splitBlocks(data []byte, atEOF bool) (advance int, block []byte, err error) {
+	end := bytes.LastIndexByte(data, '\n') + 1
+	switch {
+	case atEOF:
+		end = len(data)
+	case end == 0 && len(data) == maxLineBytes:
+		end = p.lastBoundary(data)
+	}
+	if end == 0 {
+		return 0, nil, nil
+	}
+	return end, data[:end], nil
+}
+
+func (p *Parser) lastBoundary(data []byte) int {
+	tail := len(data) - len(data)/16
+	end := 0
+	for start := range p.entryStarts(string(data[tail:])) {
+		end = start
+	}
+	if end == 0 {
+		end = bytes.LastIndexAny(data[tail:], "\r,") + 1
+	}
+	if end == 0 {
+		return len(data)
+	}
+	return tail + end
+}
+
+// splitEntries undoes what collectors, terminals and web pages did to some lines, and yields what the logger wrote.
+// A collector's prefix comes as an entry of its own, unless the message has no stamp.
+func (p *Parser) splitEntries(text string, yield func(string)) {
+	for line := range strings.Lines(text) {
+		line = strings.TrimRight(line, "\r\n")
+		if message, isJSON := p.fromJSON(line); isJSON {
+			line = message
+		}
+		for rest := stripMarkup(line); rest != ""; {
+			end := lineEnd(rest)
+			p.splitAtStamps(rest[:end], yield)
+			rest = rest[min(end+1, len(rest)):]
+		}
+	}
+}
+
+// lineEnd takes a progress bar's carriage return for a line break.
+func lineEnd(text string) int {
+	end := strings.IndexByte(text, '\n')
+	if end < 0 {
+		end = len(text)
+	}
+	if at := strings.IndexByte(text[:end], '\r'); at >= 0 {
+		return at
+	}
+	return end
+}
+
+func (p *Parser) splitAtStamps(line string, yield func(string)) {
+	const maxStampsInLine = 2 // a logger's and uvicorn's
+	for _, f := range p.formats {
+		if f.RemovePrompt != nil {
+			line = f.RemovePrompt(line)
+		}
+	}
+	from, stamps := 0, 0
+	emit := func(entry string) {
+		if stamps > maxStampsInLine || strings.HasPrefix(entry, tracebackHeading) {
+			splitAtExceptions(entry, yield)
+		} else if entry != "" {
+			yield(entry)
+		}
+	}
+	for start := range p.entryStarts(line) {
+		if stamps++; start > from {
+			emit(line[from:start])
+			from = start
+		}
+	}
+	emit(line[from:])
+}
+
+var (
+	inlineException = regexp.MustCompile(`[ \]](([a-z_][\w.]*\.)?[A-Z]\w*(Error|Exception): )`)
+	afterException  = regexp.MustCompile(`During handling of the above|The above exception was|\([^()]* pid=\d+\)`)
+)
+
+// splitAtExceptions separates an exception from the traceback or message before it, where the line breaks were lost.
+func splitAtExceptions(entry string, yield func(string)) {
+	if strings.Contains(entry, "Error: ") || strings.Contains(entry, "Exception: ") {
+		// One that follows the stamp directly is a line of its own, which may be a mere warning.
+		if at := inlineException.FindStringSubmatchIndex(entry); at != nil && !strings.HasSuffix(entry[:at[2]], "] ") {
+			if !strings.HasPrefix(entry, tracebackHeading) { // its source code may quote any phrase
+				yield(entry[:at[2]])
+			}
+			entry = entry[at[2]:]
+			if end := afterException.FindStringIndex(entry); end != nil {
+				entry = entry[:end[0]]
+			}
+		}
+	}
+	yield(entry)
+}
