@@ -13,9 +13,9 @@ import (
 
 func containerPath(slot string) string { return slot + ".container" }
 
-// ownContainer names the command's container, if it runs one, and gives it the trial's GPUs. The name is on disk
+// nameContainer names the command's container, if it runs one, and gives it the trial's GPUs. The name is on disk
 // before the container exists, so that whoever takes the slot next can remove it.
-func (r *runner) ownContainer(command spaces.Command) (spaces.Command, error) {
+func (r *runner) nameContainer(command spaces.Command) (spaces.Command, error) {
 	container, ok := engine.ContainerOf(command.Args)
 	if !ok {
 		return command, nil
@@ -34,10 +34,10 @@ func (r *runner) stopContainer(ctx context.Context, grace time.Duration) {
 	if r.container == nil {
 		return
 	}
-	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stopCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(hurriedGrace, cancel) })()
-	r.container.Stop(patient, grace)
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(shortGrace, cancel) })()
+	r.container.Stop(stopCtx, grace)
 }
 
 // removeContainer removes the container that is recorded for a slot. The record stays until that has succeeded.

@@ -22,7 +22,7 @@ func (r *runner) beginEvidence() {
 	r.evidence.cpuBefore, _ = cpu.Times(false) // without it, nothing is said of stolen time
 	// The search for saturation overloads the server on purpose.
 	if calibration := r.reading.Calibration; calibration != nil && calibration.Saturation > 0 {
-		r.serverLog.forgetLoad()
+		r.serverLog.resetLoad()
 	}
 }
 

@@ -33,9 +33,9 @@ func (r *runner) runLoad(ctx context.Context) error {
 	}
 	load := r.spec.Workload.Revealed(r.spec.Secrets)
 	if r.spec.Calibrate != nil {
-		begun := time.Now()
+		start := time.Now()
 		calibration, err := loadgen.Calibrate(ctx, target, load, *r.spec.Calibrate, options)
-		r.reading.CalibrationSeconds = time.Since(begun).Seconds()
+		r.reading.CalibrationSeconds = time.Since(start).Seconds()
 		if err != nil && !load.HasLoad() {
 			r.reading.Warnings = append(r.reading.Warnings, "this happened while the load was raised to find the server's saturation; name --rate or --concurrency to skip that")
 		}
@@ -122,7 +122,7 @@ func (r *runner) failHung() {
 	r.fail(record.Hung, fmt.Sprintf("the server stopped sending tokens (the limit for silence is %v)", r.spec.Stall))
 }
 
-func (r *runner) failRequests(message, serversWords string) {
+func (r *runner) failRequests(message, response string) {
 	r.fail(record.RequestErrors, message)
-	r.reading.Symptom = engine.Recognise(serversWords).Symptom
+	r.reading.Symptom = engine.Recognise(response).Symptom
 }

@@ -79,7 +79,7 @@ type logSink interface {
 
 func (r *runner) openLog(name string) (logSink, error) {
 	if r.spec.LogDir == "" {
-		return sentLog{r.box, name}, nil
+		return remoteLog{r.queue, name}, nil
 	}
 	if err := os.MkdirAll(r.spec.LogDir, 0o755); err != nil {
 		return nil, err
@@ -119,8 +119,8 @@ func (l *logFile) takeLine(line string) {
 	_, l.err = l.file.WriteString(line + "\n")
 }
 
-// forgetCauses starts afresh: what a server complained of and survived explains nothing later.
-func (l *logFile) forgetCauses() {
+// resetCause starts afresh: what a server complained of and survived explains nothing later.
+func (l *logFile) resetCause() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.causes = engine.CauseFinder{}
@@ -134,8 +134,8 @@ func (l *logFile) ignoreShutdown() {
 	l.frozen = true
 }
 
-// forgetLoad keeps what came before the measurement out of the findings.
-func (l *logFile) forgetLoad() {
+// resetLoad keeps what came before the measurement out of the findings.
+func (l *logFile) resetLoad() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.diagnosis.ForgetLoad()

@@ -14,7 +14,7 @@ import (
 // A busy server may turn a request away, which says nothing about its answers.
 const askAttempts = 2
 
-// checkOutput records the baseline's answers, or holds this server's against them. It follows the measurement, so
+// checkOutput records the baseline's answers, or compares this server's with them. It follows the measurement, so
 // that it neither warms the server up nor counts.
 func (r *runner) checkOutput(ctx context.Context, target loadgen.Target, load workload.Spec) error {
 	check := r.spec.OutputCheck
@@ -28,17 +28,17 @@ func (r *runner) checkOutput(ctx context.Context, target loadgen.Target, load wo
 		r.reading.Answers = &record.Answers{ContextTokens: target.ContextTokens}
 		check = &OutputCheck{Record: true, Answers: *r.reading.Answers}
 	}
-	answered := false // once it has, a silence is only a slow machine at a long prompt
+	answered := false // after one answer, a timeout only means a slow machine and a long prompt
 	for _, question := range answers.Questions(check.ContextTokens) {
 		i := slices.IndexFunc(check.References, func(reference record.Reference) bool { return reference.Question == question.Name })
 		if !check.Record && i < 0 {
 			continue
 		}
-		answer, silent, err := r.ask(ctx, target, load, question)
+		answer, timedOut, err := r.ask(ctx, target, load, question)
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case silent && !answered && !check.Record:
+		case timedOut && !answered && !check.Record:
 			r.failHung()
 		case err != nil:
 			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("the answer to %s could not be checked: %s", question.Name, shorten(err.Error())))
@@ -52,7 +52,7 @@ func (r *runner) checkOutput(ctx context.Context, target loadgen.Target, load wo
 				r.fail(record.BadOutput, fmt.Sprintf("its answer to %s %s: %.160q, where the baseline said %.160q", question.Name, fault, answer, check.References[i].Answers[0]))
 			}
 		}
-		if answered = true; silent || r.reading.Failure != nil {
+		if answered = true; timedOut || r.reading.Failure != nil {
 			break
 		}
 	}
@@ -60,8 +60,8 @@ func (r *runner) checkOutput(ctx context.Context, target loadgen.Target, load wo
 	return ctx.Err()
 }
 
-// ask reports a server that let the limit for silence pass as silent.
-func (r *runner) ask(ctx context.Context, target loadgen.Target, load workload.Spec, question answers.Question) (answer string, silent bool, err error) {
+// ask reports whether the server sent nothing within the stall timeout.
+func (r *runner) ask(ctx context.Context, target loadgen.Target, load workload.Spec, question answers.Question) (answer string, timedOut bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, r.spec.Stall)
 	defer cancel()
 	for range askAttempts {

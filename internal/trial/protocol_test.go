@@ -27,23 +27,23 @@ func TestTrialStopsWhenItsControllerIsGone(t *testing.T) {
 			defer out.Close()
 			stopped := make(chan time.Time)
 			go func() {
-				_ = serve(t.Context(), Hello{}, trialIn, trialOut, func(ctx context.Context, _ Spec, box *outbox) Result {
+				_ = serve(t.Context(), Hello{}, trialIn, trialOut, func(ctx context.Context, _ Spec, queue *sendQueue) Result {
 					for range 1000 { // nobody reads these
-						box.report(Progress{})
+						queue.report(Progress{})
 					}
 					<-ctx.Done()
 					stopped <- time.Now()
 					return Result{}
 				})
 			}()
-			begun := time.Now()
+			start := time.Now()
 			_ = Write(in, Message{Spec: &Spec{}})
 			for range beats {
 				time.Sleep(HeartbeatInterval)
 				_ = Write(in, Message{})
 			}
 			c.act(in, out)
-			if took := (<-stopped).Sub(begun) - beats*HeartbeatInterval; took != c.took {
+			if took := (<-stopped).Sub(start) - beats*HeartbeatInterval; took != c.took {
 				t.Errorf("%s: stopped after %v, want %v", name, took, c.took)
 			}
 		})

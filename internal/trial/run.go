@@ -20,32 +20,32 @@ import (
 
 const (
 	sampleInterval = 250 * time.Millisecond
-	// hurriedGrace is a server's time to exit when nobody waits for its trial's result.
-	hurriedGrace = 3 * time.Second
+	// shortGrace is the time that a server gets to exit when its trial is interrupted, or it hangs.
+	shortGrace = 3 * time.Second
 	// The driver frees memory after a process has gone, and on some machines not at all.
 	memoryWait = time.Minute
 	// Another program may take a port between our finding it free and the server's binding it.
 	portAttempts = 3
-	// signalSpread is how long after the server a trial may get the signal that ends them both.
-	signalSpread = time.Second
+	// signalSkew is how long after the server a trial may get the signal that ends them both.
+	signalSkew = time.Second
 )
 
 // run launches the server, measures it and stops it. When it returns, nothing that it started is left.
-func run(ctx context.Context, spec Spec, box *outbox) Result {
-	if err := keepToCores(spec.Cores); err != nil {
+func run(ctx context.Context, spec Spec, queue *sendQueue) Result {
+	if err := setAffinity(spec.Cores); err != nil {
 		return Result{Error: "taking the trial's CPU cores: " + err.Error()}
 	}
 	var result Result
 	for range portAttempts {
-		r := &runner{spec: spec, box: box, report: box.report, mask: maskerFor(spec)}
+		r := &runner{spec: spec, queue: queue, report: queue.report, mask: maskerFor(spec)}
 		err := r.run(ctx)
-		if spec.Preemptible && r.troubled() {
+		if spec.Preemptible && r.hasErrors() {
 			select {
 			case <-ctx.Done():
-			case <-time.After(signalSpread):
+			case <-time.After(signalSkew):
 			}
 		}
-		result = r.conclude(ctx, err)
+		result = r.result(ctx, err)
 		if result.Symptom != record.PortTaken || result.StartSeconds > 0 {
 			break
 		}
@@ -65,39 +65,39 @@ func maskerFor(spec Spec) *strings.Replacer {
 
 type runner struct {
 	spec   Spec
-	box    *outbox
+	queue  *sendQueue
 	report func(Progress)
 	mask   *strings.Replacer
 
-	engine      *engine.Engine
-	supervisor  *launcher.Supervisor
-	census      *census
-	watch       *probe.Watch
-	engineWatch *engineWatch
-	env         []string
-	url         string
-	server      *launcher.Process
-	container   *engine.OwnedContainer
-	serverLog   *logFile
-	measure     *measureRun
+	engine     *engine.Engine
+	supervisor *launcher.Supervisor
+	processes  *processTracker
+	gpuWatch   *probe.Watch
+	sampler    *metricsSampler
+	env        []string
+	url        string
+	server     *launcher.Process
+	container  *engine.OwnedContainer
+	serverLog  *logFile
+	measure    *measureRun
 
-	reading  record.Reading
-	evidence evidence
-	enduring string // the stress test under way
-	measured bool   // the load test ran to its end
+	reading    record.Reading
+	evidence   evidence
+	stressTest string // the one under way
+	measured   bool   // the load test ran to its end
 }
 
 // run returns an error only for what is not the configuration's fault.
 func (r *runner) run(ctx context.Context) (err error) {
-	claim, err := claimSlot(ctx, r.spec, r.report)
+	held, err := lockSlot(ctx, r.spec, r.report)
 	if err != nil {
 		return err
 	}
-	defer claim.release()
+	defer held.release()
 	if r.supervisor, err = launcher.NewSupervisor(); err != nil {
 		return err
 	}
-	r.census = startCensus(r.supervisor, r.spec.Slot)
+	r.processes = trackProcesses(r.supervisor, r.spec.Slot)
 
 	gpus := &probe.Reader{}
 	if len(r.spec.GPUs) > 0 {
@@ -105,7 +105,7 @@ func (r *runner) run(ctx context.Context) (err error) {
 		defer gpus.Close()
 	}
 	before := slices.DeleteFunc(gpus.GPUs(), func(gpu probe.GPU) bool { return !slices.Contains(r.spec.GPUs, gpu.UUID) })
-	r.watch = gpus.Watch(r.spec.GPUs, sampleInterval, r.census.has)
+	r.gpuWatch = gpus.Watch(r.spec.GPUs, sampleInterval, r.processes.has)
 
 	err = r.launchAndMeasure(ctx)
 	r.endMeasurement(ctx)
@@ -132,7 +132,7 @@ func (r *runner) launchAndMeasure(ctx context.Context) error {
 	r.env = append(os.Environ(), command.Env...)
 	if r.spec.Engine != "" {
 		r.url = fmt.Sprintf("http://127.0.0.1:%d", port)
-		if command, err = r.ownContainer(command); err != nil {
+		if command, err = r.nameContainer(command); err != nil {
 			return err
 		}
 		if err := r.launch(ctx, command.Args); err != nil || r.reading.Failure != nil {
@@ -148,7 +148,7 @@ func (r *runner) launchAndMeasure(ctx context.Context) error {
 		err = r.runLoad(ctx)
 	}
 	if r.server != nil && r.serverDied() {
-		r.fail(record.Crashed, fmt.Sprintf("the server ended under %s, with %s", cmp.Or(r.enduring, "load"), r.server.Ending()))
+		r.fail(record.Crashed, fmt.Sprintf("the server ended under %s, with %s", cmp.Or(r.stressTest, "load"), r.server.Ending()))
 		return nil
 	}
 	return err
@@ -166,8 +166,8 @@ func (r *runner) launch(ctx context.Context, args []string) error {
 		return err
 	}
 	r.report(Progress{Stage: StageStart})
-	begun := time.Now()
-	// Unbuffered, so that a Python server's last words reach the log when it is killed.
+	start := time.Now()
+	// Unbuffered, so that a Python server's last lines reach the log when it is killed.
 	env := append([]string{"PYTHONUNBUFFERED=1"}, r.env...)
 	if r.server, err = r.supervisor.Start(launcher.Spec{Args: args, Env: env, Stdout: r.serverLog}); err != nil {
 		return fmt.Errorf("starting the server: %w", err)
@@ -183,29 +183,29 @@ func (r *runner) launch(ctx context.Context, args []string) error {
 	case err != nil:
 		r.fail(record.StartTimeout, fmt.Sprintf("the server was not ready after %v", r.spec.Timeouts.Start))
 	default:
-		r.reading.StartSeconds = time.Since(begun).Seconds()
-		r.serverLog.forgetCauses()
+		r.reading.StartSeconds = time.Since(start).Seconds()
+		r.serverLog.resetCause()
 		r.evidence.answered = r.engine.AskApplied(ctx, r.url, r.spec.APIKey, r.spec.Asked)
-		r.census.take()
+		r.processes.scan()
 	}
 	return nil
 }
 
-// beginMeasurement parts what is measured from the start and the warm-up.
+// beginMeasurement separates what is measured from the start and the warm-up.
 func (r *runner) beginMeasurement(ctx context.Context) {
 	if r.server != nil {
-		r.engineWatch = watchEngine(ctx, r.readEngine)
+		r.sampler = sampleMetrics(ctx, r.scrapeMetrics)
 	}
 	r.beginEvidence()
-	r.watch.Mark()
+	r.gpuWatch.Mark()
 }
 
 // endMeasurement keeps what follows out of the readings. Calling it again changes nothing.
 func (r *runner) endMeasurement(ctx context.Context) {
-	r.reading.GPUs = r.watch.Stop()
+	r.reading.GPUs = r.gpuWatch.Stop()
 	r.addGPUMetrics()
-	if r.engineWatch != nil {
-		r.reading.Engine, r.engineWatch = r.engineWatch.stop(ctx), nil
+	if r.sampler != nil {
+		r.reading.Engine, r.sampler = r.sampler.stop(ctx), nil
 	}
 }
 
@@ -216,7 +216,7 @@ func (r *runner) serverDied() bool {
 		return true
 	default:
 	}
-	if !r.troubled() {
+	if !r.hasErrors() {
 		return false
 	}
 	select {
@@ -227,7 +227,7 @@ func (r *runner) serverDied() bool {
 	}
 }
 
-func (r *runner) troubled() bool {
+func (r *runner) hasErrors() bool {
 	return r.reading.Failure != nil || r.reading.Requests != nil && r.reading.Requests.Failed > 0
 }
 
@@ -235,17 +235,17 @@ func (r *runner) stop(ctx context.Context) error {
 	grace := r.spec.Timeouts.Stop
 	// A server that hangs will not answer SIGTERM either.
 	if failure := r.reading.Failure; ctx.Err() != nil || failure != nil && (failure.Code == record.Hung || failure.Code == record.StartTimeout) {
-		grace = min(grace, hurriedGrace)
+		grace = min(grace, shortGrace)
 	}
 	r.report(Progress{Stage: StageStop})
-	r.census.take()
+	r.processes.scan()
 	if failure := r.reading.Failure; r.serverLog != nil && (failure == nil || failure.Code != record.Crashed) {
 		r.serverLog.ignoreShutdown()
 	}
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(hurriedGrace, r.census.kill) })()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(shortGrace, r.processes.kill) })()
 	r.stopContainer(ctx, grace)
 	err := errors.Join(r.supervisor.Stop(grace), removeContainer(r.spec.Slot)) // last, as a living client could still create it
-	r.reading.PeakResidentBytes = r.census.finish(err == nil)
+	r.reading.PeakResidentBytes = r.processes.finish(err == nil)
 	return err
 }
 

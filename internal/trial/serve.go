@@ -24,25 +24,25 @@ func Serve(ctx context.Context, release string, in io.Reader, out io.Writer) err
 	return serve(ctx, hello, in, out, run)
 }
 
-func serve(ctx context.Context, hello Hello, in io.Reader, out io.Writer, run func(context.Context, Spec, *outbox) Result) error {
+func serve(ctx context.Context, hello Hello, in io.Reader, out io.Writer, run func(context.Context, Spec, *sendQueue) Result) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	requests := make(chan Message)
 	go listen(ctx, json.NewDecoder(in), requests, stop)
-	box := newOutbox(out, stop)
-	box.send(Message{Hello: &hello})
-	var respondent respondent
-	defer respondent.close()
+	queue := newSendQueue(out, stop)
+	queue.send(Message{Hello: &hello})
+	var queries queryHandler
+	defer queries.close()
 	for {
 		select {
 		case request := <-requests:
 			if request.Spec != nil {
-				box.send(Message{Result: new(run(ctx, *request.Spec, box))})
-				return box.close()
+				queue.send(Message{Result: new(run(ctx, *request.Spec, queue))})
+				return queue.close()
 			}
-			box.send(Message{Answer: new(respondent.answer(ctx, *request.Question))})
+			queue.send(Message{Answer: new(queries.answer(ctx, *request.Question))})
 		case <-ctx.Done():
-			_ = box.close() // nothing in it matters now
+			_ = queue.close() // nothing in it matters now
 			if err := context.Cause(ctx); !errors.Is(err, io.EOF) && !errors.Is(err, context.Canceled) {
 				return fmt.Errorf("waiting for the trial's spec: %w", err)
 			}

@@ -17,7 +17,7 @@ const (
 	burstOverPeak               = 4
 )
 
-// stress sends what a measurement spares a server, and production will not: a request of full length, and a burst.
+// stress sends what production will and a measurement does not: a request of full length, and a burst.
 // The server may refuse them or be slow, but it must not die or run out of memory.
 func (r *runner) stress(ctx context.Context, target loadgen.Target, load workload.Spec) error {
 	r.endMeasurement(ctx)
@@ -34,7 +34,7 @@ func (r *runner) stress(ctx context.Context, target loadgen.Target, load workloa
 		tests = append([]stressTest{{"a request of full length", full}}, tests...)
 	}
 	for i, test := range tests {
-		r.enduring = test.name
+		r.stressTest = test.name
 		limited, cancel := context.WithTimeout(ctx, r.spec.Stress)
 		result, err := loadgen.Run(limited, target, test.load, loadgen.Options{Seed: r.spec.Seed + uint64(i) + 1})
 		cancel()
@@ -46,7 +46,7 @@ func (r *runner) stress(ctx context.Context, target loadgen.Target, load workloa
 			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("%s was cut off after %v; the server had survived it so far", test.name, r.spec.Stress))
 		case err != nil:
 			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("%s could not be sent: %v", test.name, err))
-		case result.Failed > 0 && r.buckled(ctx, result.FirstError):
+		case result.Failed > 0 && r.failedUnderStress(ctx, result.FirstError):
 			r.failRequests("the server did not survive "+test.name, result.FirstError)
 			return nil
 		}
@@ -59,7 +59,7 @@ type stressTest struct {
 	load workload.Spec
 }
 
-func (r *runner) buckled(ctx context.Context, firstError string) bool {
+func (r *runner) failedUnderStress(ctx context.Context, firstError string) bool {
 	cause, _ := r.serverLog.cause()
 	return cause.Symptom == record.MemoryFull || engine.Recognise(firstError).Symptom == record.MemoryFull || !r.engine.Ready(ctx, r.url, r.spec.APIKey)
 }

@@ -1,6 +1,6 @@
 // Package trial is one launch and its measurement, run in a process of its own.
 //
-// That process owns the server's whole tree and stops it whatever becomes of the controller. It also keeps the
+// That process owns the server's whole tree and stops it whatever happens to the controller. It also keeps the
 // search's arithmetic off the load generator's clock. It writes the trial's logs, or sends them from another
 // machine, and never writes the store.
 package trial
@@ -63,7 +63,7 @@ type Spec struct {
 	Slot string `json:"slot"`
 }
 
-// OutputCheck says to record a server's answers, or gives those that its answers are held against.
+// OutputCheck says to record a server's answers, or gives those that its answers are compared with.
 type OutputCheck struct {
 	Record bool `json:"record"`
 	record.Answers

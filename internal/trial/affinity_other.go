@@ -6,4 +6,4 @@ package trial
 
 func allowedCores() []int { return nil }
 
-func keepToCores([]int) error { return nil }
+func setAffinity([]int) error { return nil }

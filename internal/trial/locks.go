@@ -24,11 +24,11 @@ const lockRetry = 20 * time.Millisecond
 // Slots matches the names of the slots in a study's folder.
 const Slots = "trial*.lock"
 
-// claim is the locks that a trial holds until its processes are gone.
-type claim []*flock.Flock
+// locks are held by a trial until its processes are gone.
+type locks []*flock.Flock
 
-// claimSlot waits for the study's previous trial, ends whatever that left, and then waits for the GPUs.
-func claimSlot(ctx context.Context, spec Spec, report func(Progress)) (held claim, err error) {
+// lockSlot waits for the study's previous trial, stops whatever that left running, and then waits for the GPUs.
+func lockSlot(ctx context.Context, spec Spec, report func(Progress)) (held locks, err error) {
 	defer func() {
 		if err != nil {
 			held.release()
@@ -38,12 +38,12 @@ func claimSlot(ctx context.Context, spec Spec, report func(Progress)) (held clai
 	if _, err := slot.TryLockContext(ctx, lockRetry); err != nil {
 		return nil, fmt.Errorf("locking %s: %w", spec.Slot, err)
 	}
-	held = claim{slot}
+	held = locks{slot}
 	if err := errors.Join(stopSurvivors(spec.Slot), removeContainer(spec.Slot)); err != nil || spec.Engine == "" {
 		return held, err
 	}
 	if len(spec.GPUs) > 0 {
-		machine, err := claimMachine(ctx, spec.Alone, report)
+		machine, err := lockMachine(ctx, spec.Alone, report)
 		if err != nil {
 			return held, fmt.Errorf("locking the machine: %w", err)
 		}
@@ -52,7 +52,7 @@ func claimSlot(ctx context.Context, spec Spec, report func(Progress)) (held clai
 	// In one order, so that two studies cannot each wait for the other.
 	for _, uuid := range slices.Sorted(slices.Values(spec.GPUs)) {
 		gpu := machineLock(uuid)
-		if err := await(ctx, gpu.TryLock, func() { report(Progress{Stage: StageWait}) }); err != nil {
+		if err := pollLock(ctx, gpu.TryLock, func() { report(Progress{Stage: StageWait}) }); err != nil {
 			return held, fmt.Errorf("locking GPU %s: %w", uuid, err)
 		}
 		held = append(held, gpu)
@@ -60,23 +60,23 @@ func claimSlot(ctx context.Context, spec Spec, report func(Progress)) (held clai
 	return held, nil
 }
 
-// claimMachine shares the machine with other trials, or has it alone. Whoever waits holds the door, or a stream of
-// trials that overlap would never leave it free.
-func claimMachine(ctx context.Context, alone bool, report func(Progress)) (*flock.Flock, error) {
-	door, machine := machineLock("door"), machineLock("machine")
+// lockMachine takes a shared or an exclusive lock on the machine. A waiting trial holds a second lock, the turnstile,
+// so that overlapping shared holders cannot starve an exclusive one.
+func lockMachine(ctx context.Context, exclusive bool, report func(Progress)) (*flock.Flock, error) {
+	turnstile, machine := machineLock("door"), machineLock("machine")
 	waiting := sync.OnceFunc(func() { report(Progress{Stage: StageQuiet}) })
-	if err := await(ctx, door.TryLock, waiting); err != nil {
+	if err := pollLock(ctx, turnstile.TryLock, waiting); err != nil {
 		return nil, err
 	}
-	defer claim{door}.release()
-	if alone {
-		return machine, await(ctx, machine.TryLock, waiting)
+	defer locks{turnstile}.release()
+	if exclusive {
+		return machine, pollLock(ctx, machine.TryLock, waiting)
 	}
-	return machine, await(ctx, machine.TryRLock, waiting)
+	return machine, pollLock(ctx, machine.TryRLock, waiting)
 }
 
-// await tries a lock until it has it. A neighbour that starts at the same moment is no wait to tell of.
-func await(ctx context.Context, try func() (bool, error), waiting func()) error {
+// pollLock tries a lock until it has it. It does not report a brief wait, as for a trial that starts at the same moment.
+func pollLock(ctx context.Context, try func() (bool, error), waiting func()) error {
 	const quietTries = 5
 	for tries := 1; ; tries++ {
 		if locked, err := try(); locked || err != nil {
@@ -103,21 +103,21 @@ func machineLock(name string) *flock.Flock {
 	return flock.New(path, flock.SetFlag(os.O_RDONLY))
 }
 
-func (c claim) release() {
+func (c locks) release() {
 	for _, lock := range c {
 		_ = lock.Unlock() // exiting releases it in any case
 	}
 }
 
-// Tidy waits for the trials that an earlier controller left behind, and ends whatever they could not. The pattern
+// CleanUp waits for the trials that an earlier controller left behind, and stops whatever they could not. The pattern
 // matches the names of their slots.
-func Tidy(ctx context.Context, dir, pattern string) error {
+func CleanUp(ctx context.Context, dir, pattern string) error {
 	slots, err := fs.Glob(os.DirFS(dir), pattern)
 	if err != nil {
 		return err
 	}
 	for _, slot := range slots {
-		held, err := claimSlot(ctx, Spec{Slot: filepath.Join(dir, slot)}, nil)
+		held, err := lockSlot(ctx, Spec{Slot: filepath.Join(dir, slot)}, nil)
 		if err != nil {
 			return err
 		}

@@ -5,20 +5,25 @@ import (
 	"errors"
 	"strings"
 
-	"autotune/internal/engine"
 	"autotune/internal/record"
+	"autotune/internal/termtext"
 )
 
-const maxMessageRunes = 700
+// Result is how a trial ended. With Interrupted or Error, the configuration is not to blame.
+type Result struct {
+	record.Reading
+	Interrupted bool   `json:"interrupted,omitempty"`
+	Error       string `json:"error,omitempty"` // a fault of this machine or of the tuner
+}
 
-// conclude turns what was seen into a result, now that every process is gone and the logs are whole.
-func (r *runner) conclude(ctx context.Context, err error) Result {
+// result is called once every process is gone and the logs are complete.
+func (r *runner) result(ctx context.Context, err error) Result {
 	logErr := r.serverLog.close()
 	if r.measure != nil {
 		r.measure.stdout.flush()
 		logErr = errors.Join(logErr, r.measure.log.close())
 	}
-	if ctx.Err() != nil && (!r.measured || r.troubled()) {
+	if ctx.Err() != nil && (!r.measured || r.hasErrors()) {
 		// Whoever stopped us may have signalled the server too, so a failure now proves nothing.
 		return Result{Interrupted: true}
 	}
@@ -30,7 +35,7 @@ func (r *runner) conclude(ctx context.Context, err error) Result {
 			r.fail(record.BadOutput, err.Error())
 		}
 	}
-	r.explain()
+	r.addRootCause()
 	failure := r.reading.Failure
 	if failure != nil {
 		r.reading.Metrics, r.reading.Bounds, r.reading.Calibration = nil, nil, nil
@@ -53,13 +58,13 @@ func (r *runner) conclude(ctx context.Context, err error) Result {
 	return Result{Reading: r.reading}
 }
 
-// explain adds the root cause from the logs to a failure, and lets it decide the code.
-func (r *runner) explain() {
-	cause, telling := r.serverLog.cause()
-	if r.measure != nil && !telling {
-		cause, telling = r.measure.log.cause()
+// addRootCause adds the root cause from the logs to a failure, and lets it decide the code.
+func (r *runner) addRootCause() {
+	cause, isError := r.serverLog.cause()
+	if r.measure != nil && !isError {
+		cause, isError = r.measure.log.cause()
 	}
-	if r.reading.Failure == nil && r.troubled() && cause.Symptom.IsMemory() {
+	if r.reading.Failure == nil && r.hasErrors() && cause.Symptom.IsMemory() {
 		r.fail(record.OutOfMemory, "requests failed")
 	}
 	failure := r.reading.Failure
@@ -67,7 +72,7 @@ func (r *runner) explain() {
 		return
 	}
 	switch {
-	case telling:
+	case isError:
 		failure.Message += ": " + strings.TrimSpace(cause.Line)
 	case cause.Line != "" && failure.Code != record.RequestErrors:
 		failure.Message += "; its last line: " + strings.TrimSpace(cause.Line)
@@ -84,9 +89,6 @@ func (r *runner) explain() {
 }
 
 func shorten(message string) string {
-	message = engine.Printable(message)
-	if runes := []rune(message); len(runes) > maxMessageRunes {
-		return string(runes[:maxMessageRunes]) + "..."
-	}
-	return message
+	const maxRunes = 700
+	return termtext.Truncate(termtext.Printable(message), maxRunes)
 }

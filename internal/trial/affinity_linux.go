@@ -34,9 +34,9 @@ func topology(id int, name string) int {
 	return number
 }
 
-// keepToCores binds this process, and so all that it starts. The mask belongs to each thread, and a new thread
-// takes its creator's, so it goes round until it meets no thread that it has not bound.
-func keepToCores(cores []int) error {
+// setAffinity binds this process, and so all that it starts. The mask belongs to each thread, and a new thread
+// takes its creator's, so it repeats until it meets no thread that it has not bound.
+func setAffinity(cores []int) error {
 	var set unix.CPUSet
 	for _, id := range cores {
 		set.Set(id)

@@ -15,7 +15,8 @@ import (
 	"autotune/launcher"
 )
 
-// Question is something that a controller needs of another machine. One field is set.
+// Question is a controller's query to a remote worker, before any trial. Its names follow the protocol's JSON.
+// One field is set.
 type Question struct {
 	// Join comes first. Its answer's Path is a folder for slots.
 	Join *Join `json:"join,omitempty"`
@@ -24,7 +25,7 @@ type Question struct {
 	// Find looks a program up, and Run runs it.
 	Find *Program `json:"find,omitempty"`
 	Run  *Program `json:"run,omitempty"`
-	// Tidy names a slot, or a pattern of several, to do [Tidy] for.
+	// Tidy names a slot, or a pattern of several, to run [CleanUp] on.
 	Tidy string `json:"tidy,omitempty"`
 	// Has is answered by a Path if a file of that name and size is there.
 	Has *File `json:"has,omitempty"`
@@ -32,7 +33,8 @@ type Question struct {
 	Keep *Chunk `json:"keep,omitempty"`
 }
 
-// Join is where the user stands. Machines that share their folders then run what the user's own shell would.
+// Join gives the user's working directory and PATH, so that a machine with the same file system runs what the user's
+// shell would.
 type Join struct {
 	Dir  string `json:"dir"`
 	Path string `json:"path"`
@@ -45,7 +47,7 @@ type Program struct {
 	Timeout time.Duration `json:"timeout,omitempty"`
 }
 
-// File is one that the controller has.
+// File is a file on the controller.
 type File struct {
 	Path string `json:"path"`
 	Size int64  `json:"size"`
@@ -60,13 +62,14 @@ type Answer struct {
 	Status  int      `json:"status,omitempty"`
 }
 
-type respondent struct{ kept string }
+// queryHandler answers questions. Its folder holds the files that the controller has uploaded.
+type queryHandler struct{ uploadDir string }
 
-func (r *respondent) answer(ctx context.Context, q Question) (a Answer) {
+func (h *queryHandler) answer(ctx context.Context, q Question) (a Answer) {
 	var err error
 	switch {
 	case q.Join != nil:
-		a.Path, err = join(*q.Join)
+		a.Path, err = adoptUserEnv(*q.Join)
 	case q.Describe:
 		a.Machine = new(Describe(ctx))
 	case q.Find != nil:
@@ -77,13 +80,13 @@ func (r *respondent) answer(ctx context.Context, q Question) (a Answer) {
 			a.Said, a.Status, err = programs.Output(ctx, q.Run.Args, q.Run.Env, q.Run.Timeout)
 		}
 	case q.Tidy != "":
-		err = Tidy(ctx, filepath.Dir(q.Tidy), filepath.Base(q.Tidy))
+		err = CleanUp(ctx, filepath.Dir(q.Tidy), filepath.Base(q.Tidy))
 	case q.Has != nil:
 		if info, err := os.Stat(q.Has.Path); err == nil && info.Size() == q.Has.Size {
 			a.Path = q.Has.Path
 		}
 	case q.Keep != nil:
-		a.Path, err = r.keep(*q.Keep)
+		a.Path, err = h.upload(*q.Keep)
 	}
 	if err != nil {
 		a.Error = err.Error()
@@ -91,8 +94,8 @@ func (r *respondent) answer(ctx context.Context, q Question) (a Answer) {
 	return a
 }
 
-func join(user Join) (slots string, err error) {
-	_ = os.Chdir(user.Dir) // without that folder, the login's own serves
+func adoptUserEnv(user Join) (slots string, err error) {
+	_ = os.Chdir(user.Dir) // if it is missing here, stay in the home directory
 	// A folder that only the user's PATH has is an environment that they activated.
 	own := filepath.SplitList(os.Getenv("PATH"))
 	activated := slices.DeleteFunc(filepath.SplitList(user.Path), func(folder string) bool { return slices.Contains(own, folder) })
@@ -111,17 +114,17 @@ func join(user Join) (slots string, err error) {
 	return slots, err
 }
 
-func (r *respondent) keep(chunk Chunk) (path string, err error) {
-	if r.kept == "" {
-		if r.kept, err = os.MkdirTemp("", "autotune-files"); err != nil {
+func (h *queryHandler) upload(chunk Chunk) (path string, err error) {
+	if h.uploadDir == "" {
+		if h.uploadDir, err = os.MkdirTemp("", "autotune-files"); err != nil {
 			return "", err
 		}
 	}
-	path = filepath.Join(r.kept, filepath.Base(chunk.Name))
+	path = filepath.Join(h.uploadDir, filepath.Base(chunk.Name))
 	return path, chunk.AppendTo(path, 0o600)
 }
 
-func (r *respondent) close() { _ = os.RemoveAll(r.kept) }
+func (h *queryHandler) close() { _ = os.RemoveAll(h.uploadDir) }
 
 // AppendTo adds the chunk to a file, which it creates if need be.
 func (c Chunk) AppendTo(path string, mode os.FileMode) error {

@@ -1,0 +1,4 @@
+package trial
+
+// Tidy is replaced by [CleanUp].
+var Tidy = CleanUp
