@@ -9,8 +9,8 @@ import (
 	"sync"
 
 	"autotune/internal/engine"
-	"autotune/internal/trial"
 	"autotune/internal/worker"
+	"autotune/internal/worker/backend"
 	"autotune/probe"
 )
 
@@ -23,13 +23,14 @@ func (s *Study) survey(ctx context.Context, server *engine.Engine, second func(w
 	if s.reader = (&probe.Reader{}); !options.Remote() {
 		s.reader = probe.Open()
 	}
-	hosts, err := s.reach(ctx, server)
+	workers, hosts, err := s.reach(ctx, server)
 	if errors.Is(err, errOutOfTime) {
 		return errors.New("the deadline passed before any worker was to be had")
 	} else if err != nil {
 		return err
 	}
-	defer worker.Leave(hosts)
+	defer worker.CloseHosts(hosts)
+	s.unvisited = hosts[0].Offline
 	s.machine, s.firstHost = hosts[0].Machine, hosts[0].Name
 	if err := s.inspect(ctx, server, hosts[0]); err != nil {
 		return err
@@ -47,7 +48,7 @@ func (s *Study) survey(ctx context.Context, server *engine.Engine, second func(w
 	if options.GPUs != "" && s.space.Param("env."+engine.DevicesVariable) != nil {
 		return inputErrorf("--gpus chooses each trial's GPUs, so the space cannot tune %s", engine.DevicesVariable)
 	}
-	if s.pool, err = worker.NewPool(options, s.baselineWant(), hosts); err != nil {
+	if s.pool, err = worker.New(workers, s.baselineWant()); err != nil {
 		return err
 	}
 	if s.unvisited {
@@ -60,25 +61,14 @@ func (s *Study) survey(ctx context.Context, server *engine.Engine, second func(w
 	return nil
 }
 
-func (s *Study) reach(ctx context.Context, server *engine.Engine) ([]worker.Host, error) {
-	options := s.options.Workers
-	if s.unvisited = options.Remote() && (s.unnamed.checking || s.options.stayHere); s.unvisited {
-		hosts := make([]worker.Host, max(len(options.SSH), 1))
-		for i := range hosts {
-			hosts[i].Machine = trial.Machine{Host: probe.ReadHost(ctx), Environ: os.Environ()}
-		}
-		for i, name := range options.SSH {
-			hosts[i].Name = name
-		}
-		return hosts, options.Validate()
-	}
-	setup := worker.Setup{Dir: s.dir(), Release: s.options.Release, GPUs: 1, Log: s.log}
+func (s *Study) reach(ctx context.Context, server *engine.Engine) (worker.Backend, []worker.Host, error) {
+	setup := worker.Setup{Dir: s.dir(), Release: s.options.Release, GPUs: 1, Offline: s.unnamed.checking || s.options.stayHere, Log: s.log}
 	if server != nil {
 		unasked := server.Uninspected(os.Environ())
 		command, _ := s.space.Baseline(unasked)
 		setup.GPUs = unasked.GPUsNeeded(command)
 	}
-	return worker.Survey(ctx, options, setup)
+	return backend.Open(ctx, s.options.Workers, setup)
 }
 
 func (s *Study) machineOf(host worker.Host) engine.Machine {

@@ -7,48 +7,47 @@ import (
 	"autotune/probe"
 )
 
-// A server needs cores for its front end, its scheduler and its worker, and the load generator needs one.
-const leastServerCores = 4
+// MinServerCores is what a trial needs: a core each for the server's front end, scheduler and worker, and one for the
+// load generator.
+const MinServerCores = 4
 
-// giveCores divides a machine by all of its GPUs where that leaves enough: cores then lie near their GPU, and
-// another study on the other GPUs gets other cores.
-func (p *Pool) giveCores(place *Allocation) {
-	h, least := place.host, leastServerCores
-	if place.want.Engine == nil {
-		least = 1
+// assignCores gives a trial its share of the machine's cores, or none if there are too few to divide.
+func (m *Machines) assignCores(a *Allocation, held []*Allocation) {
+	h, minCores := a.machine, MinServerCores
+	if a.Engine == nil {
+		minCores = 1
 	}
-	for _, gpus := range [][]probe.GPU{h.Machine.GPUs, h.dealt} {
-		var own []int
-		for _, gpu := range place.gpus {
-			own = append(own, slices.IndexFunc(gpus, sameAs(gpu.UUID)))
+	if h.managed != nil {
+		// Dividing by all the machine's GPUs is best: cores then lie near their GPU, and another study on the other
+		// GPUs gets other cores.
+		for _, gpus := range [][]probe.GPU{h.Machine.GPUs, h.managed} {
+			var own []int
+			for _, gpu := range a.GPUs {
+				own = append(own, slices.IndexFunc(gpus, hasUUID(gpu.UUID)))
+			}
+			if a.Cores == nil && !slices.Contains(own, -1) {
+				a.Cores = coreShare(h.Machine, len(gpus), minCores, own...)
+			}
 		}
-		if h.dealt != nil && place.cores == nil && !slices.Contains(own, -1) {
-			place.cores = share(h.Machine, len(gpus), least, own...)
-		}
-	}
-	if h.dealt != nil {
 		return
 	}
-	sameMachine := func(other *host) bool { return other.Machine.Host.Hostname == h.Machine.Host.Hostname } // under two names
-	lanes := 0
-	for _, other := range p.hosts {
+	sameMachine := func(other *machine) bool { return other.Machine.Host.Hostname == h.Machine.Host.Hostname } // under two names
+	slots := 0
+	for _, other := range m.hosts {
 		if sameMachine(other) {
-			lanes += other.lanes
+			slots += other.slots
 		}
 	}
-	place.lane = p.lowestFree(func(other *Allocation) int {
-		if !sameMachine(other.host) {
-			return -1
-		}
-		return other.lane
-	})
-	place.cores = share(h.Machine, lanes, least, place.lane)
+	for slices.ContainsFunc(held, func(other *Allocation) bool { return sameMachine(other.machine) && other.corePart == a.corePart }) {
+		a.corePart++
+	}
+	a.Cores = coreShare(h.Machine, slots, minCores, a.corePart)
 }
 
-// share returns the cores of some of a machine's equal parts, or nil if a part would be too small to work with.
-func share(m trial.Machine, parts, least int, own ...int) (cores []int) {
+// coreShare returns the cores of some of a machine's equal parts, or nil if a part would have fewer than minCores.
+func coreShare(m trial.Machine, parts, minCores int, own ...int) (cores []int) {
 	each := len(m.Cores) / parts
-	if parts < 2 || min(each, m.Host.Cores/parts) < least {
+	if parts < 2 || min(each, m.Host.Cores/parts) < minCores {
 		return nil
 	}
 	for _, part := range own {

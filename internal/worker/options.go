@@ -1,16 +1,13 @@
-// Package worker decides where a trial runs, starts its process there, and holds the controller's end of the
-// conversation with it.
-//
-// A place is this machine, a host reached by ssh, or a Slurm job. All three run "autotune trial" and talk over its
-// standard streams. A Pool belongs to one goroutine; a Allocation and its Session may be handed to another.
 package worker
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
 	"unicode"
+
+	"autotune/internal/worker/slurm/srun"
+	"autotune/spaces"
 )
 
 // MaxJobs bounds the trials at once, each of which holds a process and three pipes of the controller's.
@@ -29,7 +26,8 @@ type Options struct {
 // Refusal is a fault in the options, or a machine that does not suit them.
 type Refusal struct{ error }
 
-func refusef(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
+// Refusef formats a [Refusal].
+func Refusef(format string, args ...any) error { return Refusal{fmt.Errorf(format, args...)} }
 
 // Remote reports whether trials run on other machines.
 func (o Options) Remote() bool { return len(o.SSH) > 0 || o.Slurm != nil }
@@ -41,35 +39,43 @@ func (o Options) Spread() bool { return o.Remote() || o.GPUs != "" || o.Jobs > 1
 func (o Options) Validate() error {
 	switch {
 	case o.Jobs < 0 || o.Jobs > MaxJobs:
-		return refusef("--jobs must be from 1 to %d", MaxJobs)
+		return Refusef("--jobs must be from 1 to %d", MaxJobs)
 	case len(o.SSH) > MaxJobs:
-		return refusef("--ssh names more than the limit of %d hosts", MaxJobs)
+		return Refusef("--ssh names more than the limit of %d hosts", MaxJobs)
 	case o.GPUsPerTrial < 0:
-		return refusef("--gpus-per-trial must be at least 1")
+		return Refusef("--gpus-per-trial must be at least 1")
 	case o.Slurm != nil && len(o.SSH) > 0:
-		return refusef("give --slurm or --ssh, not both")
+		return Refusef("give --slurm or --ssh, not both")
 	case o.Slurm != nil && o.GPUs != "":
-		return refusef("under --slurm, Slurm chooses the GPUs: ask for them in its options, as in --slurm '--gres=gpu:%s'", gpusPlaceholder)
-	case o.GPUsPerTrial > 0 && o.GPUs == "" && !strings.Contains(*cmp.Or(o.Slurm, new("")), gpusPlaceholder):
-		return refusef("--gpus-per-trial needs --gpus, or %s in the options of --slurm", gpusPlaceholder)
+		return Refusef("under --slurm, Slurm chooses the GPUs: ask for them in its options, as in --slurm '--gres=gpu:%s'", srun.GPUsPlaceholder)
+	case o.GPUsPerTrial > 0 && o.GPUs == "" && !strings.Contains(*cmp.Or(o.Slurm, new("")), srun.GPUsPlaceholder):
+		return Refusef("--gpus-per-trial needs --gpus, or %s in the options of --slurm", srun.GPUsPlaceholder)
 	}
 	for _, host := range o.SSH {
 		if host == "" || host[0] == '-' || strings.ContainsFunc(host, func(r rune) bool { return r == ',' || unicode.IsSpace(r) || unicode.IsControl(r) }) {
-			return refusef("--ssh: %q is no host; give one host to each --ssh, and ssh's own options in ~/.ssh/config", host)
+			return Refusef("--ssh: %q is no host; give one host to each --ssh, and ssh's own options in ~/.ssh/config", host)
 		}
 	}
 	if o.Slurm != nil {
-		_, err := readSrunOptions(*o.Slurm)
-		return err
+		if _, err := srun.Parse(*o.Slurm); err != nil {
+			return Refusal{err}
+		}
 	}
 	return nil
 }
 
-var (
-	// ErrLost means that a trial ended without a result, which says nothing about its configuration.
-	ErrLost = errors.New("the trial ended without a result")
-	// ErrTimeLimit is an ErrLost that is likely to repeat.
-	ErrTimeLimit = fmt.Errorf("%w, at its job's time limit (raise --time among the options of --slurm)", ErrLost)
-	// ErrGone means that the one worker that a trial wanted is not to be had.
-	ErrGone = errors.New("its worker is gone")
-)
+// Secrets are the credentials that srun's --export sets.
+func (o Options) Secrets() spaces.Secrets {
+	secrets := spaces.Secrets{}
+	if o.Slurm == nil {
+		return secrets
+	}
+	words, _ := srun.Parse(*o.Slurm) // Validate refuses bad ones
+	exported, _ := words.Value("--export")
+	for assignment := range strings.SplitSeq(exported, ",") {
+		if name, value, isSet := strings.Cut(assignment, "="); isSet && spaces.IsSecretName(name) {
+			secrets[name] = value
+		}
+	}
+	return secrets
+}

@@ -1,70 +1,35 @@
 package worker
 
 import (
-	"cmp"
-	"fmt"
-	"maps"
+	"context"
 	"slices"
-	"time"
+
+	"github.com/hashicorp/go-hclog"
 
 	"autotune/internal/record"
 	"autotune/probe"
+	"autotune/spaces"
 )
 
-// Pool hands out places, never one GPU twice.
+// Pool hands out a backend's workers to trials.
 type Pool struct {
-	options Options
-	hosts   []*host
+	backend Backend
 	jobs    int
-	taken   []*Allocation
-	// leastGPUs is what the baseline needs.
-	leastGPUs int
-	cluster   *cluster // nil but under Slurm
+	// smallest asks for as little as any trial does.
+	smallest Request
+
+	held       []*Allocation
+	failing    map[*Health]bool
+	progressed bool // a trial has succeeded since a worker was last retired
 }
 
-type host struct {
-	Host
-	dealt []probe.GPU // the GPUs that trials are given; nil where a command takes what it sees
-	lanes int         // trials at once
-	health
-}
-
-// cluster is what we have learned of Slurm's nodes.
-type cluster struct {
-	sized    bool // the options ask for as many GPUs as a trial needs
-	mostGPUs int
-	excluded []string
-	narrow   map[string]int // by node, a number of GPUs that it was found to lack
-	inARow   int            // nodes excluded since a trial last ran well
-}
-
-// NewPool deals out the hosts. The baseline says how many GPUs a trial needs at least, and which it would see.
-func NewPool(options Options, baseline Request, hosts []Host) (*Pool, error) {
-	p := &Pool{options: options, jobs: cmp.Or(options.Jobs, len(hosts))}
-	for _, h := range hosts {
-		p.hosts = append(p.hosts, &host{Host: h, lanes: (p.jobs + len(hosts) - 1) / len(hosts)})
+// New configures a backend. The baseline says how many GPUs a trial needs at least, and which it would see.
+func New(backend Backend, baseline Request) (*Pool, error) {
+	jobs, err := backend.Configure(baseline)
+	if err != nil {
+		return nil, err
 	}
-	p.leastGPUs = max(options.GPUsPerTrial, baseline.Engine.GPUsNeeded(baseline.Command))
-	if options.Slurm != nil {
-		words, err := readSrunOptions(*options.Slurm)
-		p.cluster = &cluster{sized: words.sized(), mostGPUs: 64, narrow: map[string]int{}}
-		return p, err
-	}
-	uuids := map[string]bool{}
-	for _, h := range p.hosts {
-		if err := p.deal(h, baseline); err != nil && options.Remote() {
-			return nil, fmt.Errorf("%s: %w", h.Name, err)
-		} else if err != nil {
-			return nil, err
-		}
-		for _, gpu := range h.dealt {
-			uuids[gpu.UUID] = true
-		}
-	}
-	if len(uuids) > 0 {
-		p.jobs = min(cmp.Or(options.Jobs, MaxJobs), len(uuids))
-	}
-	return p, p.checkAlike(p.InUse(baseline))
+	return &Pool{backend: backend, jobs: jobs, smallest: Request{Command: baseline.Command}, failing: map[*Health]bool{}}, nil
 }
 
 // Jobs is the most trials that run at once.
@@ -72,125 +37,81 @@ func (p *Pool) Jobs() int { return p.jobs }
 
 // HasCapacity reports whether one more trial might start now.
 func (p *Pool) HasCapacity() bool {
-	return len(p.taken) < p.jobs && slices.ContainsFunc(p.hosts, func(h *host) bool {
-		return p.admits(h) && (h.dealt == nil || slices.ContainsFunc(h.dealt, p.isFree))
-	})
+	a, _ := p.backend.Place(p.smallest, p.held) // it is not pinned
+	return a != nil && len(p.held) < p.jobs
 }
 
-func (p *Pool) admits(h *host) bool {
-	return !h.retired && !time.Now().Before(h.restsUntil) && p.load(h) < h.lanes
-}
-
-func (p *Pool) load(h *host) (places int) {
-	for _, place := range p.taken {
-		if place.host == h {
-			places++
-		}
+// Allocate reserves a worker, or returns nil if none is free now. Its only error is [ErrGone].
+func (p *Pool) Allocate(request Request) (*Allocation, error) {
+	request.Pinned = request.Pinned && request.Prefer != nil
+	a, err := p.backend.Place(request, p.held)
+	if a == nil || len(p.held) >= p.jobs || request.Alone && len(p.held) > 0 {
+		return nil, err
 	}
-	return places
+	a.concurrent = p.jobs > 1
+	for slices.ContainsFunc(p.held, func(other *Allocation) bool { return other.Slot == a.Slot }) {
+		a.Slot++
+	}
+	p.held = append(p.held, a)
+	return a, nil
 }
 
-func (p *Pool) isFree(gpu probe.GPU) bool {
-	return !slices.ContainsFunc(p.taken, func(place *Allocation) bool {
-		return place.host.dealt != nil && slices.ContainsFunc(place.gpus, sameAs(gpu.UUID))
-	})
+// Release frees an allocation.
+func (p *Pool) Release(a *Allocation) {
+	p.held = slices.DeleteFunc(p.held, func(other *Allocation) bool { return other == a })
 }
 
-// Allocate sets a place aside, or returns nil if none is free now. Its error is [ErrGone].
-func (p *Pool) Allocate(want Request) (*Allocation, error) {
-	if want.Prefer == nil {
-		want.Pinned = false
-	}
-	hosts := slices.Clone(p.hosts)
-	isNear := func(h *host) bool { return want.Prefer != nil && (p.cluster != nil || h.Name == want.Prefer.Host) }
-	if near := slices.DeleteFunc(slices.Clone(hosts), func(h *host) bool { return !isNear(h) || !p.stillServes(h, want) }); len(near) > 0 {
-		hosts = near
-	} else if want.Pinned {
-		return nil, ErrGone
-	} else {
-		want.Prefer = nil
-	}
-	if len(p.taken) >= p.jobs || want.Alone && len(p.taken) > 0 {
-		return nil, nil
-	}
-	slices.SortStableFunc(hosts, func(a, b *host) int { return p.load(a) - p.load(b) })
-	for _, h := range hosts {
-		if place := p.placeOn(h, want); place != nil {
-			p.taken = append(p.taken, place)
-			return place, nil
-		}
-	}
-	return nil, nil
+// Succeeded notes that a trial was measured.
+func (p *Pool) Succeeded() { p.progressed = true }
+
+// Retire stops using a worker: its GPUs or, if it names none, its host. It reports whether the study can go on.
+func (p *Pool) Retire(where record.Where) bool {
+	progressed := p.progressed
+	p.progressed = false
+	return p.backend.Retire(where, progressed)
 }
 
-// stillServes reports whether the worker that a trial wants is worth waiting for.
-func (p *Pool) stillServes(h *host, want Request) bool {
-	switch {
-	case p.cluster != nil: // a trial with no job ran before the study came to Slurm, which does not know its host
-		return want.Prefer.Job != "" && !slices.Contains(p.cluster.excluded, want.Prefer.Host)
-	case h.retired || h.failures >= failuresUntilGone || !p.isWideEnough(h, want):
-		return false
-	case h.dealt == nil:
-		return true
+// Refresh stops what earlier runs of the study left on its hosts, and reads their GPUs again.
+func (p *Pool) Refresh(ctx context.Context, log hclog.Logger) error {
+	return p.backend.Refresh(ctx, log)
+}
+
+// CheckGPUCount refuses a command that needs more GPUs than any host has to give.
+func (p *Pool) CheckGPUCount(request Request) error {
+	if needed, most := request.GPUsNeeded(0), p.backend.Capacity(request).MaxGPUs; most > 0 && needed > most {
+		return tooFewGPUs(needed, most)
 	}
-	return slices.ContainsFunc(blocks(h.dealt, len(p.GPUsFor(want))), func(block []probe.GPU) bool { return holds(block, want.Prefer) })
+	return nil
 }
 
-// holds reports whether a set has the first GPU of an earlier trial, if that had any.
-func holds(block []probe.GPU, earlier *record.Where) bool {
-	return earlier == nil || len(earlier.GPUs) == 0 || slices.ContainsFunc(block, sameAs(earlier.GPUs[0].UUID))
+func tooFewGPUs(needed, available int) error {
+	return Refusef("a trial needs %d GPUs, and there are %d to give", needed, available)
 }
 
-func (p *Pool) placeOn(h *host, want Request) *Allocation {
-	if !p.admits(h) || !p.isWideEnough(h, want) {
+// Visible lists the most GPUs that a trial of a command could have.
+func (p *Pool) Visible(command spaces.Command) []probe.GPU {
+	return p.backend.Capacity(Request{Command: command}).Visible
+}
+
+// GPUsFor lists GPUs like those that a trial would get.
+func (p *Pool) GPUsFor(request Request) []probe.GPU { return p.backend.Capacity(request).Trial }
+
+// InUse lists, by host, the GPUs that trials like this one may run on.
+func (p *Pool) InUse(request Request) map[string][]probe.GPU {
+	return p.backend.Capacity(request).ByHost
+}
+
+// Describe says where trials will run, in lines for the plan. It has none for one trial at a time on this machine.
+func (p *Pool) Describe(baseline Request) []string {
+	lines, _ := p.backend.Describe(baseline)
+	return lines
+}
+
+// Warnings are what a user should know before trusting servers that run this way.
+func (p *Pool) Warnings(baseline Request) []string {
+	if baseline.Engine == nil {
 		return nil
 	}
-	place := &Allocation{want: want, host: h, asked: time.Now(), spread: p.options.Spread(), sideBySide: p.jobs > 1, dealt: h.dealt != nil}
-	place.slot = p.lowestFree(func(other *Allocation) int { return other.slot })
-	switch {
-	case p.cluster != nil:
-		place.scheduled, place.sized, place.request = true, p.cluster.sized, p.requestFor(want)
-		return place
-	case h.dealt == nil:
-		visible := p.visibleOn(h, want.Command)
-		place.gpus = visible[:want.Engine.GPUCount(want.Command, len(visible))]
-	default:
-		sets := blocks(h.dealt, len(p.GPUsFor(want)))
-		i := slices.IndexFunc(sets, func(block []probe.GPU) bool {
-			return holds(block, want.Prefer) && !slices.ContainsFunc(block, func(gpu probe.GPU) bool { return !p.isFree(gpu) })
-		})
-		if i < 0 {
-			return nil
-		}
-		place.gpus = sets[i]
-	}
-	if !want.Alone && p.jobs > 1 {
-		p.giveCores(place)
-	}
-	return place
-}
-
-func (p *Pool) lowestFree(numberOf func(*Allocation) int) (number int) {
-	for slices.ContainsFunc(p.taken, func(other *Allocation) bool { return numberOf(other) == number }) {
-		number++
-	}
-	return number
-}
-
-func (p *Pool) requestFor(want Request) request {
-	r := request{gpus: p.count(want, p.mostToGive(want.Command)), excluded: slices.Concat(p.cluster.excluded, want.Avoid)}
-	for _, node := range slices.Sorted(maps.Keys(p.cluster.narrow)) {
-		if p.cluster.narrow[node] <= want.MinHostGPUs {
-			r.excluded = append(r.excluded, node)
-		}
-	}
-	if want.Pinned { // a mere preference is not worth the longer wait
-		r.node = want.Prefer.Host
-	}
-	return r
-}
-
-// Release frees the place of a trial that started.
-func (p *Pool) Release(place *Allocation) {
-	p.taken = slices.DeleteFunc(p.taken, func(other *Allocation) bool { return other == place })
+	_, warnings := p.backend.Describe(baseline)
+	return warnings
 }

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"autotune/internal/worker"
+	"autotune/internal/worker/process"
 )
 
 // The variables that configure the daemon and its clients. No study sees them.
@@ -66,7 +66,7 @@ func (q *Queue) environ(s Submission) []string {
 
 // controllerCommand puts our flags first, where nothing in the submission can change their meaning.
 func (q *Queue) controllerCommand(ctx context.Context, s Submission, flags ...string) *exec.Cmd {
-	self, _ := worker.Executable() // without one, the start fails
+	self, _ := process.Executable() // without one, the start fails
 	cmd := exec.CommandContext(ctx, self)
 	cmd.Args = slices.Concat([]string{os.Args[0], "--" + ControllerFlag}, flags, s.Args)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = s.Dir, q.environ(s), stopPatience

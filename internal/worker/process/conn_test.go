@@ -1,4 +1,4 @@
-package worker
+package process
 
 import (
 	"io"
@@ -11,7 +11,7 @@ import (
 )
 
 // A cable that is pulled closes nothing: both ends only fall silent.
-func TestSilenceLosesATrialButNotAPlaceInTheQueue(t *testing.T) {
+func TestSilenceTimesOutOnlyAfterTheHello(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const queued, beats = 9 * time.Hour, 100
 		unread, in := io.Pipe()
@@ -27,9 +27,9 @@ func TestSilenceLosesATrialButNotAPlaceInTheQueue(t *testing.T) {
 				_ = trial.Write(theirs, trial.Message{})
 			}
 		}()
-		c, begun := converse(in, out, trial.HeartbeatTimeout), time.Now()
-		defer c.hangUp()
-		if hello, err := c.greet(t.Context(), 0); err != nil || hello.Node != "n1" {
+		c, begun := newConn(in, out, trial.HeartbeatTimeout), time.Now()
+		defer c.close()
+		if hello, err := c.readHello(t.Context(), 0); err != nil || hello.Node != "n1" {
 			t.Fatalf("%+v, %v", hello, err)
 		}
 		_, err := c.run(t.Context(), trial.Spec{}, nil, nil)

@@ -1,4 +1,4 @@
-package worker
+package process
 
 import (
 	"bufio"
@@ -11,12 +11,13 @@ import (
 	"time"
 
 	"autotune/internal/trial"
+	"autotune/internal/worker"
 )
 
-// conversation is the controller's end of the protocol.
-type conversation struct {
-	// patience is how long a silence may last, or 0 for a process whose end we would see.
-	patience time.Duration
+// conn is the controller's end of the protocol.
+type conn struct {
+	// maxSilence is how long a silence may last, or 0 for a process whose end we would see.
+	maxSilence time.Duration
 
 	in       io.WriteCloser
 	outgoing chan trial.Message
@@ -25,9 +26,9 @@ type conversation struct {
 	done     chan struct{}
 }
 
-func converse(in io.WriteCloser, out io.Reader, patience time.Duration) *conversation {
-	// MinHostGPUs for a request and a stop, so that a pipe that nobody reads blocks no caller.
-	c := &conversation{patience: patience, in: in, outgoing: make(chan trial.Message, 2), incoming: make(chan trial.Message), done: make(chan struct{})}
+func newConn(in io.WriteCloser, out io.Reader, maxSilence time.Duration) *conn {
+	// Buffered for a request and a stop, so that a pipe that nobody reads blocks no caller.
+	c := &conn{maxSilence: maxSilence, in: in, outgoing: make(chan trial.Message, 2), incoming: make(chan trial.Message), done: make(chan struct{})}
 	go func() {
 		c.readErr = c.read(out)
 		close(c.incoming)
@@ -35,8 +36,8 @@ func converse(in io.WriteCloser, out io.Reader, patience time.Duration) *convers
 	return c
 }
 
-func (c *conversation) read(out io.Reader) error {
-	stream, err := afterGreetings(out)
+func (c *conn) read(out io.Reader) error {
+	stream, err := skipBanner(out)
 	if err != nil {
 		return err
 	}
@@ -47,13 +48,13 @@ func (c *conversation) read(out io.Reader) error {
 		}
 		select {
 		case c.incoming <- message:
-		case <-c.done: // read on, so that a trial that is stopping can say its last
+		case <-c.done: // read on, so that a trial that is stopping can finish writing
 		}
 	}
 }
 
-// afterGreetings skips what a login script or a prolog prints before the first message.
-func afterGreetings(out io.Reader) (io.Reader, error) {
+// skipBanner skips what a login script or a prolog prints before the first message.
+func skipBanner(out io.Reader) (io.Reader, error) {
 	for lines := bufio.NewReader(out); ; {
 		line, err := lines.ReadSlice('\n')
 		if at := bytes.Index(line, []byte(`{"v":`)); at >= 0 {
@@ -64,7 +65,7 @@ func afterGreetings(out io.Reader) (io.Reader, error) {
 	}
 }
 
-func (c *conversation) write() {
+func (c *conn) write() {
 	for {
 		var message trial.Message
 		select {
@@ -79,10 +80,10 @@ func (c *conversation) write() {
 	}
 }
 
-func (c *conversation) receive(ctx context.Context, patience time.Duration) (trial.Message, error) {
+func (c *conn) receive(ctx context.Context, maxSilence time.Duration) (trial.Message, error) {
 	var silence <-chan time.Time
-	if patience > 0 {
-		silence = time.After(patience)
+	if maxSilence > 0 {
+		silence = time.After(maxSilence)
 	}
 	select {
 	case message, open := <-c.incoming:
@@ -91,15 +92,15 @@ func (c *conversation) receive(ctx context.Context, patience time.Duration) (tri
 		}
 		return message, nil
 	case <-silence:
-		return trial.Message{}, fmt.Errorf("nothing was heard for %v", patience)
+		return trial.Message{}, fmt.Errorf("nothing was heard for %v", maxSilence)
 	case <-ctx.Done():
 		return trial.Message{}, context.Cause(ctx)
 	}
 }
 
-// greet waits for the process to start. Heartbeats begin only then: a night in a queue would fill the pipe.
-func (c *conversation) greet(ctx context.Context, patience time.Duration) (trial.Hello, error) {
-	message, err := c.receive(ctx, patience)
+// readHello waits for the process to start. Heartbeats begin only then: a night in a queue would fill the pipe.
+func (c *conn) readHello(ctx context.Context, maxSilence time.Duration) (trial.Hello, error) {
+	message, err := c.receive(ctx, maxSilence)
 	if err != nil {
 		return trial.Hello{}, err
 	} else if message.Hello == nil {
@@ -109,17 +110,17 @@ func (c *conversation) greet(ctx context.Context, patience time.Duration) (trial
 	return *message.Hello, nil
 }
 
-// ask returns an [ErrLost] if no answer comes, and else the answer's own error.
-func (c *conversation) ask(ctx context.Context, question trial.Question) (trial.Answer, error) {
+// Ask returns a [worker.ErrLost] if no answer comes, and else the answer's own error.
+func (c *conn) Ask(ctx context.Context, question trial.Question) (trial.Answer, error) {
 	select {
 	case c.outgoing <- trial.Message{Question: &question}:
 	default:
-		return trial.Answer{}, fmt.Errorf("%w: its earlier questions were not read", ErrLost)
+		return trial.Answer{}, fmt.Errorf("%w: its earlier questions were not read", worker.ErrLost)
 	}
 	for {
-		switch message, err := c.receive(ctx, c.patience); {
+		switch message, err := c.receive(ctx, c.maxSilence); {
 		case err != nil:
-			return trial.Answer{}, fmt.Errorf("%w: %w", ErrLost, err)
+			return trial.Answer{}, fmt.Errorf("%w: %w", worker.ErrLost, err)
 		case message.Answer != nil && message.Answer.Error != "":
 			return *message.Answer, errors.New(message.Answer.Error)
 		case message.Answer != nil:
@@ -129,11 +130,11 @@ func (c *conversation) ask(ctx context.Context, question trial.Question) (trial.
 }
 
 // run sends the spec, and hands on what comes until the result. Ending ctx asks the trial to stop.
-func (c *conversation) run(ctx context.Context, spec trial.Spec, report func(trial.Progress), keep func(trial.Chunk)) (trial.Result, error) {
+func (c *conn) run(ctx context.Context, spec trial.Spec, report func(trial.Progress), onLog func(trial.Chunk)) (trial.Result, error) {
 	c.outgoing <- trial.Message{Spec: &spec}
 	defer context.AfterFunc(ctx, func() { c.outgoing <- trial.Message{Stop: true} })()
 	for {
-		switch message, err := c.receive(context.WithoutCancel(ctx), c.patience); {
+		switch message, err := c.receive(context.WithoutCancel(ctx), c.maxSilence); {
 		case err != nil:
 			return trial.Result{}, err
 		case message.Result != nil:
@@ -141,13 +142,13 @@ func (c *conversation) run(ctx context.Context, spec trial.Spec, report func(tri
 		case message.Progress != nil:
 			report(*message.Progress)
 		case message.Log != nil:
-			keep(*message.Log)
+			onLog(*message.Log)
 		}
 	}
 }
 
-// hangUp closes the trial's input, which stops it.
-func (c *conversation) hangUp() {
+// close ends the trial's input, which stops it.
+func (c *conn) close() {
 	close(c.done)
 	c.in.Close()
 }

@@ -1,4 +1,7 @@
-package worker
+// Package process runs "autotune trial", directly or through ssh or srun, and is the controller's end of its protocol.
+//
+// The protocol runs over the standard streams. A closed input stops the trial, so none outlives its controller.
+package process
 
 import (
 	"context"
@@ -7,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -17,26 +21,34 @@ import (
 )
 
 const (
-	// exitWait is how long a process that has nothing left to do may take to exit.
-	exitWait   = 10 * time.Second
+	// ExitWait is how long a process that has nothing left to do may take to exit.
+	ExitWait   = 10 * time.Second
 	signalWait = 5 * time.Second
 )
 
-// process is "autotune trial", or the ssh or srun that stands for it here.
-type process struct {
-	*conversation
-	hello  trial.Hello
-	cmd    *exec.Cmd
-	out    *os.File
-	stderr remarks
-	exited chan struct{}
-	ending sync.Once
+// Process is "autotune trial", or the ssh or srun that stands for it here.
+type Process struct {
+	*conn
+	Hello    trial.Hello
+	cmd      *exec.Cmd
+	out      *os.File
+	stderr   stderrTail
+	exited   chan struct{}
+	stopOnce sync.Once
 }
 
-// startProcess gives it a session of its own, where it gets neither the terminal's signals nor those sent to our
+// Executable is, on Linux, still the running program after an upgrade has replaced its file.
+func Executable() (string, error) {
+	if runtime.GOOS == "linux" {
+		return "/proc/self/exe", nil
+	}
+	return os.Executable()
+}
+
+// Start gives the process a session of its own, where it gets neither the terminal's signals nor those sent to our
 // process group.
-func startProcess(cmd *exec.Cmd, patience time.Duration, onRemark func(string)) (*process, error) {
-	p := &process{cmd: cmd, exited: make(chan struct{}), stderr: remarks{onLine: onRemark}}
+func Start(cmd *exec.Cmd, maxSilence time.Duration, onStderr func(string)) (*Process, error) {
+	p := &Process{cmd: cmd, exited: make(chan struct{}), stderr: stderrTail{onLine: onStderr}}
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
@@ -56,7 +68,7 @@ func startProcess(cmd *exec.Cmd, patience time.Duration, onRemark func(string)) 
 		out.Close()
 		return nil, err
 	}
-	p.conversation = converse(in, out, patience)
+	p.conn = newConn(in, out, maxSilence)
 	go func() {
 		_ = cmd.Wait() // the result, or its absence, says more than the status
 		close(p.exited)
@@ -64,27 +76,27 @@ func startProcess(cmd *exec.Cmd, patience time.Duration, onRemark func(string)) 
 	return p, nil
 }
 
-// awaitHello ends the process if it does not get that far.
-func (p *process) awaitHello(ctx context.Context, patience time.Duration, signals ...syscall.Signal) (err error) {
-	if p.hello, err = p.greet(ctx, patience); err == nil {
+// AwaitHello waits for the first message, and stops the process if none comes.
+func (p *Process) AwaitHello(ctx context.Context, maxSilence time.Duration, signals ...syscall.Signal) (err error) {
+	if p.Hello, err = p.readHello(ctx, maxSilence); err == nil {
 		return nil
 	}
 	wait := time.Duration(0)
 	if errors.Is(err, io.EOF) {
-		wait = exitWait
+		wait = ExitWait
 	}
-	p.end(wait, signals...)
+	p.Stop(wait, signals...)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return errors.New(p.explain(err))
 }
 
-// end hangs up and waits for the exit, which it then hastens with each signal in turn, and at last SIGKILL.
-func (p *process) end(wait time.Duration, signals ...syscall.Signal) {
-	p.ending.Do(func() {
+// Stop closes the input and waits for the exit. After wait it sends each signal in turn, and at last SIGKILL.
+func (p *Process) Stop(wait time.Duration, signals ...syscall.Signal) {
+	p.stopOnce.Do(func() {
 		defer p.out.Close()
-		p.hangUp()
+		p.close()
 		for _, signal := range append(signals, syscall.SIGKILL) {
 			select {
 			case <-p.exited:
@@ -98,20 +110,26 @@ func (p *process) end(wait time.Duration, signals ...syscall.Signal) {
 	})
 }
 
+// PID is the process's id on this machine.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Stderr returns the first and the last few lines of the standard error.
+func (p *Process) Stderr() string { return p.stderr.String() }
+
 // explain says why an ended process gave no more messages.
-func (p *process) explain(err error) string {
+func (p *Process) explain(err error) string {
 	cause := p.cmd.ProcessState.String()
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		cause = err.Error()
 	}
-	if said := p.stderr.String(); said != "" {
-		return fmt.Sprintf("%s (%s)", said, cause)
+	if stderr := p.stderr.String(); stderr != "" {
+		return fmt.Sprintf("%s (%s)", stderr, cause)
 	}
 	return cause
 }
 
-// remarks keeps a few lines of a process's standard error: the first, which holds a panic's cause, and the last.
-type remarks struct {
+// stderrTail keeps a few lines of a process's standard error: the first, which holds a panic's cause, and the last.
+type stderrTail struct {
 	onLine func(string) // may be nil
 
 	mu      sync.Mutex
@@ -119,7 +137,7 @@ type remarks struct {
 	lines   []string
 }
 
-func (r *remarks) Write(p []byte) (int, error) {
+func (r *stderrTail) Write(p []byte) (int, error) {
 	const maxLines, maxLineBytes = 4, 400
 	for part := range strings.Lines(string(p)) {
 		r.mu.Lock()
@@ -141,7 +159,7 @@ func (r *remarks) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (r *remarks) String() string {
+func (r *stderrTail) String() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return strings.Trim(strings.Join(r.lines, "; ")+"; "+engine.Printable(r.pending), "; ")

@@ -1,7 +1,0 @@
-package worker
-
-import "syscall"
-
-func signalAtOurDeath(signal syscall.Signal) *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Pdeathsig: signal}
-}
