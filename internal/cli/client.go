@@ -39,13 +39,13 @@ func (c *clientFlags) connect(command *cobra.Command) (*daemon.Client, error) {
 
 func newSteerCommands() []*cobra.Command {
 	return []*cobra.Command{
-		newSteerCommand("pause", "Stop a submitted study and free its GPUs, until it is resumed", queue.Queued, queue.Running),
-		newSteerCommand("resume", "Put a paused study back in the queue, or a failed one whose cause is mended", queue.Paused),
-		newSteerCommand("cancel", "End a submitted study for good, and keep its results", queue.Queued, queue.Running, queue.Paused),
+		newStateCommand("pause", "Stop a submitted study and free its GPUs, until it is resumed", queue.Queued, queue.Running),
+		newStateCommand("resume", "Put a paused study back in the queue, or a failed one whose cause is mended", queue.Paused),
+		newStateCommand("cancel", "End a submitted study for good, and keep its results", queue.Queued, queue.Running, queue.Paused),
 	}
 }
 
-func newSteerCommand(action, summary string, from ...queue.State) *cobra.Command {
+func newStateCommand(action, summary string, from ...queue.State) *cobra.Command {
 	var c clientFlags
 	var o output
 	command := &cobra.Command{Use: action + " ID", Short: summary, Args: studyID(1), ValidArgsFunction: c.completeID(from)}
@@ -54,7 +54,7 @@ func newSteerCommand(action, summary string, from ...queue.State) *cobra.Command
 		if err != nil {
 			return err
 		}
-		study, err := client.Steer(command.Context(), args[0], action)
+		study, err := client.ChangeState(command.Context(), args[0], action)
 		if err != nil {
 			return err
 		}
@@ -89,15 +89,15 @@ func (c *clientFlags) completeID(states []queue.State) cobra.CompletionFunc {
 	}
 }
 
-// alsoAskDaemon lets status speak of the daemon's studies: when told to, or when there is a daemon and no study here.
+// alsoAskDaemon lets status report on the daemon's studies: when asked to, or when there is a daemon and no study here.
 func alsoAskDaemon(status *cobra.Command) *cobra.Command {
 	var c clientFlags
 	readFolder := status.RunE
 	status.Use, status.Args, status.ValidArgsFunction = "status [ID | --study FOLDER]", studyID(0), c.completeID(queue.States)
 	status.RunE = func(command *cobra.Command, args []string) error {
 		given := command.Flags().Changed
-		told := len(args) > 0 || given("server") || given("dir")
-		if _, err := os.Stat(study.DefaultRoot); !told && (given("study") || err == nil || !c.resolve(command).Found()) {
+		explicit := len(args) > 0 || given("server") || given("dir")
+		if _, err := os.Stat(study.DefaultRoot); !explicit && (given("study") || err == nil || !c.resolve(command).Found()) {
 			return readFolder(command, args)
 		} else if given("study") {
 			return badInput("give --study for a folder, or ask the daemon, not both")

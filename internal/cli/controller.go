@@ -14,7 +14,7 @@ import (
 	"autotune/spaces"
 )
 
-// registerController adds the flag by which the daemon runs a study. No later flag can take it back.
+// registerController adds the flag by which the daemon runs a study. No later flag can unset it.
 func (f *studyFlags) registerController(command *cobra.Command) {
 	command.Flags().BoolFunc(queue.ControllerFlag, "take orders from the daemon", func(string) error {
 		f.underDaemon = true
@@ -24,23 +24,23 @@ func (f *studyFlags) registerController(command *cobra.Command) {
 }
 
 func (f *studyFlags) obeyDaemon(command *cobra.Command) error {
-	controller, ctx, err := queue.Attend(command.Context(), command.InOrStdin(), command.OutOrStdout())
+	controller, ctx, err := queue.NewController(command.Context(), command.InOrStdin(), command.OutOrStdout())
 	if err != nil {
 		return err
 	}
 	command.SetContext(ctx)
 	command.SetOut(io.Discard) // the result is in the store
-	f.controller, f.Deadline, f.Strangers = controller, controller.Deadline, controller.Strangers
+	f.controller, f.Deadline, f.Strangers = controller, controller.Deadline, controller.Interference
 	if len(controller.SpaceText) > 0 {
 		f.SpaceText = controller.SpaceText
 	}
-	if controller.Vet {
-		return f.vet(command)
+	if controller.ValidateOnly {
+		return f.validate(command)
 	}
 	return f.tune(command, nil)
 }
 
-func (f *studyFlags) vet(command *cobra.Command) (err error) {
+func (f *studyFlags) validate(command *cobra.Command) (err error) {
 	if command.Flags().Changed("study") {
 		return badInput("the daemon chooses the study's folder: leave out --study")
 	}
@@ -48,21 +48,21 @@ func (f *studyFlags) vet(command *cobra.Command) (err error) {
 		return err
 	}
 	if f.SpaceText == nil {
-		if info, err := os.Stat(f.Space); err == nil && !info.Mode().IsRegular() { // a pipe would be waited on for good
+		if info, err := os.Stat(f.Space); err == nil && !info.Mode().IsRegular() { // a pipe would be waited on for ever
 			return badInput("%s is no plain file, and gave no text", f.Space)
 		}
 		if f.SpaceText, err = spaces.Read(f.Space); err != nil {
 			return err
 		}
 	}
-	definition, claims, err := study.Claims(command.Context(), f.Options, newLogger(command.ErrOrStderr(), false))
+	definition, resources, err := study.Claims(command.Context(), f.Options, newLogger(command.ErrOrStderr(), false))
 	if err != nil {
 		return err
 	}
 	status := report.StatusOf(&record.Snapshot{Study: definition}, time.Now())
-	vetted := queue.Vetted{Space: status.Space, Model: status.Model, Objective: status.Objective, SpaceText: f.SpaceText, Claims: claims, Allowed: f.duration}
+	validation := queue.Validation{Space: status.Space, Model: status.Model, Objective: status.Objective, SpaceText: f.SpaceText, Resources: resources, TimeLimit: f.duration}
 	if f.duration == 0 {
-		vetted.Deadline = f.Deadline
+		validation.Deadline = f.Deadline
 	}
-	return f.controller.Answer(vetted)
+	return f.controller.SendValidation(validation)
 }

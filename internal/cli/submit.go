@@ -38,7 +38,7 @@ func newSubmitCommand(studyCommand *cobra.Command) *cobra.Command {
 			return
 		}
 		passed := *flag
-		passed.Value, passed.Hidden = passedValue{flag.Value, flag.Name, &f.submission.Args}, flag.Name == "study" // to be refused with a reason
+		passed.Value, passed.Hidden = recordedValue{flag.Value, flag.Name, &f.submission.Args}, flag.Name == "study" // to be refused with a reason
 		if slices.Contains([]string{"0s", "[]"}, passed.DefValue) {
 			passed.DefValue = ""
 		}
@@ -51,14 +51,14 @@ func newSubmitCommand(studyCommand *cobra.Command) *cobra.Command {
 	return command
 }
 
-// passedValue notes each use of a flag.
-type passedValue struct {
+// recordedValue records each use of a flag, to pass it on.
+type recordedValue struct {
 	pflag.Value
 	name string
 	args *[]string
 }
 
-func (v passedValue) Set(text string) error {
+func (v recordedValue) Set(text string) error {
 	if v.name == "until" { // by the submitter's clock
 		if instant, err := parseUntil(text, time.Now()); err == nil {
 			text = instant.Format(time.RFC3339Nano)
@@ -75,8 +75,8 @@ func (f *submitFlags) submit(command *cobra.Command, _ []string) (err error) {
 		if s.Dir, err = os.Getwd(); err != nil {
 			return err
 		}
-		s.Env = queue.Portable(os.Environ())
-		// The space may be a pipe, which only we can read. What is wrong with any other, the daemon says.
+		s.Env = queue.SubmittedEnv(os.Environ())
+		// The space may be a pipe, which only we can read. The daemon reports a file that cannot be read.
 		if text, err := spaces.Read(command.Flag("space").Value.String()); err == nil && utf8.Valid(text) {
 			s.SpaceText = string(text)
 		}

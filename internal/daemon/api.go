@@ -7,13 +7,14 @@ import (
 	_ "embed"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strconv"
 
+	"autotune/internal/daemon/dashboard"
 	"autotune/internal/daemon/queue"
 	"autotune/internal/record"
 	"autotune/internal/report"
@@ -22,10 +23,6 @@ import (
 
 //go:embed openapi.yaml
 var openAPI []byte
-
-func refuse(kind queue.RefusalKind, format string, args ...any) error {
-	return &queue.Refusal{Kind: kind, Message: fmt.Sprintf(format, args...)}
-}
 
 func writeText(w http.ResponseWriter, mediaType string, text []byte) error {
 	w.Header().Set("Content-Type", mediaType+"; charset=utf-8")
@@ -68,7 +65,7 @@ func (s *server) submit(w http.ResponseWriter, r *http.Request) error {
 		err = errors.New("more follows the first value")
 	}
 	if err != nil {
-		return refuse(queue.Invalid, `the body is no submission, such as {"args": ["--space", "my.yaml"], "dir": "/work"}: %v`, err)
+		return queue.Errorf(queue.Invalid, `the body is no submission, such as {"args": ["--space", "my.yaml"], "dir": "/work"}: %v`, err)
 	}
 	study, err := s.queue.Submit(r.Context(), submission)
 	if err == nil {
@@ -78,15 +75,12 @@ func (s *server) submit(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-func (s *server) showStudy(w http.ResponseWriter, r *http.Request) error {
-	study, err := s.queue.Study(r.PathValue("id"))
-	if err == nil {
-		writeJSON(w, http.StatusOK, study)
-	}
-	return err
+func (s *server) showStudy(_ context.Context, id string) (queue.Study, error) {
+	return s.queue.Study(id)
 }
 
-func steer(action func(context.Context, string) (queue.Study, error)) func(http.ResponseWriter, *http.Request) error {
+// studyHandler answers with the study that an action returns.
+func studyHandler(action func(context.Context, string) (queue.Study, error)) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		study, err := action(r.Context(), r.PathValue("id"))
 		if err == nil {
@@ -118,21 +112,21 @@ func (s *server) listTrials(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *server) showLog(w http.ResponseWriter, r *http.Request) error {
-	const usualTail, longestTail = 64 << 10, 1 << 20
+	const defaultTail, maxTail = 64 << 10, 1 << 20
 	study, err := s.queue.Study(r.PathValue("id"))
 	if err != nil {
 		return err
 	}
 	query := r.URL.Query()
-	most, err := strconv.ParseInt(cmp.Or(query.Get("bytes"), strconv.Itoa(usualTail)), 10, 64)
-	if err != nil || most < 1 || most > longestTail {
-		return refuse(queue.Invalid, "bytes must be from 1 to %d", longestTail)
+	most, err := strconv.ParseInt(cmp.Or(query.Get("bytes"), strconv.Itoa(defaultTail)), 10, 64)
+	if err != nil || most < 1 || most > maxTail {
+		return queue.Errorf(queue.Invalid, "bytes must be from 1 to %d", maxTail)
 	}
-	names := []string{"server", "measure"}
-	if name := query.Get("name"); name == "server" || name == "measure" {
+	names := dashboard.LogNames
+	if name := query.Get("name"); slices.Contains(names, name) {
 		names = []string{name}
 	} else if name != "" {
-		return refuse(queue.Invalid, "name must be server or measure")
+		return queue.Errorf(queue.Invalid, "name must be server or measure")
 	}
 	number, _ := strconv.Atoi(r.PathValue("number")) // there is no trial 0
 	for _, name := range names {
@@ -143,5 +137,5 @@ func (s *server) showLog(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 	}
-	return refuse(queue.Unknown, "trial %q of study %s has no such log", r.PathValue("number"), study.ID)
+	return queue.Errorf(queue.NotFound, "trial %q of study %s has no such log", r.PathValue("number"), study.ID)
 }

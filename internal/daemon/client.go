@@ -21,9 +21,9 @@ import (
 )
 
 const (
-	readPatience = 30 * time.Second
+	getTimeout = 30 * time.Second
 	// A submission waits for the engine's help, and a pause for its server to stop.
-	changePatience = 15 * time.Minute
+	postTimeout = 15 * time.Minute
 )
 
 // Target says how to reach a daemon: at Server, else wherever the one that serves Dir listens.
@@ -40,8 +40,8 @@ type Client struct {
 
 // Connect finds a daemon's address and token. It sends nothing yet.
 func Connect(target Target) (*Client, error) {
-	home := folder(target.Dir)
-	own := home.address()
+	stateDir := folder(target.Dir)
+	own := stateDir.address()
 	server := strings.TrimRight(cmp.Or(target.Server, own), "/")
 	if server == "" {
 		return nil, fmt.Errorf("no daemon serves %s: start one with autotune serve, or name another with --server or --dir", target.Dir)
@@ -57,7 +57,7 @@ func Connect(target Target) (*Client, error) {
 	c.token, err = tokenFromEnvironment()
 	// The folder's token is not for another machine's daemon to see.
 	if local := address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback(); c.token == "" && err == nil && (local || server == own) {
-		c.token, err = home.token()
+		c.token, err = stateDir.token()
 	}
 	if err != nil {
 		return nil, err
@@ -91,8 +91,8 @@ func (c *Client) Study(ctx context.Context, id string) (queue.Study, error) {
 	return c.callStudy(ctx, http.MethodGet, id, "")
 }
 
-// Steer asks a study to pause, resume or cancel.
-func (c *Client) Steer(ctx context.Context, id, action string) (queue.Study, error) {
+// ChangeState asks a study to pause, resume or cancel.
+func (c *Client) ChangeState(ctx context.Context, id, action string) (queue.Study, error) {
 	return c.callStudy(ctx, http.MethodPost, id, "/"+action)
 }
 
@@ -114,7 +114,11 @@ func (c *Client) callStudy(ctx context.Context, method, id, suffix string) (stud
 }
 
 func (c *Client) call(ctx context.Context, method, path string, body []byte, into any) error {
-	ctx, cancel := context.WithTimeout(ctx, map[string]time.Duration{http.MethodGet: readPatience, http.MethodPost: changePatience}[method])
+	timeout := getTimeout
+	if method == http.MethodPost {
+		timeout = postTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, c.server+studiesPath+path, bytes.NewReader(body))
 	if err != nil {
@@ -135,7 +139,7 @@ func (c *Client) call(ctx context.Context, method, path string, body []byte, int
 		}
 		return nil
 	}
-	var refused problem
+	var refused errorBody
 	if json.NewDecoder(io.LimitReader(response.Body, maxBodyBytes)).Decode(&refused) != nil || refused.Error == "" {
 		return fmt.Errorf("%s does not answer as an autotune daemon: %s", c.server, response.Status)
 	}

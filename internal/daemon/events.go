@@ -8,7 +8,7 @@ import (
 	"github.com/tmaxmax/go-sse"
 )
 
-// heartbeat is well within writeTimeout, and within a proxy's patience.
+// heartbeat is well within writeTimeout, and within a proxy's idle timeout.
 const heartbeat = 10 * time.Second
 
 // streamEvents sends the whole study at once and at each change, so a client that reconnects has missed nothing.

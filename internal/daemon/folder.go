@@ -23,22 +23,22 @@ func DefaultDir() string {
 	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
 		return filepath.Join(state, "autotune")
 	}
-	if home, err := os.UserHomeDir(); err == nil {
-		return filepath.Join(home, ".local", "state", "autotune")
+	if stateDir, err := os.UserHomeDir(); err == nil {
+		return filepath.Join(stateDir, ".local", "state", "autotune")
 	}
 	return ""
 }
 
-// folder is where a daemon and its local clients meet.
+// folder is the daemon's folder, in which local clients find its address and token.
 type folder string
 
 func (f folder) lockFile() string    { return filepath.Join(string(f), "daemon.lock") }
 func (f folder) tokenFile() string   { return filepath.Join(string(f), "token") }
 func (f folder) addressFile() string { return filepath.Join(string(f), "address") }
 
-// take keeps other daemons out. It waits a moment, as a client holds the lock for an instant, and so does a daemon
+// lock keeps other daemons out. It waits a moment, as a client holds the lock for an instant, and so does a daemon
 // that has just been killed.
-func (f folder) take(ctx context.Context) (release func(), err error) {
+func (f folder) lock(ctx context.Context) (release func(), err error) {
 	if err := os.MkdirAll(string(f), 0o700); err != nil {
 		return nil, fmt.Errorf("creating the daemon's folder: %w", err)
 	}
@@ -86,13 +86,13 @@ func (f folder) token() (string, error) {
 }
 
 func (f folder) ensureToken(log hclog.Logger) (string, error) {
-	const shortestSafe = 16
+	const minSafeLength = 16
 	token, err := tokenFromEnvironment()
 	if token == "" && err == nil {
 		token, err = f.ensureTokenFile()
 		log.Info("the token is in " + f.tokenFile())
 	}
-	if err == nil && len(token) < shortestSafe {
+	if err == nil && len(token) < minSafeLength {
 		log.Warn("the token is short enough to be guessed; make it 16 random characters or more")
 	}
 	return token, err

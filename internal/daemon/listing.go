@@ -34,12 +34,12 @@ func WriteStudy(w io.Writer, s queue.Study) {
 		lines = append(lines, [2]string{"", "Once that is mended, run: autotune resume " + s.ID})
 	}
 	lines = append(lines, [][2]string{
-		{"Folder", s.Folder}, {"Space", s.Space}, {"Model", s.Model}, {"Objective", s.Objective}, {"Claims", strings.Join(s.Claims, ", ")},
-		{"Trials", trialCount(s)}, {"Submitted", moment(s.Submitted)}, {"Started", moment(s.Started)}, {"Deadline", moment(s.Deadline)},
-		{"Ended", moment(s.Ended)}, {"Webhook", s.Webhook}, {"On end", s.OnEnd},
+		{"Folder", s.Folder}, {"Space", s.Space}, {"Model", s.Model}, {"Objective", s.Objective}, {"Claims", strings.Join(s.Resources, ", ")},
+		{"Trials", trialCount(s)}, {"Submitted", formatTime(s.Submitted)}, {"Started", formatTime(s.Started)}, {"Deadline", formatTime(s.Deadline)},
+		{"Ended", formatTime(s.Ended)}, {"Webhook", s.Webhook}, {"On end", s.OnEnd},
 	}...)
 	if p := s.Progress; p != nil {
-		lines = append(lines, [2]string{"Expected", moment(p.ExpectedEnd)})
+		lines = append(lines, [2]string{"Expected", formatTime(p.ExpectedEnd)})
 		if p.Best != nil && s.State != queue.Failed {
 			lines = append(lines, [2]string{"Best", report.Result(p.Best.Configuration)})
 		}
@@ -58,7 +58,7 @@ func trialCount(s queue.Study) string {
 	}
 }
 
-func moment(t time.Time) string {
+func formatTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}

@@ -62,7 +62,7 @@ func (s *server) evidence(r *http.Request) (*evidence.Report, error) {
 		return nil, err
 	}
 	if snapshot.Study.FirstTrial == 0 {
-		return nil, refuse(queue.Unknown, "study %s has not started, so there is nothing to report", study.ID)
+		return nil, queue.Errorf(queue.NotFound, "study %s has not started, so there is nothing to report", study.ID)
 	}
 	return evidence.Of(snapshot, time.Now()), nil
 }

@@ -20,7 +20,7 @@ type route struct {
 	handle  func(http.ResponseWriter, *http.Request) error
 }
 
-// routes is all that the daemon serves. A test holds it to openapi.yaml.
+// routes is all that the daemon serves. A test compares it with openapi.yaml.
 func (s *server) routes() []route {
 	return []route{
 		{"GET " + healthPath, health},
@@ -36,13 +36,13 @@ func (s *server) routes() []route {
 		{"GET /api/v1/gpus", s.listGPUs},
 		{"GET " + studiesPath, s.listStudies},
 		{"POST " + studiesPath, s.submit},
-		{"GET " + studiesPath + "/{id}", s.showStudy},
+		{"GET " + studiesPath + "/{id}", studyHandler(s.showStudy)},
 		{"GET " + studiesPath + "/{id}/trials", s.listTrials},
 		{"GET " + studiesPath + "/{id}/trials/{number}/log", s.showLog},
 		{"GET " + studiesPath + "/{id}/events", s.streamEvents},
-		{"POST " + studiesPath + "/{id}/pause", steer(s.queue.Pause)},
-		{"POST " + studiesPath + "/{id}/resume", steer(s.queue.Resume)},
-		{"POST " + studiesPath + "/{id}/cancel", steer(s.queue.Cancel)},
+		{"POST " + studiesPath + "/{id}/pause", studyHandler(s.queue.Pause)},
+		{"POST " + studiesPath + "/{id}/resume", studyHandler(s.queue.Resume)},
+		{"POST " + studiesPath + "/{id}/cancel", studyHandler(s.queue.Cancel)},
 	}
 }
 
@@ -55,30 +55,30 @@ func (s *server) handler() http.Handler {
 			}
 		})
 	}
-	return s.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return s.protect(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, pattern := mux.Handler(r); pattern == "" {
-			w = unrouted{w}
+			w = unmatchedWriter{w}
 		}
 		mux.ServeHTTP(w, r)
 	}))
 }
 
-// unrouted gives the mux's own refusals the shape of ours.
-type unrouted struct{ http.ResponseWriter }
+// unmatchedWriter turns the mux's own 404 and 405 into our JSON errors.
+type unmatchedWriter struct{ http.ResponseWriter }
 
-func (w unrouted) WriteHeader(status int) {
+func (w unmatchedWriter) WriteHeader(status int) {
 	writeError(w.ResponseWriter, status, "no route has this method and path; see /api/v1/openapi.yaml")
 }
 
-func (unrouted) Write(p []byte) (int, error) { return len(p), nil }
+func (unmatchedWriter) Write(p []byte) (int, error) { return len(p), nil }
 
 const tooLarge = "the request is over 4 MiB"
 
-var refusalStatus = map[queue.RefusalKind]int{queue.Invalid: http.StatusBadRequest, queue.Unknown: http.StatusNotFound, queue.TooLate: http.StatusConflict}
+var errorStatus = map[queue.ErrorKind]int{queue.Invalid: http.StatusBadRequest, queue.NotFound: http.StatusNotFound, queue.Conflict: http.StatusConflict}
 
 func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
-	if refusal, ok := errors.AsType[*queue.Refusal](err); ok {
-		writeError(w, refusalStatus[refusal.Kind], refusal.Message)
+	if requestErr, ok := errors.AsType[*queue.RequestError](err); ok {
+		writeError(w, errorStatus[requestErr.Kind], requestErr.Message)
 	} else if errors.As(err, new(*http.MaxBytesError)) {
 		writeError(w, http.StatusRequestEntityTooLarge, tooLarge)
 	} else {
@@ -87,13 +87,13 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	}
 }
 
-// problem is the body of every error.
-type problem struct {
+// errorBody is the body of every error.
+type errorBody struct {
 	Error string `json:"error"`
 }
 
 func writeError(w http.ResponseWriter, status int, message string) {
-	writeJSON(w, status, problem{message})
+	writeJSON(w, status, errorBody{message})
 }
 
 func writeJSON(w http.ResponseWriter, status int, value any) {

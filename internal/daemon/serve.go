@@ -30,7 +30,7 @@ const (
 	maxBodyBytes   = 4 << 20
 	headerTimeout  = 5 * time.Second
 	readTimeout    = 15 * time.Second
-	writeTimeout   = 30 * time.Second // for each piece
+	writeTimeout   = 30 * time.Second // for each chunk
 	idleTimeout    = time.Minute
 )
 
@@ -52,7 +52,7 @@ type server struct {
 	token    string
 	hosts    hosts
 	sessions sessions
-	janitor  janitor
+	memory   memoryReleaser
 }
 
 func badInput(format string, args ...any) error {
@@ -61,7 +61,7 @@ func badInput(format string, args ...any) error {
 
 // Serve runs the daemon until ctx ends. It calls ready with its URL once it takes requests.
 func Serve(ctx context.Context, options Options, log hclog.Logger, ready func(url string)) error {
-	beFrugal()
+	limitHeap()
 	secure, err := options.check()
 	if err != nil {
 		return err
@@ -70,14 +70,14 @@ func Serve(ctx context.Context, options Options, log hclog.Logger, ready func(ur
 	if err != nil {
 		return err
 	}
-	home := folder(dir)
-	release, err := home.take(ctx)
+	stateDir := folder(dir)
+	release, err := stateDir.lock(ctx)
 	if err != nil {
 		return err
 	}
 	defer release()
 	s := &server{log: log, version: options.Version}
-	if s.token, err = home.ensureToken(log); err != nil {
+	if s.token, err = stateDir.ensureToken(log); err != nil {
 		return err
 	}
 	listener, err := net.Listen("tcp", options.Listen)
@@ -96,7 +96,7 @@ func Serve(ctx context.Context, options Options, log hclog.Logger, ready func(ur
 		log.Warn("plain HTTP beyond loopback: whoever sees the traffic has the token, and can run commands as you; give --tls-cert and --tls-key, or use an ssh port forward")
 	}
 	url := urlOf(options.Listen, address, secure != nil)
-	if err := queue.WritePrivate(home.addressFile(), []byte(url+"\n")); err != nil {
+	if err := queue.WritePrivate(stateDir.addressFile(), []byte(url+"\n")); err != nil {
 		return err
 	}
 	ready(url)

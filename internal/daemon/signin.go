@@ -50,8 +50,8 @@ func challenge(w http.ResponseWriter, r *http.Request, form signInPage) {
 var localPath = regexp.MustCompile(`^/([\w-][\w./?=&%-]*)?$`)
 
 func (s *server) signIn(w http.ResponseWriter, r *http.Request) error {
-	const longestForm = 16 << 10 // it is read before the token is known
-	r.Body = http.MaxBytesReader(w, r.Body, longestForm)
+	const maxFormBytes = 16 << 10 // it is read before the token is known
+	r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
 	_ = r.ParseForm() // a broken form has no token
 	next := r.PostForm.Get("next")
 	if !localPath.MatchString(next) || strings.HasPrefix(next, "/sign") {
@@ -94,7 +94,7 @@ func setCookie(w http.ResponseWriter, r *http.Request, value string, seconds int
 // sessions are the browsers that have signed in. They end with the daemon.
 type sessions struct {
 	mu   sync.Mutex
-	ends map[[sha256.Size]byte]time.Time // by digest, so that a look-up's time tells nothing of a key
+	ends map[[sha256.Size]byte]time.Time // by digest, so that a look-up's time reveals nothing about a key
 }
 
 func (s *sessions) open(now time.Time) (key string) {

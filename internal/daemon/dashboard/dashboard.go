@@ -29,7 +29,7 @@ var (
 	//go:embed dashboard.js
 	ownScript string
 
-	templates = template.Must(page.Templates().Funcs(template.FuncMap{"moment": moment, "tone": toneOf, "name": nameOf, "memory": memoryOf}).Parse(source))
+	templates = template.Must(page.Templates().Funcs(template.FuncMap{"formatTime": formatTime, "tone": toneOf, "name": nameOf, "memory": memoryOf}).Parse(source))
 )
 
 // Policy lets a page load from the daemon alone, and holds no inline script or style.
@@ -66,7 +66,7 @@ func (q Queue) Write(w io.Writer) error { return templates.ExecuteTemplate(w, "q
 
 func nameOf(s queue.Study) string { return cmp.Or(page.ModelName(s.Model), s.Space) }
 
-func moment(t time.Time) string { return t.Local().Format("Mon 2 Jan, 15:04 MST") }
+func formatTime(t time.Time) string { return t.Local().Format("Mon 2 Jan, 15:04 MST") }
 
 func toneOf(state queue.State) chart.Tone {
 	tones := map[queue.State]chart.Tone{queue.Running: chart.Best, queue.Paused: chart.Caution, queue.Finished: chart.Good, queue.Failed: chart.Bad, queue.Expired: chart.Bad}
@@ -79,7 +79,7 @@ type gauge struct {
 	Text    string
 }
 
-// memoryOf is nil where the driver does not tell.
+// memoryOf is nil where the driver does not report it.
 func memoryOf(gpu queue.GPU) *gauge {
 	used, total := gpu.MemoryUsedBytes, gpu.MemoryTotalBytes
 	if used == nil || total == nil || *total == 0 {

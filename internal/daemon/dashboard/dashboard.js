@@ -1,20 +1,20 @@
 
 const refreshMilliseconds = 1000;
-const patienceMilliseconds = 15000;
+const timeoutMilliseconds = 15000;
 const $ = (selector) => document.querySelector(selector);
 
-class Refusal extends Error {}
+class APIError extends Error {}
 
-// ask returns an answer's text. It throws a Refusal if the daemon said no, and anything else if it said nothing.
-async function ask(url, options = { signal: AbortSignal.timeout(patienceMilliseconds) }) {
+// fetchText returns a response's text. It throws an APIError for an error from the daemon, and anything else for no response.
+async function fetchText(url, options = { signal: AbortSignal.timeout(timeoutMilliseconds) }) {
   const response = await fetch(url, options);
   if (response.ok) return response.text();
-  const { error } = await response.json(); // a proxy's page in the daemon's stead throws here
-  throw Object.assign(new Refusal(error), { status: response.status });
+  const { error } = await response.json(); // a proxy's error page throws here
+  throw Object.assign(new APIError(error), { status: response.status });
 }
 
-function showTrouble(error) {
-  const refused = error instanceof Refusal;
+function showError(error) {
+  const refused = error instanceof APIError;
   $("#unreachable").hidden = !error || refused;
   $("#signed-out").hidden = error?.status !== 401;
   $("#broken").hidden = !refused || error.status === 401;
@@ -24,7 +24,7 @@ function showTrouble(error) {
 
 async function refreshPage() {
   const version = $("#evidence")?.dataset.version;
-  const text = await ask(location.pathname + (version ? `?have=${version}` : ""));
+  const text = await fetchText(location.pathname + (version ? `?have=${version}` : ""));
   const page = new DOMParser().parseFromString(text, "text/html");
   patch($("#live"), page.getElementById("live"));
   document.title = page.title;
@@ -34,7 +34,7 @@ async function refreshPage() {
 async function refreshLog() {
   const { open, dataset: { url } } = $("#log");
   if (!open) return;
-  const text = (await ask(url)).replace(/\x1b\[[\d;]*[A-Za-z]/g, "");
+  const text = (await fetchText(url)).replace(/\x1b\[[\d;]*[A-Za-z]/g, "");
   if (url !== $("#log").dataset.url) return;
   const view = $("#log pre");
   const shown = view.firstChild;
@@ -45,10 +45,10 @@ async function refreshLog() {
   if (following) view.scrollTop = view.scrollHeight;
 }
 
-// Refreshes take turns, so that an older page never overwrites a newer one.
+// Refreshes run one at a time, so that an older page never overwrites a newer one.
 let lastRefresh = Promise.resolve();
 function refresh() {
-  lastRefresh = lastRefresh.then(refreshPage).then(refreshLog).then(() => showTrouble(), showTrouble);
+  lastRefresh = lastRefresh.then(refreshPage).then(refreshLog).then(() => showError(), showError);
   return lastRefresh;
 }
 
@@ -68,14 +68,14 @@ function confirmed(question) {
   return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }));
 }
 
-async function steer(button) {
+async function changeState(button) {
   const { post, confirm, busy } = button.dataset;
   if (busy !== undefined || (confirm && !(await confirmed(confirm)))) return;
   button.dataset.busy = "";
   try {
-    await ask(post, { method: "POST" }); // with no time limit, as it waits for the server to stop
+    await fetchText(post, { method: "POST" }); // with no time limit, as it waits for the server to stop
   } catch (error) {
-    $("#refused").textContent = `${button.textContent} failed: ${error instanceof Refusal ? error.message : "the daemon does not answer"}`;
+    $("#refused").textContent = `${button.textContent} failed: ${error instanceof APIError ? error.message : "the daemon does not answer"}`;
     $("#refused").hidden = false;
   }
   delete button.dataset.busy;
@@ -87,7 +87,7 @@ document.addEventListener("click", (event) => {
   const button = event.target.closest("[data-post]");
   const link = event.target.closest("#trials a");
   if (button) {
-    steer(button);
+    changeState(button);
   } else if (link && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
     event.preventDefault();
     openLog(link);

@@ -16,12 +16,13 @@ import (
 	"autotune/internal/report/page"
 )
 
-var logNames = []string{"server", "measure"}
+// LogNames are the logs that a trial may have.
+var LogNames = []string{"server", "measure"}
 
 // Study is a study's page.
 type Study struct {
 	queue.Study
-	GPUs []queue.GPU // those that it claims
+	GPUs []queue.GPU // among its resources
 	// Version changes whenever the evidence may have. Reading a long study takes much of a second, on the machine
 	// that is being measured, so a page that has this version is sent without.
 	Version string
@@ -34,13 +35,13 @@ type Study struct {
 // NewStudy begins a study's page, from what can be known without opening its store.
 func NewStudy(study queue.Study, gpus []queue.GPU) *Study {
 	s := &Study{Study: study, logs: map[int][]string{}}
-	s.GPUs = slices.DeleteFunc(gpus, func(gpu queue.GPU) bool { return study.State.Final() || !slices.Contains(study.Claims, gpu.UUID) })
+	s.GPUs = slices.DeleteFunc(gpus, func(gpu queue.GPU) bool { return study.State.Final() || !slices.Contains(study.Resources, gpu.UUID) })
 	if study.Progress == nil {
 		return s
 	}
 	progress, folder, launches := *study.Progress, record.Snapshot{Dir: study.Folder}, study.Launches()
 	for number := 1; number <= launches; number++ {
-		for _, name := range logNames {
+		for _, name := range LogNames {
 			if _, err := os.Stat(filepath.Join(folder.LogDir(number), name+".log")); err == nil {
 				s.logs[number] = append(s.logs[number], name)
 			}

@@ -22,7 +22,7 @@ const (
 	WebhookVariable = "AUTOTUNE_WEBHOOK"
 )
 
-// ControllerFlag makes the study command take an [Order].
+// ControllerFlag makes the study command take a [ControllerConfig].
 const ControllerFlag = "under-daemon"
 
 // A controller's exit statuses, of those that are not worth a retry.
@@ -31,28 +31,28 @@ const (
 	exitInfeasible = 3
 )
 
-// stopPatience is how long a controller may take to stop. Past it, its trial is left to stop by itself.
-const stopPatience = 2 * time.Minute
+// stopTimeout is how long a controller may take to stop. Past it, its trial is left to stop by itself.
+const stopTimeout = 2 * time.Minute
 
 var (
-	withheld = []string{TokenVariable, ServerVariable, CAVariable, WebhookVariable}
+	daemonVariables = []string{TokenVariable, ServerVariable, CAVariable, WebhookVariable}
 	// These belong to a login, which the study outlasts. GPU locks are in TMPDIR, so all studies must share one.
-	sessionBound = []string{"TMPDIR", "XDG_RUNTIME_DIR", "PWD", "OLDPWD", "SHLVL", "_"}
+	loginVariables = []string{"TMPDIR", "XDG_RUNTIME_DIR", "PWD", "OLDPWD", "SHLVL", "_"}
 )
 
-// Portable returns the variables of environ that travel with a submission: a space, an engine or a measure command
+// SubmittedEnv returns the variables of environ that are sent with a submission: a space, an engine or a measure command
 // may read any, so that is all but the daemon's own and a login's.
-func Portable(environ []string) map[string]string {
+func SubmittedEnv(environ []string) map[string]string {
 	env := map[string]string{}
 	for _, assignment := range environ {
-		if name, value, ok := strings.Cut(assignment, "="); ok && name != "" && !slices.Contains(withheld, name) && !slices.Contains(sessionBound, name) {
+		if name, value, ok := strings.Cut(assignment, "="); ok && name != "" && !slices.Contains(daemonVariables, name) && !slices.Contains(loginVariables, name) {
 			env[name] = value
 		}
 	}
 	return env
 }
 
-// environ lays a submission's variables over ours. Of two assignments to a name, exec takes the last.
+// environ overrides our variables with a submission's. Of two assignments to a name, exec takes the last.
 func (q *Queue) environ(s Submission) []string {
 	environ := os.Environ()
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
@@ -60,7 +60,7 @@ func (q *Queue) environ(s Submission) []string {
 	}
 	return slices.DeleteFunc(append(environ, "PWD="+s.Dir), func(assignment string) bool {
 		name, value, _ := strings.Cut(assignment, "=")
-		return slices.Contains(withheld, name) || value == q.options.Token
+		return slices.Contains(daemonVariables, name) || value == q.options.Token
 	})
 }
 
@@ -69,13 +69,13 @@ func (q *Queue) controllerCommand(ctx context.Context, s Submission, flags ...st
 	self, _ := process.Executable() // without one, the start fails
 	cmd := exec.CommandContext(ctx, self)
 	cmd.Args = slices.Concat([]string{os.Args[0], "--" + ControllerFlag}, flags, s.Args)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = s.Dir, q.environ(s), stopPatience
+	cmd.Dir, cmd.Env, cmd.WaitDelay = s.Dir, q.environ(s), stopTimeout
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // the terminal's signals are for the daemon to pass on
 	return cmd
 }
 
-// runController gives a controller its order, and waits for it. Its input stays open until it is to stop.
-func runController(cmd *exec.Cmd, order Order) error {
+// execController sends a controller its config, and waits for it. Its input stays open until it is to stop.
+func execController(cmd *exec.Cmd, config ControllerConfig) error {
 	in, err := cmd.StdinPipe()
 	if err != nil {
 		return err
@@ -84,12 +84,12 @@ func runController(cmd *exec.Cmd, order Order) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	_ = json.NewEncoder(in).Encode(order) // one that has gone says why by its status
+	_ = json.NewEncoder(in).Encode(config) // if it has exited, its status says why
 	return cmd.Wait()
 }
 
-// lastWords is the error with which a controller ended, else how it ended.
-func lastWords(stderr string, ended error) string {
+// exitReason is the error with which a controller ended, else how it ended.
+func exitReason(stderr string, ended error) string {
 	const prefix = "\nautotune: "
 	stderr = "\n" + stderr
 	if at := strings.LastIndex(stderr, prefix); at >= 0 {

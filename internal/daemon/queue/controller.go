@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"autotune/internal/device"
 	"autotune/internal/record"
 	"autotune/internal/report"
 	"autotune/internal/study"
@@ -19,126 +20,144 @@ import (
 	"autotune/probe"
 )
 
-// Order is what the daemon tells a controller on standard input, where no other user can read it.
-type Order struct {
-	// Vet asks for a [Vetted], and no trial.
-	Vet       bool
-	SpaceText []byte
-	Deadline  time.Time
-	Tolerance uint64
+const (
+	// controllersLockFD is where a running controller inherits the daemon's lock, which it holds until it exits.
+	controllersLockFD = 3
+	// NVML's utilization covers up to the last second, so for that long it may still be our own server's.
+	utilizationLag = 2 * time.Second
+)
+
+// ControllerConfig is what the daemon sends a controller on standard input, where no other user can read it.
+type ControllerConfig struct {
+	// ValidateOnly asks for a [Validation], and no trial.
+	ValidateOnly bool
+	SpaceText    []byte
+	Deadline     time.Time
+	Tolerance    uint64
 }
 
-// Vetted is what the queue must know of a study that has passed its checks.
-type Vetted struct {
+// Validation is what the queue must know of a study that has passed its checks.
+type Validation struct {
 	Space, Model, Objective string
 	SpaceText               []byte
-	Claims                  []string
+	Resources               []string
 	Deadline                time.Time
-	Allowed                 time.Duration
+	TimeLimit               time.Duration
 }
 
-// notice is a line of a running controller's standard output.
-type notice struct {
+// update is a line of a running controller's standard output.
+type update struct {
 	Progress *report.Status
 	Activity *Activity
-	// Yielded means that the controller stops because others use its GPUs.
-	Yielded bool
+	// Interfered means that the controller is stopping because other processes use its GPUs.
+	Interfered bool
 }
 
-// lineageFD is where a running controller inherits the daemon's lock, which it holds by living.
-const lineageFD = 3
-
-// Controller is the child's end of the conversation with the daemon.
+// Controller is the child's end of the protocol with the daemon.
 type Controller struct {
-	Order
-	stop context.CancelFunc
+	ControllerConfig
+	stop     context.CancelFunc
+	readGPUs func() []probe.GPU
 
-	mu      sync.Mutex
-	out     *json.Encoder
-	running map[int]Activity // by trial
-	yielded bool
+	mu         sync.Mutex
+	out        *json.Encoder
+	running    map[int]Activity // by trial
+	interfered bool
 }
 
-// Attend reads the daemon's order. The context that it returns ends when the daemon says so, or is gone.
-func Attend(ctx context.Context, in io.Reader, out io.Writer) (*Controller, context.Context, error) {
-	c := &Controller{out: json.NewEncoder(out), running: map[int]Activity{}}
-	if err := json.NewDecoder(in).Decode(&c.Order); err != nil {
+// NewController reads the daemon's config. The context that it returns ends when the daemon closes in, or is gone.
+func NewController(ctx context.Context, in io.Reader, out io.Writer) (*Controller, context.Context, error) {
+	c := &Controller{out: json.NewEncoder(out), running: map[int]Activity{}, readGPUs: readGPUs}
+	if err := json.NewDecoder(in).Decode(&c.ControllerConfig); err != nil {
 		return nil, nil, fmt.Errorf("reading the daemon's order: %w", err)
 	}
-	if !c.Vet {
-		syscall.CloseOnExec(lineageFD)
+	if !c.ValidateOnly {
+		syscall.CloseOnExec(controllersLockFD)
 	}
 	ctx, c.stop = context.WithCancel(ctx)
 	go func() {
 		_, _ = io.Copy(io.Discard, in)
 		c.stop()
-		time.Sleep(stopPatience) // a daemon that is gone cannot kill us, and the next one waits
+		time.Sleep(stopTimeout) // a daemon that is gone cannot kill us, and the next one waits
 		os.Exit(1)
 	}()
 	return c, ctx, nil
 }
 
-// Answer ends a vetting.
-func (c *Controller) Answer(vetted Vetted) error { return c.out.Encode(vetted) }
+// SendValidation answers a config that has ValidateOnly set.
+func (c *Controller) SendValidation(v Validation) error { return c.out.Encode(v) }
 
-// Observe returns an observer that tells the daemon too.
-func (c *Controller) Observe(also study.Observer) study.Observer { return relay{also, c} }
+// Observe returns an observer that also sends updates to the daemon.
+func (c *Controller) Observe(also study.Observer) study.Observer { return observer{also, c} }
 
-type relay struct {
+type observer struct {
 	study.Observer
 	*Controller
 }
 
-func (r relay) TrialProgress(s *record.Snapshot, t *record.Trial, p trial.Progress) {
-	r.Observer.TrialProgress(s, t, p)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if p.Stage != r.running[t.Number].Stage {
-		r.running[t.Number] = Activity{Trial: t.Number, Phase: string(t.Phase), Stage: p.Stage}
-		r.tell(s)
+func (o observer) TrialProgress(s *record.Snapshot, t *record.Trial, p trial.Progress) {
+	o.Observer.TrialProgress(s, t, p)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if p.Stage != o.running[t.Number].Stage {
+		o.running[t.Number] = Activity{Trial: t.Number, Phase: string(t.Phase), Stage: p.Stage}
+		o.sendUpdate(s)
 	}
 }
 
-func (r relay) TrialEnded(s *record.Snapshot, t *record.Trial) {
-	r.Observer.TrialEnded(s, t)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.running, t.Number)
-	if r.tell(s); r.yielded {
-		r.stop()
+func (o observer) TrialEnded(s *record.Snapshot, t *record.Trial) {
+	o.Observer.TrialEnded(s, t)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	delete(o.running, t.Number)
+	if o.sendUpdate(s); o.interfered {
+		o.stop()
 	}
 }
 
-// Strangers says how others use a trial's GPUs, and if they do, has the study stop once that trial is stored.
-// A trial's end is the one moment at which a stranger is known for sure: its server is gone, so whatever uses its GPUs
-// is not ours. Process ids could not tell, as those of a container are no descendants of ours.
-func (c *Controller) Strangers(used []probe.Usage) string {
-	reader := probe.Open()
-	defer reader.Close()
-	look := func() string {
-		busy := strangers(reader.GPUs(), c.Tolerance)
-		for _, gpu := range used {
-			if how := busy[gpu.UUID]; how != "" {
-				return how
-			}
-		}
-		return ""
+func (c *Controller) sendUpdate(s *record.Snapshot) {
+	u := update{Progress: new(report.StatusOf(s, time.Now())), Interfered: c.interfered}
+	if len(c.running) > 0 {
+		u.Activity = new(c.running[slices.Max(slices.Collect(maps.Keys(c.running)))])
 	}
-	if look() == "" {
+	_ = c.out.Encode(u) // if the daemon is gone, our input ends too
+}
+
+// Interference says how other processes use a trial's GPUs, or returns "". If they do, the study stops as soon as the
+// next trial is stored.
+//
+// Call it after the trial has ended and before its GPUs are released: whatever uses them then is not ours. Process ids
+// could not show that, as a container's are no descendants of ours. It may block for two seconds, and is safe for
+// concurrent use.
+func (c *Controller) Interference(used []probe.Usage) string {
+	if c.busyReason(used) == "" {
 		return ""
 	}
 	time.Sleep(utilizationLag)
-	how := look()
+	reason := c.busyReason(used)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.yielded = c.yielded || how != ""
-	return how
+	c.interfered = c.interfered || reason != ""
+	return reason
 }
 
-func (c *Controller) tell(s *record.Snapshot) {
-	n := notice{Progress: new(report.StatusOf(s, time.Now())), Yielded: c.yielded}
-	if len(c.running) > 0 {
-		n.Activity = new(c.running[slices.Max(slices.Collect(maps.Keys(c.running)))])
+func (c *Controller) busyReason(used []probe.Usage) string {
+	busy := device.Busy(c.readGPUs(), c.Tolerance)
+	for _, gpu := range used {
+		if reason := busy[gpu.UUID]; reason != "" {
+			return reason
+		}
 	}
-	_ = c.out.Encode(n) // if the daemon is gone, our input says so
+	return ""
+}
+
+// nvmlMu keeps one call from loading NVML while another unloads it.
+var nvmlMu sync.Mutex
+
+func readGPUs() []probe.GPU {
+	nvmlMu.Lock()
+	defer nvmlMu.Unlock()
+	reader := probe.Open()
+	defer reader.Close()
+	return reader.GPUs()
 }

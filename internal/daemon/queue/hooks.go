@@ -22,22 +22,22 @@ import (
 const (
 	pending = "pending"
 
-	webhookTimeout  = 10 * time.Second
-	webhookPatience = time.Hour
-	commandTimeout  = 5 * time.Minute
+	webhookTimeout    = 10 * time.Second
+	webhookRetryLimit = time.Hour
+	commandTimeout    = 5 * time.Minute
 )
 
 // Check refuses a webhook that could never be called. Its error does not quote the URL.
 func (h Hooks) Check() error {
 	address, err := url.Parse(h.Webhook)
 	if h.Webhook != "" && (err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https") {
-		return refuse(Invalid, "the webhook is not an http:// or https:// URL")
+		return Errorf(Invalid, "the webhook is not an http:// or https:// URL")
 	}
 	return nil
 }
 
-// announcement is what a hook is told. Chat services show its text.
-type announcement struct {
+// hookPayload is what a hook receives. Chat services show its text.
+type hookPayload struct {
 	Event string `json:"event"`
 	Text  string `json:"text"`
 	Study Study  `json:"study"`
@@ -58,20 +58,20 @@ func (s Study) Outcome() string {
 	return s.Reason
 }
 
-// announce calls an ended study's pending hooks. One stays pending until it has returned, so a crash repeats it.
-func (q *Queue) announce(ctx context.Context, e *entry) {
-	e.announced = true
-	q.shed(e)
+// startHooks calls an ended study's pending hooks. One stays pending until it has returned, so a crash repeats it.
+func (q *Queue) startHooks(ctx context.Context, e *entry) {
+	e.hooksStarted = true
+	q.pruneSecrets(e)
 	study := e.Study
-	call := func(status func(*storedStudy) *string, hook func(context.Context, Submission, announcement) error) {
+	call := func(status func(*storedStudy) *string, hook func(context.Context, Submission, hookPayload) error) {
 		if *status(&e.storedStudy) != pending {
 			return
 		}
-		submission, err := q.disk.submission(study.ID)
+		submission, err := q.storage.submission(study.ID)
 		text := strings.TrimSuffix(fmt.Sprintf("autotune study %s %s: %s", study.ID, study.State, study.Outcome()), ": ")
-		q.workers.Go(func() {
+		q.goroutines.Go(func() {
 			if err == nil {
-				err = hook(ctx, submission, announcement{Event: "study.ended", Text: text, Study: study})
+				err = hook(ctx, submission, hookPayload{Event: "study.ended", Text: text, Study: study})
 			}
 			if err != nil && ctx.Err() != nil {
 				return
@@ -86,16 +86,16 @@ func (q *Queue) announce(ctx context.Context, e *entry) {
 				*status(&next) = "failed: " + err.Error()
 				q.log.Warn("a hook of study "+study.ID+" failed", "error", err)
 			}
-			q.note(e, next)
-			q.shed(e)
+			q.commitOrLog(e, next)
+			q.pruneSecrets(e)
 		})
 	}
 	call(func(r *storedStudy) *string { return &r.Webhook }, postWebhook)
 	call(func(r *storedStudy) *string { return &r.OnEnd }, q.runCommand)
 }
 
-func (q *Queue) shed(e *entry) {
-	if err := q.disk.shed(e.Study); err != nil {
+func (q *Queue) pruneSecrets(e *entry) {
+	if err := q.storage.pruneSecrets(e.Study); err != nil {
 		q.log.Error("the secrets of study "+e.ID+" are still on disk", "error", err)
 	}
 }
@@ -103,7 +103,7 @@ func (q *Queue) shed(e *entry) {
 // webhookClient follows no redirect, which would turn the POST into a GET and call that a success.
 var webhookClient = &http.Client{Timeout: webhookTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
-func postWebhook(ctx context.Context, s Submission, a announcement) error {
+func postWebhook(ctx context.Context, s Submission, a hookPayload) error {
 	body, err := json.Marshal(a)
 	if err != nil {
 		return err
@@ -127,15 +127,15 @@ func postWebhook(ctx context.Context, s Submission, a announcement) error {
 			return nil, refused
 		}
 		return nil, backoff.Permanent(refused)
-	}, backoff.WithMaxElapsedTime(webhookPatience))
-	if quoting, ok := errors.AsType[*url.Error](err); ok {
-		return quoting.Err // without the URL
+	}, backoff.WithMaxElapsedTime(webhookRetryLimit))
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		return urlErr.Err // without the URL
 	}
 	return err
 }
 
 // runCommand passes the study as data: on standard input, and in variables. The output is dropped, as nothing masks it.
-func (q *Queue) runCommand(ctx context.Context, s Submission, a announcement) error {
+func (q *Queue) runCommand(ctx context.Context, s Submission, a hookPayload) error {
 	body, err := json.Marshal(a)
 	if err != nil {
 		return err

@@ -20,7 +20,7 @@ import (
 
 // Options configure a queue.
 type Options struct {
-	Dir string // absolute; the caller sees to it that no other queue has it open
+	Dir string // absolute; the caller ensures that no other queue has it open
 	// Tolerance is how many bytes others may hold of a GPU that counts as free.
 	Tolerance uint64
 	Hooks     Hooks  // for studies that name none
@@ -30,13 +30,13 @@ type Options struct {
 
 // Queue is the daemon's studies. It is safe for concurrent use.
 type Queue struct {
-	options Options
-	disk    disk
-	log     hclog.Logger
-	driver  driver
-	lineage *os.File
-	vetting chan struct{} // bounds the submissions that are checked at once
-	workers sync.WaitGroup
+	options         Options
+	storage         storage
+	log             hclog.Logger
+	driver          driver
+	controllersLock *os.File
+	validating      chan struct{} // bounds the submissions that are checked at once
+	goroutines      sync.WaitGroup
 
 	mu      sync.Mutex
 	entries []*entry // in order of submission
@@ -46,24 +46,24 @@ type Queue struct {
 
 type entry struct {
 	storedStudy
-	run     *run      // while a controller holds its claims, whatever its state
+	run     *run      // while a controller holds its resources, whatever its state
 	retryAt time.Time // after a crash
-	// awaitsGPUs is until when it waits for a GPU that NVML does not show: after a reboot the driver may come later.
-	awaitsGPUs time.Time
-	announced  bool // whether this daemon has taken up its hooks
+	// waitForGPUsUntil ends its wait for a GPU that NVML does not show.
+	waitForGPUsUntil time.Time
+	hooksStarted     bool // by this daemon
 }
 
 // Open reads the queue in a folder. Nothing starts before [Queue.Run].
 func Open(options Options) (*Queue, error) {
-	q := &Queue{options: options, disk: disk(options.Dir), log: options.Log, changed: make(chan struct{}), vetting: make(chan struct{}, 4)}
-	if err := errors.Join(q.disk.create(), q.disk.sweep()); err != nil {
+	q := &Queue{options: options, storage: storage(options.Dir), log: options.Log, changed: make(chan struct{}), validating: make(chan struct{}, 4)}
+	if err := errors.Join(q.storage.create(), q.storage.removeOrphanedSecrets()); err != nil {
 		return nil, err
 	}
-	recorded, err := numbersIn(q.disk.records())
+	recorded, err := idsIn(q.storage.records())
 	if err != nil {
 		return nil, err
 	}
-	folders, err := numbersIn(q.disk.studies())
+	folders, err := idsIn(q.storage.studies())
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func Open(options Options) (*Queue, error) {
 	for _, number := range recorded {
 		q.restore(strconv.Itoa(number))
 	}
-	if q.lineage, err = os.OpenFile(filepath.Join(options.Dir, "controllers.lock"), os.O_CREATE|os.O_RDWR, 0o600); err != nil {
+	if q.controllersLock, err = os.OpenFile(filepath.Join(options.Dir, "controllers.lock"), os.O_CREATE|os.O_RDWR, 0o600); err != nil {
 		return nil, err
 	}
 	q.driver.reader = probe.Open()
@@ -79,25 +79,25 @@ func Open(options Options) (*Queue, error) {
 }
 
 func (q *Queue) restore(id string) {
-	r, damage := q.disk.load(id)
-	if damage != nil {
-		r = q.standIn(id, damage)
+	r, loadErr := q.storage.load(id)
+	if loadErr != nil {
+		r = q.damagedStudy(id, loadErr)
 	}
 	if _, err := os.Stat(r.Folder); errors.Is(err, fs.ErrNotExist) && r.State.Final() && r.Webhook != pending && r.OnEnd != pending {
-		q.shed(&entry{storedStudy: storedStudy{Study: Study{ID: id}}}) // its owner has deleted it
+		q.pruneSecrets(&entry{storedStudy: storedStudy{Study: Study{ID: id}}}) // its owner has deleted it
 		return
 	}
 	if r.State == Running || r.State == Queued {
 		r.State, r.Reason = Queued, "waiting for the last daemon's trials to stop"
 	}
-	q.entries = append(q.entries, &entry{storedStudy: r, awaitsGPUs: time.Now().Add(driverPatience), announced: damage != nil})
+	q.entries = append(q.entries, &entry{storedStudy: r, waitForGPUsUntil: time.Now().Add(driverWait), hooksStarted: loadErr != nil})
 }
 
-// standIn keeps in sight a study whose record cannot be read. It is never saved, and its submission is left alone,
+// damagedStudy keeps listing a study whose record cannot be read. It is never saved, and its submission is left alone,
 // so the study goes on if the record is put back.
-func (q *Queue) standIn(id string, damage error) storedStudy {
-	q.log.Error("study "+id+" cannot go on", "error", damage)
-	study := Study{ID: id, State: Failed, Reason: damage.Error(), Folder: filepath.Join(q.disk.studies(), id), Claims: []string{}, Ended: time.Now()}
+func (q *Queue) damagedStudy(id string, loadErr error) storedStudy {
+	q.log.Error("study "+id+" cannot go on", "error", loadErr)
+	study := Study{ID: id, State: Failed, Reason: loadErr.Error(), Folder: filepath.Join(q.storage.studies(), id), Resources: []string{}, Ended: time.Now()}
 	if snapshot, err := store.Read(study.Folder); err == nil {
 		p := report.StatusOf(snapshot, study.Ended)
 		study.Space, study.Model, study.Objective, study.Progress = p.Space, p.Model, p.Objective, &p
@@ -108,7 +108,7 @@ func (q *Queue) standIn(id string, damage error) storedStudy {
 // Close releases the GPU driver, and the folder for the next daemon's controllers.
 func (q *Queue) Close() {
 	q.driver.reader.Close()
-	q.lineage.Close()
+	q.controllersLock.Close()
 }
 
 // Studies lists every study, in order of submission.
@@ -151,7 +151,7 @@ func (q *Queue) find(id string) (*entry, error) {
 			return e, nil
 		}
 	}
-	return nil, refuse(Unknown, "there is no study %q", id)
+	return nil, Errorf(NotFound, "there is no study %q", id)
 }
 
 // Changed returns a channel that is closed at the next change to any study.
@@ -171,19 +171,19 @@ func (q *Queue) commit(e *entry, next storedStudy) error {
 	if next.State.Final() && next.Ended.IsZero() {
 		next.Ended = time.Now()
 	}
-	if err := q.disk.save(next); err != nil {
+	if err := q.storage.save(next); err != nil {
 		return fmt.Errorf("saving study %s: %w", next.ID, err)
 	}
 	if next.State != e.State {
-		q.log.Info("study "+next.ID+" is "+string(next.State), because(next.Reason)...)
+		q.log.Info("study "+next.ID+" is "+string(next.State), reasonField(next.Reason)...)
 	}
 	e.storedStudy = next
 	q.broadcast()
 	return nil
 }
 
-// note records what has happened, whether or not it can be saved. A later daemon would find it out again.
-func (q *Queue) note(e *entry, next storedStudy) {
+// commitOrLog records what has already happened, even if it cannot be saved. A later daemon would detect it again.
+func (q *Queue) commitOrLog(e *entry, next storedStudy) {
 	if err := q.commit(e, next); err != nil {
 		q.log.Error("the queue on disk is out of date", "error", err)
 		e.storedStudy = next
@@ -191,7 +191,7 @@ func (q *Queue) note(e *entry, next storedStudy) {
 	}
 }
 
-func because(reason string) []any {
+func reasonField(reason string) []any {
 	if reason == "" {
 		return nil
 	}

@@ -31,14 +31,14 @@ func add(t *testing.T, q *Queue, state State) Study {
 	return study
 }
 
-func TestOnlyTrialsThatStandForgiveACrash(t *testing.T) {
+func TestOnlyEndedTrialsResetTheCrashCount(t *testing.T) {
 	for trialState, want := range map[record.State]State{record.OK: Queued, record.Interrupted: Failed} {
 		q := open(t, t.TempDir())
 		add(t, q, Queued)
 		e, snapshot := q.entries[0], &record.Snapshot{}
 		for range len(retryDelays) + 1 {
 			e.State, snapshot.Trials = Running, append(snapshot.Trials, record.Trial{State: trialState})
-			q.settle(e, ending{status: 1, cause: "a crash"}, snapshot)
+			q.recordExit(e, exit{status: 1, cause: "a crash"}, snapshot)
 		}
 		if e.State != want {
 			t.Errorf("with each trial %s, the study is %s: %s", trialState, e.State, e.Reason)
@@ -61,7 +61,7 @@ func TestReopeningShowsWhatIsDamagedLeavesOutWhatIsDeletedAndReusesNoID(t *testi
 	for _, study := range q.Studies() {
 		got = append(got, study.ID+" "+string(study.State))
 	}
-	kept, _ := numbersIn(q.disk.secrets())
+	kept, _ := idsIn(q.storage.secrets())
 	if !slices.Equal(kept, []int{1, 2, 4}) || !slices.Equal(got, []string{"1 queued", "2 failed", "4 paused"}) {
 		t.Errorf("the queue is %v, with the secrets of %v", got, kept)
 	}
@@ -83,11 +83,11 @@ func TestAResumedStudyIsNotHeldToItsOldResult(t *testing.T) {
 	q := open(t, t.TempDir())
 	id, e := add(t, q, Running).ID, q.entries[0]
 	nothingRan := &record.Snapshot{Study: record.Study{Outcome: record.Outcome{Ended: "it gave up"}}, Trials: []record.Trial{{State: record.Interrupted}}}
-	q.settle(e, ending{status: exitInfeasible}, nothingRan)
+	q.recordExit(e, exit{status: exitInfeasible}, nothingRan)
 	_, err := q.Resume(t.Context(), id)
 	check(t, err)
 	e.State = Running
-	if q.settle(e, ending{stopped: true}, nothingRan); e.State != Queued { // before it had opened its store
+	if q.recordExit(e, exit{stopped: true}, nothingRan); e.State != Queued { // before it had opened its store
 		t.Errorf("it is %s: %s", e.State, e.Reason)
 	}
 }

@@ -23,15 +23,15 @@ import (
 // retryDelays follow each crash in a row. One crash more fails the study.
 var retryDelays = []time.Duration{time.Second, 3 * time.Second, 9 * time.Second}
 
-// run is a study's hold on its claims.
+// run is a study's hold on its resources.
 type run struct {
 	stop context.CancelFunc
 	done chan struct{}
 }
 
-// ending is how a controller ended.
-type ending struct {
-	stopped bool // by us, or for a stranger
+// exit is how a controller ended.
+type exit struct {
+	stopped bool // by us, or because of other GPU processes
 	status  int
 	cause   string // unless it succeeded
 }
@@ -40,47 +40,47 @@ func (q *Queue) start(ctx context.Context, e *entry) {
 	next := e.storedStudy
 	next.State, next.Reason, next.Live = Running, "", true
 	if next.Started.IsZero() {
-		if next.Started = time.Now(); next.Allowed > 0 {
-			next.Deadline = next.Started.Add(next.Allowed).Round(0)
+		if next.Started = time.Now(); next.TimeLimit > 0 {
+			next.Deadline = next.Started.Add(next.TimeLimit).Round(0)
 		}
 	}
 	if err := q.commit(e, next); err != nil {
 		e.Reason, e.retryAt = "waiting: "+err.Error(), time.Now().Add(slices.Max(retryDelays))
 		return
 	}
-	q.occupy(ctx, e, func(ctx context.Context) ending { return q.control(ctx, e, next.Study) })
+	q.holdResources(ctx, e, func(ctx context.Context) exit { return q.runController(ctx, e, next.Study) })
 }
 
-// occupy holds a study's claims while work runs, and until all that a controller may have left is gone.
-func (q *Queue) occupy(ctx context.Context, e *entry, work func(context.Context) ending) {
+// holdResources holds a study's resources while work runs, and until all that a controller may have left is gone.
+func (q *Queue) holdResources(ctx context.Context, e *entry, work func(context.Context) exit) {
 	ctx, stop := context.WithCancel(ctx)
 	held, folder := &run{stop: stop, done: make(chan struct{})}, e.Folder
 	e.run = held
-	q.workers.Go(func() {
+	q.goroutines.Go(func() {
 		defer debug.FreeOSMemory() // a long study is large, and an idle daemon collects rarely
 		defer close(held.done)
 		defer stop()
 		end := work(ctx)
-		q.tidy(folder)
+		q.cleanUp(folder)
 		snapshot, _ := store.Read(folder) // there is none if it never got so far
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		e.run = nil
-		q.settle(e, end, snapshot)
+		q.recordExit(e, end, snapshot)
 	})
 }
 
-func (q *Queue) tidy(folder string) {
-	ctx, cancel := context.WithTimeout(context.Background(), stopPatience)
+func (q *Queue) cleanUp(folder string) {
+	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
-	if err := trial.Tidy(ctx, folder, trial.Slots); err != nil {
+	if err := trial.CleanUp(ctx, folder, trial.Slots); err != nil {
 		q.log.Warn("a trial may have left processes", "error", err)
 	}
 }
 
-// control runs a study's controller to its end.
-func (q *Queue) control(ctx context.Context, e *entry, study Study) ending {
-	submission, err := q.disk.submission(study.ID)
+// runController runs a study's controller to its end.
+func (q *Queue) runController(ctx context.Context, e *entry, study Study) exit {
+	submission, err := q.storage.submission(study.ID)
 	if err == nil {
 		_, err = os.Stat(submission.Dir) // exec would blame the program
 	}
@@ -92,65 +92,65 @@ func (q *Queue) control(ctx context.Context, e *entry, study Study) ending {
 		log, err = os.OpenFile(filepath.Join(study.Folder, "controller.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
 	}
 	if err != nil {
-		return ending{cause: err.Error()}
+		return exit{cause: err.Error()}
 	}
 	defer log.Close()
 	earlier, _ := log.Seek(0, io.SeekEnd)
 
-	notices, out := io.Pipe()
-	yielded := make(chan bool)
-	go func() { yielded <- q.listen(e, notices) }()
+	updates, out := io.Pipe()
+	interfered := make(chan bool)
+	go func() { interfered <- q.readUpdates(e, updates) }()
 	cmd := q.controllerCommand(ctx, submission, "--study="+study.Folder)
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = out, log, []*os.File{q.lineage}
-	err = runController(cmd, Order{SpaceText: []byte(submission.SpaceText), Deadline: study.Deadline, Tolerance: q.options.Tolerance})
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = out, log, []*os.File{q.controllersLock}
+	err = execController(cmd, ControllerConfig{SpaceText: []byte(submission.SpaceText), Deadline: study.Deadline, Tolerance: q.options.Tolerance})
 	out.Close()
-	end := ending{stopped: <-yielded || ctx.Err() != nil, status: cmd.ProcessState.ExitCode()}
+	end := exit{stopped: <-interfered || ctx.Err() != nil, status: cmd.ProcessState.ExitCode()}
 	if end.status == 0 {
-		return ending{}
+		return exit{}
 	}
 	now, _ := log.Seek(0, io.SeekEnd)
-	said, _ := Tail(log.Name(), min(now-earlier, 16<<10))
-	end.cause = lastWords(string(said), err)
+	stderr, _ := Tail(log.Name(), min(now-earlier, 16<<10))
+	end.cause = exitReason(string(stderr), err)
 	return end
 }
 
-// listen keeps a study up to date with its controller's notices.
-func (q *Queue) listen(e *entry, notices io.Reader) (yielded bool) {
-	for lines := bufio.NewReader(notices); ; {
+// readUpdates keeps a study up to date with its controller's updates.
+func (q *Queue) readUpdates(e *entry, updates io.Reader) (interfered bool) {
+	for lines := bufio.NewReader(updates); ; {
 		line, err := lines.ReadBytes('\n')
 		if err != nil {
-			return yielded
+			return interfered
 		}
-		var n notice
-		if json.Unmarshal(line, &n) != nil || n.Progress == nil {
+		var u update
+		if json.Unmarshal(line, &u) != nil || u.Progress == nil {
 			continue
 		}
 		q.mu.Lock()
-		e.Progress, e.Activity, yielded = n.Progress, n.Activity, yielded || n.Yielded
+		e.Progress, e.Activity, interfered = u.Progress, u.Activity, interfered || u.Interfered
 		q.broadcast()
 		q.mu.Unlock()
 	}
 }
 
-// settle decides what becomes of a study whose controller has ended.
-func (q *Queue) settle(e *entry, end ending, snapshot *record.Snapshot) {
+// recordExit decides what becomes of a study whose controller has ended.
+func (q *Queue) recordExit(e *entry, end exit, snapshot *record.Snapshot) {
 	next := e.storedStudy
 	next.Live, next.Activity = false, nil
-	concluded := false
+	hasResult := false
 	if snapshot != nil {
 		next.Progress = new(report.StatusOf(snapshot, time.Now()))
-		concluded = snapshot.Study.Outcome.Ended != "" && (next.Overruled == 0 || len(snapshot.Trials) > next.Overruled)
-		// Only now do trials count as progress: those that failed by the machine's fault have been taken back.
-		if reached := len(snapshot.Trials) - next.Progress.Trials[record.Interrupted]; reached > next.Reached {
-			next.Reached, next.Crashes = reached, 0
+		hasResult = snapshot.Study.Outcome.Ended != "" && (next.ResumedAtTrials == 0 || len(snapshot.Trials) > next.ResumedAtTrials)
+		// Only now do trials count as progress: those that failed by the machine's fault have been invalidated.
+		if ended := len(snapshot.Trials) - next.Progress.Trials[record.Interrupted]; ended > next.EndedTrials {
+			next.EndedTrials, next.Crashes = ended, 0
 		}
 	}
 	switch {
 	case next.State.Final():
-	case concluded && report.BestOf(snapshot).Verdict == record.Infeasible:
+	case hasResult && report.BestOf(snapshot).Verdict == record.Infeasible:
 		// With nothing measured, the model or the machine may be at fault. Limits that were not met will not be next time.
 		next.State, next.Reason, next.Resumable = Failed, whyInfeasible(snapshot), snapshot.Study.Outcome.Baseline == 0
-	case concluded: // even if no daemon was there to see it
+	case hasResult: // even if no daemon was there to see it
 		next.State, next.Reason = Finished, next.Progress.Reason
 	case end.stopped && next.State == Running:
 		next.State = Queued
@@ -163,7 +163,7 @@ func (q *Queue) settle(e *entry, end ending, snapshot *record.Snapshot) {
 		e.retryAt = time.Now().Add(retryDelays[next.Crashes])
 		next.State, next.Reason, next.Crashes = Queued, "to be retried: "+cmp.Or(end.cause, "it ended without a result"), next.Crashes+1
 	}
-	q.note(e, next)
+	q.commitOrLog(e, next)
 }
 
 func whyInfeasible(s *record.Snapshot) string {
@@ -179,7 +179,7 @@ func whyInfeasible(s *record.Snapshot) string {
 }
 
 // Tail returns the last bytes of a file.
-func Tail(path string, most int64) ([]byte, error) {
+func Tail(path string, maxBytes int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -189,5 +189,5 @@ func Tail(path string, most int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return io.ReadAll(io.NewSectionReader(file, max(size-most, 0), min(size, most)))
+	return io.ReadAll(io.NewSectionReader(file, max(size-maxBytes, 0), min(size, maxBytes)))
 }

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sys/unix"
 
+	"autotune/internal/device"
 	"autotune/internal/study"
 	"autotune/probe"
 )
@@ -18,8 +20,8 @@ const pollInterval = 500 * time.Millisecond
 
 // Run starts studies as they can run, until ctx ends. It then stops them, to be resumed by the next daemon.
 func (q *Queue) Run(ctx context.Context) error {
-	defer q.workers.Wait()
-	if err := q.succeed(ctx); err != nil || ctx.Err() != nil {
+	defer q.goroutines.Wait()
+	if err := q.takeOver(ctx); err != nil && ctx.Err() == nil {
 		return err
 	}
 	for ctx.Err() == nil {
@@ -37,21 +39,18 @@ func (q *Queue) Run(ctx context.Context) error {
 	return nil
 }
 
-// succeed waits until nothing of the last daemon's runs. Its controllers share its lock on the lineage file, so the
+// takeOver waits until nothing of the last daemon's runs. Its controllers share its lock on controllersLock, so the
 // lock is free only when the last of them has ended.
-func (q *Queue) succeed(ctx context.Context) error {
-	for {
-		err := unix.Flock(int(q.lineage.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if err == nil {
-			break
-		} else if !errors.Is(err, unix.EWOULDBLOCK) {
-			return fmt.Errorf("locking %s: %w", q.lineage.Name(), err)
+func (q *Queue) takeOver(ctx context.Context) error {
+	_, err := backoff.Retry(ctx, func() (any, error) {
+		err := unix.Flock(int(q.controllersLock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if err != nil && !errors.Is(err, unix.EWOULDBLOCK) {
+			err = backoff.Permanent(err)
 		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(20 * time.Millisecond):
-		}
+		return nil, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(20*time.Millisecond)), backoff.WithMaxElapsedTime(0))
+	if err != nil {
+		return fmt.Errorf("locking %s: %w", q.controllersLock.Name(), err)
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -60,7 +59,7 @@ func (q *Queue) succeed(ctx context.Context) error {
 			e.Reason = ""
 		}
 		if e.Live {
-			q.occupy(ctx, e, func(context.Context) ending { return ending{stopped: true} })
+			q.holdResources(ctx, e, func(context.Context) exit { return exit{stopped: true} })
 		}
 	}
 	return nil
@@ -69,8 +68,8 @@ func (q *Queue) succeed(ctx context.Context) error {
 // schedule acts on every study that has no controller, and reports whether time alone may bring more to do.
 func (q *Queue) schedule(ctx context.Context) (poll bool) {
 	var gpus []probe.GPU
-	if claims, waiting := q.wanted(); waiting {
-		gpus, _ = q.driver.read(claims) // outside the lock, as a sick driver can take seconds
+	if resources, waiting := q.queuedResources(); waiting {
+		gpus, _ = q.driver.read(resources) // outside the lock, as a failing driver can take seconds
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -79,35 +78,35 @@ func (q *Queue) schedule(ctx context.Context) (poll bool) {
 		if e.run == nil && !e.State.Final() && !e.Deadline.IsZero() && !now.Before(e.Deadline) {
 			q.expire(e)
 		}
-		if e.run == nil && e.State.Final() && !e.announced {
-			q.announce(ctx, e)
+		if e.run == nil && e.State.Final() && !e.hooksStarted {
+			q.startHooks(ctx, e)
 		}
 		poll = poll || e.State == Queued || e.State == Paused && !e.Deadline.IsZero()
 	}
 	if gpus == nil {
 		return poll
 	}
-	for _, turn := range turns(q.entries, gpus, q.options.Tolerance, now) {
-		if turn.wait == "" {
-			q.start(ctx, turn.entry)
-		} else if turn.wait != turn.Reason {
-			turn.Reason = turn.wait
+	for _, d := range decide(q.entries, gpus, q.options.Tolerance, now) {
+		if d.wait == "" {
+			q.start(ctx, d.entry)
+		} else if d.wait != d.Reason {
+			d.Reason = d.wait
 			q.broadcast()
 		}
 	}
 	return poll
 }
 
-// wanted lists what the queued studies claim, and reports whether there are any.
-func (q *Queue) wanted() (claims []string, waiting bool) {
+// queuedResources lists what the queued studies need, and reports whether there are any.
+func (q *Queue) queuedResources() (resources []string, waiting bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, e := range q.entries {
 		if e.State == Queued {
-			claims, waiting = append(claims, e.Claims...), true
+			resources, waiting = append(resources, e.Resources...), true
 		}
 	}
-	return claims, waiting
+	return resources, waiting
 }
 
 func (q *Queue) expire(e *entry) {
@@ -116,56 +115,56 @@ func (q *Queue) expire(e *entry) {
 	if e.Reason != "" {
 		next.Reason += ", " + e.Reason
 	}
-	q.note(e, next)
+	q.commitOrLog(e, next)
 }
 
-// turn is a queued study, and why it must wait, if it must.
-type turn struct {
+// decision is a queued study, and why it must wait, if it must.
+type decision struct {
 	*entry
 	wait string
 }
 
-// turns decides which queued studies start. One that waits keeps later ones off all that it claims, so a study that
+// decide picks the queued studies that start. One that waits keeps later ones off all its resources, so a study that
 // needs many GPUs is not starved by a stream of small ones.
-func turns(entries []*entry, gpus []probe.GPU, tolerance uint64, now time.Time) []turn {
-	obstacles := strangers(gpus, tolerance)
-	take := func(e *entry, format string, overrule bool) {
-		for _, claim := range e.Claims {
-			if overrule || obstacles[claim] == "" {
-				obstacles[claim] = fmt.Sprintf(format, e.ID, describeClaim(claim, gpus))
+func decide(entries []*entry, gpus []probe.GPU, tolerance uint64, now time.Time) []decision {
+	unavailable := device.Busy(gpus, tolerance)
+	reserve := func(e *entry, format string, replace bool) {
+		for _, resource := range e.Resources {
+			if replace || unavailable[resource] == "" {
+				unavailable[resource] = fmt.Sprintf(format, e.ID, describeResource(resource, gpus))
 			}
 		}
 	}
 	for _, e := range entries {
 		if e.run != nil {
-			take(e, "study %s has %s", true)
+			reserve(e, "study %s has %s", true)
 		}
 	}
-	var turns []turn
+	var decisions []decision
 	for _, e := range entries {
 		if e.State != Queued || e.run != nil {
 			continue
 		}
-		t := turn{entry: e}
+		d := decision{entry: e}
 		if now.Before(e.retryAt) {
-			t.wait = e.Reason
-		} else if missing := missingGPU(e.Claims, gpus); missing != "" && now.Before(e.awaitsGPUs) {
-			t.wait = "waiting: NVML does not show " + missing
-		} else if i := slices.IndexFunc(e.Claims, func(claim string) bool { return obstacles[claim] != "" }); i >= 0 {
-			t.wait = "waiting: " + obstacles[e.Claims[i]]
+			d.wait = e.Reason
+		} else if missing := missingGPU(e.Resources, gpus); missing != "" && now.Before(e.waitForGPUsUntil) {
+			d.wait = "waiting: NVML does not show " + missing
+		} else if i := slices.IndexFunc(e.Resources, func(resource string) bool { return unavailable[resource] != "" }); i >= 0 {
+			d.wait = "waiting: " + unavailable[e.Resources[i]]
 		}
-		take(e, "study %s is ahead for %s", false)
-		turns = append(turns, t)
+		reserve(e, "study %s is ahead for %s", false)
+		decisions = append(decisions, d)
 	}
-	return turns
+	return decisions
 }
 
-func describeClaim(claim string, gpus []probe.GPU) string {
-	if i := slices.IndexFunc(gpus, func(gpu probe.GPU) bool { return gpu.UUID == claim }); i >= 0 {
+func describeResource(resource string, gpus []probe.GPU) string {
+	if i := slices.IndexFunc(gpus, func(gpu probe.GPU) bool { return gpu.UUID == resource }); i >= 0 {
 		return fmt.Sprintf("GPU %d", gpus[i].Index)
 	}
-	if claim == study.HostClaim {
+	if resource == study.HostClaim {
 		return "this machine"
 	}
-	return claim
+	return resource
 }

@@ -1,4 +1,4 @@
-// Package queue runs the daemon's studies: each as a child process, its controller, once what it claims is free.
+// Package queue runs the daemon's studies: each as a child process, its controller, once its resources are free.
 //
 // A change is on disk before it is acknowledged or acted on, so the daemon may be killed at any point. A controller
 // stops when its standard input closes, so none outlives the daemon for long.
@@ -31,20 +31,21 @@ var States = []State{Queued, Running, Paused, Finished, Failed, Cancelled, Expir
 // Final reports whether a study in this state has ended. Only one that is [Study.Resumable] may run again.
 func (s State) Final() bool { return s != Queued && s != Running && s != Paused }
 
-// Study is all that the API tells of a study. It holds no secret, and what it points to is never changed.
+// Study is what the API shows of a study. It holds no secret, and what it points to is never changed.
 type Study struct {
 	ID    string `json:"id"`
 	State State  `json:"state"`
 	// Reason says why it waits, or why it ended.
 	Reason string `json:"reason,omitempty"`
-	// Resumable marks a study that failed for a cause that can be mended. Its submission is kept for that.
-	Resumable bool     `json:"resumable,omitempty"`
-	Folder    string   `json:"folder"`
-	Dir       string   `json:"dir"` // where it was submitted
-	Space     string   `json:"space"`
-	Model     string   `json:"model,omitempty"`
-	Objective string   `json:"objective"`
-	Claims    []string `json:"claims"`
+	// Resumable marks a study that failed for a cause that can be fixed. Its submission is kept for that.
+	Resumable bool   `json:"resumable,omitempty"`
+	Folder    string `json:"folder"`
+	Dir       string `json:"dir"` // where it was submitted
+	Space     string `json:"space"`
+	Model     string `json:"model,omitempty"`
+	Objective string `json:"objective"`
+	// Resources are what it may occupy: GPUs by UUID, ssh hosts, or this machine. No two running studies share one.
+	Resources []string `json:"claims"`
 
 	Submitted time.Time `json:"submitted"`
 	Started   time.Time `json:"started,omitzero"`
@@ -80,37 +81,38 @@ type Activity struct {
 type Submission struct {
 	Args []string `json:"args"` // the study's flags
 	Dir  string   `json:"dir,omitempty"`
-	// Env is laid over the daemon's own environment.
+	// Env overrides the daemon's own environment.
 	Env map[string]string `json:"env,omitempty"`
 	// SpaceText stands for the file that --space names.
 	SpaceText string `json:"space_text,omitempty"`
 	Hooks
 }
 
-// Hooks say who is told when a study ends.
+// Hooks say what is notified when a study ends.
 type Hooks struct {
 	Webhook string `json:"webhook,omitempty"`
 	OnEnd   string `json:"on_end,omitempty"` // for sh -c
 }
 
-// Refusal is an error that is the caller's to mend.
-type Refusal struct {
-	Kind    RefusalKind
+// RequestError is an error that the caller must fix.
+type RequestError struct {
+	Kind    ErrorKind
 	Message string
 }
 
-// RefusalKind is what is wrong with a request.
-type RefusalKind int
+// ErrorKind is what is wrong with a request.
+type ErrorKind int
 
-// The kinds of refusal.
+// The kinds of [RequestError].
 const (
-	Invalid RefusalKind = iota
-	Unknown
-	TooLate
+	Invalid ErrorKind = iota
+	NotFound
+	Conflict
 )
 
-func (r *Refusal) Error() string { return r.Message }
+func (r *RequestError) Error() string { return r.Message }
 
-func refuse(kind RefusalKind, format string, args ...any) error {
-	return &Refusal{Kind: kind, Message: fmt.Sprintf(format, args...)}
+// Errorf formats a [RequestError].
+func Errorf(kind ErrorKind, format string, args ...any) error {
+	return &RequestError{Kind: kind, Message: fmt.Sprintf(format, args...)}
 }

@@ -14,26 +14,26 @@ import (
 	"time"
 )
 
-// vetTimeout allows for an engine that takes minutes to print its help.
-const vetTimeout = 10 * time.Minute
+// validateTimeout allows for an engine that takes minutes to print its help.
+const validateTimeout = 10 * time.Minute
 
 // Submit checks a study as its controller will, and queues it. It is on disk when Submit returns.
 func (q *Queue) Submit(ctx context.Context, s Submission) (Study, error) {
 	s.Webhook, s.OnEnd = cmp.Or(s.Webhook, q.options.Hooks.Webhook), cmp.Or(s.OnEnd, q.options.Hooks.OnEnd)
 	if s.Dir == "" {
-		s.Dir, _ = os.Getwd() // check says what is wrong with none
+		s.Dir, _ = os.Getwd() // check refuses an empty one
 	}
 	if err := s.check(); err != nil {
 		return Study{}, err
 	}
-	vetted, err := q.vet(ctx, s)
+	validation, err := q.validate(ctx, s)
 	if err != nil {
 		return Study{}, err
 	}
-	s.SpaceText = string(vetted.SpaceText)
-	r := storedStudy{Allowed: vetted.Allowed, Study: Study{
-		State: Queued, Dir: s.Dir, Space: vetted.Space, Model: vetted.Model, Objective: vetted.Objective,
-		Claims: append([]string{}, vetted.Claims...), Deadline: vetted.Deadline,
+	s.SpaceText = string(validation.SpaceText)
+	r := storedStudy{TimeLimit: validation.TimeLimit, Study: Study{
+		State: Queued, Dir: s.Dir, Space: validation.Space, Model: validation.Model, Objective: validation.Objective,
+		Resources: append([]string{}, validation.Resources...), Deadline: validation.Deadline,
 	}}
 	if s.Webhook != "" {
 		r.Webhook = pending
@@ -46,47 +46,47 @@ func (q *Queue) Submit(ctx context.Context, s Submission) (Study, error) {
 
 func (s Submission) check() error {
 	if info, err := os.Stat(s.Dir); err != nil || !info.IsDir() || !filepath.IsAbs(s.Dir) {
-		return refuse(Invalid, "%q is not the absolute path of a folder on the daemon's machine (from another machine, submit with --remote-dir)", s.Dir)
+		return Errorf(Invalid, "%q is not the absolute path of a folder on the daemon's machine (from another machine, submit with --remote-dir)", s.Dir)
 	}
 	for name, value := range s.Env {
 		if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(value, "\x00") {
 			name, _, _ = strings.Cut(name, "=")
-			return refuse(Invalid, "env: %q cannot be set as written", name)
+			return Errorf(Invalid, "env: %q cannot be set as written", name)
 		}
 	}
 	for _, arg := range append([]string{s.OnEnd}, s.Args...) {
 		const longest = 100 << 10 // Linux passes no argument over 128 KiB
 		if strings.Contains(arg, "\x00") || len(arg) > longest {
-			return refuse(Invalid, "an argument holds a NUL byte, or is over 100 KiB")
+			return Errorf(Invalid, "an argument holds a NUL byte, or is over 100 KiB")
 		}
 	}
 	return s.Check()
 }
 
-func (q *Queue) vet(ctx context.Context, s Submission) (vetted Vetted, err error) {
+func (q *Queue) validate(ctx context.Context, s Submission) (validation Validation, err error) {
 	select {
-	case q.vetting <- struct{}{}:
-		defer func() { <-q.vetting }()
+	case q.validating <- struct{}{}:
+		defer func() { <-q.validating }()
 	case <-ctx.Done():
-		return vetted, ctx.Err()
+		return validation, ctx.Err()
 	}
-	ctx, cancel := context.WithTimeout(ctx, vetTimeout)
+	ctx, cancel := context.WithTimeout(ctx, validateTimeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := q.controllerCommand(ctx, s)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	err = runController(cmd, Order{Vet: true, SpaceText: []byte(s.SpaceText)})
+	err = execController(cmd, ControllerConfig{ValidateOnly: true, SpaceText: []byte(s.SpaceText)})
 	switch {
 	case ctx.Err() != nil:
-		return vetted, fmt.Errorf("checking the study: %w", ctx.Err())
+		return validation, fmt.Errorf("checking the study: %w", ctx.Err())
 	case cmd.ProcessState.ExitCode() == exitBadInput:
-		return vetted, refuse(Invalid, "%s", lastWords(stderr.String(), err))
+		return validation, Errorf(Invalid, "%s", exitReason(stderr.String(), err))
 	case err != nil:
-		return vetted, errors.New(lastWords(stderr.String(), err))
-	case json.Unmarshal(stdout.Bytes(), &vetted) != nil: // as after --help
-		return vetted, refuse(Invalid, "the arguments are not those of a study")
+		return validation, errors.New(exitReason(stderr.String(), err))
+	case json.Unmarshal(stdout.Bytes(), &validation) != nil: // as after --help
+		return validation, Errorf(Invalid, "the arguments are not those of a study")
 	}
-	return vetted, nil
+	return validation, nil
 }
 
 func (q *Queue) add(r storedStudy, s Submission) (Study, error) {
@@ -94,14 +94,14 @@ func (q *Queue) add(r storedStudy, s Submission) (Study, error) {
 	defer q.mu.Unlock()
 	q.lastID++
 	r.ID, r.Submitted = strconv.Itoa(q.lastID), time.Now()
-	r.Folder = filepath.Join(q.disk.studies(), r.ID)
+	r.Folder = filepath.Join(q.storage.studies(), r.ID)
 	e := &entry{}
-	err := errors.Join(os.Mkdir(r.Folder, 0o755), syncFolder(q.disk.studies()), q.disk.saveSubmission(r.ID, s))
+	err := errors.Join(os.Mkdir(r.Folder, 0o755), syncFolder(q.storage.studies()), q.storage.saveSubmission(r.ID, s))
 	if err == nil {
 		err = q.commit(e, r)
 	}
 	if err != nil {
-		_, _ = os.Remove(r.Folder), q.disk.sweep() // the first error says more
+		_, _ = os.Remove(r.Folder), q.storage.removeOrphanedSecrets() // the first error says more
 		return Study{}, err
 	}
 	q.entries = append(q.entries, e)

@@ -43,7 +43,7 @@ func Open(ctx context.Context, options worker.Options, setup worker.Setup) (work
 }
 
 func (h *host) refresh(ctx context.Context) (trial.Machine, error) {
-	err := trial.Tidy(ctx, h.dir, trial.Slots)
+	err := trial.CleanUp(ctx, h.dir, trial.Slots)
 	return trial.Describe(ctx), err
 }
 
@@ -82,7 +82,7 @@ func (h *host) connect(ctx context.Context, a *worker.Allocation, _ func(string)
 		if err := h.stopOrphans(); err != nil {
 			return err
 		}
-		return trial.Tidy(context.WithoutCancel(ctx), h.dir, slot) // a container is no descendant of ours
+		return trial.CleanUp(context.WithoutCancel(ctx), h.dir, slot) // a container is no descendant of ours
 	}
 	if err := p.AwaitHello(ctx, 0); err != nil {
 		s.Close()

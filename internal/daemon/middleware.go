@@ -17,8 +17,8 @@ import (
 // defaultPolicy lets a page load from the daemon alone, and run no inline script. A handler may set its own.
 const defaultPolicy = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 
-// guard stands before all routes, known or not, so that a new one cannot be left open.
-func (s *server) guard(routes http.Handler) http.Handler {
+// protect wraps all routes, known or not, so that a new one cannot be left open.
+func (s *server) protect(routes http.Handler) http.Handler {
 	routes = http.MaxBytesHandler(routes, maxBodyBytes)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
@@ -26,7 +26,7 @@ func (s *server) guard(routes http.Handler) http.Handler {
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Referrer-Policy", "same-origin")
 		header.Set("Cache-Control", "no-store")
-		w = impatientWriter{w}
+		w = deadlineWriter{w}
 		switch {
 		case r.URL.EscapedPath() == healthPath:
 			routes.ServeHTTP(w, r)
@@ -39,7 +39,7 @@ func (s *server) guard(routes http.Handler) http.Handler {
 		case r.ContentLength > maxBodyBytes:
 			writeError(w, http.StatusRequestEntityTooLarge, tooLarge)
 		default:
-			defer s.janitor.call()
+			defer s.memory.schedule()
 			routes.ServeHTTP(w, r)
 		}
 	})
@@ -50,7 +50,7 @@ func (s *server) hasToken(r *http.Request) bool {
 	return strings.EqualFold(scheme, "Bearer") && s.isToken(given)
 }
 
-// isToken compares digests, so that the time taken does not tell the token's length either.
+// isToken compares digests, so that the time taken does not reveal the token's length either.
 func (s *server) isToken(given string) bool {
 	a, b := sha256.Sum256([]byte(strings.TrimSpace(given))), sha256.Sum256([]byte(s.token))
 	return subtle.ConstantTimeCompare(a[:], b[:]) == 1
@@ -58,16 +58,16 @@ func (s *server) isToken(given string) bool {
 
 var origins = http.NewCrossOriginProtection()
 
-// isCrossOrigin holds reads to the rule for writes, except that a link from elsewhere may lead to a page.
+// isCrossOrigin applies the rule for writes to reads too, except that a link from elsewhere may lead to a page.
 func isCrossOrigin(r *http.Request) bool {
-	judged := *r
+	checked := *r
 	if r.Header.Get("Sec-Fetch-Mode") != "navigate" {
-		judged.Method = http.MethodPost
+		checked.Method = http.MethodPost
 	}
-	return origins.Check(&judged) != nil
+	return origins.Check(&checked) != nil
 }
 
-// hosts are the names that the daemon goes by. Any other may be an outside site's, pointed at us by its DNS.
+// hosts are the Host headers that the daemon accepts. Any other may be an outside site's, pointed at us by its DNS.
 // The port is not looked at, since a forward changes it.
 type hosts struct {
 	names       []string
@@ -102,29 +102,29 @@ func (h hosts) allow(host string) bool {
 	return name != "" && slices.Contains(h.names, name) || h.certificate != nil && h.certificate.VerifyHostname(name) == nil
 }
 
-// impatientWriter drops a client that stops reading, however long the answer as a whole may take.
-type impatientWriter struct{ http.ResponseWriter }
+// deadlineWriter drops a client that stops reading, however long the answer as a whole may take.
+type deadlineWriter struct{ http.ResponseWriter }
 
-func (w impatientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w deadlineWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-func (w impatientWriter) extend() {
+func (w deadlineWriter) extend() {
 	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout)) // a closed connection fails the write
 }
 
-func (w impatientWriter) WriteHeader(status int) {
+func (w deadlineWriter) WriteHeader(status int) {
 	w.extend()
 	w.ResponseWriter.WriteHeader(status)
 }
 
-func (w impatientWriter) FlushError() error {
+func (w deadlineWriter) FlushError() error {
 	w.extend()
 	return http.NewResponseController(w.ResponseWriter).Flush()
 }
 
-func (w impatientWriter) Write(p []byte) (written int, err error) {
-	for piece := range slices.Chunk(p, 64<<10) {
+func (w deadlineWriter) Write(p []byte) (written int, err error) {
+	for chunk := range slices.Chunk(p, 64<<10) {
 		w.extend()
-		n, err := w.ResponseWriter.Write(piece)
+		n, err := w.ResponseWriter.Write(chunk)
 		if written += n; err != nil {
 			return written, err
 		}

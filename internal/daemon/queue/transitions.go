@@ -6,20 +6,22 @@ import (
 )
 
 // Pause stops a study until it is resumed. It returns once the study's GPUs are free.
-func (q *Queue) Pause(ctx context.Context, id string) (Study, error) { return q.steer(ctx, id, Paused) }
+func (q *Queue) Pause(ctx context.Context, id string) (Study, error) {
+	return q.transition(ctx, id, Paused)
+}
 
 // Resume puts a paused or resumable study back in its place in the queue.
 func (q *Queue) Resume(ctx context.Context, id string) (Study, error) {
-	return q.steer(ctx, id, Queued)
+	return q.transition(ctx, id, Queued)
 }
 
-// Cancel ends a study for good, and keeps its results. It returns once the study's GPUs are free.
+// Cancel ends a study permanently, and keeps its results. It returns once the study's GPUs are free.
 func (q *Queue) Cancel(ctx context.Context, id string) (Study, error) {
-	return q.steer(ctx, id, Cancelled)
+	return q.transition(ctx, id, Cancelled)
 }
 
-func (q *Queue) steer(ctx context.Context, id string, to State) (Study, error) {
-	stopping, err := q.move(id, to)
+func (q *Queue) transition(ctx context.Context, id string, to State) (Study, error) {
+	stopping, err := q.setState(id, to)
 	if err != nil {
 		return Study{}, err
 	}
@@ -33,24 +35,24 @@ func (q *Queue) steer(ctx context.Context, id string, to State) (Study, error) {
 	return q.Study(id)
 }
 
-func (q *Queue) move(id string, to State) (stopping *run, err error) {
+func (q *Queue) setState(id string, to State) (stopping *run, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	e, err := q.find(id)
 	switch {
 	case err != nil:
 		return nil, err
-	case e.State == to, e.State == Running && to == Queued: // asking twice is no fault
+	case e.State == to, e.State == Running && to == Queued: // repeating a request is no error
 	case e.Resumable && to == Queued:
-		err = q.revive(e)
+		err = q.requeue(e)
 	case e.Resumable && to == Cancelled:
 		next := e.storedStudy
 		next.State, next.Reason, next.Resumable = to, "it had failed: "+e.Reason, false
 		if err = q.commit(e, next); err == nil {
-			q.shed(e)
+			q.pruneSecrets(e)
 		}
 	case e.State.Final():
-		return nil, refuse(TooLate, "study %s has ended: it is %s", id, e.State)
+		return nil, Errorf(Conflict, "study %s has ended: it is %s", id, e.State)
 	default:
 		next := e.storedStudy
 		next.State, next.Reason = to, ""
@@ -62,15 +64,15 @@ func (q *Queue) move(id string, to State) (stopping *run, err error) {
 	return e.run, nil
 }
 
-// revive queues a failed study as if it had only been paused. Its hooks will tell of its next end too.
-func (q *Queue) revive(e *entry) error {
+// requeue queues a failed study as if it had only been paused. Its hooks run again at its next end.
+func (q *Queue) requeue(e *entry) error {
 	if !e.Deadline.IsZero() && !time.Now().Before(e.Deadline) {
-		return refuse(TooLate, "study %s has failed, and its deadline has passed", e.ID)
+		return Errorf(Conflict, "study %s has failed, and its deadline has passed", e.ID)
 	}
 	next := e.storedStudy
 	next.State, next.Reason, next.Resumable, next.Ended, next.Crashes = Queued, "", false, time.Time{}, 0
 	if next.Progress != nil && next.Progress.Reason != "" {
-		next.Overruled = next.Launches()
+		next.ResumedAtTrials = next.Launches()
 	}
 	for _, hook := range []*string{&next.Webhook, &next.OnEnd} {
 		if *hook != "" {
@@ -78,6 +80,6 @@ func (q *Queue) revive(e *entry) error {
 		}
 	}
 	err := q.commit(e, next)
-	e.announced = e.announced && err != nil
+	e.hooksStarted = e.hooksStarted && err != nil
 	return err
 }

@@ -17,28 +17,28 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// storedStudy is what outlasts the daemon of a study's place in the queue.
+// storedStudy is what the queue keeps of a study across restarts.
 type storedStudy struct {
 	Study
-	// Allowed is the study's --time, which becomes its deadline at its first start.
-	Allowed time.Duration `json:"allowed,omitempty"`
-	// Crashes counts the controllers that have failed since Reached, its number of ended trials, last grew.
-	Reached int `json:"reached,omitempty"`
-	Crashes int `json:"crashes,omitempty"`
-	// Overruled is how many trials it had when it was resumed despite a result, which holds until it has more.
-	Overruled int `json:"overruled,omitempty"`
+	// TimeLimit is the study's --time, which becomes its deadline at its first start.
+	TimeLimit time.Duration `json:"allowed,omitempty"`
+	// Crashes counts the controllers that have failed since EndedTrials last grew.
+	EndedTrials int `json:"reached,omitempty"`
+	Crashes     int `json:"crashes,omitempty"`
+	// ResumedAtTrials is how many trials it had when it was resumed despite a result. That result is ignored until it has more.
+	ResumedAtTrials int `json:"overruled,omitempty"`
 	// Live is set from before a controller starts until its processes are known to be gone.
 	Live bool `json:"live,omitempty"`
 }
 
-// disk is the daemon's folder.
-type disk string
+// storage is the daemon's folder.
+type storage string
 
-func (d disk) records() string { return filepath.Join(string(d), "queue") }
-func (d disk) secrets() string { return filepath.Join(string(d), "secrets") }
-func (d disk) studies() string { return filepath.Join(string(d), "studies") }
+func (d storage) records() string { return filepath.Join(string(d), "queue") }
+func (d storage) secrets() string { return filepath.Join(string(d), "secrets") }
+func (d storage) studies() string { return filepath.Join(string(d), "studies") }
 
-func (d disk) create() error {
+func (d storage) create() error {
 	return errors.Join(os.MkdirAll(d.records(), 0o700), os.MkdirAll(d.secrets(), 0o700), os.MkdirAll(d.studies(), 0o755),
 		syncFolder(string(d)), syncFolder(filepath.Dir(string(d))))
 }
@@ -63,7 +63,7 @@ func syncFolder(path string) error {
 	return folder.Sync()
 }
 
-func (d disk) save(r storedStudy) error {
+func (d storage) save(r storedStudy) error {
 	r.Activity = nil
 	encoded, err := json.Marshal(r)
 	if err != nil {
@@ -73,7 +73,7 @@ func (d disk) save(r storedStudy) error {
 }
 
 // saveSubmission uses gob, which unlike JSON keeps bytes that are not UTF-8, as in a space saved as UTF-16.
-func (d disk) saveSubmission(id string, s Submission) error {
+func (d storage) saveSubmission(id string, s Submission) error {
 	var encoded bytes.Buffer
 	if err := gob.NewEncoder(&encoded).Encode(s); err != nil {
 		return err
@@ -81,7 +81,7 @@ func (d disk) saveSubmission(id string, s Submission) error {
 	return WritePrivate(filepath.Join(d.secrets(), id), encoded.Bytes())
 }
 
-func (d disk) submission(id string) (s Submission, err error) {
+func (d storage) submission(id string) (s Submission, err error) {
 	file, err := os.Open(filepath.Join(d.secrets(), id))
 	if err != nil {
 		return s, err
@@ -93,8 +93,8 @@ func (d disk) submission(id string) (s Submission, err error) {
 	return s, nil
 }
 
-// shed keeps of an ended study's secrets only what a resume or its pending hooks need.
-func (d disk) shed(study Study) error {
+// pruneSecrets keeps of an ended study's secrets only what a resume or its pending hooks need.
+func (d storage) pruneSecrets(study Study) error {
 	if study.Resumable {
 		return nil
 	}
@@ -115,8 +115,8 @@ func (d disk) shed(study Study) error {
 	return d.saveSubmission(study.ID, needed)
 }
 
-// numbersIn lists, in order, the IDs that name something in a folder.
-func numbersIn(dir string) ([]int, error) {
+// idsIn lists, in order, the IDs that name something in a folder.
+func idsIn(dir string) ([]int, error) {
 	entries, err := os.ReadDir(dir)
 	var numbers []int
 	for _, entry := range entries {
@@ -128,7 +128,7 @@ func numbersIn(dir string) ([]int, error) {
 	return numbers, err
 }
 
-func (d disk) load(id string) (r storedStudy, err error) {
+func (d storage) load(id string) (r storedStudy, err error) {
 	path := filepath.Join(d.records(), id+".json")
 	encoded, err := os.ReadFile(path)
 	if err != nil {
@@ -141,8 +141,8 @@ func (d disk) load(id string) (r storedStudy, err error) {
 	return r, nil
 }
 
-// sweep removes the secrets of submissions that were never acknowledged, and half-written ones.
-func (d disk) sweep() error {
+// removeOrphanedSecrets removes the secrets of submissions that were never acknowledged, and half-written ones.
+func (d storage) removeOrphanedSecrets() error {
 	entries, err := os.ReadDir(d.secrets())
 	for _, entry := range entries {
 		if _, missing := os.Stat(filepath.Join(d.records(), entry.Name()+".json")); errors.Is(missing, fs.ErrNotExist) {
