@@ -7,8 +7,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"autotune/internal/plan"
 	"autotune/internal/report"
-	"autotune/internal/study"
 )
 
 func newCheckCommand() *cobra.Command {
@@ -28,7 +28,8 @@ func newCheckCommand() *cobra.Command {
 			if command.Flags().Changed("gpu-memory") && (err != nil || gpuBytes < least || gpuBytes > most) {
 				return badInput("--gpu-memory: %q is no GPU's size; write it with its unit, as in 80GiB", gpuMemory)
 			}
-			checked, err := study.Check(command.Context(), f.Options, gpuBytes, newLogger(command.ErrOrStderr(), f.verbose))
+			f.AssumedGPUBytes = gpuBytes
+			checked, err := plan.Check(command.Context(), f.Options, newLogger(command.ErrOrStderr(), f.verbose))
 			if err != nil {
 				return err
 			}

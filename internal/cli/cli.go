@@ -16,9 +16,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"autotune/internal/plan"
 	"autotune/internal/report"
 	"autotune/internal/store"
-	"autotune/internal/study"
 	"autotune/internal/worker"
 	"autotune/spaces"
 )
@@ -37,7 +37,7 @@ const (
 var errInfeasible = errors.New("nothing started or met the SLOs")
 
 func badInput(format string, args ...any) error {
-	return &study.InputError{Err: fmt.Errorf(format, args...)}
+	return &plan.InputError{Err: fmt.Errorf(format, args...)}
 }
 
 // Main runs autotune and returns its exit status.
@@ -84,7 +84,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return exitInterrupted
 	}
 	fmt.Fprintln(stderr, "autotune:", err)
-	if errors.As(err, new(*study.InputError)) || errors.As(err, new(*spaces.Error)) || errors.As(err, new(worker.Refusal)) || errors.Is(err, store.ErrNoStudy) {
+	if errors.As(err, new(*plan.InputError)) || errors.As(err, new(*spaces.Error)) || errors.As(err, new(worker.Refusal)) || errors.Is(err, store.ErrNoStudy) {
 		return exitBadInput
 	}
 	return exitFailure

@@ -11,7 +11,7 @@ import (
 
 	"autotune/internal/daemon"
 	"autotune/internal/daemon/queue"
-	"autotune/internal/study"
+	"autotune/internal/plan"
 )
 
 // clientFlags say which daemon a command is for.
@@ -97,7 +97,7 @@ func alsoAskDaemon(status *cobra.Command) *cobra.Command {
 	status.RunE = func(command *cobra.Command, args []string) error {
 		given := command.Flags().Changed
 		explicit := len(args) > 0 || given("server") || given("dir")
-		if _, err := os.Stat(study.DefaultRoot); !explicit && (given("study") || err == nil || !c.resolve(command).Found()) {
+		if _, err := os.Stat(plan.DefaultRoot); !explicit && (given("study") || err == nil || !c.resolve(command).Found()) {
 			return readFolder(command, args)
 		} else if given("study") {
 			return badInput("give --study for a folder, or ask the daemon, not both")

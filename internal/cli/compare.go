@@ -8,8 +8,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
+	"autotune/internal/plan"
 	"autotune/internal/report"
-	"autotune/internal/study"
+	"autotune/internal/worker"
 )
 
 func newCompareCommand() *cobra.Command {
@@ -31,11 +32,11 @@ func newCompareCommand() *cobra.Command {
 			if err := f.checkShared(command); err != nil {
 				return err
 			}
-			snapshot, err := f.run(command, func(ctx context.Context, log hclog.Logger) (runnable, error) {
+			snapshot, err := f.run(command, func(ctx context.Context, log hclog.Logger) (*plan.Plan, *worker.Pool, error) {
 				if old != "" {
-					return study.PrepareRecheck(ctx, old, f.Options, log)
+					return plan.NewRecheck(ctx, old, f.Options, log)
 				}
-				return study.PrepareComparison(ctx, [2]string(commands), f.Options, log)
+				return plan.NewComparison(ctx, [2]string(commands), f.Options, log)
 			})
 			if err != nil {
 				return err

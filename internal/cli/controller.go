@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"autotune/internal/daemon/queue"
+	"autotune/internal/plan"
 	"autotune/internal/record"
 	"autotune/internal/report"
-	"autotune/internal/study"
 	"autotune/spaces"
 )
 
@@ -30,7 +30,7 @@ func (f *studyFlags) obeyDaemon(command *cobra.Command) error {
 	}
 	command.SetContext(ctx)
 	command.SetOut(io.Discard) // the result is in the store
-	f.controller, f.Deadline, f.Strangers = controller, controller.Deadline, controller.Interference
+	f.controller, f.Deadline = controller, controller.Deadline
 	if len(controller.SpaceText) > 0 {
 		f.SpaceText = controller.SpaceText
 	}
@@ -55,7 +55,7 @@ func (f *studyFlags) validate(command *cobra.Command) (err error) {
 			return err
 		}
 	}
-	definition, resources, err := study.Claims(command.Context(), f.Options, newLogger(command.ErrOrStderr(), false))
+	definition, resources, err := plan.Validate(command.Context(), f.Options, newLogger(command.ErrOrStderr(), false))
 	if err != nil {
 		return err
 	}

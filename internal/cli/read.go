@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"autotune/internal/plan"
 	"autotune/internal/record"
 	"autotune/internal/report"
 	"autotune/internal/store"
-	"autotune/internal/study"
 )
 
 func newBestCommand() *cobra.Command {
@@ -47,17 +47,17 @@ func newReadCommand(name, summary string, show func(*output, *cobra.Command, *re
 		}
 		return show(&o, command, snapshot)
 	}}
-	command.Flags().StringVar(&dir, "study", "", "the study's `folder` (default: the only one under "+study.DefaultRoot+")")
+	command.Flags().StringVar(&dir, "study", "", "the study's `folder` (default: the only one under "+plan.DefaultRoot+")")
 	o.register(command)
 	return command
 }
 
 func onlyStudy() (string, error) {
-	entries, _ := os.ReadDir(study.DefaultRoot) // no such folder means no studies
+	entries, _ := os.ReadDir(plan.DefaultRoot) // no such folder means no studies
 	var dirs []string
 	for _, entry := range entries {
-		if entry.IsDir() && !strings.HasPrefix(entry.Name(), study.ComparisonPrefix) {
-			dirs = append(dirs, filepath.Join(study.DefaultRoot, entry.Name()))
+		if entry.IsDir() && !strings.HasPrefix(entry.Name(), plan.ComparisonPrefix) {
+			dirs = append(dirs, filepath.Join(plan.DefaultRoot, entry.Name()))
 		}
 	}
 	switch len(dirs) {

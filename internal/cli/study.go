@@ -15,14 +15,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"autotune/internal/daemon/queue"
+	"autotune/internal/plan"
 	"autotune/internal/record"
 	"autotune/internal/report"
 	"autotune/internal/study"
+	"autotune/internal/worker"
+	"autotune/internal/worker/backend"
 	"autotune/search"
 )
 
 type studyFlags struct {
-	study.Options
+	plan.Options
 	output
 	load     loadFlags
 	seed     uint64
@@ -48,7 +51,7 @@ func newStudyCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&f.Space, "space", "", "a space `file`, or a shipped one: vllm.yaml, sglang.yaml, llamacpp.yaml")
 	flags.StringVar(&f.Model, "model", "", "the `model`, where the space names none or another")
-	flags.StringVar(&f.Dir, "study", "", "the study's `folder` (default: under "+study.DefaultRoot+")")
+	flags.StringVar(&f.Dir, "study", "", "the study's `folder` (default: under "+plan.DefaultRoot+")")
 	flags.IntVar(&f.Trials, "trials", 0, "end the search after this many trials in all (default: at a deadline, else on convergence or at 40)")
 	flags.DurationVar(&f.duration, "time", 0, "end within this time, such as 8h")
 	flags.StringVar(&f.until, "until", "", "end by this `time` of day, such as 07:00, or by an RFC 3339 instant")
@@ -69,7 +72,7 @@ func (f *studyFlags) registerShared(command *cobra.Command) {
 	flags.StringArrayVar(&f.SLOs, "slo", nil, "a `limit` that the winner must keep, such as 'p99-itl<80ms' (repeatable)")
 	flags.BoolVar(&f.NoGuardRails, "no-guard-rails", false, "set no limits besides the SLOs")
 	flags.BoolVar(&f.NoOutputCheck, "no-output-check", false, "do not compare answers with the baseline's")
-	flags.IntVar(&f.Confirm, "confirm", study.DefaultPairs, "`pairs` of fresh launches that confirm a gain")
+	flags.IntVar(&f.Confirm, "confirm", plan.DefaultPairs, "`pairs` of fresh launches that confirm a gain")
 	flags.Uint64Var(&f.seed, "seed", 1, "the seed of the search and of the requests")
 	f.load.register(command)
 	registerWorkers(command, &f.Workers)
@@ -81,7 +84,7 @@ func (f *studyFlags) checkShared(command *cobra.Command) (err error) {
 	if command.Flags().Changed("seed") {
 		f.Seed = &f.seed
 	}
-	f.Release = command.Root().Version
+	f.Release, f.OpenBackend = command.Root().Version, backend.Open
 	f.Args = slices.DeleteFunc(append([]string{"autotune"}, os.Args[1:]...), func(arg string) bool { return arg == "--"+queue.ControllerFlag })
 	f.Workload, err = f.load.spec()
 	return cmp.Or(err, checkWorkers(command, f.Workers))
@@ -145,8 +148,8 @@ func (f *studyFlags) tune(command *cobra.Command, _ []string) error {
 	if err := f.check(command, time.Now()); err != nil {
 		return err
 	}
-	snapshot, err := f.run(command, func(ctx context.Context, log hclog.Logger) (runnable, error) {
-		return study.Prepare(ctx, f.Options, log)
+	snapshot, err := f.run(command, func(ctx context.Context, log hclog.Logger) (*plan.Plan, *worker.Pool, error) {
+		return plan.New(ctx, f.Options, log)
 	})
 	if snapshot != nil && errors.Is(err, context.Canceled) {
 		report.WriteSummary(command.ErrOrStderr(), snapshot)
@@ -158,31 +161,27 @@ func (f *studyFlags) tune(command *cobra.Command, _ []string) error {
 	return f.writeBest(command, snapshot)
 }
 
-// runnable is a study or a comparison.
-type runnable interface {
-	Plan() [][2]string
-	Run(context.Context, study.Observer) error
-	Snapshot() *record.Snapshot
-	Close()
-}
-
-func (f *studyFlags) run(command *cobra.Command, prepare func(context.Context, hclog.Logger) (runnable, error)) (*record.Snapshot, error) {
+func (f *studyFlags) run(command *cobra.Command, makePlan func(context.Context, hclog.Logger) (*plan.Plan, *worker.Pool, error)) (*record.Snapshot, error) {
 	live := report.NewLive(command.ErrOrStderr())
 	defer live.Close()
 	log := newLogger(live, f.verbose)
-	s, err := prepare(command.Context(), log)
+	p, pool, err := makePlan(command.Context(), log)
+	if err != nil {
+		return nil, err
+	}
+	s, err := study.Open(command.Context(), p, pool, log)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
 	defer alsoLogToFile(log, s.Snapshot().Dir)()
-	report.WriteLabelled(live, s.Plan())
+	report.WriteLabelled(live, s.Describe())
 	fmt.Fprintln(live)
-	var observer study.Observer = live
+	hooks := study.Hooks{Observer: live}
 	if f.controller != nil {
-		observer = f.controller.Observe(live)
+		hooks = study.Hooks{Observer: f.controller.Observe(live), Interference: f.controller.Interference}
 	}
-	return s.Snapshot(), s.Run(command.Context(), observer)
+	return s.Snapshot(), s.Run(command.Context(), hooks)
 }
 
 func (o *output) writeBest(command *cobra.Command, snapshot *record.Snapshot) error {

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"autotune/internal/daemon/queue"
-	"autotune/internal/study"
+	"autotune/internal/plan"
 )
 
 // DefaultListen is where the daemon listens unless told otherwise.
@@ -56,7 +56,7 @@ type server struct {
 }
 
 func badInput(format string, args ...any) error {
-	return &study.InputError{Err: fmt.Errorf(format, args...)}
+	return &plan.InputError{Err: fmt.Errorf(format, args...)}
 }
 
 // Serve runs the daemon until ctx ends. It calls ready with its URL once it takes requests.

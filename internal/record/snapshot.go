@@ -21,6 +21,9 @@ func (s *Snapshot) Trial(number int) *Trial {
 	return &s.Trials[number-1]
 }
 
+// Baseline returns the trial that the others are compared with, or nil until one is measured.
+func (s *Snapshot) Baseline() *Trial { return s.Trial(s.Study.Outcome.Baseline) }
+
 // Ended lists the trials that count against the budget.
 func (s *Snapshot) Ended() []*Trial {
 	var ended []*Trial
@@ -43,7 +46,7 @@ func (s *Snapshot) Result() (baseline, best Configuration) {
 	outcome := s.Study.Outcome
 	switch confirmation := outcome.Confirmation; {
 	case confirmation == nil:
-		return s.Trial(outcome.Baseline).Configuration(), s.Trial(outcome.Best).Configuration()
+		return s.Baseline().Configuration(), s.Trial(outcome.Best).Configuration()
 	case confirmation.Verdict == KeepBaseline:
 		return confirmation.Baseline, confirmation.Baseline
 	default:

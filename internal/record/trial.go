@@ -43,6 +43,8 @@ type Trial struct {
 	Where   *Where    `json:"where,omitempty"`
 	Started time.Time `json:"started"`
 	Seconds float64   `json:"seconds,omitempty"`
+	// Interference marks a trial that was interrupted as another process used its GPU.
+	Interference bool `json:"interference,omitempty"`
 	Reading
 }
 
@@ -53,6 +55,9 @@ func (t *Trial) Configuration() Configuration {
 	}
 	return Configuration{Params: t.Params, Command: t.Command, Metrics: t.Metrics}
 }
+
+// Has reports whether the trial launched that configuration.
+func (t *Trial) Has(config spaces.Config) bool { return t.Params.String() == config.String() }
 
 // WithoutCalibration is how long another launch of the same configuration would take.
 func (t *Trial) WithoutCalibration() time.Duration {

@@ -3,20 +3,18 @@ package study
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"time"
 
-	"autotune/internal/engine"
+	"autotune/internal/plan"
 	"autotune/internal/record"
-	"autotune/internal/worker"
+	"autotune/internal/scheduler"
 	"autotune/search"
 	"autotune/spaces"
 )
 
-// How often one failure may repeat, with nothing yet measured, before it is taken for one that no flag can mend.
-// A server that never starts is the surest sign, and its launches the dearest.
+// How often one failure may repeat, with nothing yet measured, before it is taken for one that no flag can fix.
+// A server that never starts is the surest sign, and its launches cost the most.
 const (
 	sameStartFailures   = 2
 	sameLoadFailures    = 4
@@ -24,132 +22,71 @@ const (
 	maxBaselineLaunches = 12
 )
 
-// errGaveUp means that no baseline was found, and that more launches would not find one.
-var errGaveUp = errors.New("no tuned flag can mend this failure")
+// errNoBaseline means that no baseline was found, and that more launches would not find one.
+var errNoBaseline = errors.New("no tuned flag can mend this failure")
 
-// candidate is a launch to be made.
-type candidate struct {
-	phase   record.Phase
-	config  spaces.Config
-	command spaces.Command
-	context int
-	role    *record.Role // in the proof
-	stress  bool
-
-	until time.Time     // when it must make way, or zero
-	near  *record.Where // the worker to prefer
-	only  bool          // and no other
-	avoid []string
-	room  int // GPUs that the other side of its pair needs
-
-	// A comparison's two sides each have their own.
-	space  *spaces.Space
-	engine *engine.Installed
-}
-
-func (c candidate) want() worker.Request {
-	return worker.Request{Engine: c.engine, Command: c.command, Alone: c.role != nil, MinHostGPUs: c.room, Prefer: c.near, Pinned: c.only, Avoid: c.avoid}
-}
-
-// shell is the command as the user would launch it, or empty where there is no server.
-func (c candidate) shell() string {
-	if c.engine == nil {
-		return ""
+// baselineLaunch repeats the baseline that was measured.
+func (h *history) baselineLaunch() plan.Launch {
+	baseline := h.Baseline()
+	if baseline.Has(h.plan.Baseline.Config) {
+		return h.plan.Baseline.WithContext(baseline.Context)
 	}
-	return c.engine.ForUser(c.command).Shell(c.space.Secrets)
-}
-
-func (s *Study) candidateFor(phase record.Phase, config spaces.Config, context int) candidate {
-	return s.withContext(candidate{phase: phase, config: config, command: s.space.Render(s.dialect(), config)}, context)
-}
-
-func (s *Study) withContext(c candidate, context int) candidate {
-	if c.space, c.engine, c.context = s.space, s.engine, context; context > 0 {
-		c.command = s.engine.WithContext(c.command, context)
-	}
-	return c
-}
-
-// ownCommand is the user's command as it stands.
-func (s *Study) ownCommand(context int) candidate {
-	command, config := s.space.Baseline(s.dialect())
-	guessed := slices.ContainsFunc(s.space.Params, func(p *spaces.Param) bool { return p.Default == nil })
-	if _, allowed := s.space.Resolve(config); s.engine == nil && guessed && !allowed {
-		// Values that we chose in the user's place must keep the user's constraints.
-		if other, err := s.anyAllowed(); err == nil {
-			return s.candidateFor(record.PhaseBaseline, other, 0)
-		}
-	}
-	return s.withContext(candidate{phase: record.PhaseBaseline, config: config, command: command}, context)
-}
-
-// baselineCandidate is the baseline that was measured.
-func (s *Study) baselineCandidate() candidate {
-	baseline := s.state.Trial(s.state.Study.Outcome.Baseline)
-	if own := s.ownCommand(baseline.Context); own.config.String() == baseline.Params.String() {
-		return own
-	}
-	return s.candidateFor(record.PhaseBaseline, baseline.Params, baseline.Context)
+	return h.plan.Launch(record.PhaseBaseline, baseline.Params, baseline.Context)
 }
 
 // nextBaseline is the user's command or, after that has failed, the nearest lossless one that may not.
-func (s *Study) nextBaseline() (candidate, error) {
-	failed := s.state.Ended()
+func (h *history) nextBaseline() (plan.Launch, error) {
+	p, failed := h.plan, h.Ended()
 	if len(failed) == 0 {
-		return s.ownCommand(0), nil
+		return p.Baseline, nil
 	}
 	last := failed[len(failed)-1]
-	if s.hopeless(failed) {
-		return candidate{}, errGaveUp
+	if isHopeless(p, failed) {
+		return plan.Launch{}, errNoBaseline
 	}
-	if last.Failure.Code == record.OutOfMemory && s.engine != nil {
-		if c, found := s.relieveMemory(last); found {
-			return c, nil
-		}
-		if last.Symptom == record.MemoryTaken {
-			return candidate{}, errGaveUp
+	if last.Failure.Code == record.OutOfMemory && p.Engine != nil {
+		switch leaner, context := h.feasible.Fallback(p.Baseline.WithContext(last.Context).Command, p.Baseline.Config, h.comparable()); {
+		case leaner != nil:
+			return p.Launch(record.PhaseBaseline, leaner, last.Context), nil
+		case context > 0:
+			return p.Baseline.WithContext(context), nil
+		case last.Symptom == record.MemoryTaken:
+			return plan.Launch{}, errNoBaseline
 		}
 	}
 	if len(failed) == 1 && last.Failure.Code == record.StartTimeout {
-		return s.ownCommand(0), nil // a first start may spend its time on downloads and compilation, which are kept
+		return p.Baseline, nil // a first start may spend its time on downloads and compilation, which are kept
 	}
-	domain := s.domain()
-	resolve := domain.Resolve
-	domain.Resolve = func(point search.Point) (search.Point, bool) {
-		allowed := true
-		if resolve != nil {
-			point, allowed = resolve(point)
-		}
-		return point, allowed && s.space.Lossy(s.configAt(domain, point)) == nil
-	}
-	config, err := s.propose(domain)
+	config, err := h.propose(h.domain(p.IsLossless), nil)
 	if errors.Is(err, search.ErrExhausted) {
-		config, err = s.propose(s.domain())
+		config, err = h.propose(h.domain(), nil)
 	}
-	return s.candidateFor(record.PhaseBaseline, config, last.Context), err
+	return p.Launch(record.PhaseBaseline, config, last.Context), err
 }
 
-func (s *Study) hopeless(failed []*record.Trial) bool {
+func isHopeless(p *plan.Plan, failed []*record.Trial) bool {
 	last := failed[len(failed)-1]
-	namesParam := func(p *spaces.Param) bool { return p.Flag() != "" && strings.Contains(last.Failure.Message, p.Flag()) }
+	namesParam := func(param *spaces.Param) bool {
+		return param.Flag() != "" && strings.Contains(last.Failure.Message, param.Flag())
+	}
 	switch {
 	case last.Symptom == record.NotInstalled, last.Failure.Code == record.BadOutput:
 		return true
-	case last.Symptom == record.FlagRefused && len(failed) == 1 && !slices.ContainsFunc(s.space.Params, namesParam):
+	case last.Symptom == record.FlagRefused && len(failed) == 1 && !slices.ContainsFunc(p.Space.Params, namesParam):
 		return true
-	case s.engine != nil && len(failed) >= maxBaselineLaunches:
+	case p.Engine != nil && len(failed) >= maxBaselineLaunches:
 		return true
-	case s.engine != nil && last.Failure.Code == record.OutOfMemory:
+	case p.Engine != nil && last.Failure.Code == record.OutOfMemory:
 		return false
 	}
 	repeats := 0
 	for _, t := range failed {
-		if sameFailure(t, last) {
+		if scheduler.SameFailure(t, last) {
 			repeats++
 		}
 	}
 	switch {
-	case s.engine == nil:
+	case p.Engine == nil:
 		return repeats >= sameMeasureFailures
 	case last.StartSeconds == 0:
 		return repeats >= sameStartFailures
@@ -157,46 +94,35 @@ func (s *Study) hopeless(failed []*record.Trial) bool {
 	return repeats >= sameLoadFailures
 }
 
-// relieveMemory steps the tuned flags away from the user's values and, when that cannot help, lowers the context.
-func (s *Study) relieveMemory(last *record.Trial) (candidate, bool) {
-	own, tried, fit := s.ownCommand(last.Context), s.comparableTrials(), s.fit()
-	shorter := 0
-	if !slices.ContainsFunc(s.space.Params, s.engine.IsContext) {
-		shorter = s.engine.ShorterContext(own.command, engine.Cause{Symptom: last.Symptom, FittingContext: last.FittingContext})
-	}
-	// Where the cache falls short of the context even after one step, further ones would leave little to tune.
-	if last.Symptom != record.ContextTooLong || shorter == 0 || len(tried) == 1 {
-		for _, config := range s.memoryLadder(own.config, last.Symptom) {
-			_, allowed := s.space.Resolve(config)
-			isTried := func(t *record.Trial) bool { return maps.EqualFunc(t.Params, config, spaces.Value.Equal) }
-			if allowed && fit.allows(config) && !slices.ContainsFunc(tried, isTried) {
-				return s.candidateFor(record.PhaseBaseline, config, last.Context), true
-			}
-		}
-	}
-	return s.ownCommand(shorter), shorter > 0
-}
-
-// announceBaseline says so when the baseline is not the user's own command.
-func (s *Study) announceBaseline(baseline *record.Trial) {
-	if first := s.state.Ended()[0]; first.Command != baseline.Command || first.Params.String() != baseline.Params.String() {
-		s.log.Warn(fmt.Sprintf("your own command failed (%s), so the first configuration that ran is the baseline", first.Failure.Code), "baseline", baseline.Params.String())
+// logBaseline says what the baseline's launch has fixed for the rest of the study.
+func (h *history) logBaseline() {
+	baseline := h.Baseline()
+	if first := h.Ended()[0]; first.Command != baseline.Command || !first.Has(baseline.Params) {
+		h.log.Warn(fmt.Sprintf("your own command failed (%s), so the first configuration that ran is the baseline", first.Failure.Code), "baseline", baseline.Params.String())
 	}
 	if baseline.Context > 0 {
-		s.log.Warn("the context length was lowered so that the server starts; longer requests will be refused", "tokens", baseline.Context)
+		h.log.Warn("the context length was lowered so that the server starts; longer requests will be refused", "tokens", baseline.Context)
 	}
-	s.announceCapacity(baseline)
+	if expected := h.feasible.Predicted(baseline.Params); expected.Weights > 0 && baseline.Engine != nil && baseline.Engine.KVCapacityTokens > 0 {
+		if expected.Sized {
+			h.log.Info("the baseline's KV cache, in tokens", "reported", baseline.Engine.KVCapacityTokens, "estimated", expected.Tokens())
+		}
+		_, skipped := h.feasible.Narrow(baseline.Params)
+		for _, note := range skipped {
+			h.log.Info(note)
+		}
+	}
 	if calibration := baseline.Calibration; calibration != nil {
 		for _, note := range calibration.Notes {
-			s.log.Info(note)
+			h.log.Info(note)
 		}
-		s.log.Info("load for every trial: " + calibration.Spec.String())
+		h.log.Info("load for every trial: " + calibration.Spec.String())
 	}
 	var limits []string
-	for _, limit := range s.state.Study.Outcome.Limits {
+	for _, limit := range h.Study.Outcome.Limits {
 		limits = append(limits, limit.String())
 	}
 	if len(limits) > 0 {
-		s.log.Info("limits: " + strings.Join(limits, ", "))
+		h.log.Info("limits: " + strings.Join(limits, ", "))
 	}
 }

@@ -3,36 +3,43 @@ package study
 import (
 	"math"
 	"slices"
-	"time"
 
+	"github.com/hashicorp/go-hclog"
+
+	"autotune/internal/feasibility"
+	"autotune/internal/plan"
 	"autotune/internal/record"
 	"autotune/objectives"
 	"autotune/search"
 	"autotune/spaces"
 )
 
-// comparableTrials lists the ended trials, the baseline first, less any that ran at another context length.
-func (s *Study) comparableTrials() []*record.Trial {
-	trials, context := s.state.Ended(), s.context()
-	trials = slices.DeleteFunc(trials, func(t *record.Trial) bool { return t.Context != context })
+// history is a study's trials, and what follows from them. It does no I/O.
+type history struct {
+	*record.Snapshot
+	plan     *plan.Plan
+	feasible *feasibility.Checker
+	log      hclog.Logger
+}
+
+// comparable lists the ended trials, the baseline first, less any that ran at another context length.
+func (h *history) comparable() []*record.Trial {
+	context := h.context()
+	trials := slices.DeleteFunc(h.Ended(), func(t *record.Trial) bool { return t.Context != context })
 	if i := slices.IndexFunc(trials, func(t *record.Trial) bool { return t.State == record.OK }); i > 0 {
 		baseline := trials[i]
-		// A baseline that started at its second try is not held to its first.
-		trials = slices.DeleteFunc(trials, func(t *record.Trial) bool {
-			return t.Number <= baseline.Number && t.Params.String() == baseline.Params.String()
-		})
+		// A baseline that started at its second try is not blamed for its first.
+		trials = slices.DeleteFunc(trials, func(t *record.Trial) bool { return t.Number <= baseline.Number && t.Has(baseline.Params) })
 		trials = slices.Insert(trials, 0, baseline)
 	}
 	return trials
 }
 
-// allEvidence adds the finalists that failed on a fresh launch. Their readings stay out: they are the proof's.
-func (s *Study) allEvidence() []*record.Trial {
-	trials := s.comparableTrials()
-	for i := range s.state.Trials {
-		t := &s.state.Trials[i]
-		failedFinalist := t.State == record.Failed && t.Role.Is(record.SideFinalist)
-		if failedFinalist && t.Number >= s.state.Study.FirstTrial && len(s.space.Params) > 0 {
+// trainingSet adds the finalists that failed on a fresh launch. Readings from confirmation stay out of the search.
+func (h *history) trainingSet() []*record.Trial {
+	trials := h.comparable()
+	for i := h.Study.FirstTrial - 1; i < len(h.Trials) && len(h.plan.Space.Params) > 0; i++ {
+		if t := &h.Trials[i]; t.State == record.Failed && t.Role.Is(record.SideFinalist) {
 			trials = append(trials, t)
 		}
 	}
@@ -40,28 +47,36 @@ func (s *Study) allEvidence() []*record.Trial {
 }
 
 // context is the lowered context length that trials now run at, or 0.
-func (s *Study) context() int {
-	ended := s.state.Ended()
+func (h *history) context() int {
+	ended := h.Ended()
 	if len(ended) == 0 {
 		return 0
 	}
 	return ended[len(ended)-1].Context
 }
 
-func (s *Study) history(domain search.Domain, trials []*record.Trial, limits []objectives.SLO) []search.Observation {
-	history := make([]search.Observation, len(trials))
+// domain holds the configurations that may start, and that the filters allow.
+func (h *history) domain(filters ...func(spaces.Config) bool) plan.Domain {
+	if h.feasible.Restricts() {
+		filters = append(filters, h.feasible.Allows)
+	}
+	return h.plan.Domain(filters...)
+}
+
+func (h *history) observations(domain plan.Domain, trials []*record.Trial, limits []objectives.SLO) []search.Observation {
+	observations := make([]search.Observation, len(trials))
 	for i, t := range trials {
-		o := &history[i]
-		o.Point, o.Seconds = s.pointOf(domain, t.Params), t.WithoutCalibration().Seconds()
-		readings := s.fairly(t, t.Metrics)
+		o := &observations[i]
+		o.Point, o.Seconds = domain.Point(t.Params), t.WithoutCalibration().Seconds()
+		readings := h.normalize(t, t.Metrics)
 		switch t.State {
 		case record.Failed:
 			o.State = search.Failed
 			continue
 		case record.Stopped:
-			o.State, readings = search.Stopped, s.fairly(t, t.Bounds)
+			o.State, readings = search.Stopped, h.normalize(t, t.Bounds)
 		}
-		for _, objective := range s.goal.objectives {
+		for _, objective := range h.plan.Goal.Objectives {
 			value, known := readings[objective.Metric]
 			if !known && len(t.Levels) > 0 { // no rate held, not even the lowest
 				value = t.Levels[len(t.Levels)-1].Rate
@@ -73,91 +88,41 @@ func (s *Study) history(domain search.Domain, trials []*record.Trial, limits []o
 		for _, limit := range limits {
 			excess := limit.Excess(readings)
 			if t.State == record.Stopped && (excess <= 0 || math.IsInf(excess, 1)) {
-				excess = math.NaN() // a bound that keeps a limit says nothing
+				excess = math.NaN() // a bound within a limit says nothing
 			}
 			o.Excess = append(o.Excess, excess)
 		}
 	}
-	return history
+	return observations
 }
 
-// inquiry is the arguments that the search takes about some trials.
-func (s *Study) inquiry(domain search.Domain, trials []*record.Trial) (search.Domain, []search.Observation, search.Options) {
-	study := s.state.Study
-	options := search.Options{Sampler: study.Sampler, Seed: study.Seed, WeighTime: !study.Deadline.IsZero(), Logger: s.log.Named("search")}
-	for _, objective := range s.goal.objectives {
+// searchArgs are the arguments that the search takes about some trials.
+func (h *history) searchArgs(domain plan.Domain, trials []*record.Trial) (search.Domain, []search.Observation, search.Options) {
+	study := h.Study
+	options := search.Options{Sampler: study.Sampler, Seed: study.Seed, WeighTime: !study.Deadline.IsZero(), Logger: h.log.Named("search")}
+	for _, objective := range h.plan.Goal.Objectives {
 		options.Maximize = append(options.Maximize, objective.Maximize)
 	}
 	// Guard rails are relative, so the other study's are set by its own baseline.
-	if s.prior != nil && study.Outcome.Baseline != 0 {
-		limits := s.goal.limits(s.prior[0].Metrics)
+	if prior := h.plan.Prior; prior != nil && study.Outcome.Baseline != 0 {
+		limits := h.plan.Goal.Limits(prior[0].Metrics)
 		if len(limits) != len(study.Outcome.Limits) {
 			limits = study.Outcome.Limits
 		}
-		options.Prior = s.history(domain, s.prior, limits)
+		options.Prior = h.observations(domain, prior, limits)
 	}
-	return domain, s.history(domain, trials, study.Outcome.Limits), options
+	return domain.Domain, h.observations(domain, trials, study.Outcome.Limits), options
 }
 
-// recommend returns the best of some trials and whether it keeps the limits, or nil if none was measured.
-func (s *Study) recommend(among []*record.Trial) (*record.Trial, bool) {
-	i, feasible := search.Recommend(s.inquiry(s.domain(), among))
-	if i < 0 {
-		return nil, false
-	}
-	return among[i], feasible
-}
-
-func (s *Study) propose(domain search.Domain) (spaces.Config, error) {
-	_, history, options := s.inquiry(domain, s.allEvidence())
-	pending := slices.Clone(s.setAside)
-	for _, fl := range s.underWay() {
-		pending = append(pending, fl.config)
-	}
+// propose asks the search for a configuration other than the pending ones.
+func (h *history) propose(domain plan.Domain, pending []spaces.Config) (spaces.Config, error) {
+	_, observations, options := h.searchArgs(domain, h.trainingSet())
 	for _, config := range pending {
-		history = append(history, search.Observation{Point: s.pointOf(domain, config), State: search.Pending})
+		observations = append(observations, search.Observation{Point: domain.Point(config), State: search.Pending})
 	}
-	point, err := search.Propose(domain, history, options)
+	point, err := search.Propose(domain.Domain, observations, options)
 	if err != nil {
 		return nil, err
 	}
-	return s.configAt(domain, point), nil
-}
-
-// decidingIsCheap keeps deciding to a tenth of the time, so that many workers do not wait for it.
-func (s *Study) decidingIsCheap() bool { return time.Since(s.decided) > 9*s.deciding }
-
-// decide brings the outcome up to date with the trials.
-func (s *Study) decide() {
-	defer func(begun time.Time) { s.undecided, s.decided, s.deciding = false, time.Now(), time.Since(begun) }(time.Now())
-	outcome := &s.state.Study.Outcome
-	known := outcome.Slow
-	*outcome = record.Outcome{Limits: s.goal.slos}
-	trials := s.allEvidence()
-	if len(trials) == 0 || trials[0].State != record.OK {
-		return
-	}
-	baseline := trials[0]
-	outcome.Slow = s.slowWorkers(trials, known)
-	outcome.Baseline, outcome.Limits = baseline.Number, s.goal.limits(s.fairly(baseline, baseline.Metrics))
-	// The user's own command stands under --lossless, whatever it holds.
-	lossless := slices.DeleteFunc(slices.Clone(trials), func(t *record.Trial) bool { return len(t.Lossy) > 0 && (t != baseline || !s.options.Lossless) })
-	if s.options.Lossless {
-		trials = lossless
-	}
-	best, feasible := s.recommend(trials)
-	if best == nil { // the baseline has failed since, and nothing else has run
-		best = baseline
-	}
-	outcome.Best, outcome.Feasible = best.Number, feasible
-	if len(lossless) < len(trials) {
-		if best, feasible := s.recommend(lossless); feasible {
-			outcome.Lossless = best.Number
-		}
-	}
-	if len(s.goal.objectives) > 1 {
-		for _, i := range search.Front(s.inquiry(s.domain(), trials)) {
-			outcome.Front = append(outcome.Front, trials[i].Number)
-		}
-	}
+	return domain.Config(point), nil
 }

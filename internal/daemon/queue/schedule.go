@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"autotune/internal/device"
-	"autotune/internal/study"
+	"autotune/internal/plan"
 	"autotune/probe"
 )
 
@@ -163,7 +163,7 @@ func describeResource(resource string, gpus []probe.GPU) string {
 	if i := slices.IndexFunc(gpus, func(gpu probe.GPU) bool { return gpu.UUID == resource }); i >= 0 {
 		return fmt.Sprintf("GPU %d", gpus[i].Index)
 	}
-	if resource == study.HostClaim {
+	if resource == plan.HostResource {
 		return "this machine"
 	}
 	return resource

@@ -1,0 +1,99 @@
+// Package confirm decides whether a finalist beats the baseline. The best of many noisy readings flatters it, so both
+// are launched again, in pairs. It then drops the winner's flags that gain nothing.
+//
+// It keeps no state: a resumed study takes the same steps again, and its Launcher answers from the store.
+package confirm
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+
+	"autotune/internal/plan"
+	"autotune/internal/record"
+	"autotune/spaces"
+)
+
+const (
+	// A finalist gives way to the next only if it fails or breaks a limit. Trying others after one that merely
+	// gained too little would multiply the chance of a false win.
+	maxFinalists = 3
+	// With no baseline to fall back on, more are worth trying.
+	maxFinalistsIfInfeasible = 10
+)
+
+// Launcher runs one launch, or the two of a pair, in turn on one worker. It stops after a finalist that fails.
+// Its error is [plan.ErrOutOfTime] where they would not end before the deadline.
+type Launcher interface {
+	Launch(ctx context.Context, launches ...plan.Launch) ([]record.Trial, error)
+}
+
+// Confirmer compares commands with one baseline.
+type Confirmer struct {
+	Plan     *plan.Plan
+	Launcher Launcher
+	Baseline plan.Launch
+	// Searched lists the trials before confirmation, the baseline's first.
+	Searched []*record.Trial
+	Log      hclog.Logger
+}
+
+// Confirm tries the search trials that pick returns, given the configurations rejected so far, until one holds up.
+// It returns nil if no finalist was launched.
+func (c Confirmer) Confirm(ctx context.Context, pick func(rejected []spaces.Config) *record.Trial) (result *record.Confirmation, _ error) {
+	var rejected []spaces.Config
+	var notes []string
+	for len(rejected) < maxFinalists || result.Verdict == record.Infeasible && len(rejected) < maxFinalistsIfInfeasible {
+		picked := pick(rejected)
+		if picked == nil {
+			break
+		}
+		finalist := c.finalist(picked.Params)
+		c.Log.Info("confirming against the baseline", "trial", picked.Number, "pairs", c.Plan.Options.Confirm)
+		samples, err := c.runPairs(ctx, finalist)
+		if err != nil {
+			return nil, err
+		}
+		if samples.finalistLaunches() == 0 && samples.finalistFailed == nil {
+			break // the deadline left no room
+		}
+		result = c.summarize(samples, finalist)
+		result.Trial, result.Verdict = picked.Number, studyVerdict(result)
+		if len(result.Unmet) == 0 {
+			result.Notes = append(notes, result.Notes...)
+			return c.ablate(ctx, result, finalist)
+		}
+		rejected = append(rejected, picked.Params)
+		notes = append(notes, fmt.Sprintf("trial %d was set aside, as on a fresh launch it failed %s", picked.Number, strings.Join(result.Unmet, " and ")))
+	}
+	if result != nil {
+		result.Notes = append(notes, result.Notes...)
+	}
+	return result, nil
+}
+
+// Compare says whether a second command is better than the baseline, worse or no different. With an error, it still
+// returns what the pairs so far showed.
+func (c Confirmer) Compare(ctx context.Context, second plan.Launch) (*record.Confirmation, error) {
+	samples, err := c.runPairs(ctx, second)
+	result := c.summarize(samples, second)
+	result.Verdict = comparisonVerdict(result)
+	return result, err
+}
+
+// finalist leaves out of the command the flags that only repeat the engine's own defaults.
+func (c Confirmer) finalist(config spaces.Config) plan.Launch {
+	own, spelled := c.Plan.Baseline, maps.Clone(config)
+	for _, p := range c.Plan.Space.Params {
+		_, inCommand := p.In(own.Command, c.Plan.Dialect())
+		if value, known := own.Config[p.Name]; known && !inCommand && value.Equal(config[p.Name]) {
+			delete(spelled, p.Name)
+		}
+	}
+	finalist := c.Plan.Launch(record.PhaseConfirm, spelled, c.Baseline.Context)
+	finalist.Config, finalist.Stress = config, true
+	return finalist
+}

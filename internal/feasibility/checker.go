@@ -1,0 +1,121 @@
+// Package feasibility says which configurations cannot start, and what to try after one runs out of memory.
+//
+// It is pure: the caller supplies a snapshot of the GPUs. It never changes the space, so resuming a study does not
+// depend on free memory, or on whether the model had been downloaded.
+package feasibility
+
+import (
+	"maps"
+	"slices"
+
+	"autotune/internal/engine"
+	"autotune/internal/memory"
+	"autotune/internal/record"
+	"autotune/probe"
+	"autotune/spaces"
+)
+
+// Input is what is known of a study's model and machine at one moment.
+type Input struct {
+	Space    *spaces.Space
+	Engine   *engine.Installed
+	Sizer    *engine.Sizer // nil where the engine's use of memory is unknown; everything is then allowed
+	Model    *memory.Model
+	ModelErr error // why there is no Model
+
+	GPUs []probe.GPU // that the command may use, with the memory that other processes hold
+	// AssumedGPUBytes, if positive, replaces GPUs by as many of this size as are needed.
+	AssumedGPUBytes uint64
+
+	Context  int           // the lowered context length, or 0
+	Baseline *record.Trial // nil until one is measured
+}
+
+// Checker judges configurations against an Input.
+type Checker struct {
+	in       Input
+	gpuCount int // 0 if it is not known
+	rules    []rule
+	// anyContext assumes a context short enough to fit.
+	anyContext bool
+}
+
+// New keeps the rules that the study's evidence does not contradict.
+func New(in Input) *Checker {
+	c := &Checker{in: in}
+	switch {
+	case in.Space.Param("env."+engine.DevicesVariable) != nil:
+		c.in.GPUs = nil
+	case in.AssumedGPUBytes > 0:
+		c.in.GPUs = nil
+		c.gpuCount, _ = engine.GPUsGranted(in.Space.Command, nil)
+	default:
+		c.gpuCount = len(in.GPUs)
+	}
+	// A rule that leaves nothing to try is left for a launch to test, unless there is a baseline to keep and a finite
+	// space to call exhausted.
+	mayExhaust := in.Baseline != nil && !slices.ContainsFunc(in.Space.Params, func(p *spaces.Param) bool { return p.Range != nil })
+	for _, r := range c.applicableRules() {
+		if in.Baseline != nil && c.violation(in.Baseline.Params, r) != "" {
+			continue // the baseline ran, so the rule is wrong
+		}
+		if c.rules = append(c.rules, r); !mayExhaust && !c.anyStarts(spaces.Config{}) {
+			c.rules = c.rules[:len(c.rules)-1]
+		}
+	}
+	return c
+}
+
+// Restricts reports whether any rule is in force.
+func (c *Checker) Restricts() bool { return len(c.rules) > 0 }
+
+// Allows reports whether a configuration may start.
+func (c *Checker) Allows(config spaces.Config) bool {
+	return !c.Restricts() || c.violation(config, c.rules...) == ""
+}
+
+func (c *Checker) violation(config spaces.Config, rules ...rule) string {
+	needs := c.requirements(config)
+	for _, r := range rules {
+		if why := r(config, needs); why != "" {
+			return why
+		}
+	}
+	return ""
+}
+
+// anyStarts reports whether some values of the other parameters let a configuration start. In doubt, they do.
+func (c *Checker) anyStarts(fixed spaces.Config) bool {
+	const maxCombinations = 20_000
+	open := slices.DeleteFunc(slices.Clone(c.in.Space.Params), func(p *spaces.Param) bool {
+		_, isFixed := fixed[p.Name]
+		return isFixed || !c.in.Sizer.Reads(p)
+	})
+	config, tried := maps.Clone(fixed), 0
+	var try func(open []*spaces.Param) bool
+	try = func(open []*spaces.Param) bool {
+		if len(open) == 0 {
+			tried++
+			return tried > maxCombinations || c.Allows(config)
+		}
+		return slices.ContainsFunc(choicesOf(open[0]), func(value spaces.Value) bool {
+			config[open[0].Name] = value
+			return try(open[1:])
+		})
+	}
+	return try(open)
+}
+
+// choicesOf lists a parameter's values, or a range's levels. A conditional one may also be absent.
+func choicesOf(p *spaces.Param) []spaces.Value {
+	choices := slices.Clone(p.Values)
+	if p.Range != nil {
+		for _, level := range levelsOf(p) {
+			choices = append(choices, spaces.Number(level))
+		}
+	}
+	if p.IsConditional() {
+		choices = append(choices, spaces.Value{})
+	}
+	return choices
+}

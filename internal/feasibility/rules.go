@@ -1,0 +1,89 @@
+package feasibility
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"autotune/internal/device"
+	"autotune/internal/engine"
+	"autotune/internal/memory"
+	"autotune/spaces"
+)
+
+// rule says why a configuration surely cannot start, or returns "".
+type rule func(config spaces.Config, needs engine.Demand) string
+
+func (c *Checker) applicableRules() (rules []rule) {
+	if c.in.Sizer == nil {
+		return nil
+	}
+	if c.in.Model != nil {
+		rules = append(rules, c.unevenHeads)
+	}
+	if c.gpuCount > 0 {
+		rules = append(rules, c.tooFewGPUs)
+	}
+	if len(c.in.GPUs) > 0 {
+		rules = append(rules, c.noFP8, c.shareTaken)
+	}
+	if c.in.Model != nil {
+		rules = append(rules, c.outOfMemory)
+	}
+	return rules
+}
+
+func (c *Checker) unevenHeads(_ spaces.Config, needs engine.Demand) string {
+	heads := c.in.Model.Heads
+	if needs.Tensor <= 1 || needs.Opaque || needs.OnCPU || heads%needs.Tensor == 0 {
+		return ""
+	}
+	return fmt.Sprintf("the model's %d attention heads cannot be divided among %d GPUs", heads, needs.Tensor)
+}
+
+func (c *Checker) tooFewGPUs(_ spaces.Config, needs engine.Demand) string {
+	if needs.OnCPU || needs.GPUs <= c.gpuCount {
+		return ""
+	}
+	return fmt.Sprintf("it needs %d GPUs, and sees %d", needs.GPUs, c.gpuCount)
+}
+
+func (c *Checker) noFP8(_ spaces.Config, needs engine.Demand) string {
+	needed := device.ConvertedFP8
+	if c.in.Space.Adapt {
+		if needed = device.NativeFP8; strings.HasSuffix(needs.FP8, "e5m2") {
+			needed = device.ConvertedE5M2
+		}
+	}
+	if has := device.Capability(c.in.GPUs); needs.FP8 != "" && !needs.OnCPU && has > 0 && has < needed {
+		return fmt.Sprintf("%s needs compute capability %.1f, and this GPU has %.1f", needs.FP8, needed, has)
+	}
+	return ""
+}
+
+func (c *Checker) shareTaken(_ spaces.Config, needs engine.Demand) string {
+	const driverReserve = 512 * memory.MiB // old drivers count it as used
+	gpu := c.gpuFor(needs)
+	if !needs.ClaimsShare || needs.Share*gpu.Total <= gpu.Free()+driverReserve {
+		return ""
+	}
+	return fmt.Sprintf("others hold %s of the GPU's %s, which leaves less than the server's share", size(gpu.Used), size(gpu.Total))
+}
+
+func (c *Checker) outOfMemory(config spaces.Config, needs engine.Demand) string {
+	estimate := c.estimate(config, needs)
+	if needs.Opaque || c.gpuFor(needs).Total == 0 || !estimate.SurelyFails() {
+		return ""
+	}
+	return describeShortfall(estimate)
+}
+
+func describeShortfall(estimate memory.Estimate) string {
+	if estimate.Room <= 0 {
+		return fmt.Sprintf("%s of weights on a GPU leave no memory for the KV cache", size(estimate.WeightsPerGPU))
+	}
+	return "the KV cache would not hold one request of full length"
+}
+
+func size(bytes float64) string { return humanize.IBytes(uint64(max(bytes, 0))) }

@@ -1,0 +1,83 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"autotune/internal/record"
+	"autotune/search"
+	"autotune/spaces"
+)
+
+// Definition is the study's record before any trial is counted. It keeps the seed and sampler of a stored study, which
+// may be nil, unless a flag names others.
+func (p *Plan) Definition(stored *record.Study) record.Study {
+	stored = cmp.Or(stored, &record.Study{Seed: defaultSeed})
+	study := record.Study{
+		Space:        p.Options.Space,
+		Model:        p.Space.Model,
+		Objective:    p.Goal.First(),
+		SLOs:         p.Goal.SLOs,
+		NoGuardRails: !p.Goal.guardRails,
+		Timeouts:     p.Space.Timeouts,
+		Confirm:      p.Options.Confirm,
+		Seed:         *cmp.Or(p.Options.Seed, &stored.Seed),
+		Host:         p.Machine.Host,
+		Sampler:      cmp.Or(p.Options.Sampler, stored.Sampler, search.Samplers()[0]),
+		Budget:       p.Options.Trials,
+		Deadline:     p.Options.Deadline,
+		Version:      p.Options.Release,
+		Invocation:   p.invocation(),
+		Compared:     p.Second != nil,
+		Outcome:      record.Outcome{Limits: p.Goal.SLOs},
+	}
+	if jobs := p.workers.jobs; jobs > 1 {
+		study.Jobs = jobs
+	}
+	if len(p.Goal.Objectives) > 1 {
+		study.Second = &p.Goal.Objectives[1]
+	}
+	if p.Space.Measure != "" {
+		study.SpacePath, _ = filepath.Abs(p.Space.File)
+	}
+	if study.Budget == 0 && study.Deadline.IsZero() {
+		study.Budget = defaultBudget
+	}
+	if p.Engine != nil {
+		study.Engine = strings.TrimSpace(p.Engine.Name + " " + p.Engine.Version)
+	}
+	study.Variables = variablesOf(p.Space)
+	if p.Second != nil {
+		study.Variables = slices.Compact(slices.Sorted(slices.Values(append(study.Variables, variablesOf(p.Second.Space)...))))
+	}
+	study.Identity = p.identity(study)
+	return study
+}
+
+// invocation is the user's command line. Its secrets are hidden in a copy, as the space's name what commands need.
+func (p *Plan) invocation() string {
+	secrets := p.Options.Workers.Secrets()
+	exported := secrets.Masker(nil)
+	maps.Copy(secrets, p.Space.Secrets)
+	var words []string
+	for i, word := range p.Options.Args {
+		// Its escapes could hide a secret from the masker.
+		isExtraBody := func(flag string) bool { return strings.ReplaceAll(flag, "_", "-") == "--extra-body" }
+		if flag, _, joined := strings.Cut(word, "="); joined && isExtraBody(flag) {
+			word = flag + "=" + p.Workload.ExtraBody
+		} else if i > 0 && isExtraBody(p.Options.Args[i-1]) {
+			word = p.Workload.ExtraBody
+		}
+		words = append(words, secrets.Hide(exported.Replace(p.Space.Secrets.Masker(os.Environ()).Replace(word))))
+	}
+	return spaces.Command{Args: words}.Shell(secrets)
+}
+
+// variablesOf names the secrets that a space's command refers to.
+func variablesOf(space *spaces.Space) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(space.Secrets)), func(name string) bool { return !space.Command.Holds("${" + name + "}") })
+}

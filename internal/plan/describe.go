@@ -1,0 +1,127 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"autotune/internal/feasibility"
+	"autotune/internal/record"
+)
+
+// Describe says what is left of a study, as labelled lines. A state with no folder is that of a mere check.
+func (p *Plan) Describe(state *record.Snapshot, checker *feasibility.Checker) (lines [][2]string) {
+	if p.Second != nil {
+		return p.describeComparison(state)
+	}
+	add := func(label string, texts ...string) {
+		for _, text := range texts {
+			if text != "" {
+				lines, label = append(lines, [2]string{label, text}), ""
+			}
+		}
+	}
+	study, baseline := state.Study, p.Baseline.Config
+	if done := len(state.Ended()); done > 0 {
+		add("Study", fmt.Sprintf("%s (resuming after trial %d)", state.Dir, done))
+	} else {
+		add("Study", state.Dir)
+	}
+	add("Engine", study.Engine)
+	if assumed := p.Options.AssumedGPUBytes; assumed > 0 {
+		add("GPUs", "as many as needed, of "+humanize.IBytes(assumed)+" each")
+	} else if !p.workers.uncontacted {
+		add("GPUs", cmp.Or(p.gpuIdentity(), "none"), p.Machine.Notice)
+	}
+	add("Workers", p.workers.description...)
+	add("Baseline", p.Baseline.String())
+	add("Memory", checker.Describe(baseline)...)
+	tuned, skipped := checker.Narrow(baseline)
+	add("Adapted", slices.Concat(p.changes, skipped)...)
+	var params []string
+	for _, param := range tuned {
+		params = append(params, param.Name+": "+param.String())
+	}
+	add("Tuning", params...)
+	if !p.Options.noObjective {
+		add("Objective", p.describeObjectives())
+	}
+	add("Limits", p.describeLimits(study.Outcome)...)
+	add("Workload", p.describeWorkload(state))
+	add("Search", fmt.Sprintf("%s, seed %d", study.Sampler, study.Seed))
+	if p.Prior != nil {
+		add("", fmt.Sprintf("warmed by %d trials of %s", len(p.Prior), p.Options.WarmStart))
+	}
+	if study.Confirm > 0 {
+		add("Confirm", fmt.Sprintf("the winner against the baseline, in %d pairs of fresh launches", study.Confirm))
+	}
+	add("Ends", p.describeEnd(state))
+	if len(state.Ended()) == 0 {
+		add("Duration", p.describeDuration(study))
+	}
+	add("Warnings", slices.Concat(p.warnings, checker.Warnings(baseline))...)
+	return lines
+}
+
+func (p *Plan) describeComparison(state *record.Snapshot) [][2]string {
+	return [][2]string{
+		{"Logs", state.Dir}, {"First", p.Baseline.String()}, {"Second", p.Second.String()}, {"Objective", p.Goal.String()},
+		{"Workload", p.describeWorkload(state)}, {"Launches", fmt.Sprintf("one to fix the load, then %d pairs", p.Options.Confirm)},
+		{"Notes", strings.Join(p.changes, "; ")}, {"Warnings", strings.Join(p.warnings, "; ")},
+	}
+}
+
+func (p *Plan) describeObjectives() string {
+	var aims []string
+	for _, objective := range p.Goal.Objectives {
+		aims = append(aims, map[bool]string{true: "highest ", false: "lowest "}[objective.Maximize]+objective.Metric)
+	}
+	return strings.Join(aims, " against ")
+}
+
+func (p *Plan) describeLimits(outcome record.Outcome) (lines []string) {
+	for _, limit := range outcome.Limits {
+		lines = append(lines, limit.String())
+	}
+	if !p.Goal.guardRails || outcome.Baseline != 0 || len(lines) > 0 || p.Space.Measure != "" {
+		return lines
+	}
+	lines = append(lines, "guard rails (--no-guard-rails lifts them): under 1% failed requests")
+	if p.Goal.First().IsLatency() && len(p.Goal.Objectives) == 1 && !p.Options.noObjective {
+		lines = append(lines, "at most 10% less throughput and 50% more time per token than the baseline")
+	}
+	return lines
+}
+
+func (p *Plan) describeWorkload(state *record.Snapshot) string {
+	if p.Space.Measure != "" {
+		return "your measure command"
+	}
+	if baseline := state.Baseline(); baseline != nil && baseline.Calibration != nil {
+		return baseline.Calibration.Spec.String()
+	}
+	return p.Workload.String()
+}
+
+func (p *Plan) describeEnd(state *record.Snapshot) string {
+	study := state.Study
+	var ends []string
+	if study.Budget > 0 {
+		ends = append(ends, fmt.Sprintf("after trial %d", study.Budget))
+	}
+	if p.EndsWhenConverged() {
+		ends = append(ends, "when the search has converged")
+	}
+	if !study.Deadline.IsZero() {
+		ends = append(ends, "by "+study.Deadline.Format("Mon 15:04"))
+	}
+	description := strings.Join(ends, ", or ")
+	if end := state.ExpectedEnd(time.Now()); !end.IsZero() && !end.Equal(study.Deadline) {
+		description += "; expected about " + end.Format("Mon 15:04")
+	}
+	return description
+}

@@ -1,0 +1,113 @@
+package plan
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"autotune/internal/record"
+	"autotune/internal/workload"
+	"autotune/spaces"
+)
+
+const measureKey, gpusKey = "measure command", "GPUs"
+
+// Redefine returns the definition with which a stored study goes on, and what has changed that makes its trials
+// incomparable with new ones.
+func (p *Plan) Redefine(stored record.Study) (definition record.Study, changes []string) {
+	definition = p.Definition(&stored)
+	before := maps.Clone(stored.Identity)
+	hideStoredSecrets(before)
+	if gpus := before[gpusKey]; gpus != "" && p.mayResumeOn(gpus) {
+		definition.Identity[gpusKey] = gpus
+	}
+	return definition, differences(before, definition.Identity)
+}
+
+// identity leaves out what may change freely: the budget, the sampler, timeouts, and the values of secrets.
+// Its keys and their texts are part of the store's format.
+func (p *Plan) identity(study record.Study) map[string]string {
+	command := p.Space.Command
+	command.Env = slices.Sorted(slices.Values(command.Env))
+	identity := map[string]string{
+		"engine version": study.Engine,
+		"model":          study.Model,
+		"command":        command.Shell(p.Space.Secrets),
+		"objective":      p.Goal.String(),
+		"guard rails":    map[bool]string{true: "on", false: "off"}[p.Goal.guardRails],
+		"seed":           strconv.FormatUint(study.Seed, 10),
+		gpusKey:          p.gpuIdentity(),
+		"constraints":    joinSorted(p.Space.Constraints()),
+	}
+	var slos []string
+	for _, slo := range p.Goal.SLOs {
+		slos = append(slos, fmt.Sprintf("%s %s %.12g", slo.Metric, slo.Op, slo.Limit))
+	}
+	identity["SLOs"] = joinSorted(slos)
+	for _, param := range p.Space.Params {
+		description := param.String()
+		if param.Default != nil {
+			description += ", default " + param.Default.String()
+		}
+		identity["space parameter "+param.Name] = description
+	}
+	if p.Space.Measure != "" {
+		// A script can hide a secret in ways that masking would miss, so only its digest is kept.
+		digest := sha256.Sum256([]byte(p.Space.Secrets.Masker(nil).Replace(p.Space.Measure)))
+		identity[measureKey] = fmt.Sprintf("digest %x", digest[:6])
+	} else {
+		maps.Copy(identity, p.workloadIdentity())
+	}
+	maps.DeleteFunc(identity, func(_, text string) bool { return text == "" })
+	return identity
+}
+
+func (p *Plan) workloadIdentity() map[string]string {
+	load := p.Workload
+	load.Timeout, load.Duration, load.File, load.Contents = 0, 0, "", nil
+	var fields map[string]json.RawMessage
+	encoded, _ := json.Marshal(load) // a plain struct
+	_ = json.Unmarshal(encoded, &fields)
+	identity := map[string]string{}
+	for key, value := range fields {
+		identity["workload "+strings.ReplaceAll(key, "_", "-")] = strings.Trim(string(value), `"`)
+	}
+	if contents := p.Workload.Contents; contents != nil {
+		identity["workload file"] = fmt.Sprintf("%d requests with digest %.12s", contents.Requests, contents.Digest)
+	}
+	if p.Workload.Duration > 0 {
+		identity["workload duration"] = p.Workload.Duration.String()
+	}
+	return identity
+}
+
+func joinSorted(texts []string) string {
+	return strings.Join(slices.Sorted(slices.Values(texts)), "; ")
+}
+
+func differences(before, after map[string]string) []string {
+	all := maps.Clone(after)
+	maps.Copy(all, before)
+	var changes []string
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		if before[key] != after[key] {
+			changes = append(changes, fmt.Sprintf("%s: was %s, is now %s", key, cmp.Or(before[key], "not set"), cmp.Or(after[key], "not set")))
+		}
+	}
+	return changes
+}
+
+// hideStoredSecrets lets a study resume whose extra-body was stored as it was written.
+func hideStoredSecrets(identity map[string]string) {
+	const key = "workload extra-body"
+	var spec workload.Spec
+	if json.Unmarshal([]byte(`"`+identity[key]+`"`), &spec.ExtraBody) == nil && spec.ExtraBody != "" {
+		encoded, _ := json.Marshal(spec.Hidden(spaces.Secrets{}).ExtraBody) // any string will do
+		identity[key] = strings.Trim(string(encoded), `"`)
+	}
+}

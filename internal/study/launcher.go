@@ -1,0 +1,85 @@
+package study
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"autotune/internal/bias"
+	"autotune/internal/plan"
+	"autotune/internal/record"
+	"autotune/internal/scheduler"
+)
+
+// launcher runs a confirmation's launches. It answers from the store where an earlier run has made them.
+type launcher struct{ recorder *recorder }
+
+func (l launcher) Launch(ctx context.Context, launches ...plan.Launch) ([]record.Trial, error) {
+	jobs := make([]scheduler.Job, len(launches))
+	for i, launch := range launches {
+		jobs[i].Launch = launch
+		if len(launches) == 2 {
+			other := launches[1-i]
+			jobs[i].MinHostGPUs = other.Engine.GPUsNeeded(other.Command)
+		}
+	}
+	for attempt := 1; ; attempt++ {
+		first, err := l.run(ctx, jobs[0])
+		if err != nil || len(jobs) == 1 || first.Role.Is(record.SideFinalist) && first.State != record.OK {
+			return []record.Trial{first}, err
+		}
+		jobs[1].Prefer, jobs[1].Pinned = first.Where, true
+		second, err := l.run(ctx, jobs[1])
+		if !scheduler.RetryPair(err, attempt) {
+			return []record.Trial{first, second}, err
+		}
+		h := l.recorder.history
+		h.log.Warn("a pair starts again on another worker", "pair", first.Role.Pair, "why", err)
+		unpaired := *first.Role
+		unpaired.Unpaired = true
+		h.Trial(first.Number).Role = &unpaired
+		if err := l.recorder.save(h.Trial(first.Number)); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (l launcher) run(ctx context.Context, job scheduler.Job) (record.Trial, error) {
+	h := l.recorder.history
+	for _, t := range h.Trials[h.Study.FirstTrial-1:] {
+		if t.Role != nil && *t.Role == *job.Role && t.Has(job.Config) && t.State != record.Interrupted {
+			return t, nil
+		}
+	}
+	if !h.hasTimeForLaunch() {
+		return record.Trial{}, plan.ErrOutOfTime
+	}
+	if job.Prefer == nil {
+		job.Prefer, job.Avoid = confirmationWorker(h)
+	}
+	return l.recorder.scheduler.RunOne(ctx, job)
+}
+
+// confirmationWorker is where the next pair should run: where the last did, else the baseline, but on no slow worker.
+func confirmationWorker(h *history) (prefer *record.Where, avoid []string) {
+	slow := h.Study.Outcome.Slow
+	for _, w := range slow {
+		isNode := func(t record.Trial) bool { return t.Where != nil && t.Where.Host == w.Where.Host && t.Where.Job != "" }
+		if slices.ContainsFunc(h.Trials, isNode) { // Slurm refuses a name that it does not know
+			avoid = append(avoid, w.Where.Host)
+		}
+	}
+	otherHost := false
+	for _, t := range h.comparable() {
+		if t.State == record.OK && t.Where != nil && !bias.IsSlow(slow, t.Where) {
+			prefer, otherHost = cmp.Or(prefer, t.Where), otherHost || !slices.Contains(avoid, t.Where.Host)
+		}
+	}
+	if last := h.Trial(len(h.Trials)); last.Role != nil && last.State != record.Interrupted {
+		prefer = last.Where
+	}
+	if !otherHost {
+		avoid = nil
+	}
+	return prefer, avoid
+}

@@ -1,0 +1,96 @@
+package study
+
+import (
+	"strings"
+	"time"
+
+	"autotune/internal/engine"
+	"autotune/internal/plan"
+	"autotune/internal/record"
+	"autotune/internal/scheduler"
+	"autotune/internal/trial"
+)
+
+// recorder stores what the scheduler runs, and keeps the outcome up to date.
+type recorder struct {
+	history   *history
+	machine   *machine
+	scheduler *scheduler.Scheduler
+	store     saver
+	observer  Observer
+
+	stale bool // trials have ended since the outcome was decided
+	// nextDecision keeps deciding to a tenth of the time, so that many workers do not wait for it.
+	nextDecision time.Time
+}
+
+func (r *recorder) Begin(launch plan.Launch, where *record.Where) (*record.Trial, trial.Spec, error) {
+	h := r.history
+	h.Trials = append(h.Trials, record.Trial{
+		Number: len(h.Trials) + 1, Phase: launch.Phase, State: record.Running, Started: time.Now(), Where: where,
+		Params: launch.Config, Command: launch.Shell(), Lossy: launch.Space.Lossy(launch.Config), Context: launch.Context, Role: launch.Role,
+	})
+	t := h.Trial(len(h.Trials))
+	if launch.Engine != nil && launch.Command.Holds(engine.PortPlaceholder) {
+		t.Template = launch.Command.Shell(launch.Space.Secrets)
+	}
+	h.log.Debug("trial begins", "number", t.Number, "where", where.String(), "command", t.Command)
+	return t, trialSpec(h, launch, t), r.save(t)
+}
+
+func (r *recorder) Progress(t *record.Trial, progress trial.Progress) {
+	r.observer.TrialProgress(r.history.Snapshot, t, progress)
+}
+
+func (r *recorder) Grade(t *record.Trial) {
+	grade(t, r.history.plan.Goal, r.history.Baseline())
+	r.stale = r.stale || t.Phase != record.PhaseConfirm || t.State == record.Failed
+}
+
+func (r *recorder) End(t *record.Trial, invalidated []*record.Trial) error {
+	h := r.history
+	if r.stale = r.stale || len(invalidated) > 0; t == nil {
+		return r.save(invalidated...)
+	}
+	if r.stale && (r.scheduler.Active() == 1 || time.Now().After(r.nextDecision)) {
+		r.decide()
+	}
+	if err := r.save(append(invalidated, t)...); err != nil {
+		return err
+	}
+	r.observer.TrialEnded(h.Snapshot, t)
+	h.log.Debug("trial ended", "number", t.Number, "state", t.State, "failure", t.Failure)
+	for _, warning := range t.Warnings {
+		h.log.Warn(warning, "trial", t.Number)
+	}
+	for _, gpu := range t.GPUs {
+		if len(gpu.Throttling) > 0 {
+			h.log.Debug("the GPU was throttled", "trial", t.Number, "gpu", gpu.UUID, "by", strings.Join(gpu.Throttling, ","))
+		}
+	}
+	if t == h.Baseline() {
+		r.machine.refresh(h)
+		h.logBaseline()
+	}
+	return nil
+}
+
+func (r *recorder) decide() {
+	begun := time.Now()
+	r.machine.refresh(r.history)
+	r.history.decide()
+	r.stale, r.nextDecision = false, time.Now().Add(9*time.Since(begun))
+}
+
+// flush decides where that was put off.
+func (r *recorder) flush() error {
+	if !r.stale {
+		return nil
+	}
+	r.decide()
+	return r.save()
+}
+
+func (r *recorder) save(trials ...*record.Trial) error {
+	return r.store.Save(&r.history.Study, trials...)
+}

@@ -1,0 +1,75 @@
+package study
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"autotune/internal/plan"
+	"autotune/internal/record"
+	"autotune/internal/scheduler"
+	"autotune/search"
+)
+
+// searcher chooses the launches of the baseline and the search.
+type searcher struct {
+	history   *history
+	machine   *machine
+	scheduler *scheduler.Scheduler
+}
+
+// run returns why the search ended.
+func (s searcher) run(ctx context.Context) (ended string, err error) {
+	err = s.scheduler.Run(ctx, func() (*scheduler.Job, error) {
+		if s.history.Baseline() == nil && s.scheduler.Active() > 0 {
+			return nil, nil // the baseline fixes the load
+		}
+		job, reason, err := s.next()
+		if ended = reason; ended != "" {
+			return nil, nil
+		}
+		job.Deadline = s.history.searchEnd() // a trial that overruns must not take the time that confirmation needs
+		return &job, err
+	})
+	if errors.Is(err, plan.ErrOutOfTime) {
+		return err.Error(), nil
+	}
+	return ended, err
+}
+
+// next returns the job to run, or why there is none. While others are running, that may not be the end.
+func (s searcher) next() (job scheduler.Job, ended string, err error) {
+	h := s.history
+	s.machine.refresh(h)
+	if h.Baseline() == nil {
+		job.Launch, err = h.nextBaseline()
+	}
+	switch end := h.searchEnd(); {
+	case errors.Is(err, errNoBaseline):
+		return job, err.Error(), nil
+	case h.Study.Budget > 0 && len(h.Ended())+s.scheduler.Active() >= h.Study.Budget:
+		return job, "the budget of trials is spent", nil
+	case !end.IsZero() && time.Until(end) <= h.launchTime():
+		return job, plan.ErrOutOfTime.Error(), nil
+	case h.Baseline() != nil:
+		job, ended, err = s.nextInSearch()
+	}
+	if errors.Is(err, search.ErrExhausted) {
+		return job, "the space is exhausted: every allowed configuration has been tried", nil
+	}
+	return job, ended, err
+}
+
+func (s searcher) nextInSearch() (job scheduler.Job, ended string, err error) {
+	h := s.history
+	if suspect, found := s.scheduler.SuspectWorker(); found && h.plan.Engine != nil {
+		h.log.Info("launching the baseline again, to see whether these failures are the machine's")
+		return scheduler.Job{Launch: h.baselineLaunch(), Prefer: suspect, Pinned: h.plan.Options.Workers.Spread()}, "", nil
+	}
+	domain := h.domain()
+	config, err := h.propose(domain, s.scheduler.Pending())
+	if err == nil && h.plan.EndsWhenConverged() {
+		ended, _ = search.Converged(h.searchArgs(domain, h.comparable()))
+	}
+	return scheduler.Job{Launch: h.plan.Launch(record.PhaseSearch, config, h.context())}, ended, err
+}
