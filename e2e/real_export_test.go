@@ -10,9 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"autotune/internal/engine"
+	"autotune/internal/deploy"
 	"autotune/internal/record"
-	"autotune/internal/report/export"
 	"autotune/spaces"
 )
 
@@ -70,7 +69,7 @@ func TestRealVLLMReadsTheExportedConfigAsItReadsTheCommand(t *testing.T) {
 	for i, command := range emitted {
 		study := &record.Snapshot{Trials: []record.Trial{{Number: 1, Command: command}}}
 		name := fmt.Sprint(i, ".yaml")
-		file := must(must(export.Choose(study, export.Choice{Trial: 1})).Write(engine.ConfigEngine, export.Options{Path: name}))
+		file := must(must(deploy.Choose(study, deploy.Choice{Trial: 1})).Write(deploy.Config, deploy.Options{Path: name}))
 		check(t, os.WriteFile(filepath.Join(u.dir, name), file.Text, 0o644))
 		commands = append(commands, split(command), split(file.Run))
 	}

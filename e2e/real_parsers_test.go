@@ -111,10 +111,11 @@ func sampleShipped(t *testing.T, name string, machine engine.Machine) (commands 
 		}
 		// Not adapted, so that a CPU build hides no flag and a value that the help lacks is an error.
 		space.Adapt = name == "vllm" && strings.Contains(file, "speculative")
-		installed, notes, err := must(engine.Of(space)).Inspect(t.Context(), space, machine)
+		installed, err := must(engine.Named(name)).Adapt(t.Context(), space, machine)
 		check(t, err)
-		if said := strings.Join(notes, "\n"); strings.Contains(said, engine.WarningPrefix) || installed.Version == "" {
-			t.Errorf("%s on version %q: %s", file, installed.Version, said)
+		space = installed.Space
+		if slices.ContainsFunc(installed.Notes, func(note engine.Note) bool { return note.Warning }) || installed.Version == "" {
+			t.Errorf("%s on version %q: %v", file, installed.Version, installed.Notes)
 		}
 		add := func(command spaces.Command) {
 			args := installed.ForUser(installed.ForTrial(command)).Args

@@ -12,15 +12,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"autotune/internal/engine"
+	"autotune/internal/deploy"
 	"autotune/internal/record"
 	"autotune/internal/report"
-	"autotune/internal/report/export"
+	"autotune/internal/termtext"
 )
 
 type exportFlags struct {
-	export.Choice
-	export.Options
+	deploy.Choice
+	deploy.Options
 	format string
 	force  bool
 }
@@ -30,20 +30,20 @@ func newExportCommand() *cobra.Command {
 	command := newReadCommand("export", "Write a study's best command as a file that deploys it, or its trials as CSV", f.run)
 	command.Example = "  autotune export --study D -o serve.sh\n  autotune export --study D --format kubernetes --lossless"
 	flags := command.Flags()
-	flags.StringVar(&f.format, "format", "", "the `format`: "+strings.Join(export.Formats, ", ")+" (default: by the file's name, else shell)")
+	flags.StringVar(&f.format, "format", "", "the `format`: "+strings.Join(deploy.Formats(), ", ")+" (default: by the file's name, else shell)")
 	flags.StringVarP(&f.Path, "output", "o", "", "write to this `file` (default: standard output)")
 	flags.BoolVar(&f.force, "force", false, "replace the file even if it is no earlier export")
 	flags.IntVar(&f.Trial, "trial", 0, "export the command of trial `N` in place of the best")
 	flags.BoolVar(&f.Lossless, "lossless", false, "export the best command that has no lossy setting")
 	flags.StringVar(&f.Image, "image", "", "the container's `image`, for compose and kubernetes (default: the command's, or the engine's own)")
-	_ = command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(export.Formats, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	_ = command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(deploy.Formats(), cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	return command
 }
 
 // check returns the format, which is empty for JSON.
-func (f *exportFlags) check(command *cobra.Command, asJSON bool) (format export.Format, err error) {
+func (f *exportFlags) check(command *cobra.Command, asJSON bool) (format deploy.Format, err error) {
 	if !asJSON {
-		if format, err = export.FormatOf(f.format, f.Path); err != nil {
+		if format, err = deploy.FormatOf(f.format, f.Path); err != nil {
 			return "", badInput("--format: %w", err)
 		}
 	}
@@ -54,10 +54,10 @@ func (f *exportFlags) check(command *cobra.Command, asJSON bool) (format export.
 		return "", badInput("--trial: trials are numbered from 1")
 	case hasTrial && f.Lossless:
 		return "", badInput("give --trial or --lossless, not both")
-	case format == export.CSV && (hasTrial || f.Lossless):
+	case format == deploy.CSV && (hasTrial || f.Lossless):
 		return "", badInput("the CSV holds every trial, so it takes neither --trial nor --lossless")
-	case f.Image != "" && format != export.Compose && format != export.Kubernetes:
-		return "", badInput("--image is for the formats %s and %s", export.Compose, export.Kubernetes)
+	case f.Image != "" && format != deploy.Compose && format != deploy.Kubernetes:
+		return "", badInput("--image is for the formats %s and %s", deploy.Compose, deploy.Kubernetes)
 	}
 	return format, nil
 }
@@ -66,8 +66,8 @@ func (f *exportFlags) run(o *output, command *cobra.Command, s *record.Snapshot)
 	if f.Path == "-" {
 		f.Path = ""
 	}
-	if !export.HasCommand(s) && !o.json && f.format == "" && f.Path == "" {
-		f.format = string(export.CSV)
+	if !deploy.HasCommand(s) && !o.json && f.format == "" && f.Path == "" {
+		f.format = string(deploy.CSV)
 	}
 	format, err := f.check(command, o.json)
 	if err != nil {
@@ -75,23 +75,23 @@ func (f *exportFlags) run(o *output, command *cobra.Command, s *record.Snapshot)
 	}
 	file, err := f.render(s, format)
 	switch {
-	case errors.Is(err, export.ErrInfeasible):
+	case errors.Is(err, deploy.ErrInfeasible):
 		fmt.Fprintln(command.ErrOrStderr(), "autotune:", err)
 		return errInfeasible
-	case errors.Is(err, export.ErrNoResult):
+	case errors.Is(err, deploy.ErrNoResult):
 		return err
 	case err != nil:
 		return badInput("%s: %w", s.Dir, err)
 	case f.Path == "":
 		_, err = command.OutOrStdout().Write(file.Text)
 	default:
-		err = f.save(file.Text, format == export.Shell)
+		err = f.save(file.Text, format == deploy.Shell)
 	}
 	if err != nil {
 		return err
 	}
 	for _, note := range file.Notes {
-		fmt.Fprintf(command.ErrOrStderr(), "Note: %s.\n", engine.Printable(note))
+		fmt.Fprintf(command.ErrOrStderr(), "Note: %s.\n", termtext.Printable(note))
 	}
 	if file.Run != "" {
 		fmt.Fprintln(command.ErrOrStderr(), "Run:", file.Run)
@@ -99,24 +99,24 @@ func (f *exportFlags) run(o *output, command *cobra.Command, s *record.Snapshot)
 	return nil
 }
 
-func (f *exportFlags) render(s *record.Snapshot, format export.Format) (export.File, error) {
-	if format == export.CSV {
-		return export.Trials(s)
+func (f *exportFlags) render(s *record.Snapshot, format deploy.Format) (deploy.File, error) {
+	if format == deploy.CSV {
+		return deploy.Trials(s)
 	}
-	launch, err := export.Choose(s, f.Choice)
+	launch, err := deploy.Choose(s, f.Choice)
 	if err != nil {
-		return export.File{}, err
+		return deploy.File{}, err
 	}
 	if format == "" {
 		var text bytes.Buffer
 		err := report.WriteJSON(&text, launch)
-		return export.File{Text: text.Bytes(), Notes: launch.Notes}, err
+		return deploy.File{Text: text.Bytes(), Notes: launch.Notes}, err
 	}
 	if me, err := user.Current(); err == nil {
 		f.User = me.Username
 	}
 	if f.Dir, err = os.Getwd(); err != nil {
-		return export.File{}, err
+		return deploy.File{}, err
 	}
 	return launch.Write(format, f.Options)
 }
@@ -149,5 +149,5 @@ func isExport(path string) bool {
 	}
 	defer file.Close()
 	start, _ := io.ReadAll(io.LimitReader(file, 1<<10))
-	return export.IsExport(start)
+	return deploy.IsExport(start)
 }

@@ -60,7 +60,7 @@ const (
 `
 )
 
-func install(t *testing.T, text, help string) (*spaces.Space, *adaptation) {
+func install(t *testing.T, text, help string) (*spaces.Space, *Adapter) {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	space, err := spaces.Load(text, nil)
@@ -70,16 +70,24 @@ func install(t *testing.T, text, help string) (*spaces.Space, *adaptation) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	engine, err := Of(space)
+	engine, space, err := ForSpace(space)
 	if err != nil {
 		t.Fatal(err)
 	}
 	installed := &Installed{Engine: engine}
 	if help != "" {
-		installed.help = parseHelp(engine.helpStyle, help)
+		installed.help = parseHelp(engine.CLI.Help, help)
 	}
 	ask := func(string) (string, error) { return "", errors.New("no answer") }
-	return space, &adaptation{installed: installed, space: space, host: probe.Host{Cores: 6, PhysicalCores: 3}, ask: ask}
+	return space, &Adapter{Adapted{Installed: installed, Space: space}, probe.Host{Cores: 6, PhysicalCores: 3}, ask}
+}
+
+func noteText(notes []Note) string {
+	var lines []string
+	for _, note := range notes {
+		lines = append(lines, note.Text)
+	}
+	return strings.Join(lines, "\n")
 }
 
 func TestFlagsAreSpelledAsTheInstalledVersionSpellsThem(t *testing.T) {
@@ -104,7 +112,7 @@ func TestFlagsAreSpelledAsTheInstalledVersionSpellsThem(t *testing.T) {
 		if err := errors.Join(a.run(), json.Unmarshal([]byte(`{"`+c.name+`":`+c.value+`}`), &config)); err != nil {
 			t.Fatal(err)
 		}
-		if got := a.installed.ForUser(space.Render(a.installed, config)).Shell(nil); got != c.want {
+		if got := a.ForUser(space.Render(a, config)).Shell(nil); got != c.want {
 			t.Errorf("got  %s\nwant %s", got, c.want)
 		}
 	}
@@ -124,7 +132,7 @@ func TestShippedSpacesFitWhatIsInstalled(t *testing.T) {
 		if err := a.run(); err != nil {
 			t.Fatal(err)
 		}
-		left, said := space.Command.Shell(nil), strings.Join(a.notes, "\n")
+		left, said := space.Command.Shell(nil), noteText(a.Notes)
 		for _, p := range space.Params {
 			left += "\n" + p.Name + ": " + p.String()
 		}
@@ -144,12 +152,12 @@ func TestShippedSpacesFitWhatIsInstalled(t *testing.T) {
 func TestOwnSpaceIsRenamedButNeverTrimmed(t *testing.T) {
 	space, a := install(t, "command: llama-server\nparams: {draft-max: [4, 8], batch-size: [512, 2048]}\nconstraints: draft_max < 8", llamaCppHelp)
 	if err := a.run(); err != nil || space.Params[0].Name != "spec-draft-n-max" {
-		t.Fatalf("%v, %v", err, a.notes)
+		t.Fatalf("%v, %v", err, a.Notes)
 	}
 	if _, allowed := space.Resolve(spaces.Config{"spec-draft-n-max": spaces.Number(8)}); allowed {
 		t.Error("the constraint lost its parameter")
 	}
-	if command, config := space.Baseline(a.installed); config.String() != "batch-size=2048" || len(command.Args) != 1 {
+	if command, config := space.Baseline(a); config.String() != "batch-size=2048" || len(command.Args) != 1 {
 		t.Errorf("the help's default should be known but not passed: %v, %v", config, command)
 	}
 	for params, want := range map[string]string{
@@ -166,7 +174,7 @@ func TestOwnSpaceIsRenamedButNeverTrimmed(t *testing.T) {
 func TestGPUCountFollowsParallelism(t *testing.T) {
 	for command, want := range map[string]int{"vllm serve m": 1, "vllm serve m -tp 2 -pp 2": 4, "sglang serve m --tp 16": 8, "llama-server": 8} {
 		space, a := install(t, "command: "+command+"\nparams: {a: [1]}", "")
-		if got := a.installed.GPUCount(space.Command, 8); got != want {
+		if got := a.GPUCount(space.Command, 8); got != want {
 			t.Errorf("%s takes %d, want %d", command, got, want)
 		}
 	}
@@ -177,27 +185,27 @@ func TestConfigFileCountsAsPartOfTheCommand(t *testing.T) {
 	if err := errors.Join(os.WriteFile("c.yaml", []byte("max_num_seqs: 8\ntensor-parallel-size: 2"), 0o600), a.run()); err != nil {
 		t.Fatal(err)
 	}
-	if _, config := space.Baseline(a.installed); config.String() != "max-num-seqs=8" || a.installed.GPUCount(space.Command, 8) != 2 {
-		t.Errorf("the baseline has %v on %d GPUs", config, a.installed.GPUCount(space.Command, 8))
+	if _, config := space.Baseline(a); config.String() != "max-num-seqs=8" || a.GPUCount(space.Command, 8) != 2 {
+		t.Errorf("the baseline has %v on %d GPUs", config, a.GPUCount(space.Command, 8))
 	}
 }
 
 func TestShellThatWouldSwallowTheFlagsIsNamed(t *testing.T) {
 	for command, want := range map[string]int{`sh -c 'serve {port}'`: 1, `bash -c 'serve {port} "$@"'`: 1, `bash -c 'serve {port} "$@"' sh`: 0} {
-		if _, a := install(t, "command: "+command+"\nparams: {a: [1, 2]}", ""); a.run() != nil || len(a.notes) != want {
-			t.Errorf("%s: %v", command, a.notes)
+		if _, a := install(t, "command: "+command+"\nparams: {a: [1, 2]}", ""); a.run() != nil || len(a.Notes) != want {
+			t.Errorf("%s: %v", command, a.Notes)
 		}
 	}
 }
 
-func TestReliefFitsTheSymptom(t *testing.T) {
+func TestFallbackFitsTheSymptom(t *testing.T) {
 	space, a := install(t, "command: vllm serve m --max-model-len 8K\nparams: {max-num-seqs: [1], gpu-memory-utilization: [1], tp: [1]}", "")
-	for symptom, want := range map[record.Symptom]string{record.MemoryFull: "[-1 -1 1] 3840", record.NoRoomForCache: "[-1 1 1] 3840", record.MemoryTaken: "[0 -1 0] 0", record.CacheFull: "[0 0 0] 0"} {
+	for symptom, want := range map[record.Symptom]string{record.MemoryFull: "[-1 -1 1] 4096", record.NoRoomForCache: "[-1 1 1] 4096", record.MemoryTaken: "[0 -1 0] 0", record.CacheFull: "[0 0 0] 0"} {
 		var directions []int
 		for _, p := range space.Params {
-			directions = append(directions, a.installed.Relief(p, symptom))
+			directions = append(directions, a.FallbackDirection(p, symptom))
 		}
-		if got := fmt.Sprint(directions, a.installed.ShorterContext(space.Command, Cause{Symptom: symptom})); got != want {
+		if got := fmt.Sprint(directions, a.FallbackContext(space.Command, symptom, 0)); got != want {
 			t.Errorf("%s: %s, want %s", symptom, got, want)
 		}
 	}

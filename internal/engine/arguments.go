@@ -20,10 +20,10 @@ func (d withArity) Flag(name string) spaces.Flag {
 }
 
 // soundsLikeSwitch stands in for the help where there is none.
-var soundsLikeSwitch = regexp.MustCompile(`^((enable|disable|no)-|trust-remote-code$|enforce-eager$|async-scheduling$)`)
+var soundsLikeSwitch = regexp.MustCompile(`^(enable|disable|no)-`)
 
-func likelyArity(flag spaces.Flag) spaces.Arity {
-	if flag.Arity == spaces.UnknownArity && (flag.Negated || soundsLikeSwitch.MatchString(flag.ID)) {
+func (e *Engine) likelyArity(flag spaces.Flag) spaces.Arity {
+	if flag.Arity == spaces.UnknownArity && (flag.Negated || soundsLikeSwitch.MatchString(flag.ID) || slices.Contains(e.CLI.Switches, flag.ID)) {
 		return spaces.NoValue
 	}
 	return flag.Arity
@@ -31,9 +31,9 @@ func likelyArity(flag spaces.Flag) spaces.Arity {
 
 func isPositional(a spaces.Argument) bool { return a.Name == "" }
 
-// positionalAt finds the first of the engine's arguments that is neither a flag nor a flag's value.
-func (in *Installed) positionalAt(command spaces.Command) (int, bool) {
-	arguments := command.Arguments(withArity{in, likelyArity})
+// PositionalAt finds the first of the engine's arguments that is neither a flag nor a flag's value.
+func (in *Installed) PositionalAt(command spaces.Command) (int, bool) {
+	arguments := command.Arguments(withArity{in, in.likelyArity})
 	if i := slices.IndexFunc(arguments, isPositional); i >= 0 {
 		return arguments[i].Start, true
 	}
@@ -41,24 +41,22 @@ func (in *Installed) positionalAt(command spaces.Command) (int, bool) {
 }
 
 func (in *Installed) positional(command spaces.Command) string {
-	if i, found := in.positionalAt(command); found {
+	if i, found := in.PositionalAt(command); found {
 		return command.Args[i]
 	}
 	return ""
 }
 
-// flagsOf gives each flag all the words up to the next, as no help may be there to say which flags take lists.
 func (in *Installed) flagsOf(command spaces.Command) []spaces.Argument {
-	return slices.DeleteFunc(in.greedyArguments(command), isPositional)
+	return slices.DeleteFunc(in.GreedyArguments(command), isPositional)
 }
 
-func (in *Installed) greedyArguments(command spaces.Command) []spaces.Argument {
+// GreedyArguments gives each flag all the words up to the next, as no help may be there to say which flags take lists.
+func (in *Installed) GreedyArguments(command spaces.Command) []spaces.Argument {
 	return command.Arguments(withArity{in, func(spaces.Flag) spaces.Arity { return spaces.ManyValues }})
 }
 
-func withKey(name, key string) string {
-	if key == "" {
-		return name
-	}
-	return name + "." + key
+// NamesPath reports whether a flag is known to take a file.
+func (in *Installed) NamesPath(flag string) bool {
+	return slices.ContainsFunc(in.candidates(), func(c *Installed) bool { return slices.Contains(c.CLI.PathFlags, flag) })
 }

@@ -40,7 +40,7 @@ func TestCommandIsHeldAgainstTheHelp(t *testing.T) {
 		{help: llamaCppHelp, command: "llama-server --ctx-size=512", refused: "write a space"},
 	} {
 		space, a := install(t, "command: "+c.command+"\nparams: {env.A: [1, 2]}", c.help)
-		err, notes := a.run(), strings.Join(a.notes, "\n")
+		err, notes := a.run(), noteText(a.Notes)
 		if (err == nil) != (c.refused == "") || !strings.Contains(fmt.Sprint(err), c.refused) || (notes == "") != (c.noted == "") || !strings.Contains(notes, c.noted) {
 			t.Errorf("%s: error %v, notes %q", c.command, err, notes)
 		}
@@ -59,8 +59,8 @@ func TestGraphLimitIsTunedUnderWhicheverFlagTheVersionHas(t *testing.T) {
 		}
 		p := space.Params[0]
 		_, allowed := space.Resolve(spaces.Config{p.Name: p.Values[0]})
-		if got := p.Name + ": " + p.String(); got != want || !allowed || (len(a.notes) > 0) != (want == successor) {
-			t.Errorf("tuning %s, allowed %v, with notes %v", got, allowed, a.notes)
+		if got := p.Name + ": " + p.String(); got != want || !allowed || (len(a.Notes) > 0) != (want == successor) {
+			t.Errorf("tuning %s, allowed %v, with notes %v", got, allowed, a.Notes)
 		}
 	}
 }
@@ -68,7 +68,7 @@ func TestGraphLimitIsTunedUnderWhicheverFlagTheVersionHas(t *testing.T) {
 func TestModelIsFoundAmongTheFlags(t *testing.T) {
 	for command, want := range map[string]string{"m -tp 2": "m", "-tp 2 --kv-cache-dtype=fp8 --enable-prefix-caching m": "m", "--unknown a": ""} {
 		space, a := install(t, "command: vllm serve "+command+"\nparams: {a: [1]}", oldVLLMHelp)
-		if got := a.installed.positional(space.Command); got != want {
+		if got := a.positional(space.Command); got != want {
 			t.Errorf("%s: %q, want %q", command, got, want)
 		}
 	}
@@ -108,7 +108,7 @@ func TestAMemoryShareAboveOneIsWarnedOf(t *testing.T) {
 		"vllm serve m --gpu-memory-utilization 1\nparams: {max-num-seqs: [2, 4]}": "",
 	} {
 		_, a := install(t, "command: "+text, help)
-		if err, notes := a.run(), strings.Join(a.notes, ""); err != nil || !strings.HasSuffix(notes, want) || strings.HasPrefix(notes, WarningPrefix) != (want != "") {
+		if err, notes := a.run(), noteText(a.Notes); err != nil || !strings.HasSuffix(notes, want) || (len(a.Notes) > 0 && a.Notes[0].Warning) != (want != "") {
 			t.Errorf("%s: error %v, notes %q", text, err, notes)
 		}
 	}

@@ -40,7 +40,7 @@ var (
 func (in *Installed) Asked(command spaces.Command) Asked {
 	asked := Asked{}
 	for _, flag := range watchedFlags[in.Engine] {
-		value, isSet := in.setting(command, flag)
+		value, isSet := in.Setting(command, flag)
 		number, isNumber := value.Float()
 		if word := value.String(); isSet && !value.IsNull() && word != "auto" && (!isNumber || number > 0) && plainValue.MatchString(word) {
 			asked[flag] = word

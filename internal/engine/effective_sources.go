@@ -61,7 +61,7 @@ func (a *Applied) askVLLM(page pageReader) {
 	}
 	for _, label := range cacheLabel.FindAllStringSubmatch(cacheConfigLine.FindString(page("/metrics")), -1) {
 		if label[2] != "None" {
-			a.saw("/metrics", strings.Replace(dashed(label[1]), "cache-dtype", "kv-cache-dtype", 1), label[2], "")
+			a.saw("/metrics", strings.Replace(Dashed(label[1]), "cache-dtype", "kv-cache-dtype", 1), label[2], "")
 		}
 	}
 }

@@ -54,7 +54,7 @@ func TestChangesAreWhatTheEngineAppliedOtherwise(t *testing.T) {
 			}))
 			defer server.Close()
 			command := spaces.Command{Args: strings.Fields(c.command)}
-			installed := &Installed{Engine: recognise(command.Args)}
+			installed := &Installed{Engine: detect(command.Args)}
 			asked := installed.Asked(command)
 			logged := asked.Expect()
 			for line := range strings.Lines(c.log) {

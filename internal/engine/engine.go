@@ -1,174 +1,143 @@
-// Package engine knows the inference servers: how their flags are spelled, when they are ready, and how they fail.
-// No other package knows an engine's name. What differs between versions is read from the installed engine's help.
+// Package engine describes inference servers, and adapts a space to the version that is installed.
+//
+// It knows no engine by name. Each has a package below this one that registers an [Engine], and package all imports
+// them. What differs between versions of an engine is read from its help.
 package engine
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
-	"path/filepath"
-	"slices"
-	"strings"
+	"regexp"
+	"time"
 
+	"autotune/internal/memory"
 	"autotune/spaces"
 )
 
-// Engine is what holds for every version of one server.
+// Engine is what holds for every version of one server. It needs a Name, CLI.Command, CLI.Find and Server.Port;
+// a feature whose fields are empty is off. Its shipped space, which init starts from, is spaces/NAME.yaml.
+// Flags are named without their dashes.
 type Engine struct {
-	Name string
+	Name     string // in lower case, without punctuation
+	Title    string // as its makers write it; the default is Name
+	Priority int    // engines are listed and detected from the highest down
 
-	defaultCommand []string
-	defaultPort    int
-	// program finds the engine's own arguments in a command that runs it.
-	program     func(args []string) (flagsStart int, found bool)
-	helpFlags   []string // tried in order until one lists flags
-	versionArgs func(program []string) []string
-	helpStyle   helpStyle
-	aliases     map[string]string // for when the help cannot be read
-	renamed     map[string]string // old name to new, where the values carry over
-	splitOff    map[string]string // a renamed switch to the other switch that took over part of its work
-	replaced    []succession      // where the values do not carry over
-	obsolete    []string          // switches that a version without them does not need
-	removed     map[string]string // other flags that are gone, to what the user should do
-	dashesOnly  bool              // _ does not stand for - in a flag
-	// unknownFlag describes a flag that no help has described.
-	unknownFlag func(name string) spaces.Flag
-	// adapt fits a space that asks for it to this platform.
-	adapt func(a *adaptation)
+	CLI       CLI
+	Server    Server
+	Placement Placement
+	Memory    Memory
+	Image     Image
+	Init      Init
+	Observability
 
-	listenFlags []string // would keep a trial's server off its plain loopback port
-	readyPaths  []string // the first that exists decides
+	// AdaptSpace adapts a space with "adapt: true" to the platform.
+	AdaptSpace func(*Adapter)
+	// WriteConfig moves a command's flags to the config file at path. It makes Name a format of export.
+	WriteConfig func(f Flags, secrets spaces.Secrets, path string) (ConfigFile, error)
+}
+
+// CLI is an engine's command line.
+type CLI struct {
+	Command []string // for a space that has none
+	// Find returns where the engine's own arguments begin in a command that runs it.
+	Find        func(args []string) (flagsStart int, found bool)
+	VersionArgs func(program []string) []string // the default adds --version
+	Help        *HelpStyle                      // nil if the help is not to be read
+	HelpFlags   []string                        // tried in order until one lists flags; the default is --help
+
+	// These three stand in for a help that cannot be read.
+	UnknownFlag func(name string) spaces.Flag // the default is [PairedSwitch]
+	Aliases     map[string]string             // to the long name
+	Switches    []string                      // take no value, though their names do not show it
+
+	Unlisted   *regexp.Regexp // flags that are valid though the help lacks them
+	DashesOnly bool           // _ does not stand for - in a flag
+	SISizes    bool           // 1M is 1,000,000, and not 1,048,576
+
+	Renamed  map[string]string // old name to new, where the values carry over
+	SplitOff map[string]string // a renamed switch to the other switch that took over part of its work
+	Replaced []Replacement     // where the values do not carry over
+	Obsolete []string          // switches that a version without them does not need
+	Removed  map[string]string // other flags that are gone, to what the user should do
+
+	ConfigFlag      string   // names a YAML file of more flags
+	ModelFlags      []string // name the model, the one for a local model first
+	PositionalModel bool     // a bare argument may name it instead
+	RevisionFlag    string   // of a model on Hugging Face
+	DownloadFlag    string   // names the folder that such a model is kept in
+	PathFlags       []string // name a file, though their names do not show it
+}
+
+// Server is how an engine listens. Every engine takes --host and --port.
+type Server struct {
+	Port                       int
+	Host                       string // empty for all addresses
+	PortVariable, HostVariable string
+	ListenFlags                []string // would keep it from serving plain HTTP at the root of its port
+	SocketFlag                 string   // makes it listen on a Unix socket
+	ReadyPaths                 []string // the first that exists decides; the default is /health
+
 	// One of these turns /metrics on, where it is off by default.
-	metricsSwitch, metricsVariable string
+	MetricsSwitch, MetricsVariable string
 
-	// For trials side by side.
-	placementFlags []string                  // name a device or a second port
-	cacheVariables []string                  // name the folders that it compiles into
-	readsUUIDs     func(version string) bool // in CUDA_VISIBLE_DEVICES; nil where that is left to CUDA
+	KeyVariable  string // holds the API key, in place of --api-key
+	KeyFileFlag  string
+	KeySeparator string // between several keys in one value
 
-	keyVariable  string
-	gpuFactors   []string // flags whose product is the number of GPUs used; none means all that are visible
-	contextFlag  string
-	memoryShare  string   // the flag that sets the share of GPU memory
-	memoryHungry []string // flags that take less memory when lowered
-	memorySaving []string // and when raised
-	sizing       *sizingRules
+	StartupTime time.Duration // typical, less the reading of the weights; the default is 30 s
 }
 
-var engines = []*Engine{&vllm, &sglang, &llamacpp, &openai}
-
-// Named returns the engine of that name, in any letter case and with any punctuation, as in "llama.cpp".
-func Named(name string) (*Engine, error) {
-	folded := strings.NewReplacer(".", "", "-", "", "_", "").Replace(strings.ToLower(name))
-	var names []string
-	for _, e := range engines {
-		if e.Name == folded {
-			return e, nil
-		}
-		names = append(names, e.Name)
-	}
-	return nil, fmt.Errorf("unknown engine %q%s", name, cmp.Or(spaces.DidYouMean(name, names), "; the engines are "+strings.Join(names, ", ")))
+// Placement is how an engine uses GPUs, and what keeps trials side by side apart.
+type Placement struct {
+	Parallelism    func(Flags) Parallelism
+	UsesAllGPUs    bool // it spreads over all that it sees, as one with no Parallelism is taken to
+	OnCPU          func(Flags) bool
+	Flags          []string                  // name a device or a second port
+	CacheVariables []string                  // name the folders that it compiles into
+	ReadsUUIDs     func(version string) bool // in the list of visible devices; nil where the driver reads that
 }
 
-// Of returns a space's engine, and gives the space that engine's usual command if it has none.
-// It returns nil for a space that launches no server.
-func Of(space *spaces.Space) (*Engine, error) {
-	if space.Engine.Value == "" && space.Command.Args == nil {
-		return nil, nil
-	}
-	e := recognise(space.Command.Args)
-	if space.Engine.Value != "" {
-		var err error
-		if e, err = Named(space.Engine.Value); err != nil {
-			return nil, space.Errorf(space.Engine.Line, "%w", err)
-		}
-	}
-	if space.Command.Args == nil {
-		space.Command.Args = slices.Clone(e.defaultCommand)
-	}
-	if err := e.checkCommand(space.Command); err != nil {
-		return nil, space.Errorf(cmp.Or(space.CommandLine, space.Engine.Line), "%w", err)
-	}
-	liftTunedEnv(space)
-	return e, nil
+// Memory is how an engine's flags bear on its use of memory.
+type Memory struct {
+	ContextFlag     string
+	ShareFlag       string   // sets the share of GPU memory
+	ConcurrencyFlag string   // to lower when the requests in flight outgrow the cache
+	Lower, Raise    []string // flags to move this way to take less memory
+	// SplitsCache reports whether each slot has a KV cache of its own.
+	SplitsCache func(Flags) bool
+
+	Requirements func(f Flags, model *memory.Model, gpu GPU) Requirements
+	SizingFlags  []string // all that Requirements and Placement.Parallelism read
+	OpaqueFlags  []string // change the memory in ways that the formulas do not follow
 }
 
-// Launches reports whether a command runs a known engine, or a container.
-func Launches(args []string) bool {
-	_, inContainer := ContainerOf(args)
-	return inContainer || recognise(args) != &openai
+// Image is an engine's published container image.
+type Image struct {
+	// Name returns the image for a command on so many GPUs, and whether it holds the version that was tuned.
+	Name    func(f Flags, gpus int) (image string, sameVersion bool)
+	HostIPC bool // its workers share memory
+
+	// Serving matches the images whose entry point is the server, so that a command names no program.
+	Serving *regexp.Regexp
+	Program []string // what that entry point stands for
+	Python  bool     // the version is asked of "python3 -m NAME", as the entry point is past the place for --version
+	Workdir string   // holds the program, which must run there
 }
 
-func recognise(args []string) *Engine {
-	for _, e := range engines {
-		if _, found := e.locate(args); found {
-			return e
-		}
-	}
-	return &openai
+// Init is what "autotune init" needs to suit a space to a command.
+type Init struct {
+	ToolFlags, VisionFlags []string // show that the server parses tool calls, or takes images
+	Advise                 func(*Adviser)
 }
 
-func (e *Engine) checkCommand(command spaces.Command) error {
-	container, inContainer := ContainerOf(command.Args)
-	_, hasPort := command.Flag(&Installed{Engine: e}, "port")
-	switch {
-	case entersContainer(command.Args):
-		return errors.New(`a server in that container would outlive its trial; give the "docker run" command, or run autotune inside the container`)
-	case inContainer && container.check() != nil:
-		return container.check()
-	case e == &openai && !hasPort && !command.Holds(PortPlaceholder) && (container.publishedPort() == "" || container.sharesNetwork()):
-		return errors.New("the command needs --port, or {port} where the server takes its port, as each trial gets a fresh one; for vLLM, SGLang or llama.cpp behind a script, name the engine")
-	}
-	return nil
+// ConfigFile is a command's flags as the entries of a config file.
+type ConfigFile struct {
+	Entries []ConfigEntry
+	Command spaces.Command // launches with the file
+	Secrets []string       // the variables that stand for the credentials in the command's own file
+	Notes   []string
 }
 
-// afterWords finds consecutive words in a command, the first being a program in any folder.
-func afterWords(args []string, words ...string) (int, bool) {
-	for i := 0; i+len(words) <= len(args); i++ {
-		if filepath.Base(args[i]) == words[0] && slices.Equal(args[i+1:i+len(words)], words[1:]) {
-			return i + len(words), true
-		}
-	}
-	return 0, false
+// ConfigEntry is a key with a string, a list of strings, a bool or a YAML node.
+type ConfigEntry struct {
+	Key   string
+	Value any
 }
-
-// afterModule finds "-m MODULE" for a module whose name has this prefix.
-func afterModule(args []string, prefix string) (int, bool) {
-	i := slices.Index(args, "-m")
-	if i < 1 || i+1 == len(args) || !strings.HasPrefix(args[i+1], prefix) {
-		return 0, false
-	}
-	return i + 2, true
-}
-
-// pythonVersionArgs asks the interpreter of "python -m MODULE" for a package's version, without importing it.
-func pythonVersionArgs(program []string, distribution string) ([]string, bool) {
-	i := slices.Index(program, "-m")
-	if i < 1 {
-		return nil, false
-	}
-	script := fmt.Sprintf("import importlib.metadata as m; print(m.version(%q))", distribution)
-	return slices.Concat(program[:i], []string{"-c", script}), true
-}
-
-func withoutSubcommand(program []string) []string {
-	if i := slices.Index(program, "serve"); i > 0 {
-		return slices.Clone(program[:i])
-	}
-	return slices.Clone(program)
-}
-
-// bareSwitch is a flag that is on when present, and off when left out.
-func bareSwitch(name string) spaces.Flag {
-	return spaces.Flag{ID: name, Spelling: "--" + name, On: []string{"--" + name}}
-}
-
-// pairedSwitch is a flag with the forms --X and --no-X.
-func pairedSwitch(name string) spaces.Flag {
-	id, negated := strings.CutPrefix(name, "no-")
-	flag := bareSwitch(id)
-	flag.Off, flag.Negated = []string{"--no-" + id}, negated
-	return flag
-}
-
-func dashed(name string) string { return strings.ReplaceAll(name, "_", "-") }

@@ -5,17 +5,24 @@ import (
 	"slices"
 	"strings"
 
+	"autotune/internal/termtext"
 	"autotune/spaces"
 )
 
-// helpStyle matches the first line of a flag's definition, giving the definition and the start of its description.
-// Descriptions name flags too, so only the indentation tells them apart.
-type helpStyle = *regexp.Regexp
+// HelpStyle is how an argument parser prints its help and reads its flags.
+type HelpStyle struct {
+	// Definition matches the first line of a flag's definition, giving the definition and the start of its description.
+	// Descriptions name flags too, so only the indentation tells them apart.
+	Definition    *regexp.Regexp
+	Abbreviations bool     // the start of a flag's name will do
+	NoEquals      bool     // it refuses --flag=value
+	SwitchWords   []string // that it takes besides on and off
+}
+
+// Argparse is the style of Python's argparse.
+var Argparse = &HelpStyle{Definition: regexp.MustCompile(`^  (--?[A-Za-z](?:\S| \S)*)(?: {2,}(.*))?\s*$`), Abbreviations: true}
 
 var (
-	argparseHelp helpStyle = regexp.MustCompile(`^  (--?[A-Za-z](?:\S| \S)*)(?: {2,}(.*))?\s*$`)
-	llamaHelp    helpStyle = regexp.MustCompile(`^(--?[A-Za-z](?:, +\S|\S| \S)*)(?: {2,}(.*))?\s*$`)
-
 	helpName    = regexp.MustCompile(`(?:^|, +)(--?[A-Za-z][\w-]*)`)
 	helpDefault = regexp.MustCompile(`default: '?([^\s,)']+)'?[,)]`)
 	helpChoices = regexp.MustCompile(`^\[?\{([^{}]+)\}\]?$|^[\[<]([\w-]+(?:\|[\w-]+)+)[\]>]$`)
@@ -29,7 +36,7 @@ type helpEntry struct {
 }
 
 // parseHelp indexes flags by each of their spellings, without dashes.
-func parseHelp(style helpStyle, text string) map[string]helpEntry {
+func parseHelp(style *HelpStyle, text string) map[string]helpEntry {
 	entries := map[string]helpEntry{}
 	var definition string
 	var description []string
@@ -38,8 +45,8 @@ func parseHelp(style helpStyle, text string) map[string]helpEntry {
 			addDefinition(entries, definition, words)
 		}
 	}
-	for line := range strings.Lines(terminalCodes.ReplaceAllString(text, "")) {
-		if match := style.FindStringSubmatch(strings.TrimRight(line, "\r\n")); match != nil {
+	for line := range strings.Lines(termtext.StripEscapes(text)) {
+		if match := style.Definition.FindStringSubmatch(strings.TrimRight(line, "\r\n")); match != nil {
 			finish()
 			definition, description = match[1], strings.Fields(match[2])
 		} else {
@@ -116,7 +123,7 @@ func switchForms(on, off, metavar string, choices []string) (arity spaces.Arity,
 		return spaces.OneValue, []string{on, "on"}, []string{on, "off"}
 	case slices.Equal(choices, []string{"0", "1"}):
 		return spaces.OneValue, []string{on, "1"}, []string{on, "0"}
-	case strings.HasPrefix(metavar, "["): // old vLLM's --enable-chunked-prefill=False
+	case strings.HasPrefix(metavar, "["): // an optional value, as in --flag=False
 		return spaces.OneValue, []string{on}, []string{on + "=False"}
 	}
 	return spaces.OneValue, []string{on, "true"}, []string{on, "false"}
@@ -129,7 +136,7 @@ func wordOrNone(word string) []string {
 	return []string{word}
 }
 
-// choicesIn leaves out vLLM's ['a', 'b'], which lists known values of a flag that takes others too.
+// choicesIn leaves out ['a', 'b'], which lists known values of a flag that takes others too.
 func choicesIn(metavar, description string) []string {
 	match := helpChoices.FindStringSubmatch(metavar)
 	if match == nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -14,21 +13,22 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/renameio/v2"
 	"github.com/hashicorp/go-hclog"
 
+	"autotune/internal/container"
+	"autotune/internal/termtext"
 	"autotune/probe"
 	"autotune/spaces"
 )
 
 const (
 	// Python engines import torch before they print anything.
-	questionTimeout = 3 * time.Minute
+	engineTimeout = 3 * time.Minute
 	// A script of the user's may ignore its arguments and start a server, which must not hold the study up.
 	scriptTimeout = 30 * time.Second
 	// Only a slow help is cached: a quick one is better read afresh.
 	cacheHelpAfter = 3 * time.Second
-	// The status with which a container client reports a failure of its own, or of its daemon.
-	clientFailed = 125
 )
 
 // Machine is where an engine is installed.
@@ -42,178 +42,199 @@ type Machine struct {
 	Log      hclog.Logger
 }
 
-// Inspect finds the program of a space's command, reads its version and help, and fits the space to them.
-// The notes say what was changed. A [spaces.Error] is a fault in the space.
-func (e *Engine) Inspect(ctx context.Context, space *spaces.Space, machine Machine) (*Installed, []string, error) {
-	installed, q, err := e.find(ctx, space, machine)
+// Adapt finds the program of a space's command, reads its version and help, and adapts a copy of the space to them.
+// The command is to run on the other machines too. A [spaces.Error] is a fault in the space; Installed is nil only
+// if the engine could not be run.
+func (e *Engine) Adapt(ctx context.Context, space *spaces.Space, machine Machine, others ...Machine) (Adapted, error) {
+	space = withPython(ctx, space, append([]Machine{machine}, others...))
+	in := e.Defaults(machine.Environ)
+	p, err := in.findProgram(ctx, space, machine)
 	if err != nil {
-		return nil, nil, err
+		return Adapted{}, err
 	}
-	if e.helpStyle != nil {
-		installed.interview(ctx, q)
+	if e.CLI.Help != nil {
+		in.introspect(ctx, p)
 	}
 	if err := context.Cause(ctx); err != nil {
-		return nil, nil, err
+		return Adapted{}, err
 	}
-	if q.clientFault != "" {
-		return nil, nil, space.Errorf(space.CommandLine, "cannot run the image: %s", space.Secrets.Masker(machine.Environ).Replace(q.clientFault))
+	if p.clientError != "" {
+		return Adapted{}, space.Errorf(space.CommandLine, "cannot run the image: %s", space.Secrets.Masker(machine.Environ).Replace(p.clientError))
 	}
-	a := adaptation{installed: installed, space: space, host: machine.Host}
-	a.ask = func(flag string) (string, error) {
-		if installed.help == nil || installed.lacks(strings.TrimLeft(flag, "-")) {
+	return in.adapt(space, machine.Host, func(flag string) (string, error) {
+		if !in.Lists(strings.TrimLeft(flag, "-")) {
 			return "", fmt.Errorf("%s has no %s", e.Name, flag)
 		}
-		return q.ask(ctx, append(slices.Clone(q.program), flag))
+		return p.output(ctx, append(slices.Clone(p.args), flag))
+	})
+}
+
+// AdaptIfInstalled is [Engine.Adapt], but an engine that is absent or prints no help is only a warning.
+func (e *Engine) AdaptIfInstalled(ctx context.Context, space *spaces.Space, machine Machine) (Adapted, error) {
+	const unchecked = ", so no flag's name or value is checked"
+	adapted, err := e.Adapt(ctx, space, machine)
+	if errors.As(err, new(notFoundError)) {
+		adapted, err = e.AdaptToDefaults(space, machine)
+		adapted.Notes = slices.Insert(adapted.Notes, 0, Note{fmt.Sprintf("%q is not installed, or not on PATH%s", space.Command.Args[0], unchecked), true})
+	} else if err == nil && adapted.help == nil && e.CLI.Help != nil {
+		adapted.Notes = append(adapted.Notes, Note{e.Name + " is not installed, or printed no help" + unchecked, true})
 	}
-	err = a.run()
-	return installed, a.notes, err
+	return adapted, err
+}
+
+// AdaptToDefaults adapts a copy of a space to the engine as far as it is known without running it.
+func (e *Engine) AdaptToDefaults(space *spaces.Space, machine Machine) (Adapted, error) {
+	return e.Defaults(machine.Environ).adapt(space, machine.Host, func(string) (string, error) { return "", errors.New("not installed") })
 }
 
 // VersionOn returns the version that a further machine has, or "" if it would not say.
 func (in *Installed) VersionOn(ctx context.Context, space *spaces.Space, machine Machine) (string, error) {
-	_, q, err := in.find(ctx, space, machine)
+	p, err := in.findProgram(ctx, space, machine)
 	if err != nil || in.Version == "" {
 		return "", err
 	}
-	q.timeout = questionTimeout
-	return in.readVersion(ctx, q), context.Cause(ctx)
+	p.timeout = engineTimeout
+	return in.readVersion(ctx, p), context.Cause(ctx)
 }
 
-func (e *Engine) find(ctx context.Context, space *spaces.Space, machine Machine) (*Installed, *questioner, error) {
-	installed := &Installed{Engine: e, environ: machine.Environ}
-	command := passEnv(space.Command).Reveal(space.Secrets)
-	q := &questioner{machine: machine, env: slices.Concat(machine.Environ, command.Env), timeout: scriptTimeout}
-	args := space.Command.Args
+// withPython returns a space that runs python3 if it may be adapted and some machine has only that.
+func withPython(ctx context.Context, space *spaces.Space, machines []Machine) *spaces.Space {
+	if !space.Adapt || space.Command.Args[0] != "python" {
+		return space
+	}
+	for _, machine := range machines {
+		has := func(program string) bool {
+			_, err := machine.Programs.LookPath(ctx, program, slices.Concat(machine.Environ, space.Command.Reveal(space.Secrets).Env))
+			return err == nil
+		}
+		if !has("python") && has("python3") {
+			space = space.Clone()
+			space.Command.Args[0] = "python3"
+			break
+		}
+	}
+	return space
+}
+
+// notFoundError is the failure to find a command's program.
+type notFoundError struct{ error }
+
+func (e notFoundError) Unwrap() error { return e.error }
+
+func (in *Installed) findProgram(ctx context.Context, space *spaces.Space, machine Machine) (*program, error) {
+	command, name := container.PassEnv(space.Command).Reveal(space.Secrets), space.Command.Args[0]
+	p := &program{machine: machine, args: command.Args[:in.FlagsStart(command.Args)], env: slices.Concat(machine.Environ, command.Env), timeout: scriptTimeout}
 	var err error
-	q.path, err = machine.Programs.LookPath(ctx, args[0], q.env)
-	if err != nil && space.Adapt && args[0] == "python" {
-		if q.path, err = machine.Programs.LookPath(ctx, "python3", q.env); err == nil {
-			args[0] = "python3"
-		}
-	}
-	switch {
+	switch p.path, err = machine.Programs.LookPath(ctx, name, p.env); {
 	case ctx.Err() != nil:
-		return nil, nil, context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	case err != nil && machine.Name != "":
-		return nil, nil, space.Errorf(space.CommandLine, "cannot run %q on %s: install it there, or give its whole path (%w)", args[0], machine.Name, err)
+		return nil, space.Errorf(space.CommandLine, "cannot run %q on %s: install it there, or give its whole path (%w)", name, machine.Name, notFoundError{err})
 	case err != nil:
-		return nil, nil, space.Errorf(space.CommandLine, "cannot run %q: install it, or activate its environment (%w)", args[0], err)
+		return nil, space.Errorf(space.CommandLine, "cannot run %q: install it, or activate its environment (%w)", name, notFoundError{err})
 	}
-	command.Args[0] = space.Secrets.Expand(args[0])
-	q.program = command.Args[:installed.FlagsStart(command.Args)]
-	return installed, q, nil
+	return p, nil
 }
 
-func (in *Installed) interview(ctx context.Context, q *questioner) {
-	q.machine.Log.Info("reading the engine's version and flags", "engine", in.Name)
+func (in *Installed) introspect(ctx context.Context, p *program) {
+	p.machine.Log.Info("reading the engine's version and flags", "engine", in.Name)
 	var help string
-	if _, recognised := in.locate(q.program); recognised {
-		q.timeout = questionTimeout
-		in.Version = in.readVersion(ctx, q)
-		help = in.readHelp(ctx, q)
-	} else if help = in.readHelp(ctx, q); help != "" {
-		in.Version = in.readVersion(ctx, q)
+	if _, isEngine := in.locate(p.args); isEngine {
+		p.timeout = engineTimeout
+		in.Version = in.readVersion(ctx, p)
+		help = in.readHelp(ctx, p)
+	} else if help = in.readHelp(ctx, p); help != "" {
+		in.Version = in.readVersion(ctx, p)
 	}
-	if help == "" {
-		if ctx.Err() == nil && q.clientFault == "" {
-			q.machine.Log.Warn("could not read the engine's help, so its flags are not checked", "engine", in.Name)
-		}
-		return
+	if help != "" {
+		in.help = parseHelp(in.CLI.Help, help)
+	} else if ctx.Err() == nil && p.clientError == "" {
+		p.machine.Log.Warn("could not read the engine's help, so its flags are not checked", "engine", in.Name)
 	}
-	in.help = parseHelp(in.helpStyle, help)
 }
 
-var versionLine = regexp.MustCompile(`(?m)^(?:[\w.]*[ ]?version:? *|vllm )?(v?\d+(?:\.\d[\w.+-]*)?(?: \(\w+\))?)\s*$`)
-
-func (in *Installed) readVersion(ctx context.Context, q *questioner) string {
-	answer, err := q.ask(ctx, in.versionQuestion(q.program))
-	if match := versionLine.FindStringSubmatch(answer); err == nil && match != nil {
+func (in *Installed) readVersion(ctx context.Context, p *program) string {
+	args := in.CLI.VersionArgs(p.args)
+	if run, ok := container.Parse(p.args); ok {
+		inner := run.Inner()
+		if len(inner) == 0 && in.Image.Python {
+			run, inner = run.With("--entrypoint", "python3"), []string{"python3", "-m", in.Name}
+		}
+		args = run.WithInner(spaces.Command{Args: in.CLI.VersionArgs(inner)}).Argv()
+	}
+	output, err := p.output(ctx, args)
+	versionLine := regexp.MustCompile(`(?m)^(?:[\w.]*[ ]?version:? *|` + regexp.QuoteMeta(in.Name) + ` )?(v?\d+(?:\.\d[\w.+-]*)?(?: \(\w+\))?)\s*$`)
+	if match := versionLine.FindStringSubmatch(output); err == nil && match != nil {
 		return match[1]
 	}
 	return ""
 }
 
-func (in *Installed) readHelp(ctx context.Context, q *questioner) string {
-	cache := q.cachePath(in.Version)
-	if cached, err := os.ReadFile(cache); err == nil {
-		var help string
-		if json.Unmarshal(cached, &help) == nil { // JSON, so that a file cut short is noticed
-			return help
-		}
+func (in *Installed) readHelp(ctx context.Context, p *program) string {
+	cache := p.cachePath(in.Version)
+	if cached, _ := os.ReadFile(cache); len(cached) > 0 {
+		return string(cached)
 	}
-	for _, flag := range in.helpFlags {
+	for _, flag := range in.CLI.HelpFlags {
 		begun := time.Now()
-		help, err := q.ask(ctx, append(slices.Clone(q.program), flag))
-		if flags := parseHelp(in.helpStyle, help); err != nil || flags["port"].flag.ID == "" {
-			q.machine.Log.Debug("no help", "flag", flag, "error", err)
-			if time.Since(begun) >= q.timeout {
+		help, err := p.output(ctx, append(slices.Clone(p.args), flag))
+		if flags := parseHelp(in.CLI.Help, help); err != nil || flags["port"].flag.ID == "" {
+			p.machine.Log.Debug("no help", "flag", flag, "error", err)
+			if time.Since(begun) >= p.timeout {
 				break
 			}
 			continue
 		}
-		if encoded, _ := json.Marshal(help); cache != "" && time.Since(begun) > cacheHelpAfter && os.MkdirAll(filepath.Dir(cache), 0o700) == nil {
-			_ = os.WriteFile(cache, encoded, 0o600) // only a later start is slower without it
+		if cache != "" && time.Since(begun) > cacheHelpAfter && os.MkdirAll(filepath.Dir(cache), 0o700) == nil {
+			_ = renameio.WriteFile(cache, []byte(help), 0o600) // only a later start is slower without it
 		}
 		return help
 	}
 	return ""
 }
 
-// questioner runs an engine's program for what it prints.
-type questioner struct {
+// program runs an engine for what it prints.
+type program struct {
 	machine Machine
-	path    string   // of the program
-	program []string // up to the engine's own arguments
+	path    string
+	args    []string // up to the engine's own arguments
 	env     []string
 	timeout time.Duration
 
-	clientFault string // why no container could be started
+	clientError string // why no container could be started
 }
 
-func (q *questioner) cachePath(version string) string {
-	if version == "" || q.machine.CacheDir == "" {
+func (p *program) cachePath(version string) string {
+	if version == "" || p.machine.CacheDir == "" {
 		return ""
 	}
-	key := sha256.Sum256([]byte(strings.Join(append([]string{q.path, version}, q.program...), "\x00")))
-	return filepath.Join(q.machine.CacheDir, fmt.Sprintf("help-%x.json", key[:12]))
+	key := sha256.Sum256([]byte(strings.Join(append([]string{p.path, version}, p.args...), "\x00")))
+	return filepath.Join(p.machine.CacheDir, fmt.Sprintf("help-%x.txt", key[:12]))
 }
 
-// plainOutput keeps an answer from being paged, coloured or wrapped.
+// plainOutput keeps output from being paged, coloured or wrapped.
 var plainOutput = []string{"PAGER=cat", "NO_COLOR=1", "COLUMNS=200"}
 
-func (q *questioner) ask(ctx context.Context, args []string) (string, error) {
-	c, inContainer := ContainerOf(args)
+func (p *program) output(ctx context.Context, args []string) (string, error) {
+	env := slices.Concat(p.env, plainOutput)
+	run, inContainer := container.Parse(args)
 	if !inContainer {
-		answer, _, err := q.run(ctx, args)
-		return answer, err
+		output, _, err := p.machine.Programs.Output(ctx, args, env, p.timeout)
+		return output, err
 	}
-	if q.clientFault != "" {
-		return "", errors.New(q.clientFault)
+	if p.clientError != "" {
+		return "", errors.New(p.clientError)
 	}
 	// With --rm it goes by itself once it has answered, whatever becomes of us.
-	if c = c.attached().with("--rm"); q.machine.NoPull {
-		c = c.without("pull").with("--pull=never")
+	if run = run.Attached().With("--rm"); p.machine.NoPull {
+		run = run.Without("pull").With("--pull=never")
 	}
-	for _, assignment := range plainOutput {
-		c = c.withEnv(assignment)
-	}
-	c, owned := c.Own(q.env)
-	answer, status, err := q.run(ctx, c.Args())
-	if status == clientFailed {
-		var finder CauseFinder
-		for line := range strings.Lines(answer) {
-			if !strings.Contains(line, "--help'") { // the client's closing advice
-				finder.Read(line)
-			}
-		}
-		cause, _ := finder.Cause()
-		q.clientFault = cmp.Or(strings.TrimSpace(cause.Line), err.Error())
+	run, owned := run.WithEnv(plainOutput...).Own(p.env)
+	output, status, err := p.machine.Programs.Output(ctx, run.Argv(), env, p.timeout)
+	if status == container.ClientFailed {
+		p.clientError = cmp.Or(termtext.Printable(container.ClientError(output)), err.Error())
 	} else if err != nil {
-		_, _, _ = q.machine.Programs.Output(context.WithoutCancel(ctx), owned.removal(), q.env, removalTimeout) // it has mostly gone by itself
+		_, _, _ = p.machine.Programs.Output(context.WithoutCancel(ctx), owned.RemoveArgs(), p.env, container.RemoveTimeout) // it has mostly gone by itself
 	}
-	return answer, err
-}
-
-func (q *questioner) run(ctx context.Context, args []string) (said string, status int, err error) {
-	return q.machine.Programs.Output(ctx, args, slices.Concat(q.env, plainOutput), q.timeout)
+	return output, err
 }

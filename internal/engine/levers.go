@@ -91,13 +91,10 @@ func (e *Engine) Try(lever Lever) string {
 		return "Try " + flags + "."
 	}
 	var sentences []string
-	for _, other := range engines {
+	for _, other := range registered {
 		if flags := levers[lever][other]; e == nil && flags != "" {
 			sentences = append(sentences, "On "+other.Name+", try "+flags+".")
 		}
 	}
 	return strings.Join(sentences, " ")
 }
-
-// IsKnown reports whether the engine is one whose flags are known, rather than any compatible server.
-func (e *Engine) IsKnown() bool { return e != nil && e != &openai }

@@ -19,7 +19,7 @@ func TestGPUsNeeded(t *testing.T) {
 		"./serve.sh --port {port} --tensor-parallel-size 4": 4,
 	} {
 		space, a := install(t, "command: "+command+"\nparams: {a: [1]}", "")
-		if got := a.installed.GPUsNeeded(space.Command); got != want {
+		if got := a.GPUsNeeded(space.Command); got != want {
 			t.Errorf("%s needs %d, want %d", command, got, want)
 		}
 	}
@@ -35,7 +35,7 @@ func TestTrialSeesOnlyItsGPUsAndCompilesApart(t *testing.T) {
 			"-e TORCHINDUCTOR_CACHE_DIR=/tmp/autotune/torchinductor_cache_dir/own vllm/vllm-openai m",
 	} {
 		space, a := install(t, "command: "+command+"\nparams: {a: [1]}", "")
-		placed := a.installed.WithOwnCaches(a.installed.OnGPUs(space.Command, machine[1:], machine), []string{"HOME=/home"}, "own")
+		placed := a.WithOwnCaches(a.OnGPUs(space.Command, machine[1:], machine), []string{"HOME=/home"}, "own")
 		if got := strings.Join(append(placed.Env, placed.Args...), " "); got != want {
 			t.Errorf("%s runs as\n%s", command, got)
 		}

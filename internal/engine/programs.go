@@ -9,13 +9,13 @@ import (
 	"autotune/launcher"
 )
 
-const maxAnswerBytes = 4 << 20
+const maxOutputBytes = 4 << 20
 
 // Programs finds and runs a machine's programs.
 type Programs interface {
 	LookPath(ctx context.Context, program string, env []string) (string, error)
 	// Output returns all that a program printed, and its status. Nothing that it started is left.
-	Output(ctx context.Context, args, env []string, timeout time.Duration) (said string, status int, err error)
+	Output(ctx context.Context, args, env []string, timeout time.Duration) (output string, status int, err error)
 }
 
 // LocalPrograms are those of this machine.
@@ -27,11 +27,11 @@ func (LocalPrograms) LookPath(_ context.Context, program string, env []string) (
 }
 
 // Output runs a program to its end, or until the timeout.
-func (l LocalPrograms) Output(ctx context.Context, args, env []string, timeout time.Duration) (said string, status int, err error) {
+func (l LocalPrograms) Output(ctx context.Context, args, env []string, timeout time.Duration) (output string, status int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	var answer cappedBuffer
-	process, err := l.Supervisor.Start(launcher.Spec{Args: args, Env: env, Stdout: &answer})
+	var printed cappedBuffer
+	process, err := l.Supervisor.Start(launcher.Spec{Args: args, Env: env, Stdout: &printed})
 	if err != nil {
 		return "", 0, err
 	}
@@ -45,12 +45,12 @@ func (l LocalPrograms) Output(ctx context.Context, args, env []string, timeout t
 	if process.ExitCode() != 0 {
 		err = fmt.Errorf("it ended with %s", process.Ending())
 	}
-	return answer.text.String(), process.ExitCode(), err
+	return printed.text.String(), process.ExitCode(), err
 }
 
 type cappedBuffer struct{ text bytes.Buffer }
 
 func (b *cappedBuffer) Write(p []byte) (int, error) {
-	b.text.Write(p[:min(len(p), maxAnswerBytes-b.text.Len())])
+	b.text.Write(p[:min(len(p), maxOutputBytes-b.text.Len())])
 	return len(p), nil
 }

@@ -1,13 +1,16 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"autotune/internal/container"
 	"autotune/spaces"
 )
 
@@ -19,67 +22,63 @@ const (
 
 // ForTrial moves a command's server to loopback, on a port still to be filled in, and turns its metrics on.
 func (in *Installed) ForTrial(command spaces.Command) spaces.Command {
-	c, inContainer := ContainerOf(command.Args)
+	run, inContainer := container.Parse(command.Args)
 	if !inContainer {
 		return in.listeningOn(command, "127.0.0.1", false)
 	}
 	// Behind a published port, the container's own loopback is out of reach.
 	host, port := "0.0.0.0", PortPlaceholder
-	if _, hasPort := command.Flag(in, "port"); c.sharesNetwork() {
+	if _, hasPort := command.Flag(in, "port"); run.SharesNetwork() {
 		host = "127.0.0.1"
-	} else if in.Engine == &openai && !hasPort && c.publishedPort() != "" {
-		port = c.publishedPort()
+	} else if !in.IsKnown() && !hasPort && run.PublishedPort() != "" {
+		port = run.PublishedPort()
 	}
-	command = passEnv(in.listeningOn(command, host, port != PortPlaceholder))
-	c, _ = ContainerOf(command.Args)
-	if c = c.attached().withEnv("PYTHONUNBUFFERED=1"); !c.sharesNetwork() {
-		c = c.with("-p", "127.0.0.1:"+PortPlaceholder+":"+port)
+	command = container.PassEnv(in.listeningOn(command, host, port != PortPlaceholder))
+	run, _ = container.Parse(command.Args)
+	if run = run.Attached().WithEnv("PYTHONUNBUFFERED=1"); !run.SharesNetwork() {
+		run = run.With("-p", "127.0.0.1:"+PortPlaceholder+":"+port)
 	}
-	command.Args = c.Args()
+	command.Args = run.Argv()
 	return command
 }
 
 func (in *Installed) listeningOn(command spaces.Command, host string, keepPort bool) spaces.Command {
-	if _, hasHost := command.Flag(in, "host"); hasHost || in.Engine != &openai {
+	if _, hasHost := command.Flag(in, "host"); hasHost || in.IsKnown() {
 		command = command.WithFlag(in, "host", host)
 	}
-	_, inContainer := ContainerOf(command.Args)
+	_, inContainer := container.Parse(command.Args)
 	_, hasPort := command.Flag(in, "port")
-	if keepPort || in.Engine == &openai && command.Holds(PortPlaceholder) && (!inContainer || !hasPort) {
+	if keepPort || !in.IsKnown() && command.Holds(PortPlaceholder) && (!inContainer || !hasPort) {
 		return command
 	}
-	for _, flag := range in.listenFlags {
+	for _, flag := range in.Server.ListenFlags {
 		command = command.WithoutFlag(in, flag)
 	}
-	if in.metricsVariable != "" {
-		command = command.WithEnv(in.metricsVariable, "1")
+	if in.Server.MetricsVariable != "" {
+		command = command.WithEnv(in.Server.MetricsVariable, "1")
 	}
-	if entry, described := in.describe(in.metricsSwitch); described {
-		command = command.WithoutFlag(in, in.metricsSwitch)
+	if entry, described := in.describe(in.Server.MetricsSwitch); described {
+		command = command.WithoutFlag(in, in.Server.MetricsSwitch)
 		command.Args = append(command.Args, entry.flag.On...)
 	}
 	return command.WithFlag(in, "port", PortPlaceholder)
 }
 
-// SharesCache reports whether the command's llama.cpp slots draw on one KV cache, as they do unless their number is named.
+// SharesCache reports whether the server's slots, if it has any, draw on one KV cache.
 func (in *Installed) SharesCache(command spaces.Command) bool {
-	if unified, isSet := command.Flag(in, "kv-unified"); isSet {
-		on, _ := unified.Bool()
-		return on
-	}
-	slots, _ := command.Flag(in, "parallel")
-	count, _ := slots.Float()
-	return count <= 0
+	return !slices.ContainsFunc(in.candidates(), func(c *Installed) bool {
+		return c.Memory.SplitsCache != nil && c.Memory.SplitsCache(c.Read(command))
+	})
 }
 
 // ForUser makes a command ready to run, giving {port} the engine's usual one.
 func (in *Installed) ForUser(command spaces.Command) spaces.Command {
-	return passEnv(command).Fill(PortPlaceholder, strconv.Itoa(in.defaultPort))
+	return container.PassEnv(command).Fill(PortPlaceholder, strconv.Itoa(in.Server.Port))
 }
 
 // RequestModel is the name to put in requests, or empty where the server's own list knows better.
 func (e *Engine) RequestModel(space *spaces.Space) string {
-	if e != &openai || space.Command.Holds(space.Model) {
+	if e.IsKnown() || space.Command.Holds(space.Model) {
 		return ""
 	}
 	return space.Model
@@ -87,16 +86,17 @@ func (e *Engine) RequestModel(space *spaces.Space) string {
 
 // APIKey returns a key that the command's server accepts, or "" if it asks for none.
 func (in *Installed) APIKey(command spaces.Command, secrets spaces.Secrets) string {
-	keys := in.getenv(command, in.keyVariable)
-	if value, ok := in.setting(command, "api-key"); ok {
-		keys = value.String()
-	} else if path, ok := command.Flag(in, "api-key-file"); ok {
-		content, _ := os.ReadFile(HostPath(command, path.String())) // the server will say what is wrong with it
-		keys, _, _ = strings.Cut(strings.TrimSpace(string(content)), "\n")
+	f := in.Read(command)
+	keys := f.Getenv(in.Server.KeyVariable)
+	for _, c := range in.candidates() {
+		if path := f.Text(c.Server.KeyFileFlag); path != "" {
+			content, _ := os.ReadFile(container.HostPath(command, path)) // the server will say what is wrong with it
+			keys, _, _ = strings.Cut(strings.TrimSpace(string(content)), "\n")
+		}
 	}
-	keys = strings.TrimSpace(secrets.Expand(keys))
-	if in.Engine == &llamacpp {
-		keys, _, _ = strings.Cut(keys, ",")
+	keys = strings.TrimSpace(secrets.Expand(cmp.Or(f.Text("api-key"), keys)))
+	if in.Server.KeySeparator != "" {
+		keys, _, _ = strings.Cut(keys, in.Server.KeySeparator)
 	}
 	return keys
 }
@@ -118,7 +118,7 @@ func get(ctx context.Context, url, apiKey string) (*http.Response, error) {
 // Ready reports whether the server at url takes requests. One that answers but has none of the engine's routes
 // for this is as ready as can be known.
 func (e *Engine) Ready(ctx context.Context, url, apiKey string) bool {
-	for _, path := range e.readyPaths {
+	for _, path := range e.Server.ReadyPaths {
 		response, err := get(ctx, url+path, apiKey)
 		if err != nil {
 			return false

@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"gopkg.in/yaml.v3"
 
+	"autotune/internal/device"
 	"autotune/internal/engine"
 	"autotune/probe"
 	"autotune/spaces"
@@ -31,7 +32,7 @@ func compose(space *spaces.Space, installed *engine.Installed, options Options) 
 	t.follow(advice)
 
 	root := mapping()
-	set(root, "engine", word(installed.Name)).HeadComment = heading(installed, engine.VisibleGPUs(command, options.Machine.Environ, options.GPUs), space)
+	set(root, "engine", word(installed.Name)).HeadComment = heading(installed, device.Visible(command, options.Machine.Environ, options.GPUs), space)
 	if space.Model != "" {
 		set(root, "model", word(space.Model))
 	}
@@ -54,13 +55,9 @@ func compose(space *spaces.Space, installed *engine.Installed, options Options) 
 	return text.Bytes(), err
 }
 
-func readShipped(name string) (*yaml.Node, error) {
-	if name == "" {
+func readShipped(text []byte) (*yaml.Node, error) {
+	if text == nil {
 		return mapping(), nil
-	}
-	text, err := spaces.ShippedText(name)
-	if err != nil {
-		return nil, err
 	}
 	var document yaml.Node
 	if err := yaml.Unmarshal(text, &document); err != nil {
@@ -70,7 +67,7 @@ func readShipped(name string) (*yaml.Node, error) {
 }
 
 func heading(installed *engine.Installed, gpus []probe.GPU, space *spaces.Space) string {
-	about := strings.TrimSpace(installed.Name + " " + installed.Version)
+	about := installed.Label()
 	if count := installed.GPUCount(space.Command, len(gpus)); count > 0 {
 		about += fmt.Sprintf(" on %d x %s", count, cmp.Or(gpus[0].Name, "GPU"))
 		if total := gpus[0].MemoryTotalBytes; total != nil {

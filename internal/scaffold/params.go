@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"gopkg.in/yaml.v3"
@@ -21,11 +20,11 @@ type tuning struct {
 }
 
 func (t *tuning) follow(advice engine.Advice) {
-	for _, name := range advice.Drop {
+	for _, name := range advice.Dropped {
 		t.drop(name)
 	}
-	for _, knob := range advice.Add {
-		t.add(knob)
+	for _, p := range advice.Params {
+		t.add(p)
 	}
 	for _, constraint := range advice.Constraints {
 		t.constraints.Content = append(t.constraints.Content, word(constraint))
@@ -38,26 +37,26 @@ func (t *tuning) follow(advice engine.Advice) {
 		unset(node, "default") // it would add a flag to the baseline
 		param := &spaces.Param{Name: key.Value}
 		if own, isSet := param.In(t.command, t.installed); isSet {
-			include(node, own)
-		} else if values := valuesOf(node); values != nil && len(values.Content) == 0 || param.Flag() != "" && !t.installed.Offers(param.Flag()) {
+			t.include(node, own)
+		} else if values := valuesOf(node); values != nil && len(values.Content) == 0 || param.Flag() != "" && !t.installed.MayHave(param.Flag()) {
 			t.drop(key.Value)
 		}
 	}
 }
 
-func (t *tuning) add(knob engine.Knob) {
+func (t *tuning) add(p engine.Param) {
 	node := sequence(yaml.FlowStyle)
-	for _, value := range knob.Values {
+	for _, value := range p.Values {
 		node.Content = append(node.Content, scalar(value))
 	}
-	if knob.When != "" {
+	if p.When != "" {
 		values := node
 		node = mapping()
 		node.Style = yaml.FlowStyle
 		set(node, "values", values)
-		set(node, "when", word(knob.When))
+		set(node, "when", word(p.When))
 	}
-	set(t.params, knob.Name, node).HeadComment = knob.Why
+	set(t.params, p.Name, node).HeadComment = p.Why
 }
 
 func identifier(name string) string { return strings.NewReplacer("-", "_", ".", "_").Replace(name) }
@@ -74,7 +73,7 @@ func (t *tuning) drop(name string) {
 		return
 	}
 	// A comment above a group of parameters stays for the rest of it, if they are its alternatives.
-	if next := at + 2; next < len(t.params.Content) && t.params.Content[next].HeadComment == "" && !t.installed.Offers(name) {
+	if next := at + 2; next < len(t.params.Content) && t.params.Content[next].HeadComment == "" && !t.installed.MayHave(name) {
 		t.params.Content[next].HeadComment = t.params.Content[at].HeadComment
 	}
 	unset(t.params, name)
@@ -110,9 +109,16 @@ func valuesOf(param *yaml.Node) *yaml.Node {
 	return field(param, "values")
 }
 
+// quantizedCache matches the values that are lossy, for a flag that has such values.
+var quantizedCache = regexp.MustCompile(`^(i?q\d|(nv|mx)?fp[48]|int[48])`)
+
 // include lets the search choose the value that the command has.
-func include(param *yaml.Node, own spaces.Value) {
-	own = withoutSuffix(own)
+func (t *tuning) include(param *yaml.Node, own spaces.Value) {
+	if _, isNumber := own.Float(); !isNumber {
+		if size, ok := t.installed.ParseSize(own.String()); ok { // so that a list of numbers stays ordered
+			own = spaces.Number(size)
+		}
+	}
 	number, isNumber := own.Float()
 	values := valuesOf(param)
 	if values == nil {
@@ -136,21 +142,9 @@ func include(param *yaml.Node, own spaces.Value) {
 		place = len(values.Content)
 	}
 	values.Content = slices.Insert(values.Content, place, nodeOf(own))
-	if lossy := field(param, "lossy"); lossy != nil && engine.IsLossy(own) {
+	if lossy := field(param, "lossy"); lossy != nil && quantizedCache.MatchString(own.String()) {
 		lossy.Content = append(lossy.Content, nodeOf(own))
 	}
-}
-
-var looseNumber = regexp.MustCompile(`^(\d*\.?\d+)([kK]?)$`)
-
-// withoutSuffix reads 8k, 8K and .9 as the engines do, so that a list of numbers stays ordered.
-func withoutSuffix(value spaces.Value) spaces.Value {
-	match := looseNumber.FindStringSubmatch(value.String())
-	if _, isNumber := value.Float(); isNumber || match == nil {
-		return value
-	}
-	number, _ := strconv.ParseFloat(match[1], 64)
-	return spaces.Number(number * map[string]float64{"": 1, "k": 1000, "K": 1024}[match[2]])
 }
 
 func valueOf(node *yaml.Node) (value spaces.Value) {

@@ -1,19 +1,15 @@
 package scaffold
 
 import (
-	"bytes"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"autotune/internal/termtext"
+	"autotune/internal/textfile"
 )
 
 var (
-	pastedSpaces = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\u00a0", " ", "\u202f", " ", "\u200b", "", "\ufeff", "", "\x1a", "")
-	colourCodes  = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z~]`)
-	fence        = regexp.MustCompile("(?m)^[ \t]*```\\w*[ \t]*$")
+	fence = regexp.MustCompile("(?m)^[ \t]*```\\w*[ \t]*$")
 
 	// A lone # is a comment; it is root's prompt only after a user and host.
 	prompt = regexp.MustCompile(`^\s*(\([\w./ -]+\) *)*(\[?[\w.-]+@[\w.-]+([: ][^$#%]*)?[$#%]|(ba)?sh-[\d.]+[$#]|PS [^>]*>|(~[\w./-]* ?)?[$%❯])( +|$)`)
@@ -30,16 +26,11 @@ func (r *reader) decode(input []byte) (string, error) {
 	if len(input) > MaxInputBytes {
 		return "", r.errorf(0, "it is larger than the limit of 1 MiB")
 	}
-	input, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), input)
-	if err != nil {
-		return "", r.errorf(0, "reading its text: %w", err)
+	text, badLine := textfile.Decode(input)
+	if badLine > 0 {
+		return "", r.errorf(badLine, "this is not UTF-8 text; save it as UTF-8")
 	}
-	for i, line := range bytes.Split(input, []byte("\n")) {
-		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return "", r.errorf(i+1, "this is not UTF-8 text; save it as UTF-8")
-		}
-	}
-	return fence.ReplaceAllString(colourCodes.ReplaceAllString(pastedSpaces.Replace(string(input)), ""), ""), nil
+	return fence.ReplaceAllString(termtext.StripEscapes(text), ""), nil
 }
 
 // withoutTerminal makes a shell script of what was copied from a terminal or a page. Lines keep their numbers.

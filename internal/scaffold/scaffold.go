@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"autotune/internal/container"
 	"autotune/internal/engine"
 	"autotune/probe"
 	"autotune/spaces"
@@ -42,7 +43,7 @@ func Write(ctx context.Context, name string, input []byte, options Options) (Res
 		return Result{}, err
 	}
 	space.Engine.Value = options.Engine
-	server, err := engine.Of(space)
+	server, space, err := engine.ForSpace(space)
 	if err != nil {
 		return Result{}, err
 	}
@@ -57,7 +58,7 @@ func Write(ctx context.Context, name string, input []byte, options Options) (Res
 	if err != nil {
 		return Result{}, err
 	}
-	r.notes = append(r.notes, installed.Doubts(space)...)
+	r.notes = append(r.notes, installed.Warnings(space)...)
 	if names := variablesOf(space); len(names) > 0 {
 		r.notef("the space holds no value for %s: export before a study", strings.Join(names, ", "))
 	}
@@ -67,23 +68,23 @@ func Write(ctx context.Context, name string, input []byte, options Options) (Res
 // inspect asks the installed engine, and does without one that cannot be run here.
 func (r *reader) inspect(ctx context.Context, server *engine.Engine, space *spaces.Space, machine engine.Machine) (*engine.Installed, error) {
 	if machine.Programs == nil {
-		return server.Uninspected(machine.Environ), nil
+		return server.Defaults(machine.Environ), nil
 	}
 	machine.NoPull = true
-	installed, _, err := server.Inspect(ctx, new(*space), machine) // the command is written as it was pasted
+	adapted, err := server.Adapt(ctx, space, machine) // its space is not used: the command is written as it was pasted
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
-	} else if installed == nil {
+	} else if adapted.Installed == nil {
 		r.notef("%s cannot be run here, so flags are checked only when a study starts", space.Command.Args[0])
 		machine.Log.Debug("no engine", "error", err)
-		return server.Uninspected(machine.Environ), nil
+		return server.Defaults(machine.Environ), nil
 	}
-	return installed, nil
+	return adapted.Installed, nil
 }
 
 // placeModel puts {model} where the command names its model, so that a study's --model can name another.
 func placeModel(space *spaces.Space, installed *engine.Installed, wanted string) error {
-	own, args := installed.ModelOf(space.Command), space.Command.Args
+	own, args := installed.Read(space.Command).Model(), space.Command.Args
 	isPlain := !strings.ContainsAny(own, "$~") // a space's model is expanded again
 	if own != "" && (isPlain || wanted != "") && !space.Command.Holds(engine.ModelPlaceholder) {
 		for i := installed.FlagsStart(args); i < len(args); i++ {
@@ -93,7 +94,7 @@ func placeModel(space *spaces.Space, installed *engine.Installed, wanted string)
 			}
 			placed := spaces.Command{Args: slices.Clone(args), Env: space.Command.Env}
 			// Another flag, such as the served name, may have the same value.
-			if placed.Args[i] = before + engine.ModelPlaceholder; installed.ModelOf(placed) == engine.ModelPlaceholder {
+			if placed.Args[i] = before + engine.ModelPlaceholder; installed.Read(placed).Model() == engine.ModelPlaceholder {
 				space.Command, space.Model = placed, own
 				break
 			}
@@ -186,16 +187,16 @@ func (r *reader) read(input []byte) (*spaces.Space, error) {
 
 // dropUnread leaves out variables that a container never saw: in a space they would reach it.
 func (r *reader) dropUnread(space *spaces.Space) {
-	container, ok := engine.ContainerOf(space.Command.Args)
+	run, ok := container.Parse(space.Command.Args)
 	if !ok {
 		return
 	}
-	inside := spaces.Command{Env: container.Environ(nil)}
+	inside := spaces.Command{Env: run.Environ(nil)}
 	space.Command.Env = slices.DeleteFunc(space.Command.Env, func(assignment string) bool {
 		name, _, _ := strings.Cut(assignment, "=")
-		if _, passed := inside.Getenv(name); !passed && !container.Reads(name) {
+		if _, passed := inside.Getenv(name); !passed && !run.Reads(name) {
 			r.notef("left out the variable %s, which the command does not pass to its container", name)
 		}
-		return !container.Reads(name)
+		return !run.Reads(name)
 	})
 }

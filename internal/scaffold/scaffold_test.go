@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"autotune/internal/engine"
+	_ "autotune/internal/engine/all"
 	_ "autotune/internal/seeded"
 	"autotune/spaces"
 )
@@ -34,12 +35,12 @@ func write(t *testing.T, input string) written {
 	if err != nil {
 		t.Fatalf("%v, in:\n%s", err, result.Text)
 	}
-	server, err := engine.Of(space)
+	server, space, err := engine.ForSpace(space)
 	if err != nil {
 		t.Fatalf("%v, in:\n%s", err, result.Text)
 	}
 	space.Command = space.Command.Fill(engine.ModelPlaceholder, space.Model)
-	return written{space, string(result.Text), strings.Join(result.Notes, "\n"), server.Uninspected(nil)}
+	return written{space, string(result.Text), strings.Join(result.Notes, "\n"), server.Defaults(nil)}
 }
 
 func (w written) baseline() string {

@@ -8,6 +8,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"autotune/internal/container"
 	"autotune/internal/engine"
 	"autotune/spaces"
 )
@@ -218,10 +219,10 @@ func scriptOf(args []string) (string, bool) {
 // unwrapShell takes the server out of "sh -c", where no flag could be set.
 func (r *reader) unwrapShell(space *spaces.Space) (*spaces.Space, error) {
 	command := space.Command.Reveal(space.Secrets)
-	container, inContainer := engine.ContainerOf(command.Args)
+	run, inContainer := container.Parse(command.Args)
 	args, env := command.Args, command.Env
 	if inContainer {
-		args, env = container.Inner(), container.Environ(slices.Concat(env, r.environ))
+		args, env = run.Inner(), run.Environ(slices.Concat(env, r.environ))
 	}
 	script, wrapped := scriptOf(args)
 	if !wrapped {
@@ -239,6 +240,6 @@ func (r *reader) unwrapShell(space *spaces.Space) (*spaces.Space, error) {
 	if len(inside.notes) > 0 {
 		return nil, r.errorf(0, "the container's script does more than start the server; build that into the image")
 	}
-	command.Args = container.WithInner(inner.Command.Reveal(inner.Secrets)).Args()
+	command.Args = run.WithInner(inner.Command.Reveal(inner.Secrets)).Argv()
 	return r.readScript(command.Shell(nil))
 }

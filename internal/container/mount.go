@@ -1,0 +1,69 @@
+package container
+
+import (
+	"path"
+	"path/filepath"
+	"strings"
+
+	"autotune/spaces"
+)
+
+// Mount is a folder or file of the host, or else a named or anonymous volume.
+type Mount struct {
+	Source, Target string
+	OnHost         bool
+	Modes          []string // such as ro
+	Partial        bool     // its --mount says more than these fields hold
+}
+
+// Mount reads a -v or a --mount.
+func (o Option) Mount() (m Mount, ok bool) {
+	switch o.Name {
+	case "volume":
+		parts := strings.SplitN(o.Value, ":", 3)
+		if len(parts) == 1 {
+			return Mount{Target: o.Value}, true
+		}
+		m = Mount{Source: parts[0], Target: parts[1], OnHost: strings.Contains(parts[0], "/") || strings.HasPrefix(parts[0], ".")}
+		if len(parts) == 3 {
+			m.Modes = strings.Split(parts[2], ",")
+		}
+		return m, true
+	case "mount":
+		for field := range strings.SplitSeq(o.Value, ",") {
+			switch key, value, _ := strings.Cut(field, "="); key {
+			case "type":
+				m.OnHost, m.Partial = value == "bind", m.Partial || value != "bind" && value != "volume"
+			case "source", "src":
+				m.Source = value
+			case "target", "dst", "destination":
+				m.Target = value
+			case "readonly", "ro":
+				if value != "false" && value != "0" {
+					m.Modes = []string{"ro"}
+				}
+			default:
+				m.Partial = true
+			}
+		}
+		return m, true
+	}
+	return m, false
+}
+
+// HostPath returns where a file that the command's server opens lies on this machine, or "" if it is in an image.
+func HostPath(command spaces.Command, file string) string {
+	r, ok := Parse(command.Args)
+	if !ok {
+		return file
+	}
+	found, deepest := "", -1
+	for _, option := range r.options {
+		m, _ := option.Mount()
+		target := path.Clean(m.Target)
+		if rest, under := strings.CutPrefix(path.Clean(file)+"/", target+"/"); m.OnHost && under && len(target) >= deepest {
+			found, deepest = filepath.Join(m.Source, rest), len(target)
+		}
+	}
+	return found
+}

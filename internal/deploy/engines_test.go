@@ -1,0 +1,3 @@
+package deploy
+
+import _ "autotune/internal/engine/all"

@@ -1,0 +1,110 @@
+// Package device says which GPUs a command sees, restricts it to some, and tells whether one is busy.
+// It assumes NVIDIA's driver, and is the one place that names that vendor's variables.
+package device
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"autotune/internal/container"
+	"autotune/probe"
+	"autotune/spaces"
+)
+
+const (
+	// VisibleVariable limits the GPUs that a process sees.
+	VisibleVariable = "CUDA_VISIBLE_DEVICES"
+	// RuntimeVariable limits the GPUs that NVIDIA's runtime gives a container.
+	RuntimeVariable = "NVIDIA_VISIBLE_DEVICES"
+	// OrderVariable, set to BusOrder, makes CUDA number GPUs as NVML does.
+	OrderVariable, BusOrder = "CUDA_DEVICE_ORDER", "PCI_BUS_ID"
+)
+
+// Visible returns those of the machine's GPUs that a command's server sees.
+func Visible(command spaces.Command, environ []string, gpus []probe.GPU) []probe.GPU {
+	server := spaces.Command{Env: container.ServerEnviron(command, environ)}
+	if run, ok := container.Parse(command.Args); ok {
+		gpus = inContainer(run, server, gpus)
+	}
+	list, isSet := server.Getenv(VisibleVariable)
+	return probe.Visible(gpus, list, isSet)
+}
+
+func inContainer(run container.Run, server spaces.Command, gpus []probe.GPU) []probe.GPU {
+	list, isSet := server.Getenv(RuntimeVariable)
+	switch request, given := run.GPUs(); {
+	case request.All, !given && !isSet && run.Value("runtime") == "nvidia": // CUDA images ask for all
+		return gpus
+	case request.IDs != nil:
+		list = strings.Join(request.IDs, ",")
+	case given:
+		return gpus[:min(request.Count, len(gpus))]
+	}
+	granted := probe.Visible(gpus, list, list != "all")
+	slices.SortStableFunc(granted, func(a, b probe.GPU) int { return a.Index - b.Index }) // as they are numbered inside
+	return granted
+}
+
+// Named counts the GPUs in a command's own [VisibleVariable], also where it is an argument of env.
+func Named(command spaces.Command) (count int, isSet bool) {
+	list, isSet := spaces.Command{Env: slices.Concat(command.Args, command.Env)}.Getenv(VisibleVariable)
+	if list = strings.TrimSpace(list); list == "" || list == "-1" {
+		return 0, isSet
+	}
+	return strings.Count(list, ",") + 1, true
+}
+
+// Limit is the most GPUs that a command lets its server see, if it sets a limit. A trial gets no more, or the
+// winner's command would not start as it is emitted.
+func Limit(command spaces.Command, machine []probe.GPU) (count int, isLimited bool) {
+	if _, ok := container.Parse(command.Args); ok {
+		count = len(Visible(command, nil, machine))
+		return count, count < len(machine)
+	}
+	return Named(command)
+}
+
+// Unrestrict removes a command's own choice of GPUs. A container's options stay for [RestrictContainer].
+func Unrestrict(command spaces.Command) spaces.Command {
+	isChoice := func(word string) bool { return strings.HasPrefix(word, VisibleVariable+"=") }
+	command.Env = slices.DeleteFunc(slices.Clone(command.Env), isChoice)
+	if _, ok := container.Parse(command.Args); !ok {
+		command.Args = slices.DeleteFunc(slices.Clone(command.Args), isChoice)
+	}
+	return command
+}
+
+// Restrict shows a command these of a machine's GPUs, by UUID or by number. A container is left to [RestrictContainer].
+func Restrict(command spaces.Command, gpus, machine []probe.GPU, byUUID bool) spaces.Command {
+	if _, ok := container.Parse(command.Args); ok {
+		return command
+	}
+	var uuids, positions []string
+	for _, gpu := range gpus {
+		uuids = append(uuids, gpu.UUID)
+		if i := slices.IndexFunc(machine, func(other probe.GPU) bool { return other.UUID == gpu.UUID }); i >= 0 {
+			positions = append(positions, strconv.Itoa(i))
+		}
+	}
+	if isMIG := len(positions) < len(uuids); byUUID || isMIG {
+		return command.WithEnv(VisibleVariable, strings.Join(uuids, ","))
+	}
+	return command.WithEnv(VisibleVariable, strings.Join(positions, ",")).WithEnv(OrderVariable, BusOrder)
+}
+
+// RestrictContainer gives a container these GPUs and no others. With none known, it keeps what its command says.
+func RestrictContainer(run container.Run, uuids []string) container.Run {
+	if len(uuids) == 0 {
+		return run
+	}
+	list := strings.Join(uuids, ",")
+	run = run.WithoutEnv(VisibleVariable).WithoutEnv(RuntimeVariable)
+	if _, isSet := (spaces.Command{Env: run.Environ(nil)}).Getenv(VisibleVariable); isSet || run.Values("privileged") != nil {
+		run = run.WithEnv(VisibleVariable + "=" + list) // against an env file, or where the container sees every device
+	}
+	if _, given := run.GPUs(); given {
+		return run.WithGPUs(uuids)
+	}
+	return run.WithEnv(RuntimeVariable + "=" + list)
+}

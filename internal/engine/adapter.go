@@ -1,0 +1,210 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"autotune/probe"
+	"autotune/spaces"
+)
+
+// Note is something for the user to read. A warning changed nothing, and the user should act on it.
+type Note struct {
+	Text    string
+	Warning bool
+}
+
+// Adapted is a space as it is run on an installed engine, with notes on what was changed.
+type Adapted struct {
+	*Installed
+	Space *spaces.Space // a copy
+	Notes []Note
+}
+
+// Adapter checks a space against the installed engine. What the engine lacks is dropped from a space that asks
+// for that, and is an error in any other, so that no night is spent on trials that cannot start.
+type Adapter struct {
+	Adapted
+	Host probe.Host // where the engine runs
+	// Ask returns what the engine prints for a flag that only asks something.
+	Ask func(flag string) (string, error)
+}
+
+// Notef notes a change.
+func (a *Adapter) Notef(format string, args ...any) {
+	a.Notes = append(a.Notes, Note{Text: fmt.Sprintf(format, args...)})
+}
+
+func (a *Adapter) warnf(format string, args ...any) {
+	a.Notes = append(a.Notes, Note{Text: fmt.Sprintf(format, args...), Warning: true})
+}
+
+func (in *Installed) adapt(space *spaces.Space, host probe.Host, ask func(string) (string, error)) (Adapted, error) {
+	a := &Adapter{Adapted{Installed: in, Space: space.Clone()}, host, ask}
+	err := a.run()
+	return a.Adapted, err
+}
+
+func (a *Adapter) run() error {
+	errs := []error{a.checkCommand()}
+	a.checkMemoryShare()
+	if len(a.Space.Params) == 0 {
+		return errs[0]
+	}
+	tuned := map[string]*spaces.Param{}
+	for _, p := range slices.Clone(a.Space.Params) {
+		if p.Flag() == "" {
+			continue
+		}
+		errs = append(errs, a.checkName(p))
+		id := a.Flag(p.Flag()).ID + strings.TrimPrefix(p.Name, p.Flag())
+		if first := tuned[id]; first != nil {
+			errs = append(errs, a.Space.Errorf(p.Line, "%s is the same flag as %s, on line %d", p.Name, first.Name, first.Line))
+		} else if id == "port" || id == "host" {
+			errs = append(errs, a.Space.Errorf(p.Line, "%s cannot be tuned: each trial gets a loopback port of its own", p.Name))
+		}
+		if a.Space.Param(p.Name) != nil {
+			tuned[id] = p
+			errs = append(errs, a.checkValues(p))
+		}
+		if value, isSet := a.Setting(a.Space.Command, p.Name); isSet && p.Default != nil {
+			p.Default = &value // or it would override a --config file
+		}
+	}
+	if len(tuned) > 0 && swallowsFlags(a.Space.Command.Args) {
+		a.warnf(`tuned flags are added after the script of "sh -c", which must pass them on, as in sh -c 'serve "$@"' sh`)
+	}
+	if a.Space.Adapt && a.AdaptSpace != nil {
+		a.AdaptSpace(a)
+	}
+	if len(a.Space.Params) == 0 {
+		errs = append(errs, a.Space.Errorf(0, "nothing is left to tune on %s", a.Label()))
+	}
+	return errors.Join(errs...)
+}
+
+// checkMemoryShare catches 90 written for 0.9, which an engine finds out only as it starts.
+func (a *Adapter) checkMemoryShare() {
+	in := a.Installed
+	if in.Memory.ShareFlag == "" {
+		return
+	}
+	highest := in.Read(a.Space.Command).Number(in.Memory.ShareFlag)
+	for _, p := range a.Space.Params {
+		if in.Flag(p.Name).ID != in.Memory.ShareFlag {
+			continue
+		}
+		for _, value := range p.Values {
+			share, _ := value.Float()
+			highest = max(highest, share)
+		}
+		if p.Range != nil {
+			highest = max(highest, p.Range.Max)
+		}
+	}
+	if highest > 1 {
+		a.warnf("%s is a share of the GPU's memory, at most 1, so the server cannot start with %g", in.Memory.ShareFlag, highest)
+	}
+}
+
+func (a *Adapter) checkName(p *spaces.Param) error {
+	in, flag := a.Installed, Dashed(p.Flag())
+	if !in.Lacks(flag) {
+		return nil
+	}
+	if other := in.otherName(flag); other != "" {
+		a.Notef("renamed %s to %s, as %s calls it", p.Name, other, a.Label())
+		p.Name = other + strings.TrimPrefix(p.Name, p.Flag())
+		return nil
+	}
+	if a.tuneCounterpart(p) {
+		return nil
+	}
+	if a.Space.Adapt {
+		a.Drop(a.Label()+" has no such flag", p.Name)
+		return nil
+	}
+	if _, inCommand := a.Space.Command.Flag(in, flag); inCommand { // an abbreviation, or a flag hidden from the help
+		return nil
+	}
+	hint := spaces.DidYouMean(flag, slices.Sorted(maps.Keys(in.help)))
+	if advice := in.CLI.Removed[flag]; advice != "" {
+		hint = ": " + advice
+	}
+	return a.Space.Errorf(p.Line, "%s has no flag --%s%s", a.Label(), p.Flag(), hint)
+}
+
+func (a *Adapter) checkValues(p *spaces.Param) error {
+	entry, described := a.describe(p.Name)
+	if !described {
+		return nil
+	}
+	isSwitch := entry.flag.Arity == spaces.NoValue
+	if isSwitch && p.Range != nil {
+		return a.Space.Errorf(p.Line, "--%s takes no value: list true and false", p.Name)
+	}
+	accepted := func(value spaces.Value) bool {
+		_, isBool := value.Bool()
+		switch {
+		case value.IsNull():
+			return true
+		case isSwitch:
+			return isBool
+		}
+		spelledByUs := value.String() == "true" || value.String() == "false"
+		return len(entry.choices) == 0 || spelledByUs || slices.Contains(entry.choices, value.String())
+	}
+	if a.Space.Adapt {
+		a.KeepValues(p.Name, a.Label()+" does not take it", accepted)
+		return nil
+	}
+	for _, value := range p.Values {
+		switch {
+		case accepted(value):
+		case isSwitch:
+			return a.Space.Errorf(p.Line, "--%s takes no value: list true and false, not %s", p.Name, value)
+		default:
+			return a.Space.Errorf(p.Line, "%s", a.refusedValue(entry, p.Name, value.String()))
+		}
+	}
+	return nil
+}
+
+// Drop removes those of the parameters that the space has, and says why.
+func (a *Adapter) Drop(why string, names ...string) {
+	for _, name := range names {
+		if p := a.Space.Param(name); p != nil {
+			a.Space.Drop(p)
+			a.Notef("dropped %s: %s", name, why)
+		}
+	}
+}
+
+// KeepValues narrows a parameter's list, and drops the parameter if that leaves no choice.
+func (a *Adapter) KeepValues(name, why string, keep func(spaces.Value) bool) {
+	p := a.Space.Param(name)
+	if p == nil {
+		return
+	}
+	var kept []spaces.Value
+	var dropped []string
+	for _, value := range p.Values {
+		if keep(value) {
+			kept = append(kept, value)
+		} else {
+			dropped = append(dropped, value.String())
+		}
+	}
+	switch {
+	case len(dropped) == 0:
+	case len(kept) < 2:
+		a.Drop(why, name)
+	default:
+		p.Values = kept
+		p.Lossy = slices.DeleteFunc(p.Lossy, func(value spaces.Value) bool { return !keep(value) })
+		a.Notef("dropped %s from %s: %s", strings.Join(dropped, ", "), name, why)
+	}
+}

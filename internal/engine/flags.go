@@ -1,0 +1,111 @@
+package engine
+
+import (
+	"cmp"
+	"encoding/json"
+	"math"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"autotune/internal/container"
+	"autotune/spaces"
+)
+
+// Flags reads the values of one command's flags.
+type Flags struct {
+	*Installed
+	Command spaces.Command
+	value   func(flag string) spaces.Value // null if the flag is not set
+}
+
+// Read returns the flags that a command sets, itself or through its config file.
+func (in *Installed) Read(command spaces.Command) Flags {
+	return Flags{in, command, func(flag string) spaces.Value {
+		value, _ := in.Setting(command, flag)
+		return value
+	}}
+}
+
+// Setting returns the value that a command gives a flag, itself or through its config file.
+func (in *Installed) Setting(command spaces.Command, flag string) (spaces.Value, bool) {
+	if value, isSet := command.Flag(in, flag); isSet || in.CLI.ConfigFlag == "" {
+		return value, isSet
+	}
+	path, _ := command.Flag(in, in.CLI.ConfigFlag)
+	content, _ := os.ReadFile(container.HostPath(command, path.String())) // the server will say what is wrong with its file
+	var settings map[string]any
+	_ = yaml.Unmarshal(content, &settings)
+	for key, given := range settings {
+		var value spaces.Value
+		if encoded, err := json.Marshal(given); err == nil && in.Flag(key).ID == in.Flag(flag).ID && value.UnmarshalJSON(encoded) == nil {
+			return value, true
+		}
+	}
+	return spaces.Value{}, false
+}
+
+// Text returns the value of the first of the flags that is set, or "".
+func (f Flags) Text(flags ...string) string {
+	for _, flag := range flags {
+		if flag == "" {
+			continue
+		}
+		if value := f.value(flag); !value.IsNull() {
+			return value.String()
+		}
+	}
+	return ""
+}
+
+// IsOn reports whether a switch is on.
+func (f Flags) IsOn(flag string) bool {
+	on, _ := f.value(flag).Bool()
+	return on
+}
+
+// Number is 0 for a flag that is not set to a positive number or size.
+func (f Flags) Number(flag string) float64 {
+	number, _ := f.ParseSize(f.Text(flag))
+	return max(number, 0)
+}
+
+// Count is [Flags.Number] as an int.
+func (f Flags) Count(flag string) int { return int(min(f.Number(flag), math.MaxInt32)) }
+
+// Getenv returns a variable as the server would see it.
+func (f Flags) Getenv(name string) string {
+	value, _ := spaces.Command{Env: container.ServerEnviron(f.Command, f.environ)}.Getenv(name)
+	return value
+}
+
+// Model returns the model as the command names it, or "".
+func (f Flags) Model() string {
+	if model := f.Text(f.CLI.ModelFlags...); model != "" || !f.CLI.PositionalModel {
+		return model
+	}
+	return f.positional(f.Command)
+}
+
+// OnCPU reports whether the server is sure to use no GPU.
+func (f Flags) OnCPU() bool { return f.Placement.OnCPU != nil && f.Placement.OnCPU(f) }
+
+var size = regexp.MustCompile(`^(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?:([kmgtKMGT])(i?))?$`)
+
+// ParseSize reads a flag's number, which may have a suffix: 16k is 16,000, and 16K and 16Ki are 16,384.
+// With [CLI.SISizes], only a suffix with an i is a power of two.
+func (e *Engine) ParseSize(word string) (float64, bool) {
+	match := size.FindStringSubmatch(word)
+	if match == nil {
+		return 0, false
+	}
+	number, err := strconv.ParseFloat(match[1], 64)
+	prefix, base := strings.ToUpper(match[2]), 1000.0
+	if match[3] == "i" || prefix == match[2] && !e.CLI.SISizes {
+		base = 1024
+	}
+	return number * math.Pow(base, float64(strings.Index(" KMGT", cmp.Or(prefix, " ")))), err == nil
+}

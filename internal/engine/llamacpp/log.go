@@ -1,0 +1,5 @@
+package llamacpp
+
+import "autotune/internal/engine"
+
+var observability = engine.Observability{}

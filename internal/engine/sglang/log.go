@@ -1,0 +1,5 @@
+package sglang
+
+import "autotune/internal/engine"
+
+var observability = engine.Observability{}

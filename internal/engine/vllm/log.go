@@ -1,0 +1,5 @@
+package vllm
+
+import "autotune/internal/engine"
+
+var observability = engine.Observability{}

@@ -1,0 +1,121 @@
+// Package vllm registers vLLM. Flags that the installed version's help describes are not repeated here.
+package vllm
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"autotune/internal/engine"
+	"autotune/spaces"
+)
+
+const (
+	name             = "vllm"
+	shareFlag        = "gpu-memory-utilization"
+	cpuCacheVariable = "VLLM_CPU_KVCACHE_SPACE"
+)
+
+func init() {
+	engine.Register(engine.Engine{
+		Name: name, Title: "vLLM", Priority: 3,
+		CLI: engine.CLI{
+			Command:     []string{"vllm", "serve", engine.ModelPlaceholder},
+			Find:        findFlags,
+			VersionArgs: engine.PythonVersionArgs("vllm", "--version"),
+			Help:        engine.Argparse,
+			HelpFlags:   []string{"--help=all", "--help"}, // where plain --help is complete, --help=all is a search for the word "all"
+			Aliases:     map[string]string{"tp": "tensor-parallel-size", "pp": "pipeline-parallel-size", "dp": "data-parallel-size", "q": "quantization"},
+			Switches:    []string{"trust-remote-code", "enforce-eager", "async-scheduling"},
+			Unlisted:    regexp.MustCompile(`^O\d?$`), // -O3
+			Replaced: []engine.Replacement{{
+				Old: "max-seq-len-to-capture", OldValues: []float64{8192, 16384, 32768, 65536}, // a context length
+				New: "max-cudagraph-capture-size", NewValues: []float64{64, 128, 256, 512, 1024}, // tokens in a step
+			}},
+			Obsolete:        []string{"disable-log-requests", "use-v2-block-manager"},
+			ConfigFlag:      "config",
+			ModelFlags:      []string{"model"},
+			PositionalModel: true,
+			RevisionFlag:    "revision",
+			DownloadFlag:    "download-dir",
+		},
+		Server: engine.Server{
+			Port:        8000,
+			ListenFlags: []string{"uds", "ssl-keyfile", "ssl-certfile"},
+			SocketFlag:  "uds",
+			KeyVariable: "VLLM_API_KEY",
+			StartupTime: 90 * time.Second,
+		},
+		Placement: engine.Placement{
+			Parallelism:    parallelism,
+			OnCPU:          isCPUBuild,
+			CacheVariables: []string{"VLLM_CACHE_ROOT", "TORCHINDUCTOR_CACHE_DIR"},
+			ReadsUUIDs:     readsUUIDs,
+		},
+		Memory: memoryRules,
+		Image: engine.Image{
+			Name:    image,
+			HostIPC: true,
+			Serving: regexp.MustCompile(`vllm-openai|vllm-cpu`),
+			Program: []string{"vllm", "serve"},
+			Python:  true,
+		},
+		Init:          engine.Init{ToolFlags: []string{"tool-call-parser", "enable-auto-tool-choice"}, Advise: advise},
+		Observability: observability,
+		AdaptSpace:    adapt,
+		WriteConfig:   writeConfig,
+	})
+}
+
+func findFlags(args []string) (int, bool) {
+	for _, program := range []string{"vllm", "vllm.entrypoints.cli.main"} {
+		if start, found := engine.AfterWords(args, program, "serve"); found {
+			return start, true
+		}
+	}
+	return engine.AfterModule(args, "vllm.")
+}
+
+// readsUUIDs is false for older versions, which take each entry for a number. Which one first did not is not known here.
+func readsUUIDs(version string) bool {
+	var major, minor int
+	_, err := fmt.Sscanf(strings.TrimPrefix(version, "v"), "%d.%d", &major, &minor)
+	return err == nil && (major > 0 || minor >= 32)
+}
+
+func isCPUBuild(f engine.Flags) bool {
+	return strings.Contains(f.Version, "+cpu") || f.Getenv("VLLM_TARGET_DEVICE") == "cpu"
+}
+
+func image(f engine.Flags, _ int) (string, bool) {
+	if isCPUBuild(f) {
+		return engine.ReleaseImage("vllm/vllm-openai-cpu", f.Version)
+	}
+	return engine.ReleaseImage("vllm/vllm-openai", f.Version)
+}
+
+func adapt(a *engine.Adapter) {
+	if p := a.Space.Param("speculative-config"); p != nil {
+		if own, isSet := a.Space.Command.Flag(a, p.Name); isSet && !slices.ContainsFunc(p.Values, own.Equal) {
+			p.Values = append(p.Values, own)
+			a.Notef("added the command's own value to speculative-config")
+		}
+	}
+	f := a.Read(a.Space.Command)
+	if !isCPUBuild(f) {
+		return
+	}
+	a.Drop("this is vLLM's CPU build", shareFlag, "max-cudagraph-capture-size", "max-seq-len-to-capture")
+	if !a.Host.AVX512F {
+		a.KeepValues("kv-cache-dtype", "an fp8 cache on a CPU needs AVX-512", func(v spaces.Value) bool { return !strings.HasPrefix(v.String(), "fp8") })
+	}
+	if f.Text(shareFlag, "kv-cache-memory-bytes") != "" || f.Getenv(cpuCacheVariable) != "" {
+		return
+	}
+	gibibytes := strconv.FormatUint(min(max(a.Host.MemoryTotalBytes>>30/8, 1), 40), 10)
+	a.Space.Command = a.Space.Command.WithEnv(cpuCacheVariable, gibibytes)
+	a.Notef("set %s=%s (GiB): on a CPU, vLLM would fill this machine's memory with cache", cpuCacheVariable, gibibytes)
+}

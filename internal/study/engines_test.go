@@ -1,0 +1,3 @@
+package study
+
+import _ "autotune/internal/engine/all"

@@ -1,0 +1,3 @@
+package trial
+
+import _ "autotune/internal/engine/all"

@@ -1,0 +1,3 @@
+package worker
+
+import _ "autotune/internal/engine/all"
