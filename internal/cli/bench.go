@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
-	"net/url"
 	"os"
 	"strings"
 
@@ -59,10 +58,7 @@ func (f *benchFlags) check(command *cobra.Command) error {
 	if f.target.URL == "" {
 		return badInput("name the server, as in --url http://localhost:8000")
 	}
-	if !strings.Contains(f.target.URL, "://") {
-		f.target.URL = "http://" + f.target.URL
-	}
-	if address, err := url.Parse(f.target.URL); err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https" {
+	if _, err := f.target.APIRoot(); err != nil {
 		return badInput("--url must be an address such as http://localhost:8000")
 	}
 	if f.maxRate && len(f.slos) == 0 {

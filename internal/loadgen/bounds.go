@@ -4,7 +4,6 @@ import (
 	"errors"
 	"maps"
 	"math"
-
 	"sync/atomic"
 	"time"
 )

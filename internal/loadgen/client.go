@@ -33,7 +33,7 @@ type client struct {
 }
 
 func newClient(t Target) (*client, error) {
-	root, err := t.apiRoot()
+	root, err := t.APIRoot()
 	if err != nil {
 		return nil, err
 	}

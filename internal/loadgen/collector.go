@@ -183,12 +183,10 @@ func (s *streamConn) awaitBatch() error {
 	defer s.mu.Unlock()
 	if s.err == nil {
 		s.mu.Unlock()
-		timer := time.NewTimer(parseInterval)
 		select {
 		case <-s.wake:
-		case <-timer.C:
+		case <-time.After(parseInterval):
 		}
-		timer.Stop()
 		s.mu.Lock()
 	}
 	s.parsing, s.collected = s.collected, batch{s.parsing.data[:0], s.parsing.segments[:0]}

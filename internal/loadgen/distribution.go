@@ -4,6 +4,11 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sort"
+
+	"gonum.org/v1/gonum/stat/distuv"
+
+	"autotune/internal/record"
 )
 
 // distribution collects non-negative values in bounded memory. Values within 0.1% of each other share a bucket
@@ -63,4 +68,40 @@ func (r ranked) percentile(p float64) float64 {
 	below := int(position)
 	low, high := r.at(below), r.at(min(below+1, r.count-1))
 	return low + (high-low)*(position-float64(below))
+}
+
+// curvePercentiles are closer together in the tail, where configurations differ most.
+var curvePercentiles = []float64{0, 5, 10, 20, 30, 40, 50, 60, 70, 80, 85, 90, 95, 98, 99, 99.9, 100}
+
+func (r ranked) curve() record.Curve {
+	c := record.Curve{Samples: r.count}
+	for _, p := range curvePercentiles {
+		c.Points = append(c.Points, [2]float64{p, math.Round(r.percentile(p)*1000) / 1000})
+	}
+	return c
+}
+
+const (
+	intervalTail = 0.025
+	// From here on the binomial is as good as normal, and its exact form converges slowly.
+	normalFrom = 20_000
+)
+
+// interval follows from the number of samples below the true percentile, which is binomial.
+func (r ranked) interval(p float64) record.Interval {
+	n, share := float64(r.count), p/100
+	atMost := distuv.Binomial{N: n, P: share}.CDF
+	if r.count >= normalFrom {
+		atMost = distuv.Normal{Mu: n*share - 0.5, Sigma: math.Sqrt(n * share * (1 - share))}.CDF
+	}
+	low := sort.Search(r.count, func(k int) bool { return atMost(float64(k)) > intervalTail }) - 1
+	high := sort.Search(r.count, func(k int) bool { return atMost(float64(k)) >= 1-intervalTail })
+	i := record.Interval{Samples: r.count, TooFew: high == r.count}
+	if low >= 0 {
+		i.Low = new(r.at(low))
+	}
+	if !i.TooFew {
+		i.High = new(r.at(high))
+	}
+	return i
 }

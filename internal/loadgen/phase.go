@@ -64,12 +64,11 @@ func (p *phase) supervise(parent context.Context, send func(context.Context)) er
 		defer close(done)
 		send(ctx)
 	}()
-	ticker := time.NewTicker(tickInterval)
-	defer ticker.Stop()
+	tick := time.Tick(tickInterval)
 	reported := -1
 	for finished := false; !finished; {
 		select {
-		case <-ticker.C:
+		case <-tick:
 		case <-done:
 			finished = true
 		}
@@ -190,10 +189,8 @@ func (p *phase) prepare(r workload.Request) prepared {
 
 func (p *phase) sleepUntil(ctx context.Context, at time.Duration) bool {
 	if wait := at - p.now(); wait > 0 {
-		timer := time.NewTimer(wait)
-		defer timer.Stop()
 		select {
-		case <-timer.C:
+		case <-time.After(wait):
 		case <-ctx.Done():
 		}
 	}

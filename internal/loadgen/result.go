@@ -10,62 +10,61 @@ import (
 
 // Result is the outcome of a measurement. Sent = OK + Failed.
 type Result struct {
-	Sent   int `json:"sent"`
-	OK     int `json:"ok"`
-	Failed int `json:"failed"`
+	record.Requests
 	// Errors counts the failed requests by cause. FirstError is the first one's message, in the server's words.
-	Errors     map[string]int `json:"errors"`
-	FirstError string         `json:"first_error,omitempty"`
+	Errors     map[string]int
+	FirstError string
 	// Metrics has times in milliseconds. A metric that could not be measured is absent.
-	Metrics map[string]float64 `json:"metrics"`
+	Metrics map[string]float64
 	// Intervals has an entry for each percentile in Metrics.
-	Intervals map[string]record.Interval `json:"intervals,omitempty"`
+	Intervals map[string]record.Interval
 	// Curves has an entry for each of ttft, tpot, itl and latency that was measured.
-	Curves map[string]record.Curve `json:"curves,omitempty"`
+	Curves map[string]record.Curve
 	// Classes splits a mixture by preset.
-	Classes map[string]record.Class `json:"classes,omitempty"`
+	Classes map[string]record.Class
 	// Client is how the load generator itself fared.
-	Client record.Client `json:"client,omitzero"`
+	Client record.Client
 	// Bounds is set if a Cutoff stopped the run: the best that each metric could still have become.
-	Bounds map[string]float64 `json:"bounds,omitempty"`
+	Bounds map[string]float64
 	// Levels are the rates that MaxRate tried, in order.
-	Levels   []record.Level `json:"levels,omitempty"`
-	Hung     bool           `json:"hung,omitempty"`
-	Warnings []string       `json:"warnings,omitempty"`
+	Levels   []record.Level
+	Hung     bool
+	Warnings []string
 
 	// Workload describes what was sent, defaults and scaling included.
-	Workload string `json:"workload"`
+	Workload string
 	// Started and Elapsed bound the measurement, without the warm-up.
-	Started time.Time     `json:"started,omitzero"`
-	Elapsed time.Duration `json:"elapsed"`
+	Started time.Time
+	Elapsed time.Duration
 	// The tokens of the successful requests. OutputTokens is below AskedTokens where the model ended answers itself:
 	// two results are comparable only if they have about the same share.
-	PromptTokens int `json:"prompt_tokens"`
-	OutputTokens int `json:"output_tokens"`
-	AskedTokens  int `json:"asked_tokens"`
+	PromptTokens int
+	OutputTokens int
+	AskedTokens  int
 	// LongestTokens is the longest prompt plus its answer.
-	LongestTokens int `json:"longest_tokens,omitempty"`
+	LongestTokens int
 	// NotStreamed counts the answers that came in one piece, and so have no TTFT, TPOT or ITL.
-	NotStreamed int `json:"not_streamed,omitempty"`
+	NotStreamed int
 }
 
 func newResult(p *phase) *Result {
 	t := &p.tally
 	r := &Result{
-		Sent: t.ok + t.failed, OK: t.ok, Failed: t.failed,
-		Errors: map[string]int{}, FirstError: t.firstError,
-		Metrics: t.metrics(t.end), Intervals: t.intervals(), Curves: t.curves(),
+		Requests: record.Requests{Sent: t.ok + t.failed, OK: t.ok, Failed: t.failed},
+		Errors:   map[string]int{}, FirstError: t.firstError,
 		Workload: p.spec.String(),
 		Started:  p.start, Elapsed: t.end,
 		PromptTokens: t.promptTokens, OutputTokens: t.outputTokens, AskedTokens: t.askedTokens,
 		NotStreamed: t.notStreamed, LongestTokens: t.longest,
 	}
+	r.Metrics, r.Intervals, r.Curves = t.summarize(t.end)
 	maps.Copy(r.Errors, t.errors)
 	if len(p.classes) > 0 {
 		r.Classes = map[string]record.Class{}
 	}
 	for name, c := range p.classes {
-		r.Classes[name] = record.Class{OK: c.ok, Failed: c.failed, Metrics: c.metrics(t.end), Intervals: c.intervals()}
+		metrics, intervals, _ := c.summarize(t.end)
+		r.Classes[name] = record.Class{OK: c.ok, Failed: c.failed, Metrics: metrics, Intervals: intervals}
 	}
 	r.Client = p.self.report(r)
 	warn := func(format string, args ...any) { r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...)) }

@@ -182,12 +182,12 @@ func TestDiscover(t *testing.T) {
 
 func TestSpellingsOfAURL(t *testing.T) {
 	for _, text := range []string{"http://host:80/x", "host:80/x/", " http://host:80/x/v1/ ", "HTTP://host:80/x/v1/chat/completions"} {
-		if root, err := (Target{URL: text}).apiRoot(); err != nil || root.String() != "http://host:80/x/v1" {
+		if root, err := (Target{URL: text}).APIRoot(); err != nil || root.String() != "http://host:80/x/v1" {
 			t.Errorf("%q gives %v, %v", text, root, err)
 		}
 	}
 	for _, text := range []string{"", "ftp://host", "http://", "http://host:port"} {
-		if _, err := (Target{URL: text}).apiRoot(); err == nil || !strings.Contains(err.Error(), "such as") {
+		if _, err := (Target{URL: text}).APIRoot(); err == nil || !strings.Contains(err.Error(), "such as") {
 			t.Errorf("%q gives the error %v", text, err)
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"autotune/internal/record"
 )
 
 var percentiles = []float64{50, 90, 95, 99}
@@ -89,9 +91,9 @@ func (t *tally) timings() map[string]*distribution {
 	return map[string]*distribution{"ttft": &t.ttft, "tpot": &t.tpot, "itl": &t.itl, "latency": &t.latency}
 }
 
-// metrics holds every figure that the answers support. Rates are over the whole phase, which ended at end.
-func (t *tally) metrics(end time.Duration) map[string]float64 {
-	m := map[string]float64{}
+// summarize returns every metric that the answers support. Rates are over the whole phase, which ended at end.
+func (t *tally) summarize(end time.Duration) (m map[string]float64, intervals map[string]record.Interval, curves map[string]record.Curve) {
+	m, intervals, curves = map[string]float64{}, map[string]record.Interval{}, map[string]record.Curve{}
 	if sent := t.ok + t.failed; sent > 0 {
 		m["error-rate"] = float64(t.failed) / float64(sent)
 	}
@@ -108,11 +110,13 @@ func (t *tally) metrics(end time.Duration) map[string]float64 {
 		}
 		m["mean-"+name] = d.mean()
 		sorted := d.ranked()
+		curves[name] = sorted.curve()
 		for _, p := range percentiles {
 			m[percentileName(p, name)] = sorted.percentile(p)
+			intervals[percentileName(p, name)] = sorted.interval(p)
 		}
 	}
-	return m
+	return m, intervals, curves
 }
 
 func percentileName(p float64, timing string) string { return fmt.Sprintf("p%g-%s", p, timing) }

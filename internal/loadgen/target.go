@@ -26,8 +26,8 @@ type Target struct {
 
 const discoverTimeout = 30 * time.Second
 
-// apiRoot is the target's URL up to and including /v1.
-func (t Target) apiRoot() (*url.URL, error) {
+// APIRoot is the target's URL up to and including /v1.
+func (t Target) APIRoot() (*url.URL, error) {
 	text := strings.TrimSpace(t.URL)
 	if !strings.Contains(text, "://") {
 		text = "http://" + text

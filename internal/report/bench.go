@@ -36,7 +36,7 @@ type Bench struct {
 // BenchOf describes a load test's result.
 func BenchOf(model string, result *loadgen.Result) Bench {
 	return Bench{
-		Requests: record.Requests{Sent: result.Sent, OK: result.OK, Failed: result.Failed},
+		Requests: result.Requests,
 		Metrics:  result.Metrics, Errors: result.Errors, FirstError: result.FirstError, Warnings: result.Warnings,
 		Model: model, Workload: result.Workload, Seconds: result.Elapsed.Seconds(),
 		PromptTokens: result.PromptTokens, OutputTokens: result.OutputTokens,
@@ -49,7 +49,7 @@ func WriteBench(w io.Writer, b Bench) {
 	lines := [][2]string{
 		{"Model", b.Model},
 		{"Workload", b.Workload},
-		{"Requests", fmt.Sprintf("%d sent, %d ok, %d failed, in %s", b.Requests.Sent, b.Requests.OK, b.Requests.Failed, briefly(seconds(b.Seconds)))},
+		{"Requests", fmt.Sprintf("%d sent, %d ok, %d failed, in %s", b.Requests.Sent, b.Requests.OK, b.Requests.Failed, Duration(b.Seconds))},
 		{"Errors", counts(b.Errors)},
 		{"", b.FirstError},
 	}
@@ -77,7 +77,7 @@ func WriteBench(w io.Writer, b Bench) {
 // writeTimings writes a table of times with the 95% interval of each percentile, and reports whether any rests on too few requests.
 func writeTimings(w io.Writer, title string, metrics objectives.Metrics, intervals map[string]record.Interval) (tooFew bool) {
 	t := newTable(table.Row{title, "mean", "p50", "p90", "p95", "p99"}, 2, 3, 4, 5, 6)
-	for _, timing := range []string{"ttft", "tpot", "itl", "latency"} {
+	for _, timing := range Timings {
 		values, ranges := table.Row{timing, reading(metrics, "mean-"+timing)}, table.Row{"  95% within", ""}
 		for _, percentile := range []string{"p50-", "p90-", "p95-", "p99-"} {
 			value, interval := reading(metrics, percentile+timing), intervals[percentile+timing]

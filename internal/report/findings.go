@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"autotune/internal/diagnose"
-	"autotune/internal/engine"
 	"autotune/internal/record"
+	"autotune/internal/termtext"
 )
 
 // Diagnosis is the result of the diagnose command.
@@ -24,7 +24,7 @@ func WriteFindings(w io.Writer, findings []record.Finding) {
 		if i > 0 {
 			fmt.Fprintln(w)
 		}
-		fmt.Fprintf(w, "%s\n  Evidence: %s\n  Advice:   %s\n", finding.Code, engine.Printable(finding.Evidence), finding.Advice)
+		fmt.Fprintf(w, "%s\n  Evidence: %s\n  Advice:   %s\n", finding.Code, termtext.Printable(finding.Evidence), finding.Advice)
 	}
 }
 
@@ -36,14 +36,6 @@ func baselineFindings(s *record.Snapshot) []record.Finding {
 		return diagnose.AllFindings(ended[0].Reading)
 	}
 	return []record.Finding{}
-}
-
-func writeHeldBack(w io.Writer, best Best) {
-	if len(best.Findings) > 0 {
-		fmt.Fprint(w, "What held the baseline back:\n\n")
-		WriteFindings(w, best.Findings)
-		fmt.Fprintln(w)
-	}
 }
 
 // findingCodes names what slowed a trial that ran.

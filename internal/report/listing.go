@@ -9,9 +9,8 @@ import (
 
 	"github.com/jedib0t/go-pretty/v6/table"
 
-	"autotune/internal/engine"
 	"autotune/internal/record"
-	"autotune/objectives"
+	"autotune/internal/termtext"
 )
 
 // WriteTrials writes a study's trials as a table.
@@ -30,39 +29,19 @@ func WriteTrials(w io.Writer, s *record.Snapshot) {
 			state += ", best"
 		}
 		if trial.Seconds > 0 {
-			took = briefly(seconds(trial.Seconds))
+			took = Duration(trial.Seconds)
 		}
-		settings := engine.Printable(trial.Params.String())
-		for _, remark := range []string{problemOf(s, trial), findingCodes(trial)} {
+		settings := termtext.Printable(trial.Params.String())
+		for _, remark := range []string{ProblemOf(s, trial), findingCodes(trial)} {
 			settings = strings.TrimSpace(settings + "\n" + remark)
 		}
-		row := table.Row{trial.Number, phaseOf(trial), state, reading(trial.Metrics, metric), took}
+		row := table.Row{trial.Number, PhaseOf(trial), state, reading(trial.Metrics, metric), took}
 		if spread {
-			row = append(row, engine.Printable(trial.Where.String()))
+			row = append(row, termtext.Printable(trial.Where.String()))
 		}
 		t.AppendRow(append(row, settings))
 	}
 	fmt.Fprintln(w, t.Render())
-}
-
-func phaseOf(t *record.Trial) string {
-	if t.Role == nil {
-		return string(t.Phase)
-	}
-	return fmt.Sprintf("%s %d, %s", t.Phase, t.Role.Pair, t.Role.Label())
-}
-
-func problemOf(s *record.Snapshot, t *record.Trial) string {
-	if t.Failure != nil {
-		return string(t.Failure.Code) + ": " + t.Failure.Message
-	}
-	if t.State == record.Stopped {
-		return "stopped early, as it could no longer win"
-	}
-	if broken := objectives.Unmet(s.Study.Outcome.Limits, t.Metrics); t.State == record.OK && t.Role == nil && len(broken) > 0 {
-		return "breaks " + strings.Join(broken, " and ")
-	}
-	return ""
 }
 
 // WriteStatus writes where a study stands.

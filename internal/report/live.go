@@ -13,8 +13,8 @@ import (
 	"github.com/jedib0t/go-pretty/v6/text"
 	"golang.org/x/term"
 
-	"autotune/internal/engine"
 	"autotune/internal/record"
+	"autotune/internal/termtext"
 	"autotune/internal/trial"
 )
 
@@ -158,11 +158,11 @@ func (l *Live) TrialEnded(s *record.Snapshot, t *record.Trial) {
 		result = metric + " " + reading(t.Metrics, metric)
 	}
 	if t.Role != nil {
-		fmt.Fprintln(l, strings.TrimSpace(fmt.Sprintf("%s %s in %s %s", position(s, t, 0), result, briefly(seconds(t.Seconds)), problemOf(s, t))))
+		fmt.Fprintln(l, strings.TrimSpace(fmt.Sprintf("%s %s in %s %s", position(s, t, 0), result, Duration(t.Seconds), ProblemOf(s, t))))
 		return
 	}
-	lines := []string{fmt.Sprintf("%s %s in %s; best %s%s", position(s, t, len(s.Ended())), result, briefly(seconds(t.Seconds)), bestSoFar(s), timeLeft("; ", s.ExpectedEnd(now), now))}
-	for _, detail := range []string{engine.Printable(t.Params.String()), problemOf(s, t)} {
+	lines := []string{fmt.Sprintf("%s %s in %s; best %s%s", position(s, t, len(s.Ended())), result, Duration(t.Seconds), bestSoFar(s), timeLeft("; ", s.ExpectedEnd(now), now))}
+	for _, detail := range []string{termtext.Printable(t.Params.String()), ProblemOf(s, t)} {
 		if detail != "" {
 			lines = append(lines, "    "+detail)
 		}
@@ -172,9 +172,9 @@ func (l *Live) TrialEnded(s *record.Snapshot, t *record.Trial) {
 
 // position gives the place in the budget apart from the number, as interrupted trials take numbers too.
 func position(s *record.Snapshot, t *record.Trial, place int) string {
-	name := fmt.Sprintf("trial #%d %s", t.Number, phaseOf(t))
+	name := fmt.Sprintf("trial #%d %s", t.Number, PhaseOf(t))
 	if ranElsewhere(s, t) {
-		name += " on " + engine.Printable(t.Where.String())
+		name += " on " + termtext.Printable(t.Where.String())
 	}
 	if s.Study.Budget == 0 || t.Role != nil {
 		return name + ":"

@@ -5,14 +5,15 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/jedib0t/go-pretty/v6/table"
 
 	"autotune/internal/diagnose"
-	"autotune/internal/engine"
 	"autotune/internal/record"
-	"autotune/spaces"
+	"autotune/internal/termtext"
 )
 
 // WriteSummary writes the baseline against the best, and what a user must know before running the command.
@@ -28,9 +29,16 @@ func WriteSummary(w io.Writer, s *record.Snapshot) {
 	fmt.Fprintf(w, "\n%s\n\n", comparison(s, best).Render())
 	writeWorth(w, best)
 	writeFront(w, s, best)
-	writeHeldBack(w, best)
-	for _, line := range slices.Concat(verdict(s, best), caveats(s, best)) {
-		fmt.Fprintln(w, line)
+	if len(best.Findings) > 0 {
+		fmt.Fprint(w, "What held the baseline back:\n\n")
+		WriteFindings(w, best.Findings)
+		fmt.Fprintln(w)
+	}
+	fmt.Fprintf(w, "Verdict: %s.\n", Conclusion(best))
+	for _, remark := range Remarks(s, best) {
+		if fmt.Fprintln(w, remark.Text); remark.Command != "" {
+			fmt.Fprintln(w, "  "+remark.Command)
+		}
 	}
 	fmt.Fprintln(w)
 }
@@ -42,10 +50,7 @@ func tally(s *record.Snapshot) string {
 			failures[string(t.Failure.Code)]++
 		}
 	}
-	counted := fmt.Sprintf("%d trials", len(ended))
-	if len(ended) == 1 {
-		counted = "1 trial"
-	}
+	counted := strconv.Itoa(len(ended)) + " " + english.PluralWord(len(ended), "trial", "")
 	if len(failures) > 0 {
 		counted += " (" + counts(failures) + ")"
 	}
@@ -88,9 +93,7 @@ func comparison(s *record.Snapshot, best Best) table.Writer {
 		}
 	}
 	t.AppendSeparator()
-	params := maps.Clone(baseline.Params)
-	maps.Copy(params, other.Params)
-	for _, name := range slices.Sorted(maps.Keys(params)) {
+	for _, name := range ParamNames(baseline.Params, other.Params) {
 		t.AppendRow(table.Row{name, Setting(baseline.Params, name), Setting(other.Params, name), ""})
 	}
 	return t
@@ -121,15 +124,7 @@ func writeFront(w io.Writer, s *record.Snapshot, best Best) {
 	first, second := s.Study.Objective.Metric, s.Study.Second.Metric
 	t := newTable(table.Row{first, second, "the Pareto front, by the search's readings"}, 1, 2)
 	for _, point := range best.Front {
-		t.AppendRow(table.Row{reading(point.Metrics, first), reading(point.Metrics, second), engine.Printable(Result(point))})
+		t.AppendRow(table.Row{reading(point.Metrics, first), reading(point.Metrics, second), termtext.Printable(Result(point))})
 	}
 	fmt.Fprintf(w, "%s\n\n", t.Render())
-}
-
-// Setting is a parameter's value, for people.
-func Setting(config spaces.Config, name string) string {
-	if value := config[name]; !value.IsNull() {
-		return engine.Printable(value.String())
-	}
-	return "not set"
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/jedib0t/go-pretty/v6/table"
 	"github.com/jedib0t/go-pretty/v6/text"
 
-	"autotune/internal/engine"
+	"autotune/internal/termtext"
 	"autotune/objectives"
 )
 
@@ -33,7 +33,7 @@ func newTable(header table.Row, numeric ...int) table.Writer {
 func WriteLabelled(w io.Writer, lines [][2]string) {
 	for _, line := range lines {
 		if line[1] != "" {
-			fmt.Fprintf(w, "%-10s %s\n", line[0], engine.Printable(line[1]))
+			fmt.Fprintf(w, "%-10s %s\n", line[0], termtext.Printable(line[1]))
 		}
 	}
 }
@@ -62,4 +62,18 @@ func briefly(d time.Duration) string {
 	return fmt.Sprintf("%.1fs", max(d, 0).Seconds())
 }
 
-func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+// WriteRows writes texts as a table, whose header is the first row.
+func WriteRows(w io.Writer, rows [][]string) {
+	cells := make([]table.Row, len(rows))
+	for i, row := range rows {
+		for _, text := range row {
+			cells[i] = append(cells[i], termtext.Printable(text))
+		}
+	}
+	t := newTable(cells[0])
+	t.AppendRows(cells[1:])
+	fmt.Fprintln(w, t.Render())
+}
+
+// Duration writes a number of seconds briefly.
+func Duration(s float64) string { return briefly(time.Duration(s * float64(time.Second))) }

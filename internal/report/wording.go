@@ -1,17 +1,23 @@
 package report
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"autotune/internal/record"
+	"autotune/internal/termtext"
 	"autotune/objectives"
+	"autotune/spaces"
 )
 
 // This file is what the terminal, the report and the dashboard say alike.
 
-const commandIndent = "  "
+// Timings are the times of which a trial keeps the distribution.
+var Timings = []string{"ttft", "tpot", "itl", "latency"}
 
 var usualMetrics = []string{"p50-ttft", "p99-ttft", "p50-tpot", "p99-itl", "p50-latency", "p99-latency", "throughput", "error-rate"}
 
@@ -58,29 +64,47 @@ func KeyMetrics(s *record.Snapshot, measured objectives.Metrics) []string {
 	return names
 }
 
-// Remark is a sentence about a result, which may introduce a command.
-type Remark struct {
-	Text    string `json:"text"`
-	Command string `json:"command,omitempty"`
-}
-
-// Remarks is what the closing summary says below the verdict. Some trial must have been measured.
-func Remarks(s *record.Snapshot, best Best) []Remark {
-	var remarks []Remark
-	for _, line := range slices.Concat(verdict(s, best)[1:], caveats(s, best)) {
-		if command, is := strings.CutPrefix(line, commandIndent); is {
-			remarks[len(remarks)-1].Command = command
-		} else {
-			remarks = append(remarks, Remark{Text: line})
-		}
+// ParamNames lists the parameters that any of the configurations has, sorted.
+func ParamNames(configs ...spaces.Config) []string {
+	all := spaces.Config{}
+	for _, config := range configs {
+		maps.Copy(all, config)
 	}
-	return remarks
+	return slices.Sorted(maps.Keys(all))
 }
 
-// DescribeTrial gives a trial's part in the study, and what went wrong with it, if anything.
-func DescribeTrial(s *record.Snapshot, t *record.Trial) (phase, problem string) {
-	return phaseOf(t), problemOf(s, t)
+// Setting is a parameter's value, for people.
+func Setting(config spaces.Config, name string) string {
+	if value := config[name]; !value.IsNull() {
+		return termtext.Printable(value.String())
+	}
+	return "not set"
 }
 
-// Duration writes a number of seconds briefly.
-func Duration(s float64) string { return briefly(seconds(s)) }
+// Result is a configuration's command or, where no server is launched, its parameters as JSON.
+func Result(c record.Configuration) string {
+	params, _ := json.Marshal(c.Params) // they were stored as JSON
+	return cmp.Or(c.Command, string(params))
+}
+
+// PhaseOf is a trial's phase, with its pair and side if it is part of a confirmation.
+func PhaseOf(t *record.Trial) string {
+	if t.Role == nil {
+		return string(t.Phase)
+	}
+	return fmt.Sprintf("%s %d, %s", t.Phase, t.Role.Pair, t.Role.Label())
+}
+
+// ProblemOf says what went wrong with a trial, if anything.
+func ProblemOf(s *record.Snapshot, t *record.Trial) string {
+	if t.Failure != nil {
+		return string(t.Failure.Code) + ": " + t.Failure.Message
+	}
+	if t.State == record.Stopped {
+		return "stopped early, as it could no longer win"
+	}
+	if broken := objectives.Unmet(s.Study.Outcome.Limits, t.Metrics); t.State == record.OK && t.Role == nil && len(broken) > 0 {
+		return "breaks " + strings.Join(broken, " and ")
+	}
+	return ""
+}

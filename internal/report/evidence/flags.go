@@ -8,6 +8,7 @@ import (
 	"autotune/internal/record"
 	"autotune/internal/report"
 	"autotune/objectives"
+	"autotune/spaces"
 )
 
 // A flag with more numbers than this is shown in as many ranges.
@@ -39,13 +40,12 @@ type Readings struct {
 }
 
 func flagsOf(s *record.Snapshot) (flags []Flag) {
-	trials, names := s.Ended(), map[string]bool{}
+	trials := s.Ended()
+	var configs []spaces.Config
 	for _, t := range trials {
-		for name := range t.Params {
-			names[name] = true
-		}
+		configs = append(configs, t.Params)
 	}
-	for _, name := range slices.Sorted(maps.Keys(names)) {
+	for _, name := range report.ParamNames(configs...) {
 		flags = append(flags, flagOf(name, trials, s.Study.Objective))
 	}
 	slices.SortStableFunc(flags, func(a, b Flag) int { return cmp.Compare(b.spread, a.spread) })

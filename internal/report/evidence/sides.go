@@ -11,9 +11,6 @@ import (
 	"autotune/probe"
 )
 
-// Timings are the times of which a trial keeps the distribution.
-var Timings = []string{"ttft", "tpot", "itl", "latency"}
-
 // Side is a configuration, and what its launches showed.
 type Side struct {
 	report.Side
@@ -85,7 +82,7 @@ func sideOf(side report.Side, launches []*record.Trial) Side {
 			}
 		}
 	}
-	for _, timing := range Timings {
+	for _, timing := range report.Timings {
 		if d := distributionOf(launches, timing); len(d.Mean.Points) > 0 {
 			s.Distributions[timing] = d
 		}

@@ -38,9 +38,8 @@ func trialsOf(s *record.Snapshot) []Trial {
 	trials, ends := make([]Trial, len(s.Trials)), endsOf(counted(s))
 	for i := range s.Trials {
 		t := &s.Trials[i]
-		part, problem := report.DescribeTrial(s, t)
 		trials[i] = Trial{
-			Number: t.Number, Phase: t.Phase, Part: part, State: t.State, Where: t.Where.String(), Params: t.Params, Metrics: t.Metrics, Problem: problem,
+			Number: t.Number, Phase: t.Phase, Part: report.PhaseOf(t), State: t.State, Where: t.Where.String(), Params: t.Params, Metrics: t.Metrics, Problem: report.ProblemOf(s, t),
 			Seconds: t.Seconds, EndedAt: ends[t.Number], FalseStart: t.Number < s.Study.FirstTrial,
 			Slow: slices.ContainsFunc(s.Study.Outcome.Slow, func(slow record.SlowWorker) bool { return slow.Where.Overlaps(t.Where) }),
 		}

@@ -2,7 +2,6 @@ package page
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -33,13 +32,7 @@ func comparison(r *evidence.Report) Section {
 	if r.Compared {
 		s.Title = "First against second"
 	}
-	s.Blocks = append(s.Blocks, Block{Table: changeTable(r)})
-	if limits := limitTable(r); len(limits.Rows) > 0 {
-		s.Blocks = append(s.Blocks, Block{Table: limits})
-	}
-	if settings := settingTable(r); len(settings.Rows) > 0 {
-		s.Blocks = append(s.Blocks, Block{Table: settings})
-	}
+	s.addTables(changeTable(r), limitTable(r), settingTable(r))
 	return s
 }
 
@@ -127,13 +120,8 @@ func limitTable(r *evidence.Report) *Table {
 }
 
 func settingTable(r *evidence.Report) *Table {
-	t, names := sideTable(r, "Setting"), map[string]bool{}
-	for _, side := range r.Sides {
-		for name := range side.Params {
-			names[name] = true
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(names)) {
+	t := sideTable(r, "Setting")
+	for _, name := range report.ParamNames(r.Sides[0].Params, r.Sides[len(r.Sides)-1].Params) {
 		cells := []Cell{{Text: name, Code: true}}
 		for _, side := range r.Sides {
 			cells = append(cells, Cell{Text: report.Setting(side.Params, name), Code: true})
@@ -150,7 +138,7 @@ func distributions(r *evidence.Report) Section {
 		{Title: "longest", Numeric: true}, {Title: "samples", Numeric: true},
 	}}
 	var charts []chart.Plot
-	for _, timing := range evidence.Timings {
+	for _, timing := range report.Timings {
 		format := func(value float64) string { return objectives.Format("p50-"+timing, value) }
 		plot := chart.Plot{
 			Title: timingNames[timing], Y: chart.Axis{Label: timing, Format: ticksOf("p50-" + timing), FromZero: true, MayBeLog: true},

@@ -41,6 +41,15 @@ type Section struct {
 	Blocks    []Block
 }
 
+// addTables appends the tables that have rows.
+func (s *Section) addTables(tables ...*Table) {
+	for _, t := range tables {
+		if len(t.Rows) > 0 {
+			s.Blocks = append(s.Blocks, Block{Table: t})
+		}
+	}
+}
+
 // Block is one of a heading, a paragraph, a command, a list, charts, a table or facts.
 type Block struct {
 	Heading string

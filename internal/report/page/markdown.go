@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"autotune/internal/engine"
+	"autotune/internal/termtext"
 )
 
 // WriteMarkdown writes the document in GitHub's Markdown. It has no charts; their tables hold the numbers.
@@ -81,7 +81,7 @@ func (m *markdown) table(t *Table) {
 }
 
 func inline(text, detail string, isCode bool) string {
-	switch text = strings.TrimSpace(engine.Printable(text)); {
+	switch text = strings.TrimSpace(termtext.Printable(text)); {
 	case !isCode || text == "":
 		text = escape(text)
 	case strings.Contains(text, "`"):
@@ -112,7 +112,7 @@ var (
 )
 
 func escape(text string) string {
-	return markup.ReplaceAllStringFunc(strings.TrimSpace(engine.Printable(text)), func(match string) string {
+	return markup.ReplaceAllStringFunc(strings.TrimSpace(termtext.Printable(text)), func(match string) string {
 		switch {
 		case len(match) > 1 && strings.Contains(match, "#") || strings.Contains(match, "@"):
 			return "`" + match + "`"

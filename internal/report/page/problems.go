@@ -38,17 +38,8 @@ func failures(r *evidence.Report) Section {
 	for _, cause := range slices.Sorted(maps.Keys(r.RequestErrors)) {
 		t.add(Cell{Text: cause}, Cell{Text: count(r.RequestErrors[cause], "request")})
 	}
-	if len(t.Rows) > 0 {
-		s.Blocks = append(s.Blocks, Block{Table: t})
-	}
+	s.addTables(t)
 	return s
-}
-
-func factsOf(causes []evidence.Cause) (facts []Fact) {
-	for _, c := range causes {
-		facts = append(facts, Fact{Label: string(c.Code) + ", " + count(len(c.Trials), "launch"), Text: numbers(c.Trials) + "; the first: " + c.Message, Detail: c.Advice})
-	}
-	return facts
 }
 
 func findings(r *evidence.Report) Section {
@@ -73,4 +64,11 @@ func findings(r *evidence.Report) Section {
 		s.Blocks = []Block{{Text: "The logs and readings showed none of the known faults."}}
 	}
 	return s
+}
+
+func factsOf(causes []evidence.Cause) (facts []Fact) {
+	for _, c := range causes {
+		facts = append(facts, Fact{Label: string(c.Code) + ", " + count(len(c.Trials), "launch"), Text: numbers(c.Trials) + "; the first: " + c.Message, Detail: c.Advice})
+	}
+	return facts
 }

@@ -98,9 +98,7 @@ func progress(r *evidence.Report) Section {
 	s := Section{ID: "progress", Title: "Best so far", Blocks: []Block{
 		{Text: "Each trial of the search is one launch. The best of many single readings looks better than it is, so the verdict rests on fresh launches alone."}, plots(plot),
 	}}
-	if len(t.Rows) > 0 {
-		s.Blocks = append(s.Blocks, Block{Table: t})
-	}
+	s.addTables(t)
 	return s
 }
 
@@ -126,9 +124,7 @@ func tradeOff(r *evidence.Report) Section {
 		{Text: "Single readings from the search, unconfirmed. The Pareto front holds the trials within the limits that no other beats on both " + y + " and " + x + "."},
 		plots(chart.Plot{Title: "The search's trials", X: metricAxis(trade.X), Y: metricAxis(trade.Y), Series: append([]chart.Series{front}, scatter(r, place)...)}),
 	}}
-	if len(t.Rows) > 0 {
-		s.Blocks = append(s.Blocks, Block{Table: t})
-	}
+	s.addTables(t)
 	return s
 }
 

@@ -72,8 +72,6 @@ func setup(r *evidence.Report) Section {
 		{Label: "Constraints", Text: identity["constraints"], Code: true},
 	}
 	s.Blocks = append(s.Blocks, Block{Facts: slices.DeleteFunc(facts, func(f Fact) bool { return f.Text == "" })})
-	if len(space.Rows) > 0 {
-		s.Blocks = append(s.Blocks, Block{Table: space})
-	}
+	s.addTables(space)
 	return s
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"autotune/internal/record"
+	"autotune/internal/report"
 	"autotune/internal/report/evidence"
 	"autotune/internal/store"
 	"autotune/objectives"
@@ -46,7 +47,7 @@ func measured(random *rand.Rand) record.Reading {
 	const samples = 128
 	r := record.Reading{Metrics: objectives.Metrics{"throughput": 1000 + 500*random.Float64(), "error-rate": 0}, Curves: map[string]record.Curve{}}
 	r.Intervals, r.Engine = map[string]record.Interval{}, &record.EngineReadings{}
-	for _, timing := range evidence.Timings {
+	for _, timing := range report.Timings {
 		median, curve := 50+500*random.Float64(), record.Curve{Samples: 500}
 		for _, p := range []float64{0, 5, 10, 20, 30, 40, 50, 60, 70, 80, 85, 90, 95, 98, 99, 99.9, 100} {
 			curve.Points = append(curve.Points, [2]float64{p, median * (0.5 + p/100)})

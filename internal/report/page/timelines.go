@@ -1,8 +1,8 @@
 package page
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/dustin/go-humanize"
 
@@ -11,8 +11,6 @@ import (
 	"autotune/internal/report/evidence"
 	"autotune/probe"
 )
-
-const gibibyte = 1 << 30
 
 func timelines(r *evidence.Report) Section {
 	s := Section{ID: "timelines", Title: "GPU and KV cache"}
@@ -25,7 +23,7 @@ func timelines(r *evidence.Report) Section {
 	}
 	share := chart.Axis{Format: withUnit("%"), FromZero: true, Max: 100}
 	whole := chart.Axis{Format: withUnit(""), FromZero: true, Whole: true}
-	memory := gpuPlot(r, "GPU memory in use", chart.Axis{Format: withUnit(" GiB"), FromZero: true}, func(s probe.Sample) *float64 { return scaled(s.MemoryUsedBytes, 1.0/gibibyte) })
+	memory := gpuPlot(r, "GPU memory in use", chart.Axis{Format: withUnit(" GiB"), FromZero: true}, func(s probe.Sample) *float64 { return scaled(s.MemoryUsedBytes, 1.0/humanize.GiByte) })
 	cache := enginePlot(r, "KV cache in use", share, func(s record.EngineSample) *float64 { return scaled(s.KVUsage, 100) })
 	charts := plots(
 		memory, gpuPlot(r, "GPU utilization", share, func(s probe.Sample) *float64 { return s.Utilization }), cache,
@@ -43,9 +41,7 @@ func timelines(r *evidence.Report) Section {
 		text = join(" ", text, "The engine did not report its use of the KV cache.")
 	}
 	s.Blocks = []Block{{Text: text}, charts}
-	if t := usageTable(r); len(t.Rows) > 0 {
-		s.Blocks = append(s.Blocks, Block{Table: t})
-	}
+	s.addTables(usageTable(r))
 	return s
 }
 
@@ -110,48 +106,46 @@ func overTime(plot chart.Plot, label string) chart.Plot {
 	return plot
 }
 
+// usageRows each read either every GPU or the engine.
+var usageRows = []struct {
+	label  string
+	format func(float64) string
+	gpu    func(probe.Usage) *float64
+	engine func(*record.EngineReadings) *float64
+}{
+	{"Peak GPU memory", func(n float64) string { return humanize.IBytes(uint64(n)) }, func(u probe.Usage) *float64 { return scaled(u.PeakMemoryBytes, 1) }, nil},
+	{"Mean GPU utilization", percent, func(u probe.Usage) *float64 { return u.MeanUtilization }, nil},
+	{"Mean GPU power", withUnit(" W"), func(u probe.Usage) *float64 { return u.MeanPowerWatts }, nil},
+	{"Peak KV cache use", percent, nil, func(e *record.EngineReadings) *float64 { return scaled(e.PeakKVUsage, 100) }},
+	{"Most requests running", withUnit(""), nil, func(e *record.EngineReadings) *float64 { return e.PeakRunning }},
+	{"Most requests waiting", withUnit(""), nil, func(e *record.EngineReadings) *float64 { return e.PeakWaiting }},
+	{"Preemptions", humanize.Commaf, nil, func(e *record.EngineReadings) *float64 { return e.Preemptions }},
+	{"Prefix cache hits", percent, nil, func(e *record.EngineReadings) *float64 { return scaled(e.PrefixHitRate, 100) }},
+}
+
 func usageTable(r *evidence.Report) *Table {
 	t := sideTable(r, "Reading")
-	add := func(label string, format func(float64) string, read func(evidence.Side) []*float64) {
-		cells, known := []Cell{{Text: label}}, false
+	for _, row := range usageRows {
+		cells, known := []Cell{{Text: row.label}}, false
 		for _, side := range r.Sides {
 			var texts []string
-			for _, value := range slices.DeleteFunc(read(side), func(value *float64) bool { return value == nil }) {
-				texts, known = append(texts, format(*value)), true
+			add := func(value *float64) {
+				if value != nil {
+					texts, known = append(texts, row.format(*value)), true
+				}
 			}
-			if texts == nil {
-				texts = []string{absent}
+			if row.gpu != nil {
+				for _, gpu := range side.GPUs {
+					add(row.gpu(gpu))
+				}
+			} else if side.Engine != nil {
+				add(row.engine(side.Engine))
 			}
-			cells = append(cells, Cell{Text: join(", ", texts...)})
+			cells = append(cells, Cell{Text: cmp.Or(join(", ", texts...), absent)})
 		}
 		if known {
 			t.add(cells...)
 		}
 	}
-	ofGPUs := func(read func(probe.Usage) *float64) func(evidence.Side) []*float64 {
-		return func(side evidence.Side) (values []*float64) {
-			for _, gpu := range side.GPUs {
-				values = append(values, read(gpu))
-			}
-			return values
-		}
-	}
-	ofEngine := func(read func(*record.EngineReadings) *float64) func(evidence.Side) []*float64 {
-		return func(side evidence.Side) []*float64 {
-			if side.Engine == nil {
-				return nil
-			}
-			return []*float64{read(side.Engine)}
-		}
-	}
-	bytes := func(value float64) string { return humanize.IBytes(uint64(value)) }
-	add("Peak GPU memory", bytes, ofGPUs(func(u probe.Usage) *float64 { return scaled(u.PeakMemoryBytes, 1) }))
-	add("Mean GPU utilization", percent, ofGPUs(func(u probe.Usage) *float64 { return u.MeanUtilization }))
-	add("Mean GPU power", withUnit(" W"), ofGPUs(func(u probe.Usage) *float64 { return u.MeanPowerWatts }))
-	add("Peak KV cache use", percent, ofEngine(func(e *record.EngineReadings) *float64 { return scaled(e.PeakKVUsage, 100) }))
-	add("Most requests running", withUnit(""), ofEngine(func(e *record.EngineReadings) *float64 { return e.PeakRunning }))
-	add("Most requests waiting", withUnit(""), ofEngine(func(e *record.EngineReadings) *float64 { return e.PeakWaiting }))
-	add("Preemptions", humanize.Commaf, ofEngine(func(e *record.EngineReadings) *float64 { return e.Preemptions }))
-	add("Prefix cache hits", percent, ofEngine(func(e *record.EngineReadings) *float64 { return scaled(e.PrefixHitRate, 100) }))
 	return t
 }
