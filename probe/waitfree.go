@@ -20,8 +20,6 @@ const (
 // whose memory cannot be read is not waited for. When ctx ends first, the error
 // wraps its cause and says which GPU still holds how much.
 func (r *Reader) WaitFree(ctx context.Context, before []GPU) error {
-	ticker := time.NewTicker(freePoll)
-	defer ticker.Stop()
 	for {
 		held := r.stillHeld(before)
 		if len(held) == 0 {
@@ -32,7 +30,7 @@ func (r *Reader) WaitFree(ctx context.Context, before []GPU) error {
 		}
 		select {
 		case <-ctx.Done():
-		case <-ticker.C:
+		case <-time.After(freePoll):
 		}
 	}
 }

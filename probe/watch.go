@@ -68,13 +68,12 @@ func (w *Watch) Stop() []Usage {
 }
 
 func (w *Watch) sampleEvery(interval time.Duration) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
+	tick := time.Tick(interval)
 	for {
 		select {
 		case <-w.stop:
 			return
-		case <-ticker.C:
+		case <-tick:
 			w.sample((*tally).add)
 		}
 	}

@@ -31,10 +31,14 @@ var (
 
 // readDocument turns a file's bytes into a tree with its aliases replaced by what they name.
 func (s *Space) readDocument(data []byte) (*yaml.Node, error) {
-	source, err := s.decodeText(data)
-	if err != nil {
-		return nil, err
+	if len(data) > maxFileBytes {
+		return nil, s.Errorf(0, "the file is larger than the limit of 1 MiB")
 	}
+	source, badLine := textfile.Decode(data)
+	if badLine > 0 {
+		return nil, s.Errorf(badLine, "this is not UTF-8 text; save the file as UTF-8")
+	}
+	source = noContent.ReplaceAllString(source, "")
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(source)); ; {
 		var document yaml.Node
@@ -55,17 +59,6 @@ func (s *Space) readDocument(data []byte) (*yaml.Node, error) {
 	}
 	budget := expansion{nodes: maxNodes, bytes: 2 * maxFileBytes}
 	return root, s.expandAliases(root, 0, &budget)
-}
-
-func (s *Space) decodeText(data []byte) (string, error) {
-	if len(data) > maxFileBytes {
-		return "", s.Errorf(0, "the file is larger than the limit of 1 MiB")
-	}
-	source, badLine := textfile.Decode(data)
-	if badLine > 0 {
-		return "", s.Errorf(badLine, "this is not UTF-8 text; save the file as UTF-8")
-	}
-	return noContent.ReplaceAllString(source, ""), nil
 }
 
 // syntaxError adds the likely cause, which the YAML parser's own messages seldom name.

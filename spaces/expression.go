@@ -80,7 +80,7 @@ func (s *Space) compile(node *yaml.Node, what string) (*expression, error) {
 	}
 	e := &expression{text: setting.Value}
 	if err := e.compile(s.Params); err != nil {
-		if located := (*file.Error)(nil); errors.As(err, &located) {
+		if located, ok := errors.AsType[*file.Error](err); ok {
 			err = errors.New(located.Message)
 		}
 		return nil, s.Errorf(node.Line, "in %q: %w", e.text, err)

@@ -44,7 +44,7 @@ func (e unsetError) Error() string {
 func (e unsetError) Unwrap() error { return e.cause }
 
 func explainExpansion(err error) error {
-	if unset := (expand.UnsetParameterError{}); errors.As(err, &unset) {
+	if unset, ok := errors.AsType[expand.UnsetParameterError](err); ok {
 		return unsetError{unset}
 	}
 	if errors.As(err, &expand.UnexpectedCommandError{}) {
@@ -61,11 +61,15 @@ func (v *variables) expandText(text string) (string, error) {
 	if !strings.Contains(text, "$") {
 		return text, nil
 	}
+	return v.expand(text, false)
+}
+
+func (v *variables) expand(text string, allSecret bool) (string, error) {
 	word, err := syntax.NewParser().Document(strings.NewReader(text))
 	if err != nil {
 		return "", err
 	}
-	text, err = expand.Document(v.shell(false), word)
+	text, err = expand.Document(v.shell(allSecret), word)
 	return text, explainExpansion(err)
 }
 
@@ -77,14 +81,11 @@ func (v *variables) define(name, text string) (value string, err error) {
 	case !isSecretVariable(name):
 		value, err = v.expandText(text)
 	case loneVariable.MatchString(text):
-		var word *syntax.Word
-		if word, err = syntax.NewParser().Document(strings.NewReader(text)); err == nil {
-			value, err = expand.Document(v.shell(true), word)
-		}
+		value, err = v.expand(text, true)
 	default:
 		value = text
 	}
-	return v.set(name, value), explainExpansion(err)
+	return v.set(name, value), err
 }
 
 // set records a variable for later expansions, and returns what a command may show of it.

@@ -31,7 +31,7 @@ func (c config) number(keys ...string) float64 {
 
 // parseConfig reads a config.json; path is for messages.
 func parseConfig(path string, content []byte) (*Model, error) {
-	if syntax := (*json.SyntaxError)(nil); errors.As(json.Unmarshal(content, new(json.RawMessage)), &syntax) {
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(content, new(json.RawMessage))); ok {
 		return nil, fmt.Errorf("%s:%d: %w", path, 1+bytes.Count(content[:syntax.Offset], []byte("\n")), syntax)
 	}
 	top := config{gjson.ParseBytes(content)}
@@ -42,7 +42,6 @@ func parseConfig(path string, content []byte) (*Model, error) {
 		}
 	}
 	m := &Model{
-		Source:     path,
 		Layers:     int(text.number("num_hidden_layers", "num_layers", "n_layer")),
 		Heads:      int(text.number("num_attention_heads", "n_head")),
 		Context:    int(text.number("max_position_embeddings", "seq_length", "n_positions")),

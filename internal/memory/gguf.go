@@ -3,7 +3,6 @@ package memory
 import (
 	"cmp"
 	"fmt"
-	"math"
 
 	gguf "github.com/gpustack/gguf-parser-go"
 )
@@ -24,7 +23,7 @@ func readGGUF(path string) (m *Model, err error) {
 	}
 	headSize := float64(a.EmbeddingLength) / float64(a.AttentionHeadCount)
 	m = &Model{
-		Source: path, Context: int(a.MaximumContextLength), Heads: int(a.AttentionHeadCount), Layers: int(a.BlockCount),
+		Context: int(a.MaximumContextLength), Heads: int(a.AttentionHeadCount), Layers: int(a.BlockCount),
 		hidden: float64(a.EmbeddingLength), vocabulary: float64(a.VocabularyLength), window: float64(a.AttentionSlidingWindow),
 		kvHeads: float64(cmp.Or(a.AttentionHeadCountKV, a.AttentionHeadCount)),
 		keySize: cmp.Or(float64(a.AttentionKeyLength), headSize), valueSize: cmp.Or(float64(a.AttentionValueLength), headSize),
@@ -54,6 +53,6 @@ func readGGUF(path string) (m *Model, err error) {
 	}
 	// Its tensors load as they are stored, so they count as so many weights of one byte.
 	m.fileBytes = float64(file.ModelSize)
-	m.parameters, m.stored = parameters{tables: 1, dense: math.Max(m.fileBytes, 1)}, precision{halfBytes, 1, 1, 1}
+	m.parameters, m.stored = parameters{tables: 1, dense: max(m.fileBytes, 1)}, precision{halfBytes, 1, 1, 1}
 	return m, nil
 }

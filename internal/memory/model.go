@@ -16,8 +16,7 @@ const (
 
 // Model is the shape of a model, as far as memory depends on it.
 type Model struct {
-	Source  string // the file that described it
-	Context int    // the longest that it was made for, or 0
+	Context int // the longest that it was made for, or 0
 	Heads   int
 	Layers  int
 

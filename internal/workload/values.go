@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -147,4 +148,46 @@ func window(value string) (string, error) {
 		return "", fmt.Errorf("%q is not busiest, first, or an offset from the first request such as 2h", value)
 	}
 	return offset.String(), nil
+}
+
+func normalize(name string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "_", "-")
+}
+
+func oneOf(choices ...string) func(string) (string, error) {
+	return func(value string) (string, error) {
+		if name := normalize(value); slices.Contains(choices, name) {
+			return name, nil
+		}
+		return "", fmt.Errorf("%q is not one of %s", value, strings.Join(choices, ", "))
+	}
+}
+
+func number(low, high float64) func(string) (float64, error) {
+	return func(value string) (float64, error) {
+		x, err := strconv.ParseFloat(value, 64)
+		if err != nil || math.IsNaN(x) || x < low || x > high {
+			return 0, fmt.Errorf("%q is not a number from %s to %s", value,
+				strconv.FormatFloat(low, 'f', -1, 64), strconv.FormatFloat(high, 'f', -1, 64))
+		}
+		return x, nil
+	}
+}
+
+func wholeNumber(low, high int) func(string) (int, error) {
+	return func(value string) (int, error) {
+		x, err := number(float64(low), float64(high))(value)
+		if err != nil || x != math.Trunc(x) {
+			return 0, fmt.Errorf("%q is not a whole number from %d to %d", value, low, high)
+		}
+		return int(x), nil
+	}
+}
+
+func duration(value string) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(value, " ", "")))
+	if err != nil || d < time.Millisecond || d > maxDuration {
+		return 0, fmt.Errorf("%q is not a time from 1ms to 168h with its unit, such as 30s or 5m", value)
+	}
+	return d, nil
 }
