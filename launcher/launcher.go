@@ -1,6 +1,6 @@
 // Package launcher starts a server, waits until it is ready, and stops its whole process tree.
 //
-// Processes are found by ancestry and never by name: engines rewrite their workers' titles, and a stranger's
+// Processes are found by ancestry and never by name: engines rewrite their workers' titles, and an unrelated
 // process may carry the same one.
 package launcher
 

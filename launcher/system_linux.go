@@ -53,9 +53,9 @@ var bootID = sync.OnceValue(func() string {
 	return strings.TrimSpace(string(id))
 })
 
-// birthOf is the boot and the clock tick at which a process began. gopsutil's CreateTime is in whole seconds, and
+// startTimeOf is the boot and the clock tick at which a process began. gopsutil's CreateTime is in whole seconds, and
 // moves with the wall clock.
-func birthOf(pid int) (birth string, running bool) {
+func startTimeOf(pid int) (birth string, running bool) {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if err != nil {
 		return "", false

@@ -24,7 +24,7 @@ func killGroups(started []*Process) {
 	}
 }
 
-func birthOf(pid int) (birth string, running bool) {
+func startTimeOf(pid int) (birth string, running bool) {
 	p := &process.Process{Pid: int32(pid)}
 	created, err := p.CreateTime()
 	if err != nil {

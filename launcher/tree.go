@@ -8,14 +8,14 @@ import (
 	"github.com/shirou/gopsutil/v3/process"
 )
 
-// Identity names one process for good: an id alone is reused.
+// Identity identifies a process by its PID and start time, as PIDs are reused.
 type Identity struct {
 	PID   int    `json:"pid"`
 	Birth string `json:"birth"`
 }
 
 func (i Identity) alive() bool {
-	birth, running := birthOf(i.PID)
+	birth, running := startTimeOf(i.PID)
 	return running && birth == i.Birth
 }
 
@@ -60,7 +60,7 @@ func scannedChildren() func(parent int) []int {
 func identify(pids []int) []Identity {
 	var identities []Identity
 	for _, pid := range pids {
-		if birth, running := birthOf(pid); running {
+		if birth, running := startTimeOf(pid); running {
 			identities = append(identities, Identity{PID: pid, Birth: birth})
 		}
 	}
@@ -70,17 +70,17 @@ func identify(pids []int) []Identity {
 func signalAll(members []Identity, signal syscall.Signal) {
 	for _, member := range members {
 		if member.alive() {
-			_ = syscall.Kill(member.PID, signal) // already gone is as good
+			_ = syscall.Kill(member.PID, signal) // it may have exited already
 		}
 	}
 }
 
 // awaitExit returns the members that are still alive after the time given.
-func awaitExit(members []Identity, patience time.Duration) []Identity {
+func awaitExit(members []Identity, timeout time.Duration) []Identity {
 	members = slices.Clone(members)
 	for begun := time.Now(); ; time.Sleep(pollInterval(begun)) {
 		members = slices.DeleteFunc(members, func(m Identity) bool { return !m.alive() })
-		if len(members) == 0 || time.Since(begun) >= patience {
+		if len(members) == 0 || time.Since(begun) >= timeout {
 			return members
 		}
 	}

@@ -61,9 +61,9 @@ func scaleFor(readings []float64) (scale func(float64) float64, isLog bool) {
 // Drift is the share by which readings changed with each launch, whichever side was launched, and whether that is
 // more than noise and enough to matter. The readings are in the order taken, and isCandidate gives each one's side.
 func Drift(readings []float64, isCandidate []bool) (perLaunch float64, found bool) {
-	const fitted, leastTotal, chance = 3, 0.03, 0.025 // two levels and a slope are fitted
+	const parameters, minTotalChange, alpha = 3, 0.03, 0.025 // two levels and a slope are fitted
 	n := len(readings)
-	if n <= fitted || slices.Min(readings) <= 0 {
+	if n <= parameters || slices.Min(readings) <= 0 {
 		return 0, false
 	}
 	var times, logs []float64
@@ -81,13 +81,13 @@ func Drift(readings []float64, isCandidate []bool) (perLaunch float64, found boo
 	_, slope := stat.LinearRegression(times, logs, nil, true)
 	var residual, spread float64
 	for i, t := range times {
-		miss := logs[i] - slope*t
-		residual += miss * miss
+		deviation := logs[i] - slope*t
+		residual += deviation * deviation
 		spread += t * t
 	}
-	freedom := float64(n - fitted)
-	margin := distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(1-chance) * math.Sqrt(residual/freedom/spread)
-	return math.Expm1(slope), math.Abs(slope) > margin && math.Abs(slope)*float64(n-1) > leastTotal
+	dof := float64(n - parameters)
+	margin := distuv.StudentsT{Sigma: 1, Nu: dof}.Quantile(1-alpha) * math.Sqrt(residual/dof/spread)
+	return math.Expm1(slope), math.Abs(slope) > margin && math.Abs(slope)*float64(n-1) > minTotalChange
 }
 
 // Mean combines several launches' readings of the metrics that all of them have. It is geometric where they are

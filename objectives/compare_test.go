@@ -46,7 +46,7 @@ func TestSwappingTheSidesInvertsTheGain(t *testing.T) {
 	})
 }
 
-func TestDriftIsToldApartFromAGain(t *testing.T) {
+func TestDriftIsDistinguishedFromAGain(t *testing.T) {
 	sides := []bool{false, true, true, false, false, true, true, false}
 	for _, perLaunch := range []float64{0, 0.02, -0.05} {
 		var readings []float64

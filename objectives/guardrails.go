@@ -6,10 +6,10 @@ const (
 	maxTimePerTokenRise = 1.5
 )
 
-// GuardRails returns the limits that stop a hollow win, such as a first token that comes sooner because the server
+// GuardRails returns the limits that rule out a false gain, such as a first token that comes sooner because the server
 // drops requests. With no SLOs they are: under 1% failed requests and, for a latency objective, at most 10% less
 // throughput and 50% more time per token than the baseline. SLOs replace them, except that failures stay bounded
-// unless an SLO speaks of them. No rail is set on a metric that the baseline lacks.
+// unless an SLO limits them. No guard rail is set on a metric that the baseline lacks.
 func GuardRails(objective Objective, slos []SLO, baseline Metrics) []SLO {
 	var rails []SLO
 	add := func(metric, op string, limit float64) {

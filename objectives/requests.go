@@ -14,7 +14,7 @@ func RequestLimits(slos []SLO) map[string]float64 {
 	return limits
 }
 
-// Sustained reports whether one level of load keeps the SLOs. Unless an SLO speaks of them, under 1% of its
+// Sustained reports whether one level of load keeps the SLOs. Unless an SLO limits failures, under 1% of its
 // requests may fail.
 func Sustained(slos []SLO, metrics Metrics) bool {
 	return Unmet(slos, metrics) == nil && (limitsErrors(slos) || metrics["error-rate"] < maxErrorRate)

@@ -19,7 +19,7 @@ type GPU struct {
 	// Utilization is the percentage of the last second or less in which a kernel ran.
 	Utilization *float64 `json:"utilization,omitempty"`
 	PowerWatts  *float64 `json:"power_watts,omitempty"`
-	// Throttling names what holds the clocks down: "power-cap", "thermal",
+	// Throttling names what limits the clocks: "power-cap", "thermal",
 	// "hardware-slowdown" or "power-brake".
 	Throttling []string  `json:"throttling,omitempty"`
 	Processes  []Process `json:"processes,omitempty"`

@@ -11,12 +11,12 @@ import (
 
 // nvmlDevice takes the readings of one GPU or MIG instance.
 type nvmlDevice struct {
-	has      calls
+	has      symbols
 	handle   nvml.Device
 	identity GPU
 }
 
-func openDevice(has calls, handle nvml.Device, index int) (device, nvml.Return) {
+func openDevice(has symbols, handle nvml.Device, index int) (device, nvml.Return) {
 	uuid, status := handle.GetUUID()
 	if status != nvml.SUCCESS {
 		return device{}, status
@@ -33,7 +33,7 @@ func openDevice(has calls, handle nvml.Device, index int) (device, nvml.Return) 
 		}
 	}
 	// Version 1 counts the driver's reserve as used and version 2 does not, so
-	// one of them is chosen for good: readings are compared with each other.
+	// one of them is chosen once: readings are compared with each other.
 	if has.memoryV1 && has.memoryV2 {
 		_, status := handle.GetMemoryInfo_v2()
 		d.has.memoryV2 = status == nvml.SUCCESS
@@ -78,8 +78,8 @@ func (d nvmlDevice) memory() (total, used *uint64) {
 	return nil, nil
 }
 
-// slowdowns leaves out the reasons that are no fault, such as idleness and clocks set by the owner.
-var slowdowns = []struct {
+// throttleReasons leaves out the harmless reasons, such as idleness and clocks set by the owner.
+var throttleReasons = []struct {
 	bits uint64
 	name string
 }{
@@ -101,9 +101,9 @@ func (d nvmlDevice) throttling() []string {
 		return nil
 	}
 	var names []string
-	for _, slowdown := range slowdowns {
-		if bits&slowdown.bits != 0 {
-			names = append(names, slowdown.name)
+	for _, reason := range throttleReasons {
+		if bits&reason.bits != 0 {
+			names = append(names, reason.name)
 		}
 	}
 	return names

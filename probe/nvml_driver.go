@@ -38,8 +38,8 @@ func openDriver() driver {
 		}
 	}
 	d.findDevices(has)
-	if lacking := has.lacking(); len(lacking) > 0 && len(d.devices) > 0 {
-		d.notef("the NVIDIA driver is too old to report %s", strings.Join(lacking, ", "))
+	if missing := has.missing(); len(missing) > 0 && len(d.devices) > 0 {
+		d.notef("the NVIDIA driver is too old to report %s", strings.Join(missing, ", "))
 	}
 	return d
 }
@@ -48,7 +48,7 @@ func (d *driver) notef(format string, args ...any) {
 	d.notices = append(d.notices, fmt.Sprintf(format, args...))
 }
 
-func (d *driver) findDevices(has calls) {
+func (d *driver) findDevices(has symbols) {
 	count, status := nvml.DeviceGetCount()
 	if status != nvml.SUCCESS {
 		d.notef("no GPU readings: the GPUs cannot be listed: %s", has.explain(status))
@@ -77,7 +77,7 @@ func (d *driver) findDevices(has calls) {
 	}
 }
 
-func findInstances(has calls, parent nvml.Device, index int) []device {
+func findInstances(has symbols, parent nvml.Device, index int) []device {
 	if !has.mig {
 		return nil
 	}

@@ -13,9 +13,9 @@ import (
 
 const libraryName = "libnvidia-ml.so.1"
 
-// calls says which NVML functions the installed driver exports. Calling one that
+// symbols says which NVML functions the installed driver exports. Calling one that
 // it lacks ends the process with status 127, so every call is guarded by a field here.
-type calls struct {
+type symbols struct {
 	init, shutdown, version, errorString bool
 	count, handle, uuid, name            bool
 	capability, mig                      bool
@@ -27,16 +27,16 @@ type calls struct {
 
 // loadLibrary opens the library apart from go-nvml, whose Init calls into it
 // before anything can be looked up. It stays loaded, so the answers stay true.
-var loadLibrary = sync.OnceValues(func() (calls, error) {
+var loadLibrary = sync.OnceValues(func() (symbols, error) {
 	library := dl.New(libraryName, dl.RTLD_LAZY|dl.RTLD_GLOBAL)
 	if err := library.Open(); err != nil {
-		return calls{}, err
+		return symbols{}, err
 	}
 	// Several names are versions of one function, among which go-nvml chooses by itself.
 	has := func(names ...string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return library.Lookup(name) == nil })
 	}
-	return calls{
+	return symbols{
 		init:            has("nvmlInit_v2", "nvmlInit"),
 		shutdown:        has("nvmlShutdown"),
 		version:         has("nvmlSystemGetDriverVersion"),
@@ -59,8 +59,8 @@ var loadLibrary = sync.OnceValues(func() (calls, error) {
 	}, nil
 })
 
-// lacking names the readings for which the driver has no function at all.
-func (c calls) lacking() []string {
+// missing names the readings for which the driver has no function at all.
+func (c symbols) missing() []string {
 	var names []string
 	for name, present := range map[string]bool{
 		"memory":      c.memoryV1 || c.memoryV2,
@@ -78,9 +78,9 @@ func (c calls) lacking() []string {
 	return names
 }
 
-// explain puts a status into words. A Return must not be printed directly:
+// explain describes a status. A Return must not be printed directly:
 // its Error method is itself a call into the library.
-func (c calls) explain(status nvml.Return) string {
+func (c symbols) explain(status nvml.Return) string {
 	switch {
 	case status == nvml.ERROR_DRIVER_NOT_LOADED:
 		return "the NVIDIA kernel driver is not loaded"

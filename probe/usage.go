@@ -7,7 +7,7 @@ import (
 	"autotune/internal/timeline"
 )
 
-// Usage is what a Watch saw of one GPU. The figures are the whole GPU's, other tenants included.
+// Usage is what a Watch saw of one GPU. The figures are the whole GPU's, other processes included.
 type Usage struct {
 	UUID            string  `json:"uuid"`
 	PeakMemoryBytes *uint64 `json:"peak_memory_bytes,omitempty"`
@@ -21,7 +21,7 @@ type Usage struct {
 	Throttling []string `json:"throttling,omitempty"`
 
 	// OthersPeakMemoryBytes is the most held by processes that were there when
-	// the watch began and are not ours: other tenants, for certain.
+	// the watch began and are not ours.
 	OthersPeakMemoryBytes *uint64 `json:"others_peak_memory_bytes,omitempty"`
 	// UnattributedPeakMemoryBytes is the most held by unrecognised processes that
 	// came later. They may be ours: in a container, NVML gives the host's pids.
@@ -40,14 +40,14 @@ type Sample struct {
 	PowerWatts      *float64 `json:"power_watts,omitempty"`
 }
 
-// tally folds one GPU's readings into a Usage. It owns no clock.
-type tally struct {
-	uuid       string
-	peakMemory *uint64
-	tenants    tenants
-	timeline   timeline.Timeline[Sample]
-	lastAt     time.Duration
-	window     window
+// accumulator folds one GPU's readings into a Usage. The caller supplies the times.
+type accumulator struct {
+	uuid           string
+	peakMemory     *uint64
+	otherProcesses otherProcesses
+	timeline       timeline.Timeline[Sample]
+	lastAt         time.Duration
+	window         window
 }
 
 // window holds the figures that a mark starts afresh.
@@ -57,22 +57,22 @@ type window struct {
 	throttling              []string
 }
 
-func newTally(uuid string, ours func(pid int) bool, first reading) *tally {
-	t := &tally{uuid: uuid, tenants: newTenants(ours, first.Processes)}
+func newAccumulator(uuid string, ours func(pid int) bool, first reading) *accumulator {
+	t := &accumulator{uuid: uuid, otherProcesses: newOtherProcesses(ours, first.Processes)}
 	t.mark(0, first)
 	return t
 }
 
 // mark opens a new window. NVML's rates describe the moments before a reading,
 // so this one gives the window nothing but its energy baseline.
-func (t *tally) mark(at time.Duration, r reading) {
+func (t *accumulator) mark(at time.Duration, r reading) {
 	t.add(at, r)
 	t.window = window{firstEnergy: r.energyMillijoules}
 }
 
-func (t *tally) add(at time.Duration, r reading) {
+func (t *accumulator) add(at time.Duration, r reading) {
 	t.peakMemory = larger(t.peakMemory, r.MemoryUsedBytes)
-	t.tenants.add(r.Processes)
+	t.otherProcesses.add(r.Processes)
 	if r.MemoryUsedBytes != nil || r.Utilization != nil || r.PowerWatts != nil {
 		t.timeline.Add(Sample{
 			Seconds:         at.Round(time.Millisecond).Seconds(),
@@ -85,7 +85,7 @@ func (t *tally) add(at time.Duration, r reading) {
 	t.lastAt = at
 }
 
-func (t *tally) usage() Usage {
+func (t *accumulator) usage() Usage {
 	return Usage{
 		UUID:                        t.uuid,
 		PeakMemoryBytes:             t.peakMemory,
@@ -93,8 +93,8 @@ func (t *tally) usage() Usage {
 		MeanPowerWatts:              t.window.power.result(),
 		EnergyJoules:                t.window.joules(),
 		Throttling:                  slices.Clone(t.window.throttling),
-		OthersPeakMemoryBytes:       t.tenants.othersPeak,
-		UnattributedPeakMemoryBytes: t.tenants.unattributedPeak,
+		OthersPeakMemoryBytes:       t.otherProcesses.othersPeak,
+		UnattributedPeakMemoryBytes: t.otherProcesses.unattributedPeak,
 		Timeline:                    t.timeline.Samples(),
 	}
 }

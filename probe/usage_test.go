@@ -26,11 +26,11 @@ func nobody(int) bool { return false }
 
 func TestMeansAreWeightedByTimeAndSkipGaps(t *testing.T) {
 	busy := func(percent float64) reading { return reading{GPU: GPU{Utilization: &percent}} }
-	tally := newTally("GPU-a", nobody, busy(5))
-	tally.add(3*time.Second, busy(100))
-	tally.add(9*time.Second, reading{})
-	tally.add(10*time.Second, busy(20))
-	wantJSON(t, tally.usage().MeanUtilization, `80`)
+	accumulator := newAccumulator("GPU-a", nobody, busy(5))
+	accumulator.add(3*time.Second, busy(100))
+	accumulator.add(9*time.Second, reading{})
+	accumulator.add(10*time.Second, busy(20))
+	wantJSON(t, accumulator.usage().MeanUtilization, `80`)
 }
 
 func TestEnergyNeedsACounterThatAdvanced(t *testing.T) {
@@ -46,23 +46,23 @@ func TestEnergyNeedsACounterThatAdvanced(t *testing.T) {
 		"no end":      {counter(1000), reading{}, `null`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			tally := newTally("GPU-a", nobody, c.first)
-			tally.add(time.Second, counter(2000))
-			tally.add(2*time.Second, c.last)
-			wantJSON(t, tally.usage().EnergyJoules, c.want)
+			accumulator := newAccumulator("GPU-a", nobody, c.first)
+			accumulator.add(time.Second, counter(2000))
+			accumulator.add(2*time.Second, c.last)
+			wantJSON(t, accumulator.usage().EnergyJoules, c.want)
 		})
 	}
 }
 
-func TestOurProcessesAreNeverCalledOtherTenants(t *testing.T) {
+func TestOwnProcessesAreNotCountedAsOthers(t *testing.T) {
 	server := reading{GPU: GPU{Processes: []Process{{PID: 4242, MemoryBytes: new(uint64(900))}}}}
 
-	inContainer := newTally("GPU-a", nobody, reading{})
+	inContainer := newAccumulator("GPU-a", nobody, reading{})
 	inContainer.add(time.Second, server)
 	wantJSON(t, inContainer.usage(), `{"uuid":"GPU-a","unattributed_peak_memory_bytes":900}`)
 
 	alive := true
-	exiting := newTally("GPU-a", func(int) bool { return alive }, server)
+	exiting := newAccumulator("GPU-a", func(int) bool { return alive }, server)
 	alive = false
 	exiting.add(time.Second, server)
 	wantJSON(t, exiting.usage(), `{"uuid":"GPU-a"}`)

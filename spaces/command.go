@@ -37,7 +37,7 @@ func (c Command) withoutEnv(name string) Command {
 	return c
 }
 
-// Holds reports whether a placeholder, such as {port}, stands anywhere in the command.
+// Holds reports whether a placeholder, such as {port}, appears anywhere in the command.
 func (c Command) Holds(placeholder string) bool {
 	return slices.ContainsFunc(slices.Concat(c.Args, c.Env), func(word string) bool { return strings.Contains(word, placeholder) })
 }

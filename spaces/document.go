@@ -117,7 +117,7 @@ func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.
 
 func foldKey(key string) string { return strings.ReplaceAll(strings.ToLower(key), "_", "-") }
 
-// entries lists a mapping in order, with << merged in. It refuses a key that stands twice.
+// entries lists a mapping in order, with << merged in. It rejects duplicate keys.
 func (s *Space) entries(node *yaml.Node, what string) ([]entry, error) {
 	if isNull(node) {
 		return nil, nil

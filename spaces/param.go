@@ -64,8 +64,8 @@ func (p *Param) Numbers() []float64 {
 	return numbers
 }
 
-// offered returns the parameter's own spelling of a value, and whether the search may choose it.
-func (p *Param) offered(value Value) (Value, bool) {
+// lookup returns the parameter's own spelling of a value, and whether the search may choose it.
+func (p *Param) lookup(value Value) (Value, bool) {
 	if i := slices.IndexFunc(p.Values, value.Equal); i >= 0 {
 		return p.Values[i], true
 	}
@@ -180,9 +180,9 @@ func (s *Space) parseParam(p *Param, node *yaml.Node) (when *yaml.Node, err erro
 			return nil, err
 		}
 		// A number may lie outside what is searched: the baseline is wherever the user is today.
-		value, offered := p.offered(value)
-		if !offered && (value.kind != number || p.Range == nil && p.Numbers() == nil) {
-			return nil, s.notOffered(p, given, "default")
+		value, lookup := p.lookup(value)
+		if !lookup && (value.kind != number || p.Range == nil && p.Numbers() == nil) {
+			return nil, s.errNotInValues(p, given, "default")
 		}
 		p.Default = &value
 	}
@@ -192,14 +192,14 @@ func (s *Space) parseParam(p *Param, node *yaml.Node) (when *yaml.Node, err erro
 			return nil, err
 		}
 		if !slices.ContainsFunc(p.Values, value.Equal) {
-			return nil, s.notOffered(p, item, "lossy value")
+			return nil, s.errNotInValues(p, item, "lossy value")
 		}
 		p.Lossy = append(p.Lossy, value)
 	}
 	return fields["when"], nil
 }
 
-func (s *Space) notOffered(p *Param, node *yaml.Node, what string) error {
+func (s *Space) errNotInValues(p *Param, node *yaml.Node, what string) error {
 	known := strings.Split(joinValues(p.Values), ", ")
 	return s.Errorf(node.Line, "the %s %q is not among the values of %s%s", what, node.Value, p.Name, DidYouMean(node.Value, known))
 }

@@ -28,13 +28,13 @@ func (s *Space) Render(d Dialect, config Config) Command {
 }
 
 // Baseline returns the user's command with only the parameters' defaults added, and the values that it has.
-// A parameter is absent where its value is the engine's secret. With a nil dialect there is no engine to choose,
+// A parameter is absent where the engine's default is unknown. With a nil dialect there is no engine to choose,
 // so a parameter with no default takes its first or lowest value.
 func (s *Space) Baseline(d Dialect) (Command, Config) {
 	stated, implied := Config{}, Config{}
 	for _, p := range s.Params {
 		if value, ok := p.In(s.Command, d); ok {
-			stated[p.Name], _ = p.offered(value)
+			stated[p.Name], _ = p.lookup(value)
 		} else if value, ok := s.impliedValue(d, p); ok {
 			implied[p.Name] = value
 		}
@@ -74,7 +74,7 @@ func (s *Space) impliedValue(d Dialect, p *Param) (Value, bool) {
 	if on, ok := value.Bool(); ok && flag.Negated {
 		value = boolValue(!on)
 	}
-	return p.offered(value)
+	return p.lookup(value)
 }
 
 // keyPath is the keys that lead to the parameter inside a JSON flag.

@@ -26,8 +26,8 @@ var (
 	// A token is more often a piece of text than a credential.
 	textToken = regexp.MustCompile(`(^|-)(per|first|last|next|max|min|num|eos|bos|pad|stop|end|start|special|image|think|implicit)-token$`)
 
-	// secretShapes find credentials wherever they stand. The first group is the secret.
-	secretShapes = []struct {
+	// secretPatterns match credentials anywhere in a text. The first group is the secret.
+	secretPatterns = []struct {
 		name    string
 		pattern *regexp.Regexp
 	}{
@@ -51,13 +51,13 @@ func isSecretVariable(name string) bool {
 }
 
 var (
-	camelHump   = regexp.MustCompile(`([a-z])([A-Z])`)
-	runTogether = regexp.MustCompile(`(?i)(password|secret|apikey|_keys)$`)
+	camelCaseBoundary = regexp.MustCompile(`([a-z])([A-Z])`)
+	secretSuffix      = regexp.MustCompile(`(?i)(password|secret|apikey|_keys)$`)
 )
 
 // IsSecretName reports whether a flag, a variable or another program's field of this name may hold a credential.
 func IsSecretName(name string) bool {
-	return isSecretVariable(camelHump.ReplaceAllString(name, "${1}_$2")) || runTogether.MatchString(name)
+	return isSecretVariable(camelCaseBoundary.ReplaceAllString(name, "${1}_$2")) || secretSuffix.MatchString(name)
 }
 
 // Expand replaces references by their values.
@@ -111,7 +111,7 @@ func (s Secrets) hide(name, value string) string {
 	return "${" + unique + "}"
 }
 
-// hideIn takes out of a command the credentials that are known by their shape, and the variables that a secret
+// hideIn takes out of a command the credentials that match secretPatterns, and the variables that a secret
 // flag turned out to use.
 func (s Secrets) hideIn(command Command) Command {
 	for name, value := range s {
@@ -122,9 +122,9 @@ func (s Secrets) hideIn(command Command) Command {
 	return command.mapValues(s.Hide)
 }
 
-// Hide replaces by references the credentials in a text that are known by their shape, and keeps their values.
+// Hide replaces by references the credentials in a text that have a known format, and keeps their values.
 func (s Secrets) Hide(text string) string {
-	for _, shape := range secretShapes {
+	for _, shape := range secretPatterns {
 		for _, at := range slices.Backward(shape.pattern.FindAllStringSubmatchIndex(text, -1)) {
 			if found := text[at[2]:at[3]]; !strings.HasPrefix(found, "$") {
 				text = text[:at[2]] + s.hide(shape.name, found) + text[at[3]:]

@@ -50,7 +50,7 @@ type Timeouts struct {
 	Measure time.Duration `json:"measure"`
 }
 
-// Error is a fault in a space file. Line is 0 when no one line is to blame.
+// Error is an error in a space file. Line is 0 when it concerns no single line.
 type Error struct {
 	File string
 	Line int
@@ -115,7 +115,7 @@ func (s *Space) Param(name string) *Param {
 	return nil
 }
 
-// Drop removes a parameter, with the constraints and conditions that speak of it.
+// Drop removes a parameter, with the constraints and conditions that refer to it.
 func (s *Space) Drop(dropped *Param) {
 	s.Params = slices.DeleteFunc(s.Params, func(p *Param) bool { return p == dropped })
 	s.constraints = slices.DeleteFunc(s.constraints, func(e *expression) bool { return slices.Contains(e.uses, dropped) })
@@ -143,16 +143,16 @@ func (s *Space) Resolve(config Config) (active Config, allowed bool) {
 	for _, p := range s.Params {
 		variables[p.identifier] = nil
 	}
-	var settle func(p *Param)
-	settled := make(map[*Param]bool, len(config))
-	settle = func(p *Param) {
-		if settled[p] {
+	var resolve func(p *Param)
+	resolved := make(map[*Param]bool, len(config))
+	resolve = func(p *Param) {
+		if resolved[p] {
 			return
 		}
-		settled[p] = true
+		resolved[p] = true
 		if p.when != nil {
 			for _, used := range p.when.uses {
-				settle(used)
+				resolve(used)
 			}
 		}
 		if value, given := config[p.Name]; given && (p.when == nil || p.when.holds(variables)) {
@@ -160,7 +160,7 @@ func (s *Space) Resolve(config Config) (active Config, allowed bool) {
 		}
 	}
 	for _, p := range s.Params {
-		settle(p)
+		resolve(p)
 	}
 	inactive := func(p *Param) bool { _, ok := active[p.Name]; return !ok }
 	for _, constraint := range s.constraints {

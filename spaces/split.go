@@ -17,9 +17,9 @@ var (
 	// YAML folds a pasted "\", with the line break after it, into a backslash between spaces.
 	foldedContinuation = regexp.MustCompile(`([ \t])\\([ \t]+|$)`)
 	// Quoted text, and what only seems to open some: an escaped quote, or one in a comment.
-	quotedText        = regexp.MustCompile(`(?s)'[^']*'|"(\\.|[^"\\])*"|\\[\\'"]|(?m:^|[ \t])#[^\n]*`)
-	wordProcessorText = regexp.MustCompile(`(^|[\s=])([–—]\pL|[“‘])`)
-	errNeedsShell     = errors.New("it is run without a shell, so it cannot hold pipes, redirections, & or several commands; put those in a script")
+	quotedText      = regexp.MustCompile(`(?s)'[^']*'|"(\\.|[^"\\])*"|\\[\\'"]|(?m:^|[ \t])#[^\n]*`)
+	typographicText = regexp.MustCompile(`(^|[\s=])([–—]\pL|[“‘])`)
+	errNeedsShell   = errors.New("it is run without a shell, so it cannot hold pipes, redirections, & or several commands; put those in a script")
 )
 
 // splitCommand reads a command as typed in a shell, and adds its words and leading assignments to command.
@@ -27,7 +27,7 @@ func splitCommand(source string, command Command, vars *variables) (Command, err
 	if len(source) > maxCommandBytes {
 		return command, errors.New("it is longer than the limit of 64 KiB")
 	}
-	source = mendContinuations(strings.TrimPrefix(source, "$ "))
+	source = fixContinuations(strings.TrimPrefix(source, "$ "))
 	script, err := syntax.NewParser().Parse(strings.NewReader(source), "")
 	if err != nil {
 		return command, fmt.Errorf("not valid shell syntax: %w", err)
@@ -68,16 +68,16 @@ func splitCommand(source string, command Command, vars *variables) (Command, err
 	return command, nil
 }
 
-// mendContinuations leaves quoted text alone: there a backslash belongs to a value, such as a template.
-func mendContinuations(source string) string {
-	var mended strings.Builder
+// fixContinuations leaves quoted text alone: there a backslash belongs to a value, such as a template.
+func fixContinuations(source string) string {
+	var fixed strings.Builder
 	done := 0
 	for _, at := range append(quotedText.FindAllStringIndex(source, -1), []int{len(source), len(source)}) {
 		bare := spaceAfterContinuation.ReplaceAllString(source[done:at[0]], "\\\n")
-		mended.WriteString(foldedContinuation.ReplaceAllString(bare, "$1") + source[at[0]:at[1]])
+		fixed.WriteString(foldedContinuation.ReplaceAllString(bare, "$1") + source[at[0]:at[1]])
 		done = at[1]
 	}
-	return mended.String()
+	return fixed.String()
 }
 
 // simpleCommand accepts one command, after any exports. A line that begins with a flag continues it.
@@ -113,7 +113,7 @@ func expandWords(words []*syntax.Word, vars *variables) ([]string, error) {
 	secretFlag := "" // set while the words are a secret flag's values
 	for _, word := range words {
 		leading := leadingText(word)
-		if wordProcessorText.MatchString(leading) {
+		if typographicText.MatchString(leading) {
 			return nil, errors.New("it holds a typographic dash or quote, as word processors make; retype it as -- or '")
 		}
 		if strings.HasSuffix(leading, "{") && len(word.Parts) > 1 {

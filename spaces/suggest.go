@@ -23,7 +23,7 @@ func DidYouMean(word string, known []string) string {
 	for _, candidate := range known {
 		d := levenshtein.ComputeDistance(word, strings.ToLower(candidate))
 		if d == 2 && slices.Equal(sortedLetters(word), sortedLetters(strings.ToLower(candidate))) {
-			d = 1 // two letters swapped are one slip
+			d = 1 // a transposition counts as one edit
 		}
 		if d < distance && d < length {
 			nearest, distance = candidate, d

@@ -39,7 +39,7 @@ type Value struct {
 	text string
 }
 
-// Number makes a numeric Value, free of floating-point dust.
+// Number makes a numeric Value, rounded to 12 digits to remove floating-point error.
 func Number(f float64) Value {
 	if f != math.Trunc(f) {
 		f, _ = strconv.ParseFloat(strconv.FormatFloat(f, 'g', 12, 64), 64)

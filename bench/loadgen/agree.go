@@ -44,7 +44,7 @@ func agree(t tools, l load, repeats int) error {
 		}
 	}
 
-	var v verdict
+	var v targetCheck
 	fmt.Println("| Metric | autotune: mean (range) | vllm bench serve: mean (range) | Difference | Within the spread |\n|---|---:|---:|---:|---|")
 	for _, name := range []string{"throughput", "mean-ttft", "p50-ttft", "mean-tpot", "p50-tpot"} {
 		ours, peer := values[0][name], values[1][name]

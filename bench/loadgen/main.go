@@ -63,10 +63,10 @@ func run(args []string) error {
 	return compare()
 }
 
-// verdict words one check, and remembers a miss.
-type verdict struct{ err error }
+// targetCheck formats the result of a check, and records a miss.
+type targetCheck struct{ err error }
 
-func (v *verdict) of(met bool) string {
+func (v *targetCheck) of(met bool) string {
 	if met {
 		return "met"
 	}

@@ -64,7 +64,7 @@ func speed(t tools, memoryRequests int) error {
 		}
 	}
 
-	var v verdict
+	var v targetCheck
 	fmt.Println("| | autotune | vllm bench serve | Target | |\n|---|---:|---:|---:|---|")
 	row := func(name string, ours, peer, share float64) {
 		if t.vllm == "" {

@@ -8,24 +8,24 @@ import (
 )
 
 const (
-	// An answer that begins with this many of the baseline's words has shown that it read the prompt.
-	agreeingWords = 8
+	// An answer whose first this many words match the baseline's passes.
+	matchingPrefixWords = 8
 	// Shorter texts say too little to be judged.
-	fewestWords, fewestRunes = 6, 16
-	// Sense keeps well above these shares, and noise well below.
-	leastFamiliar, leastVariety = 0.25, 0.3
+	minWords, minRunes = 6, 16
+	// Coherent text scores well above these, and garbage well below.
+	minKnownShare, minDiversity = 0.25, 0.3
 )
 
 // Judge returns what is wrong with an answer, or "" if nothing is. A rule that the baseline's second answer breaks
-// against its first is no rule for this question.
+// against its first is skipped for this question.
 func Judge(question Question, reference record.Reference, answer string) string {
 	var prompt strings.Builder
 	for _, message := range question.Request.Messages {
 		prompt.WriteString(message.Text + "\n")
 	}
 	first, second := reference.Answers[0], reference.Answers[1]
-	if max(variety(first), variety(answer)) < leastVariety {
-		return "" // one loop is as good as another
+	if max(diversity(first), diversity(answer)) < minDiversity {
+		return "" // the baseline loops too
 	}
 	for _, rule := range rules {
 		if rule.broken(prompt.String(), first, answer) && rule.broken(prompt.String(), second, answer) && !rule.broken(prompt.String(), first, second) {
@@ -43,17 +43,17 @@ var rules = []struct {
 		return strings.TrimSpace(answer) == "" && strings.TrimSpace(baseline) != ""
 	}},
 	{"repeats itself", func(_, baseline, answer string) bool {
-		return variety(answer) < min(leastVariety, variety(baseline)/2)
+		return diversity(answer) < min(minDiversity, diversity(baseline)/2)
 	}},
 	{"is nonsense", isNonsense},
 	{"has nothing to do with the baseline's", isUnrelated},
 }
 
-// variety is the share of a text's four-letter runs that are new: near 1 for prose, and near 0 for a loop.
-func variety(text string) float64 {
+// diversity is the share of a text's four-letter runs that are new: near 1 for prose, and near 0 for a loop.
+func diversity(text string) float64 {
 	const run = 4
 	letters := []rune(text)
-	if len(letters) < fewestRunes {
+	if len(letters) < minRunes {
 		return 1
 	}
 	seen := map[string]bool{}
@@ -68,7 +68,7 @@ var word = regexp.MustCompile(`\p{Han}|[^\P{L}\p{Han}]+|\pN+`)
 
 func wordsOf(text string) []string { return word.FindAllString(strings.ToLower(text), -1) }
 
-func sharedStart(a, b []string) int {
+func commonPrefixLen(a, b []string) int {
 	n := 0
 	for n < min(len(a), len(b)) && a[n] == b[n] {
 		n++
@@ -80,36 +80,36 @@ const commonWords = `a about after all also an and answer are as asks at be beca
 had has have he her here his how i if in into is it its know let like me more my need no not of okay on one or other question s
 she so some that the their then there these they this to two user was we were what when which who will with would you your`
 
-// isNonsense looks at what follows the words shared with the baseline: sense is made of the prompt's words, the
-// baseline's and the language's small ones.
+// isNonsense checks the words after the prefix shared with the baseline. Coherent text mostly uses words
+// from the prompt, the baseline's answer and commonWords.
 func isNonsense(prompt, baseline, answer string) bool {
 	words, expected := wordsOf(answer), wordsOf(baseline)
-	if len(words) < fewestWords {
-		return len(expected) >= fewestWords && len([]rune(answer)) >= 3*fewestRunes // a long run of marks, or one endless word
+	if len(words) < minWords {
+		return len(expected) >= minWords && len([]rune(answer)) >= 3*minRunes // a long run of marks, or one endless word
 	}
-	shared := sharedStart(words, expected)
+	shared := commonPrefixLen(words, expected)
 	rest := words[shared:]
-	if shared >= agreeingWords || len(rest) < fewestWords {
+	if shared >= matchingPrefixWords || len(rest) < minWords {
 		return false
 	}
 	known := map[string]bool{}
 	for _, w := range wordsOf(prompt + " " + baseline + " " + commonWords) {
 		known[w] = true
 	}
-	familiar := 0
+	knownWords := 0
 	for _, w := range rest {
 		if known[w] {
-			familiar++
+			knownWords++
 		}
 	}
-	return float64(familiar) < leastFamiliar*float64(len(rest))
+	return float64(knownWords) < minKnownShare*float64(len(rest))
 }
 
-// isUnrelated catches a salad of familiar words: it starts differently, and no two of its words in a row come from
+// isUnrelated catches known words in random order: the answer starts differently, and no two of its words in a row come from
 // the prompt or the baseline.
 func isUnrelated(prompt, baseline, answer string) bool {
 	words := wordsOf(answer)
-	if len(words) < agreeingWords || sharedStart(words, wordsOf(baseline)) > 0 {
+	if len(words) < matchingPrefixWords || commonPrefixLen(words, wordsOf(baseline)) > 0 {
 		return false
 	}
 	source := " " + strings.Join(wordsOf(prompt+" "+baseline), " ") + " "

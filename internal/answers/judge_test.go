@@ -32,7 +32,7 @@ func TestJudge(t *testing.T) {
 	}
 }
 
-func TestBaselineSetsTheStandard(t *testing.T) {
+func TestRulesAreRelativeToTheBaseline(t *testing.T) {
 	loop := strings.Repeat(" word", 32)
 	for answer, reference := range map[string][2]string{
 		strings.Repeat(" token", 32):                 {loop, strings.Repeat(" other", 32)},

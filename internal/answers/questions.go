@@ -1,8 +1,8 @@
 // Package answers checks that a configuration still answers as the baseline did.
 //
-// Two sound configurations differ in their last digits, so their greedy answers part ways at some token and go on
-// differently. The check therefore asks only that an answer be sense where the baseline's was: it is strict on
-// nonsense and loops, and is no measure of a small loss of quality.
+// Two correct configurations differ in rounding, so their greedy answers diverge at some token.
+// The check therefore only requires an answer to be coherent where the baseline's was: it catches
+// garbage and loops, and does not measure a small loss of quality.
 package answers
 
 import (
@@ -15,10 +15,10 @@ import (
 const (
 	answerTokens = 32
 	// The long question has many lines of about 16 tokens, within half of the context.
-	mostLines, tokensPerLine = 48, 16
+	maxLines, tokensPerLine = 48, 16
 )
 
-// Question is a fixed request whose answer its prompt all but dictates.
+// Question is a fixed request whose prompt nearly determines its answer.
 type Question struct {
 	Name    string
 	Request workload.Request
@@ -36,15 +36,15 @@ func Questions(contextTokens int) []Question {
 		ask("a prompt with a system message",
 			workload.Message{Role: "system", Text: "You are a helpful assistant. You answer in plain English, in one or two full sentences."},
 			user("What are the seven days of the week, in order?")),
-		ask("a long prompt", user(ledger(contextTokens)+"\nWhat does this list say about the baker and the farmer? Answer in full sentences.")),
+		ask("a long prompt", user(longPrompt(contextTokens)+"\nWhat does this list say about the baker and the farmer? Answer in full sentences.")),
 	}
 }
 
-func ledger(contextTokens int) string {
+func longPrompt(contextTokens int) string {
 	people := strings.Fields("baker farmer doctor teacher sailor painter miller")
 	things := strings.Fields("apples candles letters baskets horses")
 	places := strings.Fields("market harbour village garden station bridge")
-	lines := mostLines
+	lines := maxLines
 	if contextTokens > 0 {
 		lines = min(lines, contextTokens/2/tokensPerLine)
 	}

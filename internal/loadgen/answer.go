@@ -32,7 +32,7 @@ type answer struct {
 	first, last, end time.Duration // first token, last token, end of the answer
 	gaps             []float32     // between chunks, in milliseconds
 	chunks, words    int
-	leastTokens      int // what the text alone proves: a token for each chunk, or for each word in it
+	minTokens        int // a lower bound from the text: a token for each chunk, or for each word in it
 	usage            usage
 	finish           string
 	whole            bool // came as one JSON body
@@ -44,7 +44,7 @@ func (a *answer) tokens() int {
 	if a.usage.output > 0 {
 		return a.usage.output
 	}
-	return a.leastTokens
+	return a.minTokens
 }
 
 // streamed reports whether the time of the first chunk is the time of the first token.
@@ -58,8 +58,8 @@ func (a *answer) tpot() (float64, bool) {
 	return milliseconds(a.last-a.first) / float64(a.tokens()-1), true
 }
 
-// within reports whether the answer kept every limit. One that came whole made its user wait for all of it.
-func (a *answer) within(limits map[string]float64) bool {
+// meetsLimits reports whether the answer kept every limit. One that came whole made its user wait for all of it.
+func (a *answer) meetsLimits(limits map[string]float64) bool {
 	for name, limit := range limits {
 		var took float64
 		switch name {
@@ -87,7 +87,7 @@ func (a *answer) readStream(body io.Reader) error {
 		case errors.Is(err, bufio.ErrTooLong):
 			return &failure{causeBadResponse, fmt.Sprintf("an event is larger than the limit of %d MiB", maxEventBytes>>20)}
 		case err != nil && a.finish != "": // only the trailer was lost
-			return a.verdict()
+			return a.validate()
 		case err != nil:
 			return err
 		}
@@ -96,7 +96,7 @@ func (a *answer) readStream(body io.Reader) error {
 			continue
 		}
 		if event.Type == "error" {
-			return &failure{causeStreamError, serverWords(data)}
+			return &failure{causeStreamError, errorMessage(data)}
 		}
 		c, err := parseChunk(data)
 		if err != nil {
@@ -104,13 +104,13 @@ func (a *answer) readStream(body io.Reader) error {
 		}
 		a.add(c)
 		if c.done {
-			return a.verdict()
+			return a.validate()
 		}
 	}
 	if a.finish == "" {
 		return &failure{causeStreamCut, "the stream ended with neither a finish reason nor an end marker"}
 	}
-	return a.verdict()
+	return a.validate()
 }
 
 func (a *answer) readWhole(body io.Reader) error {
@@ -127,7 +127,7 @@ func (a *answer) readWhole(body io.Reader) error {
 	}
 	a.whole = true
 	a.add(c)
-	return a.verdict()
+	return a.validate()
 }
 
 func (a *answer) add(c chunk) {
@@ -153,26 +153,26 @@ func (a *answer) add(c chunk) {
 	a.last = now
 	a.chunks++
 	a.words += c.words
-	a.leastTokens += max(c.words, 1)
+	a.minTokens += max(c.words, 1)
 	a.onToken(now)
 }
 
-// verdict judges an answer that the server ended in good order.
-func (a *answer) verdict() error {
+// validate checks an answer whose stream ended normally.
+func (a *answer) validate() error {
 	switch {
 	case a.finish == "error" || a.finish == "abort":
 		return &failure{causeStreamError, "the server ended the answer with the finish reason " + a.finish}
 	case a.chunks == 0:
 		return &failure{causeEmpty, "the answer held no token"}
-	case a.cutShort():
+	case a.truncated():
 		return &failure{causeCutShort, fmt.Sprintf("the server cut an answer off at %d of %d tokens: its context is too small for the request", a.tokens(), a.asked)}
 	}
 	return nil
 }
 
-// cutShort reports an answer that hit a length limit other than the one asked for. Engines do that, without an
-// error, when a slot's context is full; it is fast, and must not pass for speed.
-func (a *answer) cutShort() bool {
+// truncated reports an answer that hit a length limit other than the one asked for. Engines do that, without an
+// error, when a slot's context is full; such an answer is fast, but must not count as a success.
+func (a *answer) truncated() bool {
 	if a.finish != "length" && a.finish != "max_tokens" && a.finish != "model_context_window_exceeded" {
 		return false
 	}
@@ -180,7 +180,7 @@ func (a *answer) cutShort() bool {
 		return a.usage.output < a.asked-max(1, a.asked/50)
 	}
 	// Without usage only a stream of single words can be counted, and only roughly.
-	wordByWord := !a.whole && a.leastTokens == a.chunks && 2*a.words > a.chunks
+	wordByWord := !a.whole && a.minTokens == a.chunks && 2*a.words > a.chunks
 	return wordByWord && 3*a.chunks < 2*a.asked
 }
 

@@ -26,13 +26,13 @@ type Goal struct {
 }
 
 const (
-	defaultBudget = 90 * time.Second
-	openLoopShare = 0.8
-	minRequests   = 8   // even if they overrun the budget
-	usualRequests = 200 // for a mean, a median or a rate
-	tailRequests  = 5   // beyond the percentile; with fewer than about 4 its 95% interval has no upper end
-	minRunTime    = 2 * time.Second
-	steadyRounds  = 8 // a run lasts this many request latencies, so that its start and end weigh little
+	defaultBudget   = 90 * time.Second
+	openLoopShare   = 0.8
+	minRequests     = 8   // even if they overrun the budget
+	defaultRequests = 200 // for a mean, a median or a rate
+	tailRequests    = 5   // beyond the percentile; with fewer than about 4 its 95% interval has no upper end
+	minRunTime      = 2 * time.Second
+	steadyRounds    = 8 // a run lasts this many request latencies, so that its start and end weigh little
 )
 
 // Calibrate fixes everything that the Spec leaves open, on the baseline server, so that every later Run sends the
@@ -49,22 +49,22 @@ func Calibrate(ctx context.Context, target Target, spec workload.Spec, goal Goal
 
 	var c calibration
 	var pace level // how fast the study's requests will go
-	w, c.Notes, err = d.fit(ctx, w)
+	w, c.Notes, err = d.adapt(ctx, w)
 	c.Spec = w.Spec
 	switch {
 	case err != nil:
 	case w.Timed() && w.Rate == 0 && (w.HasLoad() || !goal.Saturate): // a trace's own times are its load
-		err = c.fixWindow(goal)
+		err = c.chooseWindow(goal)
 	case !spec.HasLoad():
 		var found saturation
 		found, err = d.findSaturation(ctx, w, 2*goal.Budget)
-		pace = c.fixLoad(found, goal)
+		pace = c.chooseLoad(found, goal)
 	case spec.Concurrency > 0 && !spec.HasSize():
 		pace, err = d.measureLevel(ctx, closedLoop(w, spec.Concurrency, max(spec.Concurrency, 2)), 0)
 	default:
 		pace.rate = spec.Rate
 	}
-	c.fixSize(pace, goal)
+	c.chooseSize(pace, goal)
 	c.Spec = c.Spec.WithDefaults()
 	c.Hung = errors.Is(err, errHung)
 	if err != nil && ctx.Err() == nil {
@@ -79,8 +79,8 @@ func (c *calibration) note(format string, args ...any) {
 	c.Notes = append(c.Notes, fmt.Sprintf(format, args...))
 }
 
-// fixWindow cuts a trace that would overrun the budget down to the stretch that fits.
-func (c *calibration) fixWindow(goal Goal) (err error) {
+// chooseWindow cuts a trace that would overrun the budget down to a window within it.
+func (c *calibration) chooseWindow(goal Goal) (err error) {
 	if !c.Spec.HasSize() && c.Spec.Contents.Span.Seconds()/cmp.Or(c.Spec.Speedup, 1) > goal.Budget.Seconds() {
 		c.Spec.Duration = goal.Budget
 		if c.Spec, err = c.Spec.Resolve(""); err == nil {
@@ -90,7 +90,7 @@ func (c *calibration) fixWindow(goal Goal) (err error) {
 	return err
 }
 
-func (c *calibration) fixLoad(found saturation, goal Goal) level {
+func (c *calibration) chooseLoad(found saturation, goal Goal) level {
 	pace := found.best
 	if pace.rate == 0 {
 		return pace
@@ -112,7 +112,7 @@ func (c *calibration) fixLoad(found saturation, goal Goal) level {
 	return pace
 }
 
-func (c *calibration) fixSize(pace level, goal Goal) {
+func (c *calibration) chooseSize(pace level, goal Goal) {
 	if pace.rate == 0 {
 		return
 	}
@@ -128,14 +128,14 @@ func (c *calibration) fixSize(pace level, goal Goal) {
 	}
 	steady := int(pace.rate * max(minRunTime, steadyRounds*pace.latency).Seconds())
 	affordable := int(pace.rate * goal.Budget.Seconds())
-	c.Spec.Requests = max(min(max(needed, usualRequests, steady, 4*c.Spec.Concurrency), affordable), minRequests, 2*c.Spec.Concurrency)
+	c.Spec.Requests = max(min(max(needed, defaultRequests, steady, 4*c.Spec.Concurrency), affordable), minRequests, 2*c.Spec.Concurrency)
 	if c.Spec.Requests < needed {
 		c.note("p%g will rest on %d requests, where %d are needed: more would not fit in %s a trial; name requests to change that",
 			goal.Percentile, c.Spec.Requests, needed, goal.Budget)
 	}
 }
 
-// threeDigits rounds a measured rate to what is worth printing and storing.
+// threeDigits rounds a measured rate to three significant digits.
 func threeDigits(x float64) float64 {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 3, 64), 64)
 	return rounded

@@ -104,7 +104,7 @@ func TestACalibratedSpecIgnoresLaterServers(t *testing.T) {
 	})
 }
 
-func TestCalibrationTellsSheddingFromDying(t *testing.T) {
+func TestCalibrationDistinguishesLoadSheddingFromACrash(t *testing.T) {
 	for _, fate := range []string{"sheds", "dies", "hangs"} {
 		synctest.Test(t, func(t *testing.T) {
 			var inFlight atomic.Int32
@@ -138,7 +138,7 @@ func TestCalibrationTellsSheddingFromDying(t *testing.T) {
 	}
 }
 
-func TestCalibrationQuotesAServerThatRefuses(t *testing.T) {
+func TestCalibrationReportsTheServersError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		target, _ := serve(t, func(c *call) { c.refuse(404, "no such model") })
 		c, err := Calibrate(t.Context(), target, specOf(t, ""), Goal{}, Options{})

@@ -30,7 +30,7 @@ func parseChunk(data string) (c chunk, err error) {
 	}
 	tooDeep := len(data) > maxBrackets && strings.Count(data, "[")+strings.Count(data, "{") > maxBrackets
 	if tooDeep || !gjson.Valid(data) {
-		return c, &failure{causeBadResponse, "the server sent something that is not JSON: " + serverWords(data)}
+		return c, &failure{causeBadResponse, "the server sent something that is not JSON: " + errorMessage(data)}
 	}
 	failed := false
 	gjson.Parse(data).ForEach(func(key, value gjson.Result) bool {
@@ -48,7 +48,7 @@ func parseChunk(data string) (c chunk, err error) {
 		return true
 	})
 	if failed {
-		return c, &failure{causeStreamError, serverWords(data)}
+		return c, &failure{causeStreamError, errorMessage(data)}
 	}
 	return c, nil
 }

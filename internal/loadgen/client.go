@@ -103,7 +103,7 @@ func (c *client) complete(ctx context.Context, path string, body []byte, timeout
 	var conn *streamConn
 	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { conn, _ = info.Conn.(*streamConn) }}
 	a.onFirstToken = func() {
-		if conn != nil && !a.whole && c.inFlight.Load() >= crowd && conn.handOver(now) {
+		if conn != nil && !a.whole && c.inFlight.Load() >= collectorThreshold && conn.handOff(now) {
 			a.clock = func() time.Duration { return conn.arrived }
 		}
 	}
@@ -119,7 +119,7 @@ func (c *client) complete(ctx context.Context, path string, body []byte, timeout
 			timer.Stop()
 		}
 		_ = response.Body.Close()
-		if conn != nil && conn.handedOver.Load() {
+		if conn != nil && conn.handedOff.Load() {
 			conn.recycle()
 		}
 	}
@@ -133,7 +133,7 @@ func (c *client) complete(ctx context.Context, path string, body []byte, timeout
 // read takes an answer in whichever form the server chose. Content types are often wrong, so the first byte decides.
 func (a *answer) read(response *http.Response) error {
 	if response.StatusCode != http.StatusOK {
-		return refusal(response)
+		return httpFailure(response)
 	}
 	body := bufio.NewReaderSize(response.Body, 16) // the smallest buffer: larger reads go straight through it
 	for {

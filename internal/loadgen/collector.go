@@ -11,15 +11,15 @@ import (
 	"time"
 )
 
-// Waking a goroutine for every chunk costs far more than reading the chunk. So in a crowd, a stream that has had its
+// Waking a goroutine for every chunk costs far more than reading the chunk. So at high concurrency, a stream that has had its
 // first token is handed to one collector, which only reads bytes and notes when they came. The stream's own goroutine
 // parses them later, many at a time, and takes its times from those notes.
 const (
-	crowd           = 128 // requests in flight; below this, every chunk is timed as it comes
-	collectInterval = 2 * time.Millisecond
-	parseInterval   = 2500 * time.Millisecond
-	parseBytes      = 32 << 10 // collected bytes that are worth waking the parser for
-	maxUnparsed     = 1 << 20  // beyond this, the socket is left to fill
+	collectorThreshold = 128 // requests in flight; below this, every chunk is timed as it comes
+	collectInterval    = 2 * time.Millisecond
+	parseInterval      = 2500 * time.Millisecond
+	parseBytes         = 32 << 10 // collected bytes that are worth waking the parser for
+	maxUnparsed        = 1 << 20  // beyond this, the socket is left to fill
 )
 
 // collector reads the sockets that were handed to it. Its goroutine runs only while it has any.
@@ -34,11 +34,11 @@ type streamConn struct {
 	net.Conn
 	collector *collector
 
-	handedOver atomic.Bool
-	closed     bool // guarded by the collector's lock, as are the next two
-	fd         int
-	clock      func() time.Duration
-	wake       chan struct{}
+	handedOff atomic.Bool
+	closed    bool // guarded by the collector's lock, as are the next two
+	fd        int
+	clock     func() time.Duration
+	wake      chan struct{}
 
 	mu        sync.Mutex
 	collected batch
@@ -89,8 +89,8 @@ func (c *collector) dial(ctx context.Context, network, address string) (net.Conn
 	return &streamConn{Conn: conn, collector: c}, nil
 }
 
-// handOver gives the socket to the collector, if this platform has one. It must be called between two Reads.
-func (s *streamConn) handOver(clock func() time.Duration) bool {
+// handOff gives the socket to the collector, if this platform has one. It must be called between two Reads.
+func (s *streamConn) handOff(clock func() time.Duration) bool {
 	c := s.collector
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -110,7 +110,7 @@ func (s *streamConn) handOver(clock func() time.Duration) bool {
 	s.fd, s.clock, s.arrived, s.wake = fd, clock, clock(), make(chan struct{}, 1)
 	s.collected, s.parsing = *batches.Get().(*batch), *batches.Get().(*batch)
 	c.streams[fd] = s
-	s.handedOver.Store(true)
+	s.handedOff.Store(true)
 	return true
 }
 
@@ -161,7 +161,7 @@ func (s *streamConn) signal() {
 
 // Read returns bytes of one segment only, so that whatever they complete was complete at that segment's time.
 func (s *streamConn) Read(p []byte) (int, error) {
-	if !s.handedOver.Load() {
+	if !s.handedOff.Load() {
 		return s.Conn.Read(p)
 	}
 	for s.next == len(s.parsing.segments) {
@@ -204,7 +204,7 @@ func (s *streamConn) Close() error {
 	if s.closed {
 		return net.ErrClosed
 	}
-	if s.closed = true; !s.handedOver.Load() {
+	if s.closed = true; !s.handedOff.Load() {
 		return s.Conn.Close()
 	}
 	s.mu.Lock()

@@ -32,7 +32,7 @@ func TestCollectedBytesKeepTheTimeTheyCame(t *testing.T) {
 	conn, times, read := near.(*streamConn), make(chan time.Duration, 1), make(chan struct{}, 1)
 	clock := func() time.Duration { defer func() { read <- struct{}{} }(); return <-times }
 	times <- 0
-	if !conn.handOver(clock) {
+	if !conn.handOff(clock) {
 		t.Fatal("not handed over")
 	}
 	<-read
@@ -57,8 +57,8 @@ func TestCollectedBytesKeepTheTimeTheyCame(t *testing.T) {
 	}
 }
 
-// crowded starts a server that holds every stream until all are open, before and after its first token.
-func crowded(t *testing.T, users int, rest func(*call)) Target {
+// highConcurrency starts a server that holds every stream until all are open, before and after its first token.
+func highConcurrency(t *testing.T, users int, rest func(*call)) Target {
 	var arrived, begun sync.WaitGroup
 	arrived.Add(users)
 	begun.Add(users)
@@ -74,8 +74,8 @@ func crowded(t *testing.T, users int, rest func(*call)) Target {
 	return Target{URL: listener.URL}
 }
 
-func TestACrowdEndsInEveryWay(t *testing.T) {
-	target := crowded(t, 300, func(c *call) {
+func TestCollectedStreamsEndInEveryWay(t *testing.T) {
+	target := highConcurrency(t, 300, func(c *call) {
 		c.tokens(19, 5*ms, 5*ms)
 		switch c.number % 10 {
 		case 0:
@@ -92,9 +92,9 @@ func TestACrowdEndsInEveryWay(t *testing.T) {
 	}
 }
 
-func TestCancelEndsACrowd(t *testing.T) {
+func TestCancelEndsCollectedStreams(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	target := crowded(t, 200, func(c *call) {
+	target := highConcurrency(t, 200, func(c *call) {
 		c.tokens(5, 5*ms, 5*ms)
 		cancel()
 		c.hang()

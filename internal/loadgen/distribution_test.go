@@ -79,11 +79,11 @@ func TestIntervalsCoverTheTruth(t *testing.T) {
 }
 
 func TestCurvesFollowTheSamplesAndStaySmall(t *testing.T) {
-	var tally tally
+	var stats stats
 	for i := range 100_001 {
-		tally.latency.add(1000 + float64(i)/100) // so percentile p is 1000 + 10p
+		stats.latency.add(1000 + float64(i)/100) // so percentile p is 1000 + 10p
 	}
-	_, _, curves := tally.summarize(0)
+	_, _, curves := stats.summarize(0)
 	curve := curves["latency"]
 	if len(curves) != 1 || curve.Samples != 100_001 {
 		t.Fatalf("want one curve of 100,001 samples, got %v", curves)

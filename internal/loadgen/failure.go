@@ -31,7 +31,7 @@ const (
 	causeClientLimit = "client-limit"
 )
 
-// ErrClientLimit marks a run that this machine, not the server, could not carry.
+// ErrClientLimit marks a run that overloaded the client, not the server.
 var ErrClientLimit = errors.New("the load generator reached its own limit, which says nothing about the server")
 
 // Why a request or a run was ended from this side.
@@ -41,19 +41,19 @@ var (
 	errGaveUp  = errors.New("the server fails every request")
 )
 
-// failure is why one request failed: a stable name, and the server's own words where it had any.
+// failure is why one request failed: a stable name, and the server's error message if it sent one.
 type failure struct{ cause, message string }
 
 func (f *failure) Error() string { return f.message }
 
 var tooLongPattern = regexp.MustCompile(`(?i)context[ _-]?(length|size|window)|max_model_len|maximum model length|too long`)
 
-// refusal reads a response whose status is not 200.
-func refusal(response *http.Response) *failure {
+// httpFailure reads a response whose status is not 200.
+func httpFailure(response *http.Response) *failure {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the status alone will do if this fails
 	f := &failure{fmt.Sprintf("http-%d", response.StatusCode), fmt.Sprintf("HTTP %d", response.StatusCode)}
-	if words := serverWords(string(body)); words != "" {
-		f.message += ": " + words
+	if message := errorMessage(string(body)); message != "" {
+		f.message += ": " + message
 	}
 	if response.StatusCode/100 == 4 && tooLongPattern.Match(body) {
 		f.cause = causeTooLong
@@ -61,8 +61,8 @@ func refusal(response *http.Response) *failure {
 	return f
 }
 
-// serverWords finds the message in an error body, as one short line.
-func serverWords(body string) string {
+// errorMessage finds the message in an error body, as one short line.
+func errorMessage(body string) string {
 	const limit = 400
 	for _, path := range []string{"error.message", "message", "error", "detail"} {
 		if found := gjson.Get(body, path); found.Type == gjson.String {

@@ -14,10 +14,10 @@ import (
 
 const (
 	ratePrecision    = 1.05 // the search ends when a rate that fails is within this factor of one that holds
-	steadyLevel      = 50   // with fewer requests, chance bunches look like a backlog and hide one
+	steadyLevel      = 50   // with fewer requests, random bursts can look like a backlog or hide one
 	maxLevels        = 14
 	maxLevelRequests = 50_000
-	usualLevelTime   = 30 * time.Second
+	defaultLevelTime = 30 * time.Second
 	idleShare        = 0.1  // with fewer requests than this in flight on average, a lower rate changes nothing
 	firstLevelRound  = 1000 // past the rounds of a search for saturation
 )
@@ -36,7 +36,7 @@ func MaxRate(ctx context.Context, target Target, spec workload.Spec, meets func(
 	defer d.client.close()
 
 	sized := w.HasSize()
-	w, notes, err := d.getReady(ctx, w)
+	w, notes, err := d.adaptAndWarmUp(ctx, w)
 	if err == nil {
 		w.Rate, err = d.firstRate(ctx, w)
 	}
@@ -44,11 +44,11 @@ func MaxRate(ctx context.Context, target Target, spec workload.Spec, meets func(
 		if errors.Is(err, errOverloaded) {
 			err = fmt.Errorf("%w: %w", errGaveUp, err)
 		}
-		return conclude(&phase{spec: w}, err)
+		return finishPhase(&phase{spec: w}, err)
 	}
 	search := rateSearch{driver: d, spec: w, meets: meets, seconds: w.Duration.Seconds()}
 	if !sized {
-		search.seconds = min(usualLevelTime.Seconds(), max(usualRequests/w.Rate, minRunTime.Seconds()))
+		search.seconds = min(defaultLevelTime.Seconds(), max(defaultRequests/w.Rate, minRunTime.Seconds()))
 	} else if w.Requests > 0 {
 		search.seconds = float64(w.Requests) / w.Rate
 	}
@@ -61,7 +61,7 @@ func (d *driver) firstRate(ctx context.Context, w workload.Workload) (float64, e
 	if w.Rate > 0 {
 		return w.Rate, nil
 	}
-	found, err := d.findSaturation(ctx, w, 2*usualLevelTime)
+	found, err := d.findSaturation(ctx, w, 2*defaultLevelTime)
 	return threeDigits(openLoopShare * found.best.rate), err
 }
 
@@ -75,12 +75,12 @@ type rateSearch struct {
 
 func (s *rateSearch) run(ctx context.Context, rate float64) (*Result, error) {
 	var best, last *Result
-	holds, fails := 0.0, math.Inf(1)
-	for len(s.levels) < maxLevels && fails > holds*ratePrecision {
+	passing, failing := 0.0, math.Inf(1)
+	for len(s.levels) < maxLevels && failing > passing*ratePrecision {
 		var met bool
 		var err error
 		last, met, err = s.try(ctx, rate, 1)
-		// A level that the client could not carry is neither for the server nor against it.
+		// A level that overloaded the client says nothing about the server.
 		if best != nil && (errors.Is(err, ErrClientLimit) || (!met && last.Client.Limited)) {
 			best.Warnings = append(best.Warnings, fmt.Sprintf("the load generator could not carry %g requests/s, so max-rate is a lower bound", rate))
 			best.Client.Limited = true
@@ -90,17 +90,17 @@ func (s *rateSearch) run(ctx context.Context, rate float64) (*Result, error) {
 			return last, err
 		}
 		if met {
-			best, holds = last, rate
+			best, passing = last, rate
 		} else {
-			fails = rate
+			failing = rate
 		}
 		switch {
-		case math.IsInf(fails, 1):
+		case math.IsInf(failing, 1):
 			rate *= 2
-		case holds > 0:
-			rate = math.Sqrt(holds * fails)
+		case passing > 0:
+			rate = math.Sqrt(passing * failing)
 		case rate*last.Metrics["mean-latency"]/1000 < idleShare && last.Failed*2 < last.Sent, last.OK == 0 && len(s.levels) > 2:
-			fails = 0
+			failing = 0
 		default:
 			rate = min(rate/2, cmp.Or(last.Metrics["request-rate"], rate))
 		}
@@ -110,27 +110,27 @@ func (s *rateSearch) run(ctx context.Context, rate float64) (*Result, error) {
 		last.Warnings = append(last.Warnings, fmt.Sprintf("no rate met the limits, down to %g requests/s", s.levels[len(s.levels)-1].Rate))
 		return last, nil
 	}
-	if math.IsInf(fails, 1) && !best.Client.Limited {
+	if math.IsInf(failing, 1) && !best.Client.Limited {
 		best.Warnings = append(best.Warnings, "every rate that was tried met the limits, so max-rate is a lower bound")
 	}
 	if best.Sent < steadyLevel {
 		best.Warnings = append(best.Warnings, fmt.Sprintf("max-rate rests on a level of %d requests, and may be off by a quarter; name a longer duration", best.Sent))
 	}
-	best.Metrics["max-rate"] = holds
+	best.Metrics["max-rate"] = passing
 	return best, nil
 }
 
-func (s *rateSearch) try(ctx context.Context, rate float64, stretch int) (result *Result, met bool, err error) {
+func (s *rateSearch) try(ctx context.Context, rate float64, lengthFactor int) (result *Result, met bool, err error) {
 	w := s.spec
 	w.Rate, w.Concurrency, w.Speedup, w.Duration = rate, 0, 0, 0
-	w.Requests = min(stretch*max(int(math.Round(rate*s.seconds)), minTrendRequests), maxLevelRequests)
+	w.Requests = min(lengthFactor*max(int(math.Round(rate*s.seconds)), minTrendRequests), maxLevelRequests)
 	p := &phase{driver: s.driver, stage: StageLoadSearch, spec: w}
-	result, err = conclude(p, p.run(ctx, workload.Stream{Seed: s.options.Seed, Purpose: workload.Search, Round: firstLevelRound + len(s.levels)}))
-	_, _, backlog := p.tally.backlog()
+	result, err = finishPhase(p, p.run(ctx, workload.Stream{Seed: s.options.Seed, Purpose: workload.Search, Round: firstLevelRound + len(s.levels)}))
+	_, _, backlog := p.stats.backlog()
 	withinLimits := err == nil && result.OK > 0 && !result.Hung && s.meets(result.Metrics)
 	met = withinLimits && !backlog
 	s.levels = append(s.levels, record.Level{Rate: rate, Requests: w.Requests, Met: met})
-	if withinLimits && backlog && stretch == 1 && w.Requests < steadyLevel {
+	if withinLimits && backlog && lengthFactor == 1 && w.Requests < steadyLevel {
 		return s.try(ctx, rate, 2)
 	}
 	return result, met, err

@@ -32,7 +32,7 @@ func TestMaxRateIsNoHigherThanTheServerSustains(t *testing.T) {
 	wantNear(t, "max-rate", r.Metrics["max-rate"], 40, 0.15)
 }
 
-func TestMaxRateIsAbsentWhenNoRateHolds(t *testing.T) {
+func TestMaxRateIsAbsentWhenNoRateMeetsTheSLO(t *testing.T) {
 	for name, script := range map[string]func() func(*call){
 		"too slow": func() func(*call) { return slots(4, time.Second) },
 		"refuses":  func() func(*call) { return func(c *call) { c.refuse(500, "no") } },

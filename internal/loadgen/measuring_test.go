@@ -131,7 +131,7 @@ func TestBrokenAnswersFailWithTheirCause(t *testing.T) {
 	}
 }
 
-func TestCutOffAnswersHaveNoSpeed(t *testing.T) {
+func TestTruncatedAnswersHaveNoTimings(t *testing.T) {
 	r := measure(t, "concurrency=8 requests=16 prompt-tokens=1000 output-tokens=200", func(c *call) {
 		n := min(c.maxTokens, 8192/8-c.words())
 		c.tokens(n, ms, ms)

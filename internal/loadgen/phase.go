@@ -26,13 +26,13 @@ type phase struct {
 	start time.Time
 	stop  context.CancelCauseFunc
 
-	mu       sync.Mutex // guards what follows
-	traffic  *workload.Traffic
-	watchdog watchdog
-	tally    tally
-	classes  map[string]*tally
-	self     selfWatch
-	outlook  outlook
+	mu        sync.Mutex // guards what follows
+	traffic   *workload.Traffic
+	watchdog  watchdog
+	stats     stats
+	classes   map[string]*stats
+	monitor   clientMonitor
+	earlyStop earlyStop
 }
 
 // run sends the stream and waits for every answer. It returns why it ended early, or nil.
@@ -56,7 +56,7 @@ func (p *phase) supervise(parent context.Context, send func(context.Context)) er
 	defer stop(nil)
 	p.start, p.stop = time.Now(), stop
 	cpuBefore := p.target.cpuTime()
-	defer func() { p.self.cpu = p.target.cpuTime() - cpuBefore }()
+	defer func() { p.monitor.cpu = p.target.cpuTime() - cpuBefore }()
 	p.watchdog.stall, p.watchdog.timeout = p.options.Stall, p.spec.Timeout
 
 	done := make(chan struct{})
@@ -73,13 +73,13 @@ func (p *phase) supervise(parent context.Context, send func(context.Context)) er
 			finished = true
 		}
 		p.mu.Lock()
-		ended, stalled := p.tally.ok+p.tally.failed, p.watchdog.stalled(p.now())
-		hopeless := !finished && p.hopeless(p.now())
+		ended, stalled := p.stats.ok+p.stats.failed, p.watchdog.stalled(p.now())
+		stopEarly := !finished && p.shouldStopEarly(p.now())
 		p.mu.Unlock()
 		if stalled {
 			stop(errHung)
-		} else if hopeless {
-			stop(errHopeless)
+		} else if stopEarly {
+			stop(errStoppedEarly)
 		}
 		if ended != reported && p.options.OnProgress != nil && p.traffic != nil {
 			p.options.OnProgress(Progress{Stage: p.stage, Done: ended, Total: p.traffic.Total})
@@ -132,7 +132,7 @@ func (p *phase) openLoop(ctx context.Context, queue chan arrival) {
 		if !p.sleepUntil(ctx, next.At) {
 			return
 		}
-		sessions.Go(func() { p.converse(ctx, next.Session, next.first, next.At) })
+		sessions.Go(func() { p.runSession(ctx, next.Session, next.first, next.At) })
 	}
 }
 
@@ -148,7 +148,7 @@ func (p *phase) closedLoop(ctx context.Context) {
 					return
 				}
 				first := p.prepare(session.Turn(0))
-				p.converse(ctx, session, first, p.now())
+				p.runSession(ctx, session, first, p.now())
 			}
 		})
 	}
@@ -158,8 +158,8 @@ func (p *phase) pastDeadline(at time.Duration) bool {
 	return p.spec.Concurrency > 0 && p.spec.Duration > 0 && at >= p.spec.Duration
 }
 
-// converse sends a session's turns, each after the answer to the one before.
-func (p *phase) converse(ctx context.Context, session workload.Session, request prepared, at time.Duration) {
+// runSession sends a session's turns, each after the answer to the one before.
+func (p *phase) runSession(ctx context.Context, session workload.Session, request prepared, at time.Duration) {
 	p.send(ctx, session.Class, request, at)
 	for turn := 1; turn < session.Turns; turn++ {
 		request = p.prepare(session.Turn(turn))
@@ -207,9 +207,9 @@ func (p *phase) send(ctx context.Context, class string, request prepared, schedu
 	a.sent = p.now()
 	p.watchdog.started(a.sent)
 	if p.cutoff != nil {
-		p.outlook.started(a)
+		p.earlyStop.started(a)
 	}
-	p.self.sent(a.sent-scheduled, p.watchdog.inFlight)
+	p.monitor.sent(a.sent-scheduled, p.watchdog.inFlight)
 	p.mu.Unlock()
 
 	p.client.complete(ctx, p.spec.Path(), request.body, p.spec.Timeout, a)
@@ -217,29 +217,29 @@ func (p *phase) send(ctx context.Context, class string, request prepared, schedu
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	reason := p.watchdog.ended(a)
-	p.outlook.ended(a)
+	p.earlyStop.ended(a)
 	if a.failure != nil && a.failure.cause == causeClientLimit {
 		reason = fmt.Errorf("%w: with %d requests in flight it ran %s", ErrClientLimit, p.watchdog.inFlight, a.failure.message)
 	}
 	if reason != nil {
 		p.stop(reason)
 	}
-	if cause := context.Cause(ctx); !errors.Is(cause, ErrClientLimit) && !errors.Is(cause, errHopeless) { // what those end is not the server's failure
+	if cause := context.Cause(ctx); !errors.Is(cause, ErrClientLimit) && !errors.Is(cause, errStoppedEarly) { // what those end is not the server's failure
 		p.record(class, a)
 	}
 	return a
 }
 
 func (p *phase) record(class string, a *answer) {
-	p.tally.add(a, p.options.Limits)
+	p.stats.add(a, p.options.Limits)
 	if !p.spec.Mixed() {
 		return
 	}
 	if p.classes == nil {
-		p.classes = map[string]*tally{}
+		p.classes = map[string]*stats{}
 	}
 	if p.classes[class] == nil {
-		p.classes[class] = &tally{}
+		p.classes[class] = &stats{}
 	}
 	p.classes[class].add(a, p.options.Limits)
 }

@@ -10,8 +10,8 @@ import (
 
 // Result is the outcome of a measurement. Sent = OK + Failed.
 type Result struct {
-	record.Requests
-	// Errors counts the failed requests by cause. FirstError is the first one's message, in the server's words.
+	Sent, OK, Failed int
+	// Errors counts the failed requests by cause. FirstError is the first one's message, as the server wrote it.
 	Errors     map[string]int
 	FirstError string
 	// Metrics has times in milliseconds. A metric that could not be measured is absent.
@@ -48,10 +48,10 @@ type Result struct {
 }
 
 func newResult(p *phase) *Result {
-	t := &p.tally
+	t := &p.stats
 	r := &Result{
-		Requests: record.Requests{Sent: t.ok + t.failed, OK: t.ok, Failed: t.failed},
-		Errors:   map[string]int{}, FirstError: t.firstError,
+		Sent: t.ok + t.failed, OK: t.ok, Failed: t.failed,
+		Errors: map[string]int{}, FirstError: t.firstError,
 		Workload: p.spec.String(),
 		Started:  p.start, Elapsed: t.end,
 		PromptTokens: t.promptTokens, OutputTokens: t.outputTokens, AskedTokens: t.askedTokens,
@@ -66,7 +66,7 @@ func newResult(p *phase) *Result {
 		metrics, intervals, _ := c.summarize(t.end)
 		r.Classes[name] = record.Class{OK: c.ok, Failed: c.failed, Metrics: metrics, Intervals: intervals}
 	}
-	r.Client = p.self.report(r)
+	r.Client = p.monitor.report(r)
 	warn := func(format string, args ...any) { r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...)) }
 	if r.Client.Limited {
 		warn("the load generator could not keep up (p99 of sends %.0f ms late, %.0f%% of its CPU time used): these times are partly its own, not the server's",

@@ -1,8 +1,8 @@
 // Package loadgen sends a workload to an OpenAI-compatible server and times the answers.
 //
-// It assumes that the server may lie by omission: a stream that stops, an answer that is cut short and an error inside
+// It assumes that the server may fail silently: a stream that stops, an answer that is cut short and an error inside
 // a 200 are all failures. Waiting counts from the moment a request was due, not from when it was sent. A figure that
-// the answers do not support is left out, and a limit of this machine is never charged to the server.
+// the answers do not support is left out, and a client-side limit is never blamed on the server.
 package loadgen
 
 import (
@@ -64,7 +64,7 @@ func open(target Target, spec workload.Spec, options Options) (*driver, workload
 		return nil, w, err
 	}
 	for name := range options.Limits {
-		if _, known := (&tally{}).timings()[name]; !known {
+		if _, known := (&stats{}).timings()[name]; !known {
 			return nil, w, fmt.Errorf("a request has no %q to limit, only ttft, tpot, itl and latency", name)
 		}
 	}
@@ -86,19 +86,19 @@ func Run(ctx context.Context, target Target, spec workload.Spec, options Options
 	}
 	defer d.client.close()
 
-	w, notes, err := d.getReady(ctx, w)
+	w, notes, err := d.adaptAndWarmUp(ctx, w)
 	measured := &phase{driver: d, stage: StageMeasure, spec: w, cutoff: options.Cutoff}
 	if err == nil {
 		err = measured.run(ctx, workload.Stream{Seed: options.Seed, Purpose: workload.Measure})
 	}
-	result, err := conclude(measured, err)
+	result, err := finishPhase(measured, err)
 	result.Warnings = append(notes, result.Warnings...)
 	return result, err
 }
 
-func (d *driver) getReady(ctx context.Context, w workload.Workload) (workload.Workload, []string, error) {
+func (d *driver) adaptAndWarmUp(ctx context.Context, w workload.Workload) (workload.Workload, []string, error) {
 	w.Spec = w.WithDefaults()
-	w, notes, err := d.fit(ctx, w)
+	w, notes, err := d.adapt(ctx, w)
 	if err == nil {
 		err = d.warmUp(ctx, w)
 	}
@@ -128,12 +128,12 @@ func closedLoop(spec workload.Workload, users, requests int) workload.Workload {
 	return spec
 }
 
-// conclude turns a phase, and why it ended, into its Result. Giving up on the server is a finding, not an error:
+// finishPhase turns a phase, and the reason it ended, into its Result. Giving up on the server is a finding, not an error:
 // the requests that were still to come count as failed, so that a server that dies late cannot pass for healthy.
-func conclude(p *phase, reason error) (*Result, error) {
-	if errors.Is(reason, errHopeless) {
+func finishPhase(p *phase, reason error) (*Result, error) {
+	if errors.Is(reason, errStoppedEarly) {
 		result := newResult(p)
-		result.Bounds = p.outlook.bounds
+		result.Bounds = p.earlyStop.bounds
 		return result, nil
 	}
 	hung := errors.Is(reason, errHung)
@@ -144,8 +144,8 @@ func conclude(p *phase, reason error) (*Result, error) {
 	if p.traffic != nil {
 		total = p.traffic.Total
 	}
-	if unsent := total - p.tally.ok - p.tally.failed; unsent > 0 {
-		p.tally.fail(&failure{causeAbandoned, reason.Error()}, unsent)
+	if unsent := total - p.stats.ok - p.stats.failed; unsent > 0 {
+		p.stats.fail(&failure{causeAbandoned, reason.Error()}, unsent)
 	}
 	result := newResult(p)
 	result.Hung = hung

@@ -26,10 +26,10 @@ type level struct {
 	latency    time.Duration
 }
 
-// saturation is the outcome of raising the load until it stops paying.
+// saturation is the outcome of raising the load until the rate levels off.
 type saturation struct {
 	best        level
-	kneeLatency time.Duration // of the last level that still paid
+	kneeLatency time.Duration // of the last level that still raised the rate
 	highest     int           // the most users that the server carried
 	limit       string        // why the search ended before a plateau; empty if it found one
 }
@@ -46,23 +46,23 @@ func (d *driver) findSaturation(ctx context.Context, spec workload.Workload, all
 		l, err := d.measureLevel(ctx, closedLoop(spec, users, requests), round)
 		if err != nil {
 			s.limit = fmt.Sprintf("at concurrency %d, %v", users, err)
-			if s.highest > 0 && (errors.Is(err, ErrClientLimit) || (errors.Is(err, errOverloaded) && d.answers(ctx, spec))) {
+			if s.highest > 0 && (errors.Is(err, ErrClientLimit) || (errors.Is(err, errOverloaded) && d.isAlive(ctx, spec))) {
 				return s, nil
 			}
 			return s, err
 		}
-		paid := l.rate > plateauGain*s.best.rate
+		improved := l.rate > plateauGain*s.best.rate
 		if round == 1 {
 			// The first level is a single request of any length, so it is compared by tokens, is trusted only
 			// where going on is costly, and never stands as the result.
-			paid = l.throughput > plateauGain*s.best.throughput || s.best.latency < time.Second
+			improved = l.throughput > plateauGain*s.best.throughput || s.best.latency < time.Second
 			s.best = level{}
 		}
 		s.highest = users
 		if l.rate > s.best.rate {
 			s.best = l
 		}
-		if !paid {
+		if !improved {
 			return s, nil
 		}
 		s.kneeLatency = l.latency
@@ -84,7 +84,7 @@ func (d *driver) findSaturation(ctx context.Context, spec workload.Workload, all
 func (d *driver) measureLevel(ctx context.Context, spec workload.Workload, round int) (level, error) {
 	p := &phase{driver: d, stage: StageCalibrate, spec: spec}
 	err := p.run(ctx, workload.Stream{Seed: d.options.Seed, Purpose: workload.Search, Round: round})
-	t := &p.tally
+	t := &p.stats
 	if err != nil && !errors.Is(err, errGaveUp) {
 		return level{}, err
 	}
@@ -92,12 +92,12 @@ func (d *driver) measureLevel(ctx context.Context, spec workload.Workload, round
 		return level{}, fmt.Errorf("%d of %d %w: %s", t.failed, t.ok+t.failed, errOverloaded, t.firstError)
 	}
 	latency := time.Duration(t.latency.mean() * float64(time.Millisecond))
-	rate := t.heldRate()
+	rate := t.steadyRate()
 	return level{users: spec.Concurrency, rate: rate, throughput: rate * float64(t.outputTokens) / float64(t.ok), latency: latency}, nil
 }
 
-// answers tells a server that sheds load from one that has died of it.
-func (d *driver) answers(ctx context.Context, spec workload.Workload) bool {
+// isAlive distinguishes a server that sheds load from one that has crashed.
+func (d *driver) isAlive(ctx context.Context, spec workload.Workload) bool {
 	_, err := d.measureLevel(ctx, closedLoop(spec, 1, 1), -1)
 	return err == nil
 }

@@ -99,7 +99,7 @@ func (c *client) models(ctx context.Context) ([]gjson.Result, error) {
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
-		return nil, errors.New(c.redact(refusal(response).message))
+		return nil, errors.New(c.redact(httpFailure(response).message))
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxBodyBytes))
 	if err != nil {

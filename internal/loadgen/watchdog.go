@@ -12,7 +12,7 @@ const (
 	giveUpFlood    = 2000             // failures in a row, however fast they come
 )
 
-// watchdog decides when a server is not worth waiting for. Only token is safe for concurrent use.
+// watchdog detects a server that has hung or fails every request. Only token is safe for concurrent use.
 type watchdog struct {
 	stall, timeout time.Duration
 	lastToken      atomic.Int64
@@ -23,7 +23,7 @@ type watchdog struct {
 	failures, timeouts int
 }
 
-// token notes progress. In a crowd, tokens are reported late and out of order.
+// token notes progress. At high concurrency, tokens are reported late and out of order.
 func (w *watchdog) token(at time.Duration) {
 	if int64(at) > w.lastToken.Load() {
 		w.lastToken.Store(int64(at))
@@ -52,11 +52,11 @@ func (w *watchdog) ended(a *answer) error {
 		w.timeouts++
 	}
 	silence := a.end - lastToken
-	hopeless := w.failures >= giveUpFlood || (w.failures >= giveUpFailures && silence >= giveUpSilence)
+	giveUp := w.failures >= giveUpFlood || (w.failures >= giveUpFailures && silence >= giveUpSilence)
 	switch {
-	case w.timeouts >= hungTimeouts && silence >= w.timeout && (w.stall > 0 || hopeless):
+	case w.timeouts >= hungTimeouts && silence >= w.timeout && (w.stall > 0 || giveUp):
 		return errHung
-	case hopeless:
+	case giveUp:
 		return errGaveUp
 	}
 	return nil

@@ -13,7 +13,7 @@ import (
 	"autotune/internal/workload"
 )
 
-func TestGoodputCountsRequestsThatKeptEveryLimit(t *testing.T) {
+func TestGoodputCountsRequestsThatMeetEverySLO(t *testing.T) {
 	// One request of each kind, in 4 s together: on time, a late first token, one long gap, and failed.
 	script := func(c *call) {
 		switch c.number % 4 {

@@ -133,11 +133,11 @@ func (m *Model) readAttention(c config, stateful float64) {
 	keySize := c.number("linear_key_head_dim")
 	keys, values := c.number("linear_num_key_heads")*keySize, c.number("linear_num_value_heads")*c.number("linear_value_head_dim")
 	convolution := (2*keys + values) * max(c.number("linear_conv_kernel_dim")-1, 0)
-	m.stateBytes = stateful * (values*keySize*plainBytes(c.Get("mamba_ssm_dtype").Str) + convolution*halfBytes)
+	m.stateBytes = stateful * (values*keySize*dtypeBytes(c.Get("mamba_ssm_dtype").Str) + convolution*halfBytes)
 	m.parameters.attention += stateful * m.hidden * (2*keys + 3*values)
 
 	unread := []string{"num_kv_shared_layers", "linear_attn_config", "block_configs", "attn_type_list", "global_head_dim", "compress_ratios"}
-	m.unfamiliar = stateful > 0 && values == 0 || slices.ContainsFunc(unread, func(key string) bool { return c.number(key) > 0 || c.Get(key).Type == gjson.JSON })
+	m.unsupported = stateful > 0 && values == 0 || slices.ContainsFunc(unread, func(key string) bool { return c.number(key) > 0 || c.Get(key).Type == gjson.JSON })
 }
 
 func (m *Model) readFeedForward(c config) {
@@ -162,7 +162,7 @@ func (m *Model) readFeedForward(c config) {
 	}
 }
 
-func plainBytes(dtype string) float64 {
+func dtypeBytes(dtype string) float64 {
 	if dtype == "float32" {
 		return 4
 	}
@@ -170,7 +170,7 @@ func plainBytes(dtype string) float64 {
 }
 
 func (m *Model) readPrecision(top, text config) {
-	m.stored.plain = plainBytes(cmp.Or(text.Get("dtype").Str, text.Get("torch_dtype").Str, top.Get("dtype").Str, top.Get("torch_dtype").Str))
+	m.stored.plain = dtypeBytes(cmp.Or(text.Get("dtype").Str, text.Get("torch_dtype").Str, top.Get("dtype").Str, top.Get("torch_dtype").Str))
 	q := config{top.Get("quantization_config")}
 	if !q.IsObject() {
 		q = config{text.Get("quantization_config")}
@@ -189,7 +189,7 @@ func (m *Model) readPrecision(top, text config) {
 	case strings.Contains(method, "fp8"), q.Get("load_in_8bit").Bool():
 		bits = 8
 	default:
-		m.unfamiliar = true
+		m.unsupported = true
 		return
 	}
 	if bits < 8 {

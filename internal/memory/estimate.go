@@ -44,7 +44,7 @@ type Launch struct {
 func (l Launch) tensor() float64   { return float64(max(l.Tensor, 1)) }
 func (l Launch) pipeline() float64 { return float64(max(l.Pipeline, 1)) }
 
-// GPU is a device's memory, and how much of it others hold. A zero Total means that there is none, or none known.
+// GPU is a device's memory, and how much of it other processes use. A zero Total means that there is none, or none known.
 type GPU struct{ Total, Used float64 }
 
 // Free is the memory that a server may have.
@@ -60,11 +60,11 @@ type Estimate struct {
 	// Sized is false where nothing says how much room there is. Room and Tokens then mean nothing.
 	Sized bool
 
-	needed    float64 // the least room with which the server starts
-	doubt     float64 // how much more room there may be
-	tokenCap  float64
-	allocated bool // the cache has tokenCap tokens, whatever the room
-	uniform   bool
+	needed      float64 // the least room with which the server starts
+	uncertainty float64 // the most by which Room may be too low
+	tokenCap    float64
+	allocated   bool // the cache has tokenCap tokens, whatever the room
+	uniform     bool
 }
 
 // Estimate works out a launch on one of its GPUs.
@@ -99,19 +99,19 @@ func (m *Model) Estimate(l Launch, gpu GPU) Estimate {
 		e.WeightsPerGPU *= onGPU
 		e.Room, e.Sized, e.allocated, e.tokenCap = gpu.Free()-e.WeightsPerGPU, true, true, context
 	}
-	if l.ContextMustFit && !m.unfamiliar && cmp.Or(l.Context, m.Context) > 0 {
+	if l.ContextMustFit && !m.unsupported && cmp.Or(l.Context, m.Context) > 0 {
 		e.needed = request
 	}
-	e.doubt = e.Overhead + e.WeightsPerGPU*m.weightDoubt()
+	e.uncertainty = e.Overhead + e.WeightsPerGPU*m.weightUncertainty()
 	return e
 }
 
-// weightDoubt is the share of the weights that may not be loaded: files hold parts that a server skips.
-func (m *Model) weightDoubt() float64 {
+// weightUncertainty is the share of the weights that may not be loaded: files hold parts that a server skips.
+func (m *Model) weightUncertainty() float64 {
 	switch {
 	case m.fileBytes > 0:
 		return 0.05
-	case m.unfamiliar:
+	case m.unsupported:
 		return 1
 	}
 	return 0.1
@@ -130,22 +130,22 @@ func (e Estimate) Tokens() int {
 func (e Estimate) Shortfall() float64 { return e.needed - e.Room }
 
 // SurelyFails reports whether the launch lacks more memory than the estimate could be wrong by.
-func (e Estimate) SurelyFails() bool { return e.Sized && e.Shortfall() > e.doubt }
+func (e Estimate) SurelyFails() bool { return e.Sized && e.Shortfall() > e.uncertainty }
 
 // Corrected moves the estimate by the error that another one showed, whose server reported so many tokens.
-// Alike says that the two launches differ only in what the formulas cover. If they do not, or if the report may mean
+// Similar says that the two launches differ only in what the formulas cover. If they do not, or if the report may mean
 // something else, the room can only grow: no configuration is ruled out on such evidence.
-func (e Estimate) Corrected(other Estimate, reported int, alike bool) Estimate {
+func (e Estimate) Corrected(other Estimate, reported int, similar bool) Estimate {
 	const graphs = GiB // some versions take CUDA graphs from the cache's room
 	if !other.Sized || other.allocated || other.tokenCap > 0 || reported <= 0 {
 		return e
 	}
 	surplus := float64(reported)*other.BytesPerToken - other.Room
-	if !alike || !e.uniform {
+	if !similar || !e.uniform {
 		e.Room += max(surplus, 0)
 		return e
 	}
 	e.Room += surplus
-	e.doubt = graphs + math.Abs(e.Overhead-other.Overhead)
+	e.uncertainty = graphs + math.Abs(e.Overhead-other.Overhead)
 	return e
 }

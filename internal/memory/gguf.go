@@ -27,7 +27,7 @@ func readGGUF(path string) (m *Model, err error) {
 		hidden: float64(a.EmbeddingLength), vocabulary: float64(a.VocabularyLength), window: float64(a.AttentionSlidingWindow),
 		kvHeads: float64(cmp.Or(a.AttentionHeadCountKV, a.AttentionHeadCount)),
 		keySize: cmp.Or(float64(a.AttentionKeyLength), headSize), valueSize: cmp.Or(float64(a.AttentionValueLength), headSize),
-		unfamiliar: a.AttentionKVFromStartLayerCount > 0 && uint64(a.AttentionKVFromStartLayerCount) < a.BlockCount,
+		unsupported: a.AttentionKVFromStartLayerCount > 0 && uint64(a.AttentionKVFromStartLayerCount) < a.BlockCount,
 	}
 	if a.AttentionKeyLengthMLA > 0 {
 		m.latentSize = m.keySize

@@ -73,7 +73,7 @@ func TestWeights(t *testing.T) {
 	}
 }
 
-func TestDoubtShrinksOnlyOnLikeEvidence(t *testing.T) {
+func TestUncertaintyShrinksOnlyAfterASimilarLaunch(t *testing.T) {
 	m, gpu := model(t, ""), GPU{Total: 10 * GiB}
 	at := func(share float64) Estimate {
 		return m.Estimate(Launch{Share: share, StepTokens: 512, Sequences: 8}, gpu)
@@ -97,7 +97,7 @@ func write(t *testing.T, path, content string, size int64) {
 	}
 }
 
-func TestCachedRepositoryIsWeighedByItsFiles(t *testing.T) {
+func TestCachedRepositoryIsSizedByItsFiles(t *testing.T) {
 	home := t.TempDir()
 	repository := filepath.Join(home, "hub", "models--org--name")
 	snapshot := filepath.Join(repository, "snapshots", "abc")
@@ -153,7 +153,7 @@ func TestGGUF(t *testing.T) {
 	}
 }
 
-func TestBadModelsAreNamed(t *testing.T) {
+func TestInvalidModelsGiveClearErrors(t *testing.T) {
 	for file, c := range map[string][2]string{
 		"a/config.json": {"{\n\"a\": 1,\n}", "config.json:3: invalid character"},
 		"b/config.json": {`{"hidden_size": -1}`, "hidden_size"},

@@ -33,8 +33,8 @@ type Model struct {
 	parameters parameters
 	stored     precision
 	fileBytes  float64 // 0 if the weights are not on this machine
-	// unfamiliar says that some layers are of a kind that the formulas do not cover.
-	unfamiliar bool
+	// unsupported means that some layers are of a kind that the formulas do not cover.
+	unsupported bool
 }
 
 // parameters counts weights by how they are quantized and divided among GPUs.
@@ -92,7 +92,7 @@ func (m *Model) requestBytes(l Launch, tokens float64) float64 {
 
 // isUniform reports whether a request's cache is simply its tokens times a constant. Only then do all versions of
 // the engines mean the same by the capacity that they report.
-func (m *Model) isUniform() bool { return m.windowLayers == 0 && m.stateBytes == 0 && !m.unfamiliar }
+func (m *Model) isUniform() bool { return m.windowLayers == 0 && m.stateBytes == 0 && !m.unsupported }
 
 // activations is the peak of a step at full size: the feed-forward block or the sampler, whichever is larger.
 func (m *Model) activations(l Launch) float64 {

@@ -36,7 +36,7 @@ type Bench struct {
 // BenchOf describes a load test's result.
 func BenchOf(model string, result *loadgen.Result) Bench {
 	return Bench{
-		Requests: result.Requests,
+		Requests: record.Requests{Sent: result.Sent, OK: result.OK, Failed: result.Failed},
 		Metrics:  result.Metrics, Errors: result.Errors, FirstError: result.FirstError, Warnings: result.Warnings,
 		Model: model, Workload: result.Workload, Seconds: result.Elapsed.Seconds(),
 		PromptTokens: result.PromptTokens, OutputTokens: result.OutputTokens,

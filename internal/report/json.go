@@ -14,8 +14,8 @@ import (
 	"autotune/spaces"
 )
 
-// filled has empty objects where JSON would have null.
-func filled(c record.Configuration) record.Configuration {
+// withEmptyMaps has empty objects where JSON would have null.
+func withEmptyMaps(c record.Configuration) record.Configuration {
 	if c.Params == nil {
 		c.Params = spaces.Config{}
 	}
@@ -51,7 +51,7 @@ type Best struct {
 	Lossy      []string               `json:"lossy,omitempty"`
 	Lossless   *record.Configuration  `json:"lossless,omitempty"`
 	Front      []record.Configuration `json:"front,omitempty"`
-	Worth      []record.Ablation      `json:"worth,omitempty"`
+	Ablations  []record.Ablation      `json:"worth,omitempty"`
 	Drift      float64                `json:"drift,omitempty"`
 	Notes      []string               `json:"notes,omitempty"`
 	Slow       []record.SlowWorker    `json:"slow_workers,omitempty"`
@@ -62,7 +62,7 @@ type Best struct {
 func BestOf(s *record.Snapshot) Best {
 	outcome := s.Study.Outcome
 	baseline, chosen := s.Result()
-	best := Best{Verdict: record.Infeasible, Configuration: filled(chosen), Baseline: filled(baseline), Objective: objectiveOf(s), Trial: outcome.Best}
+	best := Best{Verdict: record.Infeasible, Configuration: withEmptyMaps(chosen), Baseline: withEmptyMaps(baseline), Objective: objectiveOf(s), Trial: outcome.Best}
 	best.Findings, best.Slow = baselineFindings(s), outcome.Slow
 	winner := s.Trial(outcome.Best)
 	if winner == nil {
@@ -72,14 +72,14 @@ func BestOf(s *record.Snapshot) Best {
 	best.Lossy = winner.Lossy
 	switch {
 	case outcome.Confirmation != nil:
-		best.prove(s, outcome.Confirmation)
+		best.applyConfirmation(s, outcome.Confirmation)
 	case outcome.Feasible:
 		best.Verdict = record.Unconfirmed
 	default:
 		best.Unmet = objectives.Unmet(outcome.Limits, chosen.Metrics)
 	}
 	if lossless := s.Trial(outcome.Lossless); lossless != nil && best.Lossy != nil {
-		best.Lossless = new(filled(lossless.Configuration()))
+		best.Lossless = new(withEmptyMaps(lossless.Configuration()))
 	}
 	for _, number := range outcome.Front {
 		best.Front = append(best.Front, s.Trial(number).Configuration())
@@ -87,19 +87,19 @@ func BestOf(s *record.Snapshot) Best {
 	return best
 }
 
-func (b *Best) prove(s *record.Snapshot, proof *record.Confirmation) {
-	b.Verdict, b.Trial, b.Lossy, b.Unmet = proof.Verdict, proof.Trial, proof.Lossy, proof.Unmet
-	b.Worth, b.Drift, b.Notes = proof.Ablations, proof.Drift, proof.Notes
-	if proof.Verdict == record.KeepBaseline {
+func (b *Best) applyConfirmation(s *record.Snapshot, confirmation *record.Confirmation) {
+	b.Verdict, b.Trial, b.Lossy, b.Unmet = confirmation.Verdict, confirmation.Trial, confirmation.Lossy, confirmation.Unmet
+	b.Ablations, b.Drift, b.Notes = confirmation.Ablations, confirmation.Drift, confirmation.Notes
+	if confirmation.Verdict == record.KeepBaseline {
 		baseline := s.Trial(s.Study.Outcome.Baseline)
 		b.Trial, b.Lossy, b.Unmet = baseline.Number, baseline.Lossy, nil
 		b.Gain = Gain{Estimate: 1, Low: 1, High: 1} // against itself, unless a finalist was measured
 	}
-	if len(proof.Gains) > 0 && proof.Gains[0].Pairs > 0 {
-		b.Gain = gainOf(proof.Gains[0])
+	if len(confirmation.Gains) > 0 && confirmation.Gains[0].Pairs > 0 {
+		b.Gain = gainOf(confirmation.Gains[0])
 	}
-	if len(proof.Gains) > 1 {
-		b.SecondGain = new(gainOf(proof.Gains[1]))
+	if len(confirmation.Gains) > 1 {
+		b.SecondGain = new(gainOf(confirmation.Gains[1]))
 	}
 }
 
@@ -134,7 +134,7 @@ func TrialsOf(s *record.Snapshot) []Trial {
 	trials := make([]Trial, len(s.Trials))
 	for i, t := range s.Trials {
 		trials[i] = Trial{
-			Number: t.Number, Phase: t.Phase, State: t.State, Configuration: filled(t.Configuration()),
+			Number: t.Number, Phase: t.Phase, State: t.State, Configuration: withEmptyMaps(t.Configuration()),
 			GPUs: append([]probe.Usage{}, t.GPUs...), Failure: t.Failure, Details: t.Details, Findings: diagnose.AllFindings(t.Reading),
 			Where: t.Where, Started: t.Started, Seconds: t.Seconds, Logs: s.LogDir(t.Number),
 		}

@@ -17,8 +17,8 @@ import (
 func WriteTrials(w io.Writer, s *record.Snapshot) {
 	metric, best := s.Study.Objective.Metric, BestOf(s)
 	header := table.Row{"#", "phase", "state", metric, "time", "settings"}
-	spread := slices.ContainsFunc(s.Trials, func(t record.Trial) bool { return ranElsewhere(s, &t) })
-	if spread {
+	showWorkers := slices.ContainsFunc(s.Trials, func(t record.Trial) bool { return showsWorker(s, &t) })
+	if showWorkers {
 		header = slices.Insert(header, len(header)-1, "where")
 	}
 	t := newTable(header, 1, 4, 5)
@@ -36,7 +36,7 @@ func WriteTrials(w io.Writer, s *record.Snapshot) {
 			settings = strings.TrimSpace(settings + "\n" + remark)
 		}
 		row := table.Row{trial.Number, PhaseOf(trial), state, reading(trial.Metrics, metric), took}
-		if spread {
+		if showWorkers {
 			row = append(row, termtext.Printable(trial.Where.String()))
 		}
 		t.AppendRow(append(row, settings))
@@ -62,7 +62,7 @@ func WriteStatus(w io.Writer, s *record.Snapshot, now time.Time) {
 		lines[len(lines)-1] = [2]string{"Verdict", Conclusion(*status.Best)}
 	}
 	if !status.ExpectedEnd.IsZero() {
-		lines = append(lines, [2]string{"Time left", "about " + briefly(status.ExpectedEnd.Sub(now))})
+		lines = append(lines, [2]string{"Time left", "about " + formatDuration(status.ExpectedEnd.Sub(now))})
 	}
 	WriteLabelled(w, lines)
 }

@@ -140,7 +140,7 @@ func (l *Live) showRunning(s *record.Snapshot) {
 	}
 	best, end := bestSoFar(s), s.ExpectedEnd(time.Now())
 	l.show(fmt.Sprint(numbers, stages), func(now time.Time) string {
-		return fmt.Sprintf("%s %s · best %s%s", head, briefly(now.Sub(started)), best, timeLeft(" · ", end, now))
+		return fmt.Sprintf("%s %s · best %s%s", head, formatDuration(now.Sub(started)), best, timeLeft(" · ", end, now))
 	})
 }
 
@@ -173,7 +173,7 @@ func (l *Live) TrialEnded(s *record.Snapshot, t *record.Trial) {
 // position gives the place in the budget apart from the number, as interrupted trials take numbers too.
 func position(s *record.Snapshot, t *record.Trial, place int) string {
 	name := fmt.Sprintf("trial #%d %s", t.Number, PhaseOf(t))
-	if ranElsewhere(s, t) {
+	if showsWorker(s, t) {
 		name += " on " + termtext.Printable(t.Where.String())
 	}
 	if s.Study.Budget == 0 || t.Role != nil {
@@ -182,8 +182,8 @@ func position(s *record.Snapshot, t *record.Trial, place int) string {
 	return fmt.Sprintf("[%d/%d] %s:", place, s.Study.Budget, name)
 }
 
-// ranElsewhere reports whether a trial's place is worth naming.
-func ranElsewhere(s *record.Snapshot, t *record.Trial) bool {
+// showsWorker reports whether a trial's worker should be shown.
+func showsWorker(s *record.Snapshot, t *record.Trial) bool {
 	if t.Where == nil {
 		return false
 	}
@@ -194,5 +194,5 @@ func timeLeft(separator string, end, now time.Time) string {
 	if end.Sub(now) < time.Second {
 		return ""
 	}
-	return separator + briefly(end.Sub(now)) + " left"
+	return separator + formatDuration(end.Sub(now)) + " left"
 }

@@ -19,7 +19,7 @@ import (
 // WriteSummary writes the baseline against the best, and what a user must know before running the command.
 func WriteSummary(w io.Writer, s *record.Snapshot) {
 	if ended := s.Study.Outcome.Ended; ended != "" {
-		fmt.Fprintf(w, "\nEnded after %s: %s.\n", tally(s), ended)
+		fmt.Fprintf(w, "\nEnded after %s: %s.\n", trialCounts(s), ended)
 	}
 	best := BestOf(s)
 	if s.Study.Outcome.Best == 0 {
@@ -27,7 +27,7 @@ func WriteSummary(w io.Writer, s *record.Snapshot) {
 		return
 	}
 	fmt.Fprintf(w, "\n%s\n\n", comparison(s, best).Render())
-	writeWorth(w, best)
+	writeAblations(w, best)
 	writeFront(w, s, best)
 	if len(best.Findings) > 0 {
 		fmt.Fprint(w, "What held the baseline back:\n\n")
@@ -43,7 +43,7 @@ func WriteSummary(w io.Writer, s *record.Snapshot) {
 	fmt.Fprintln(w)
 }
 
-func tally(s *record.Snapshot) string {
+func trialCounts(s *record.Snapshot) string {
 	ended, failures := s.Ended(), map[string]int{}
 	for _, t := range ended {
 		if t.Failure != nil {
@@ -99,20 +99,20 @@ func comparison(s *record.Snapshot, best Best) table.Writer {
 	return t
 }
 
-func writeWorth(w io.Writer, best Best) {
-	if len(best.Worth) < 2 {
+func writeAblations(w io.Writer, best Best) {
+	if len(best.Ablations) < 2 {
 		return
 	}
 	t := newTable(table.Row{"flag", "worth about", ""}, 2)
-	for _, worth := range best.Worth {
-		gain, fate := "-", "dropped"
-		if worth.Gain > 0 {
-			gain = fmt.Sprintf("%.2fx", worth.Gain)
+	for _, ablation := range best.Ablations {
+		gain, outcome := "-", "dropped"
+		if ablation.Gain > 0 {
+			gain = fmt.Sprintf("%.2fx", ablation.Gain)
 		}
-		if worth.Kept {
-			fate = strings.TrimSuffix("kept: "+worth.Needed, ": ")
+		if ablation.Kept {
+			outcome = strings.TrimSuffix("kept: "+ablation.Needed, ": ")
 		}
-		t.AppendRow(table.Row{worth.Param, gain, fate})
+		t.AppendRow(table.Row{ablation.Param, gain, outcome})
 	}
 	fmt.Fprintf(w, "%s\n\n", t.Render())
 }

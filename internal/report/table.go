@@ -52,7 +52,7 @@ func change(before, after objectives.Metrics, name string) string {
 	return fmt.Sprintf("%+.1f%%", 100*(after[name]/before[name]-1))
 }
 
-func briefly(d time.Duration) string {
+func formatDuration(d time.Duration) string {
 	switch {
 	case d >= time.Hour:
 		return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
@@ -75,5 +75,5 @@ func WriteRows(w io.Writer, rows [][]string) {
 	fmt.Fprintln(w, t.Render())
 }
 
-// Duration writes a number of seconds briefly.
-func Duration(s float64) string { return briefly(time.Duration(s * float64(time.Second))) }
+// Duration formats a number of seconds.
+func Duration(s float64) string { return formatDuration(time.Duration(s * float64(time.Second))) }

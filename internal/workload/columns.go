@@ -25,8 +25,8 @@ const (
 
 var roleNames = [roles]string{"time", "prompt-tokens", "output-tokens", "prompt", "messages", "hash-ids", "conversations", "body", "url"}
 
-// usualNames are the folded names by which a role is found unaided, the likeliest first.
-var usualNames = [roles][]string{
+// knownNames are the folded column names that are recognised for each role, the likeliest first.
+var knownNames = [roles][]string{
 	roleTime:          {"timestamp", "timestampms", "time", "timems", "arrivaltime", "arrivedat"},
 	rolePromptTokens:  {"contexttokens", "requesttokens", "inputlength", "prompttokens", "inputtokens"},
 	roleOutputTokens:  {"generatedtokens", "responsetokens", "outputlength", "outputtokens", "completiontokens", "maxtokens", "maxcompletiontokens"},
@@ -38,8 +38,8 @@ var usualNames = [roles][]string{
 	roleURL:           {"url"},
 }
 
-// fold makes "Request tokens", request_tokens and RequestTokens one name.
-func fold(name string) string {
+// foldName makes "Request tokens", request_tokens and RequestTokens one name.
+func foldName(name string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) {
 			return unicode.ToLower(r)
@@ -64,19 +64,19 @@ type columns struct {
 func matchColumns(fields []string, named map[string]string) (columns, error) {
 	folded := make([]string, len(fields))
 	for i, field := range fields {
-		folded[i] = fold(field)
+		folded[i] = foldName(field)
 	}
 	var c columns
 	for role := range roles {
 		name, isNamed := named[roleNames[role]]
-		candidates := usualNames[role]
+		candidates := knownNames[role]
 		if isNamed {
-			candidates = []string{fold(name)}
+			candidates = []string{foldName(name)}
 		}
 		c.at[role] = -1
 		for _, candidate := range candidates {
 			i := slices.Index(folded, candidate)
-			if i >= 0 && (isNamed || !claimed(named, candidate)) {
+			if i >= 0 && (isNamed || !hasRole(named, candidate)) {
 				c.at[role], c.names[role] = i, strings.TrimSpace(fields[i])
 				break
 			}
@@ -94,10 +94,10 @@ func matchColumns(fields []string, named map[string]string) (columns, error) {
 		"columns time=NAME,prompt-tokens=NAME,output-tokens=NAME or columns prompt=NAME", quoteAll(fields))
 }
 
-// claimed reports whether the user gave this column a role: "input" may be a prompt, or its length.
-func claimed(named map[string]string, folded string) bool {
+// hasRole reports whether the user gave this column a role: "input" may be a prompt, or its length.
+func hasRole(named map[string]string, folded string) bool {
 	for _, name := range named {
-		if fold(name) == folded {
+		if foldName(name) == folded {
 			return true
 		}
 	}

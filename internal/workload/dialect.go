@@ -92,7 +92,7 @@ var shareGPTRoles = map[string]string{"human": "user", "gpt": "assistant", "chat
 func parseMessage(turn gjson.Result) Message {
 	var m Message
 	turn.ForEach(func(key, value gjson.Result) bool {
-		switch fold(key.Str) {
+		switch foldName(key.Str) {
 		case "role", "from":
 			m.Role = strings.ToLower(strings.TrimSpace(value.Str))
 			if usual, known := shareGPTRoles[m.Role]; known {

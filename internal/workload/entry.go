@@ -70,7 +70,7 @@ func (r *row) tokens(role int) (int, error) {
 	n, err := strconv.Atoi(text)
 	if err != nil || n < 0 || n > maxTokens {
 		if groupedDigits.MatchString(text) {
-			text = fold(strings.Split(text, ".")[0])
+			text = foldName(strings.Split(text, ".")[0])
 		}
 		if n, err = wholeNumber(0, maxTokens)(text); err != nil {
 			return 0, fmt.Errorf("%s: %w", r.names[role], err)
@@ -163,7 +163,7 @@ func (e *entry) readBatch(r *row) (err error) {
 	e.format, e.options = "OpenAI batch", map[string]json.RawMessage{}
 	for name, raw := range fields {
 		value := gjson.ParseBytes(raw)
-		switch folded := fold(name); {
+		switch folded := foldName(name); {
 		case value.Type == gjson.Null, folded == "model", folded == "stream", folded == "streamoptions":
 		case folded == "messages":
 			e.api = APIChat

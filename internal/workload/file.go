@@ -27,7 +27,7 @@ const (
 
 var errRecordTooLarge = fmt.Errorf("the record is larger than the limit of %d MiB", maxRecordBytes>>20)
 
-// lineError is a fault at a line of the file.
+// lineError is an error at a line of the file.
 type lineError struct {
 	line int
 	err  error
@@ -38,7 +38,7 @@ func (e lineError) Unwrap() error { return e.err }
 
 // scanFile streams the rows of the Spec's file to visit, and returns the digest of its bytes.
 func (s Spec) scanFile(visit func(*row) error) (digest string, err error) {
-	// It is read more than once, and opening a pipe could wait for ever.
+	// It is read twice, and opening a pipe could block forever.
 	if info, err := os.Stat(s.File); err != nil {
 		return "", fmt.Errorf("workload file: %w", err)
 	} else if !info.Mode().IsRegular() {
@@ -153,14 +153,14 @@ func scanLines(text io.Reader, visit func(*row) error) error {
 	return lines.Err()
 }
 
-// meter counts the lines that a parser has taken, and stops it from buffering a record without end.
-type meter struct {
+// recordReader counts the lines that a parser has taken, and stops it from buffering a record without end.
+type recordReader struct {
 	source   io.Reader
 	lines    int
 	inRecord int // bytes read since the parser last finished a record
 }
 
-func (m *meter) Read(p []byte) (int, error) {
+func (m *recordReader) Read(p []byte) (int, error) {
 	if m.inRecord > maxRecordBytes {
 		return 0, errRecordTooLarge
 	}

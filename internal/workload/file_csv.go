@@ -79,7 +79,7 @@ func (t *table) scan(text *bufio.Reader, visit func(*row) error) error {
 			return err
 		}
 	}
-	m := &meter{source: text}
+	m := &recordReader{source: text}
 	reader := newCSVReader(m, t.delimiter)
 	for {
 		cells, err := reader.Read()

@@ -13,14 +13,14 @@ import (
 
 // scanJSON streams the elements of one array, or else values that follow each other, as in JSONL.
 func scanJSON(text io.Reader, array bool, named map[string]string, visit func(*row) error) error {
-	m := &meter{source: text}
+	m := &recordReader{source: text}
 	decoder := json.NewDecoder(m)
 	// nextLine is where the first value that the decoder has not finished begins.
 	nextLine := func(skip string) int {
 		rest, _ := io.ReadAll(decoder.Buffered())
 		return 1 + m.lines - bytes.Count(bytes.TrimLeft(rest, skip), []byte{'\n'})
 	}
-	broken := func(err error) error {
+	parseError := func(err error) error {
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			err = errors.New("the file ends in the middle of a JSON value")
 		} else if _, syntax := errors.AsType[*json.SyntaxError](err); syntax {
@@ -30,13 +30,13 @@ func scanJSON(text io.Reader, array bool, named map[string]string, visit func(*r
 	}
 	if array {
 		if _, err := decoder.Token(); err != nil {
-			return broken(err)
+			return parseError(err)
 		}
 	}
 	var raw json.RawMessage
 	for decoder.More() {
 		if err := decoder.Decode(&raw); err != nil {
-			return broken(err)
+			return parseError(err)
 		}
 		m.inRecord = 0
 		r, err := jsonRow(gjson.Parse(asUTF8(string(raw))), named)
@@ -49,13 +49,13 @@ func scanJSON(text io.Reader, array bool, named map[string]string, visit func(*r
 	}
 	if array {
 		if _, err := decoder.Token(); err != nil {
-			return broken(err)
+			return parseError(err)
 		}
 	}
 	if _, err := decoder.Token(); err == nil {
 		return lineError{nextLine(""), errors.New("more follows the end of the JSON array")}
 	} else if err != io.EOF {
-		return broken(err)
+		return parseError(err)
 	}
 	return nil
 }

@@ -229,7 +229,7 @@ func TestABigTraceIsStreamed(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int(stats.HeapAlloc)
 	}
-	found, before, atEnd := &survey{stride: 1}, heap(), 0
+	found, before, atEnd := &fileSummary{stride: 1}, heap(), 0
 	_, _, err := spec.scan(func(e entry) error {
 		if e.promptTokens == rows {
 			atEnd = heap()
@@ -290,18 +290,18 @@ func TestHashIDsShareTheirPrefixes(t *testing.T) {
 		{"timestamp":1,"input_length":1300,"output_length":1,"hash_ids":[7,8,10]}
 		{"timestamp":2,"input_length":1300,"output_length":1,"hash_ids":[11,12,13]}`, "requests=3")
 	prompts, warmUp := promptsOf(t, spec, Stream{Purpose: Measure}), promptsOf(t, spec, Stream{Purpose: WarmUp})
-	const opening = 9
-	if n := sharedPieces(prompts[0], prompts[1]) - opening; n < 2*blockTokens || n > 2*blockTokens+10 {
+	const uniquePrefix = 9
+	if n := sharedPieces(prompts[0], prompts[1]) - uniquePrefix; n < 2*blockTokens || n > 2*blockTokens+10 {
 		t.Errorf("two equal blocks share %d pieces", n)
 	}
-	if sharedPieces(prompts[0], prompts[2]) >= opening || sharedPieces(prompts[0], warmUp[0]) > 0 {
+	if sharedPieces(prompts[0], prompts[2]) >= uniquePrefix || sharedPieces(prompts[0], warmUp[0]) > 0 {
 		t.Error("other blocks, or the warm-up, share a prefix")
 	}
 }
 
-func TestAFileIsFittedToTheContext(t *testing.T) {
+func TestAFileIsAdaptedToTheContext(t *testing.T) {
 	content := `{"prompt_tokens":9000,"output_tokens":100}{"prompt_tokens":50,"output_tokens":10}{"prompt":"` + strings.Repeat("word ", 2000) + `"}`
-	w, notes, err := mustOpen(t, fileSpec(t, "log", content, "")).Fit(1024, 1, nil)
+	w, notes, err := mustOpen(t, fileSpec(t, "log", content, "")).Adapt(1024, 1, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

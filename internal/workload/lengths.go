@@ -21,8 +21,8 @@ func (l lengths) quantile(u float64) int {
 	return min(max(int(math.Round(l.median*math.Exp(l.sigma*z))), l.low), l.high)
 }
 
-// shrunk scales the whole distribution down so that its longest is high. Clipping alone would pile requests up at the limit.
-func (l lengths) shrunk(high int) lengths {
+// scaledDown scales the whole distribution down so that its longest is high. Clipping alone would pile requests up at the limit.
+func (l lengths) scaledDown(high int) lengths {
 	if high >= l.high {
 		return l
 	}

@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	usualEntries = 1000      // taken from a file when the Spec names no size
-	maxEntries   = 200_000   // held in memory; a longer run goes round them again
-	maxHeldBytes = 512 << 20 // of their text
-	maxTimes     = 1 << 17   // arrival times kept to find the busiest window
+	defaultEntries = 1000      // taken from a file when the Spec names no size
+	maxEntries     = 200_000   // held in memory; a longer run cycles through them
+	maxHeldBytes   = 512 << 20 // of their text
+	maxTimes       = 1 << 17   // arrival times kept to find the busiest window
 )
 
 // Contents says what a workload's file held.
@@ -56,10 +56,10 @@ func (s Spec) Resolve(dir string) (Spec, error) {
 // every row and choose the window, once to take the window's rows.
 func Open(s Spec) (Workload, error) {
 	w := Workload{Spec: s}
-	if err := cmp.Or(s.Validate(), s.complete()); err != nil || s.File == "" {
+	if err := cmp.Or(s.Validate(), s.checkDependencies()); err != nil || s.File == "" {
 		return w, err
 	}
-	found, err := s.survey()
+	found, err := s.summarizeFile()
 	switch {
 	case err != nil:
 		return w, err
@@ -74,8 +74,8 @@ func Open(s Spec) (Workload, error) {
 	if found.skipped > 0 {
 		w.Notes = append(w.Notes, fmt.Sprintf("left out %d rows of %s that have no prompt, or 0 tokens", found.skipped, filepath.Base(s.File)))
 	}
-	part := w.choose(found)
-	if w.entries, err = s.take(part); err != nil {
+	window := w.selectWindow(found)
+	if w.entries, err = s.readSelection(window); err != nil {
 		return w, err
 	}
 	if len(w.entries) == 0 {
@@ -108,8 +108,8 @@ func (s Spec) scan(visit func(entry) error) (digest string, skipped int, err err
 	return digest, skipped, err
 }
 
-// survey is what one pass over a file finds.
-type survey struct {
+// fileSummary is what one pass over a file finds.
+type fileSummary struct {
 	Contents
 	api         string
 	skipped     int
@@ -118,15 +118,15 @@ type survey struct {
 	stride      int
 }
 
-func (s Spec) survey() (*survey, error) {
-	found := &survey{stride: 1}
+func (s Spec) summarizeFile() (*fileSummary, error) {
+	found := &fileSummary{stride: 1}
 	digest, skipped, err := s.scan(found.add)
 	found.Digest, found.skipped = digest, skipped
 	slices.Sort(found.times)
 	return found, err
 }
 
-func (v *survey) add(e entry) error {
+func (v *fileSummary) add(e entry) error {
 	if v.Requests == 0 {
 		v.Format, v.Timed, v.api, v.first = e.format, e.timed, e.api, e.at
 	}
@@ -147,14 +147,14 @@ func (v *survey) add(e entry) error {
 	return nil
 }
 
-// part is the earliest count requests from start on, within length if that is not 0.
-type part struct {
+// selection is the earliest count requests from start on, within length if that is not 0.
+type selection struct {
 	start, length time.Duration
 	count         int
 }
 
-func (s Spec) choose(found *survey) part {
-	p := part{start: found.first, count: min(cmp.Or(s.Requests, usualEntries), maxEntries)}
+func (s Spec) selectWindow(found *fileSummary) selection {
+	p := selection{start: found.first, count: min(cmp.Or(s.Requests, defaultEntries), maxEntries)}
 	switch {
 	case s.Duration > 0 && s.Rate > 0:
 		p.count = min(max(int(s.Rate*s.Duration.Seconds()+0.5), 1), maxEntries)
@@ -164,15 +164,15 @@ func (s Spec) choose(found *survey) part {
 	if offset, err := time.ParseDuration(s.Window); err == nil {
 		p.start += min(offset, found.last-found.first+1)
 	} else if p.length > 0 {
-		p.start = fullestStretch(found.times, p.length)
+		p.start = busiestByDuration(found.times, p.length)
 	} else if found.Timed && p.count < found.Requests {
-		p.start = shortestStretch(found.times, min((p.count+found.stride-1)/found.stride+min(found.stride-1, 1), len(found.times)))
+		p.start = busiestByCount(found.times, min((p.count+found.stride-1)/found.stride+min(found.stride-1, 1), len(found.times)))
 	}
 	return p
 }
 
-// fullestStretch is the start of the stretch of this length that holds the most of the sorted times.
-func fullestStretch(times []time.Duration, length time.Duration) (start time.Duration) {
+// busiestByDuration is the start of the window of this length that holds the most of the sorted times.
+func busiestByDuration(times []time.Duration, length time.Duration) (start time.Duration) {
 	most, end := 0, 0
 	for i, at := range times {
 		for end < len(times) && times[end]-at < length {
@@ -185,8 +185,8 @@ func fullestStretch(times []time.Duration, length time.Duration) (start time.Dur
 	return start
 }
 
-// shortestStretch is the start of the n sorted times in a row that lie closest together.
-func shortestStretch(times []time.Duration, n int) time.Duration {
+// busiestByCount is the start of the n sorted times in a row that lie closest together.
+func busiestByCount(times []time.Duration, n int) time.Duration {
 	best := 0
 	for i := range len(times) - n + 1 {
 		if times[i+n-1]-times[i] < times[best+n-1]-times[best] {
@@ -196,8 +196,8 @@ func shortestStretch(times []time.Duration, n int) time.Duration {
 	return times[best]
 }
 
-// take reads a part's requests, in order of time. Logs are often written in order of completion, or newest first.
-func (s Spec) take(p part) ([]entry, error) {
+// readSelection reads a part's requests, in order of time. Logs are often written in order of completion, or newest first.
+func (s Spec) readSelection(p selection) ([]entry, error) {
 	var entries []entry
 	held, full, latest := 0, false, time.Duration(0)
 	trim := func() {

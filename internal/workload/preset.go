@@ -50,7 +50,7 @@ func (c class) String() string {
 	return fmt.Sprintf("%s (%s, answers of %s)", name, prompts, c.output)
 }
 
-// classes returns the Spec's presets, with the user's lengths and, once fitted, the server's limits applied.
+// classes returns the Spec's presets, with the user's lengths and, once adapted, the server's limits applied.
 // A workload from a file has none.
 func (s Spec) classes() ([]class, error) {
 	if s.File != "" {
@@ -66,18 +66,18 @@ func (s Spec) classes() ([]class, error) {
 	}
 	var classes []class
 	for _, name := range names {
-		c := s.adapt(name, presets[name])
+		c := s.applySettings(name, presets[name])
 		c.share = mix[name] / total
 		if s.Fitted != nil {
-			c = c.within(s.Fitted.ContextTokens)
+			c = c.scaledToContext(s.Fitted.ContextTokens)
 		}
 		classes = append(classes, c)
 	}
 	return classes, nil
 }
 
-// adapt applies what the user named, and what is known of the server's count.
-func (s Spec) adapt(name string, c class) class {
+// applySettings applies what the user named, and what is known of the server's count.
+func (s Spec) applySettings(name string, c class) class {
 	c.name = name
 	c.language = cmp.Or(languages[s.Language], c.language)
 	if s.PromptTokens > 0 {
@@ -92,24 +92,24 @@ func (s Spec) adapt(name string, c class) class {
 	return c
 }
 
-// within shrinks the class until its longest prompt and longest answer fit a context together. 0 is no limit.
-func (c class) within(context int) class {
-	room := c.room(context)
-	if context == 0 || c.prompt.high+c.output.high <= room {
+// scaledToContext shrinks the class until its longest prompt and longest answer fit a context together. 0 is no limit.
+func (c class) scaledToContext(context int) class {
+	usableTokens := c.usableTokens(context)
+	if context == 0 || c.prompt.high+c.output.high <= usableTokens {
 		return c
 	}
-	answerShare := room / 4
+	answerShare := usableTokens / 4
 	if c.output.low == c.output.high { // a fixed length is given up last
-		answerShare = room / 2
+		answerShare = usableTokens / 2
 	}
-	c.output = c.output.shrunk(max(answerShare, room-c.prompt.high, 1))
-	c.prompt = c.prompt.shrunk(max(room-c.output.high, 1))
+	c.output = c.output.scaledDown(max(answerShare, usableTokens-c.prompt.high, 1))
+	c.prompt = c.prompt.scaledDown(max(usableTokens-c.output.high, 1))
 	return c
 }
 
-// room is the part of a context that may be aimed at. The rest absorbs the error of a generated length, which has
+// usableTokens is how much of a context requests may target. The rest absorbs the error of a generated length, which has
 // a part in proportion (the ratio is an estimate) and a part that grows as the square root (words differ).
-func (c class) room(context int) int {
+func (c class) usableTokens(context int) int {
 	n := float64(context)
 	margin, image := 2+c.language.spread*(0.01*n+0.25*math.Sqrt(n)), c.correction.Overhead
 	if !c.correction.known() {

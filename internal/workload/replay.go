@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	recordedClassName = "file"
-	blockTokens       = 512 // of a Mooncake hash id
+	fileClassName = "file"
+	blockTokens   = 512 // of a Mooncake hash id
 )
 
-// replay is a file's requests, made to fit the server.
+// replay is a file's requests, adapted to the server.
 type replay struct {
 	spec    Spec
 	class   class
@@ -22,23 +22,23 @@ type replay struct {
 	notes   []string
 }
 
-// recordedClass stands for a file's requests where text must be generated: in probes, and for rows that are only lengths.
-func (w Workload) recordedClass() class {
+// fileClass describes a file's requests where text must be generated: in probes, and for rows that are only lengths.
+func (w Workload) fileClass() class {
 	c := presets[defaultPreset]
 	c.prompt.high = c.prompt.low
 	for _, e := range w.entries {
 		c.prompt.high = max(c.prompt.high, e.promptTokens)
 	}
-	return w.adapt(recordedClassName, c)
+	return w.applySettings(fileClassName, c)
 }
 
-// replay gives every entry its final lengths. What is too long for the context is cut where the text is ours to
-// write, and left out where it is the user's.
+// replay gives every entry its final lengths. Generated prompts that exceed the context are truncated,
+// and the user's own are skipped.
 func (w Workload) replay() (*replay, error) {
-	r := &replay{spec: w.Spec, class: w.recordedClass()}
-	room, context := math.MaxInt, 0
+	r := &replay{spec: w.Spec, class: w.fileClass()}
+	usable, context := math.MaxInt, 0
 	if w.Fitted != nil && w.Fitted.ContextTokens > 0 {
-		room, context = r.class.room(w.Fitted.ContextTokens), w.Fitted.ContextTokens
+		usable, context = r.class.usableTokens(w.Fitted.ContextTokens), w.Fitted.ContextTokens
 	}
 	cut := 0
 	for i, e := range w.entries {
@@ -46,16 +46,16 @@ func (w Workload) replay() (*replay, error) {
 		prompt := cmp.Or(w.PromptTokens, e.promptTokens)
 		if e.messages != nil {
 			// A quarter more than the estimate, which is rough.
-			if prompt = int(r.class.correction.Overhead) + estimateTokens(Request{Messages: e.messages}.flattened())*5/4; prompt >= room {
+			if prompt = int(r.class.correction.Overhead) + estimateTokens(Request{Messages: e.messages}.flattened())*5/4; prompt >= usable {
 				continue
 			}
 		}
-		if prompt+e.outputTokens > room {
+		if prompt+e.outputTokens > usable {
 			cut++
 			if e.messages == nil {
-				prompt = max(min(prompt, room-min(e.outputTokens, room/2)), 1)
+				prompt = max(min(prompt, usable-min(e.outputTokens, usable/2)), 1)
 			}
-			e.outputTokens = max(min(e.outputTokens, room-prompt), 1)
+			e.outputTokens = max(min(e.outputTokens, usable-prompt), 1)
 		}
 		e.promptTokens = prompt
 		r.entries = append(r.entries, e)
@@ -72,11 +72,11 @@ func (w Workload) replay() (*replay, error) {
 	return r, nil
 }
 
-// sessions returns the maker of a run's total sessions. A run longer than the entries goes round them again.
+// sessions returns the maker of a run's total sessions. A run longer than the entries cycles through them.
 func (r *replay) sessions(st Stream, total int) func(i int) Session {
 	n, first := len(r.entries), r.entries[0].at
 	span := float64(r.entries[n-1].at - first)
-	gap := cmp.Or(span/float64(max(n-1, 1)), float64(time.Second)) // the mean one, which also parts the laps
+	gap := cmp.Or(span/float64(max(n-1, 1)), float64(time.Second)) // the mean gap, which also separates the cycles
 	recorded := func(i int) float64 { return float64(i/n)*(span+gap) + float64(r.entries[i%n].at-first) }
 	speedup := cmp.Or(r.spec.Speedup, 1)
 	if r.spec.Rate > 0 && total > 0 {
@@ -84,25 +84,25 @@ func (r *replay) sessions(st Stream, total int) func(i int) Session {
 	}
 	return func(i int) Session {
 		return Session{
-			Class: recordedClassName, Turns: 1, At: time.Duration(math.Round(recorded(i) / speedup)),
+			Class: fileClassName, Turns: 1, At: time.Duration(math.Round(recorded(i) / speedup)),
 			Turn: func(int) Request { return r.request(st, i/n, i%n) },
 		}
 	}
 }
 
-func (r *replay) request(st Stream, lap, index int) Request {
+func (r *replay) request(st Stream, cycle, index int) Request {
 	e := r.entries[index]
 	request := Request{Messages: e.messages, Options: e.options, OutputTokens: e.outputTokens}
-	if lap > 0 {
-		st.Seed = st.random(forLap, lap).Uint64()
+	if cycle > 0 {
+		st.Seed = st.random(forCycle, cycle).Uint64()
 	}
 	switch {
 	case e.messages == nil:
 		request.Messages = []Message{{Role: "user", Text: r.text(st, index, e)}}
-	case st.Purpose != Measure || lap > 0:
-		// One opening for the whole lap: the prompts share what they did, but nothing with the measured ones.
+	case st.Purpose != Measure || cycle > 0:
+		// One prefix for the whole cycle: prompts keep their shared prefixes, but share none with the measured ones.
 		request.Messages = slices.Clone(e.messages)
-		request.Messages[0].Text = st.opening(st.random(forSharedText, 0)) + " " + e.messages[0].Text
+		request.Messages[0].Text = st.uniquePrefix(st.random(forSharedText, 0)) + " " + e.messages[0].Text
 	}
 	return request
 }
@@ -111,14 +111,14 @@ func (r *replay) request(st Stream, lap, index int) Request {
 func (r *replay) text(st Stream, index int, e entry) string {
 	own, left := st.random(forText, index), r.class.pieces(e.promptTokens)
 	if len(e.blocks) == 0 {
-		return st.opening(own) + r.class.language.prompt(own, left)
+		return st.uniquePrefix(own) + r.class.language.prompt(own, left)
 	}
 	var text strings.Builder
 	perBlock := int(math.Round(blockTokens / cmp.Or(r.class.correction.Ratio, 1)))
 	for i, id := range e.blocks {
-		block := st.random(forSharedText, itemOf(id))
+		block := st.random(forSharedText, hashName(id))
 		if i == 0 {
-			text.WriteString(st.opening(block))
+			text.WriteString(st.uniquePrefix(block))
 		}
 		text.WriteString(r.class.language.text(block, min(perBlock, left)))
 		if left -= min(perBlock, left); left == 0 {

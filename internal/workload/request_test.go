@@ -48,7 +48,7 @@ func TestAgentTurnsInEachAPI(t *testing.T) {
 func TestVisionSendsANewImageEachTime(t *testing.T) {
 	first := wantBody(t, specOf(t, "preset=vision api=messages"), 0, 0, map[string]string{"messages.0.content.0.source.media_type": "image/png"})
 	data := first.Get("messages.0.content.0.source.data").Str
-	if picture, err := png.Decode(base64.NewDecoder(base64.StdEncoding, strings.NewReader(data))); err != nil || picture.Bounds().Dx() != pictureSide {
+	if randomImage, err := png.Decode(base64.NewDecoder(base64.StdEncoding, strings.NewReader(data))); err != nil || randomImage.Bounds().Dx() != imageSide {
 		t.Fatal(err)
 	}
 	for session, same := range []bool{true, false} {

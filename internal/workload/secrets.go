@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	// jsonString takes in the colon after a key.
+	// jsonString includes the colon after a key.
 	jsonString = regexp.MustCompile(`"(?:\\.|[^"\\])*":?`)
 	// The references have names of their own, so that neither a command's secrets nor a template's ${x} are taken for them.
 	secretReference = regexp.MustCompile(`\$\{(EXTRA_BODY_SECRET_\d+)\}`)

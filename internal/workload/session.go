@@ -72,13 +72,13 @@ func (c class) session(st Stream, i int) Session {
 func (c class) conversation(st Stream, i int, l layout, calls int) Request {
 	var request Request
 	if l.system > 0 {
-		shared := st.random(forSharedText, itemOf(c.name))
-		request.Messages = []Message{{Role: "system", Text: st.opening(shared) + c.language.text(shared, l.system)}}
+		shared := st.random(forSharedText, hashName(c.name))
+		request.Messages = []Message{{Role: "system", Text: st.uniquePrefix(shared) + c.language.text(shared, l.system)}}
 	}
 	r := st.random(forText, i)
-	task := Message{Role: "user", Text: st.opening(r) + c.language.prompt(r, l.task)}
+	task := Message{Role: "user", Text: st.uniquePrefix(r) + c.language.prompt(r, l.task)}
 	if c.images {
-		task.Images = []string{picture(st.random(forImage, i))}
+		task.Images = []string{randomImage(st.random(forImage, i))}
 	}
 	request.Messages = append(request.Messages, task)
 	if c.agent {

@@ -1,7 +1,7 @@
 // Package workload decides what a load test sends: prompts, answer lengths and arrival times.
 //
 // Everything is a pure function of a Spec and a seed, so two servers can be given the same requests at the same
-// instants. The package holds no tokenizer: it learns how a server counts from a few probes (see Spec.Fit).
+// instants. The package holds no tokenizer: it learns how a server counts from a few probes (see [Workload.Adapt]).
 package workload
 
 import (
@@ -65,8 +65,8 @@ type Spec struct {
 	Warmup      *int          `json:"warmup,omitempty"`
 	Timeout     time.Duration `json:"timeout,omitempty"`
 
-	// Fitted is what was learned from a server. Once it is set, the requests no longer depend on the server.
-	Fitted *Fitted `json:"fitted,omitempty"`
+	// Fitted is the adaptation to a server. Once it is set, the requests no longer depend on the server.
+	Fitted *Adaptation `json:"fitted,omitempty"`
 }
 
 // Validate checks that no fields exclude each other. Set has checked each one alone.
@@ -92,8 +92,8 @@ func (s Spec) Validate() error {
 	return err
 }
 
-// complete checks that no field lacks one that it needs. Validate cannot: flags may rely on a space file, and the other way round.
-func (s Spec) complete() error {
+// checkDependencies checks that no field lacks one that it needs. Validate cannot: flags may rely on a space file, and the other way round.
+func (s Spec) checkDependencies() error {
 	switch {
 	case s.Burstiness > 0 && s.Arrival != Gamma:
 		return errors.New("burstiness needs arrival gamma")
@@ -144,7 +144,7 @@ func (s Spec) Override(flags Spec) Spec {
 	return s
 }
 
-// HasLoad reports whether the Spec says how hard to press the server.
+// HasLoad reports whether the Spec sets a load.
 func (s Spec) HasLoad() bool {
 	return s.Rate > 0 || s.Concurrency > 0 || s.Arrival == Trace || s.Speedup > 0
 }

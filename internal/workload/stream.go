@@ -34,24 +34,24 @@ const (
 	forSharedText
 	forImage
 	forThinking
-	forLap
+	forCycle
 )
 
 // random returns the generator of one use for one item, so that any request can be made without those before it.
 func (st Stream) random(use, item int) *rand.Rand {
-	key := scramble(scramble(st.Seed) ^ uint64(st.Purpose)<<56 ^ uint64(use)<<48 ^ uint64(st.Round))
-	return rand.New(rand.NewPCG(key, scramble(key^uint64(item))))
+	key := splitMix64(splitMix64(st.Seed) ^ uint64(st.Purpose)<<56 ^ uint64(use)<<48 ^ uint64(st.Round))
+	return rand.New(rand.NewPCG(key, splitMix64(key^uint64(item))))
 }
 
-// itemOf numbers an item that has a name.
-func itemOf(name string) int {
+// hashName numbers an item that has a name.
+func hashName(name string) int {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(name))
 	return int(hash.Sum64())
 }
 
-// scramble is SplitMix64's output function: neighbouring inputs give unrelated outputs.
-func scramble(x uint64) uint64 {
+// splitMix64 is SplitMix64's output function: neighbouring inputs give unrelated outputs.
+func splitMix64(x uint64) uint64 {
 	x += 0x9e3779b97f4a7c15
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
 	x = (x ^ x>>27) * 0x94d049bb133111eb
@@ -67,7 +67,7 @@ func (st Stream) stratified(use, item int) float64 {
 	return (float64(r.Perm(strata)[item%strata]) + offset) / strata
 }
 
-// opening starts a prompt with a number of its own. Tokenizers split digits by position, so its count never varies.
-func (st Stream) opening(r *rand.Rand) string {
+// uniquePrefix starts a prompt with a number of its own. Tokenizers split digits by position, so its count never varies.
+func (st Stream) uniquePrefix(r *rand.Rand) string {
 	return fmt.Sprintf("%d%08d", st.Purpose, r.IntN(100_000_000))
 }

@@ -33,7 +33,7 @@ func (r *row) time(unitName string) (time.Duration, error) {
 		text = strings.Replace(text, ",", ".", 1)
 	}
 	x, err := strconv.ParseFloat(text, 64)
-	unit := cmp.Or(timeUnits[unitName], r.usualTimeUnit(x))
+	unit := cmp.Or(timeUnits[unitName], r.inferTimeUnit(x))
 	if err != nil || !(x >= 0 && x*float64(unit) < math.MaxInt64/2) {
 		return 0, fmt.Errorf("%.40q is not a time: write a plain number, or a date such as 2024-01-31 18:00:00.5", text)
 	}
@@ -41,14 +41,14 @@ func (r *row) time(unitName string) (time.Duration, error) {
 	return time.Duration(whole)*unit + time.Duration(math.Round(part*float64(unit))), nil
 }
 
-// usualTimeUnit goes by the size of a time since 1970, then by the column's name. Mooncake's traces are in milliseconds.
-func (r *row) usualTimeUnit(x float64) time.Duration {
+// inferTimeUnit goes by the size of a time since 1970, then by the column's name. Mooncake's traces are in milliseconds.
+func (r *row) inferTimeUnit(x float64) time.Duration {
 	switch {
 	case x > 1e17:
 		return time.Nanosecond
 	case x > 1e14:
 		return time.Microsecond
-	case x > 1e11, strings.HasSuffix(fold(r.names[roleTime]), "ms"), r.names[roleBlocks] != "", fold(r.names[rolePromptTokens]) == "inputlength":
+	case x > 1e11, strings.HasSuffix(foldName(r.names[roleTime]), "ms"), r.names[roleBlocks] != "", foldName(r.names[rolePromptTokens]) == "inputlength":
 		return time.Millisecond
 	}
 	return time.Second

@@ -65,11 +65,11 @@ func TestStreamsShareNoPrefix(t *testing.T) {
 	seen := map[string]bool{}
 	for _, st := range []Stream{{1, Measure, 0}, {2, Measure, 0}, {1, WarmUp, 0}, {1, Search, 0}, {1, Search, 1}} {
 		for _, session := range sessionsOf(t, specOf(t, "requests=200 prompt-tokens=20"), st) {
-			opening := session.Turn(0).flattened()[:9]
-			if seen[opening] {
-				t.Fatalf("%q opens two prompts", opening)
+			uniquePrefix := session.Turn(0).flattened()[:9]
+			if seen[uniquePrefix] {
+				t.Fatalf("%q opens two prompts", uniquePrefix)
 			}
-			seen[opening] = true
+			seen[uniquePrefix] = true
 		}
 	}
 }
@@ -84,8 +84,8 @@ func TestTextHasItsPieces(t *testing.T) { // but for two line breaks that run to
 	})
 }
 
-func TestFitIgnoresACountThatIsConstant(t *testing.T) {
-	w, _, err := mustOpen(t, specOf(t, "prompt-tokens=100 requests=1")).Fit(4096, 1, func(Spec, Request) (int, error) { return 10, nil })
+func TestAdaptIgnoresAConstantTokenCount(t *testing.T) {
+	w, _, err := mustOpen(t, specOf(t, "prompt-tokens=100 requests=1")).Adapt(4096, 1, func(Spec, Request) (int, error) { return 10, nil })
 	text := sessionsOf(t, w.Spec, Stream{Purpose: Measure})[0].Turn(0).flattened()
 	if words := len(strings.Fields(text)); err != nil || words < 80 || words > 100 {
 		t.Errorf("%d words, error %v", words, err)
@@ -100,7 +100,7 @@ func TestScaledLengthsFitTheContext(t *testing.T) {
 			OutputTokens: rapid.IntRange(0, 50000).Draw(t, "output"),
 		}
 		context := rapid.IntRange(64, 200000).Draw(t, "context")
-		w, _, _ := Workload{Spec: spec}.Fit(context, 1, nil)
+		w, _, _ := Workload{Spec: spec}.Adapt(context, 1, nil)
 		classes, _ := w.classes()
 		for _, c := range classes {
 			if c.prompt.quantile(1)+c.output.quantile(1) >= context || c.prompt.quantile(0) < 1 || c.output.quantile(0) < 1 {

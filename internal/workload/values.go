@@ -43,7 +43,7 @@ func list(value string) ([]string, error) {
 	return items, nil
 }
 
-// pairs reads a=1,b=2, a:1,b:2, a list or a JSON object. Every key must be a choice, and come once.
+// pairs reads a=1,b=2, a:1,b:2, a list or a JSON object. Every key must be one of choices, and appear once.
 func pairs(value string, choices []string) (map[string]string, error) {
 	var items []string
 	var err error
@@ -123,7 +123,7 @@ func extraBody(value string) (string, error) {
 	}
 	var fields map[string]json.RawMessage
 	if json.Unmarshal([]byte(value), &fields) != nil || fields == nil {
-		return "", errors.New(`it is not a JSON object, such as {"temperature": 0}`) // nor fit to show, as it may hold a secret
+		return "", errors.New(`it is not a JSON object, such as {"temperature": 0}`) // the value is not quoted, as it may hold a secret
 	}
 	for field, key := range map[string]string{
 		"model": "models", "max_tokens": "output-tokens", "max_completion_tokens": "output-tokens", "prompt": "file", "messages": "file",

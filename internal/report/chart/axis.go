@@ -13,7 +13,7 @@ const (
 	// Values that span more than this ratio would lie on top of each other on a linear scale.
 	logFrom = 25
 	// A measure command may print any number. Near the ends of float64, the search for ticks would never end.
-	hugest = 1e30
+	maxMagnitude = 1e30
 )
 
 // Axis says how to read one direction of a chart.
@@ -29,28 +29,28 @@ type Axis struct {
 	Whole bool
 }
 
-// ruler is an axis that has been fitted to its values.
-type ruler struct {
+// axisScale maps an axis's values to positions and ticks.
+type axisScale struct {
 	scale scale.Quantitative
 	ticks []float64
 	isLog bool
 }
 
-func (a Axis) fit(values []float64) ruler {
+func (a Axis) scaleFor(values []float64) axisScale {
 	low, high := bounded(slices.Min(values)), bounded(slices.Max(values))
 	if a.MayBeLog && low > 0 && high/low > logFrom {
-		return logRuler(low, high)
+		return logScale(low, high)
 	}
 	fromZero := a.FromZero && low >= 0
 	if fromZero {
 		low = 0
 	}
 	// Equal values still need a scale, and one on which the labels differ.
-	room := max((high-low)*margin, max(math.Abs(high), math.Abs(low))*0.005)
-	if room == 0 {
-		room = 1
+	padding := max((high-low)*margin, max(math.Abs(high), math.Abs(low))*0.005)
+	if padding == 0 {
+		padding = 1
 	}
-	s := &scale.Linear{Min: low - room, Max: high + room}
+	s := &scale.Linear{Min: low - padding, Max: high + padding}
 	if fromZero || low >= 0 && s.Min < 0 {
 		s.Min = 0
 	}
@@ -68,16 +68,16 @@ func (a Axis) fit(values []float64) ruler {
 		ticks = slices.DeleteFunc(ticks, func(tick float64) bool { return math.Mod(math.Round(tick/step), 2) != 0 })
 	}
 	for i, tick := range ticks {
-		if math.Abs(tick) < room*1e-6 { // a zero that rounding has missed
+		if math.Abs(tick) < padding*1e-6 { // a zero that rounding has missed
 			ticks[i] = 0
 		}
 	}
-	return ruler{scale: s, ticks: ticks}
+	return axisScale{scale: s, ticks: ticks}
 }
 
-func logRuler(low, high float64) ruler {
-	room := math.Pow(high/low, margin)
-	s := &scale.Log{Min: low / room, Max: high * room, Base: 10}
+func logScale(low, high float64) axisScale {
+	padding := math.Pow(high/low, margin)
+	s := &scale.Log{Min: low / padding, Max: high * padding, Base: 10}
 	ticks, minor := s.Ticks(scale.TickOptions{Max: maxTicks})
 	if len(ticks) < 3 {
 		ticks = slices.DeleteFunc(minor, func(tick float64) bool {
@@ -85,17 +85,19 @@ func logRuler(low, high float64) ruler {
 			return digit != 1 && digit != 3
 		})
 	}
-	return ruler{scale: s, ticks: ticks, isLog: true}
+	return axisScale{scale: s, ticks: ticks, isLog: true}
 }
 
 // percent is a value's place along the axis, to a precision that no screen exceeds.
-func (r ruler) percent(value float64) float64 { return round(100 * min(max(r.scale.Map(value), 0), 1)) }
+func (r axisScale) percent(value float64) float64 {
+	return round(100 * min(max(r.scale.Map(value), 0), 1))
+}
 
 func bounded(value float64) float64 {
-	if math.Abs(value) < 1/hugest {
+	if math.Abs(value) < 1/maxMagnitude {
 		return 0
 	}
-	return min(max(value, -hugest), hugest)
+	return min(max(value, -maxMagnitude), maxMagnitude)
 }
 
 func round(percent float64) float64 { return math.Round(percent*100) / 100 }

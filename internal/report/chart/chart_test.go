@@ -16,7 +16,7 @@ import (
 
 func plain(value float64) string { return fmt.Sprintf("%.4g", value) }
 
-func TestPointsLieWhereTheirTicksSay(t *testing.T) {
+func TestPointsAlignWithTicks(t *testing.T) {
 	axis := Axis{Format: plain, FromZero: true, Max: 100}
 	drawn, err := Plot{X: axis, Y: axis, Series: []Series{{Shape: Steps, Points: []Point{{X: 20, Y: 80, Tip: "<b>"}, {X: 60, Y: 40}}}}}.HTML()
 	if err != nil {
@@ -39,7 +39,7 @@ func TestAnyValuesFitTheFrameUnderDistinctLabels(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		axis := Axis{Format: plain, FromZero: rapid.Bool().Draw(t, "from zero"), MayBeLog: rapid.Bool().Draw(t, "log")}
 		values := rapid.SliceOfN(value, 1, 4).Draw(t, "values")
-		r := axis.fit(values)
+		r := axis.scaleFor(values)
 		var labels []string
 		for _, tick := range r.ticks {
 			labels = append(labels, plain(tick))

@@ -102,7 +102,7 @@ func (p Plot) HTML() (template.HTML, error) {
 			xs, ys = append(xs, point.X), append(ys, point.Y)
 		}
 	}
-	x, y := p.X.fit(xs), p.Y.fit(ys)
+	x, y := p.X.scaleFor(xs), p.Y.scaleFor(ys)
 	d := drawing{Title: p.Title, XLabel: p.X.caption(x), YLabel: p.Y.caption(y)}
 	for _, value := range x.ticks {
 		label := p.X.Format(value)
@@ -128,7 +128,7 @@ func (p Plot) HTML() (template.HTML, error) {
 	return render("plot", d)
 }
 
-func (a Axis) caption(r ruler) string {
+func (a Axis) caption(r axisScale) string {
 	if r.isLog {
 		return strings.TrimPrefix(a.Label+", log scale", ", ")
 	}
@@ -136,7 +136,7 @@ func (a Axis) caption(r ruler) string {
 }
 
 // place turns a series into percentages. Of a line's points, only those with a tip are kept, or one that stands alone.
-func (s Series) place(x, y ruler) drawnSeries {
+func (s Series) place(x, y axisScale) drawnSeries {
 	isLine := !slices.Contains([]Shape{Dots, Marks, Rings}, s.Shape)
 	var path strings.Builder
 	var points []Point

@@ -14,7 +14,7 @@ type Span struct {
 	// Reference, if set, is marked by a line.
 	Reference *float64
 
-	ruler ruler
+	axisScale axisScale
 }
 
 // Align puts spans on one scale, so that those of a column can be compared. Ratios need a logarithmic one.
@@ -28,7 +28,7 @@ func Align(spans []*Span, ratios bool) {
 	if len(values) == 0 {
 		return
 	}
-	shared := Axis{MayBeLog: true}.fit(values)
+	shared := Axis{MayBeLog: true}.scaleFor(values)
 	if ratios {
 		// No change lies in the middle. An interval of two pairs can be vast, and is cut off at the edge.
 		const least, most = 1.1, 20
@@ -37,18 +37,18 @@ func Align(spans []*Span, ratios bool) {
 			reach = max(reach, value, 1/value)
 		}
 		reach = min(reach, most)
-		shared = ruler{scale: &scale.Log{Min: 1 / reach, Max: reach, Base: 10}}
+		shared = axisScale{scale: &scale.Log{Min: 1 / reach, Max: reach, Base: 10}}
 	}
 	for _, s := range spans {
-		s.ruler = shared
+		s.axisScale = shared
 	}
 }
 
 // HTML draws a span that has been aligned.
 func (s Span) HTML() (template.HTML, error) {
-	s.Low, s.Value, s.High = s.ruler.percent(s.Low), s.ruler.percent(s.Value), s.ruler.percent(s.High)
+	s.Low, s.Value, s.High = s.axisScale.percent(s.Low), s.axisScale.percent(s.Value), s.axisScale.percent(s.High)
 	if s.Reference != nil {
-		s.Reference = new(s.ruler.percent(*s.Reference))
+		s.Reference = new(s.axisScale.percent(*s.Reference))
 	}
 	return render("span", s)
 }

@@ -90,9 +90,9 @@ type Judged struct {
 	Met   []bool `json:"met"`
 }
 
-// judge follows the proof, whose guard rails are set by the baseline's fresh launches and not by its first.
-func (r *Report) judge(s *record.Snapshot) {
-	proof, rails := s.Study.Outcome.Confirmation, objectives.GuardRails(r.Objectives[0], s.Study.SLOs, r.Sides[0].Metrics)
+// checkLimits follows the confirmation, whose guard rails are set by the baseline's fresh launches and not by its first.
+func (r *Report) checkLimits(s *record.Snapshot) {
+	confirmation, rails := s.Study.Outcome.Confirmation, objectives.GuardRails(r.Objectives[0], s.Study.SLOs, r.Sides[0].Metrics)
 	for _, limit := range r.Limits {
 		i := slices.IndexFunc(rails, func(rail objectives.SLO) bool { return rail.Metric == limit.Metric && rail.Op == limit.Op })
 		if i >= 0 && !slices.Contains(s.Study.SLOs, limit) {
@@ -101,8 +101,8 @@ func (r *Report) judge(s *record.Snapshot) {
 		judged := Judged{Limit: limit.String()}
 		for n, side := range r.Sides {
 			met := limit.Met(side.Metrics)
-			if n == 0 && proof != nil {
-				met = !slices.Contains(proof.BaselineUnmet, judged.Limit)
+			if n == 0 && confirmation != nil {
+				met = !slices.Contains(confirmation.BaselineUnmet, judged.Limit)
 			}
 			judged.Met = append(judged.Met, met)
 		}

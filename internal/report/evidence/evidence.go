@@ -1,6 +1,6 @@
 // Package evidence gathers what a study shows into the figures of its report. It draws and formats nothing.
 //
-// Readings from the search are kept apart from those of fresh launches, as only the latter prove anything.
+// Search readings are kept apart from confirmation readings, as only the latter support a verdict.
 // The JSON of a Report is that of `autotune report --json`.
 package evidence
 
@@ -49,8 +49,8 @@ func Of(s *record.Snapshot, now time.Time) *Report {
 		Findings: best.Findings, Setup: setupOf(s), Trials: trialsOf(s),
 	}
 	r.Failures, r.RequestErrors = failuresOf(s)
-	proof := s.Study.Outcome.Confirmation
-	r.Compared = s.Study.Compared || proof != nil && proof.Trial == 0
+	confirmation := s.Study.Outcome.Confirmation
+	r.Compared = s.Study.Compared || confirmation != nil && confirmation.Trial == 0
 	if r.Status.Best == nil {
 		return r
 	}

@@ -39,7 +39,7 @@ func as(t *record.Trial, finalist, side string, pair int) *record.Trial {
 	return t
 }
 
-func TestIntervalsComeFromTheProofsOwnPairs(t *testing.T) {
+func TestIntervalsComeFromTheConfirmationPairs(t *testing.T) {
 	s := newStudy()
 	s.add(1, 900, 10)
 	s.add(8, 1, 10)
@@ -126,7 +126,7 @@ func TestManyValuesOfAFlagAreShownInRanges(t *testing.T) {
 	}
 }
 
-func TestGuardRailsAreJudgedAsTheProofDid(t *testing.T) {
+func TestGuardRailsMatchTheConfirmation(t *testing.T) {
 	s := newStudy()
 	s.Study.Outcome.Limits = objectives.GuardRails(ttft, nil, s.add(1, 400, 100).Metrics)
 	s.add(8, 100, 100)
@@ -168,7 +168,7 @@ func TestWhatOnlySomeLaunchesShowedIsKept(t *testing.T) {
 	}
 }
 
-func TestRepeatingBeginsAnew(t *testing.T) {
+func TestRepeatCommandStartsANewStudy(t *testing.T) {
 	const added = " --sampler gp --seed 7 --study 'my run-again'"
 	for invocation, want := range map[string]string{
 		`autotune '--study=/d/my run' --space=s.yaml --until=2026-01-02T11:00:00Z`: `autotune --space=s.yaml --time=8h0m0s` + added,

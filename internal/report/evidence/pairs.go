@@ -9,15 +9,15 @@ import (
 
 // The sides of a pair, as a trial's role is stored.
 
-// launchesOf finds the measured launches of a proof, among those of other finalists and of single flags.
-func launchesOf(s *record.Snapshot, proof *record.Confirmation) (launches []*record.Trial) {
+// launchesOf finds the measured launches of a confirmation, among those of other finalists and of single flags.
+func launchesOf(s *record.Snapshot, confirmation *record.Confirmation) (launches []*record.Trial) {
 	var key string
-	for _, t := range counted(s) {
-		if t.Role.Is(record.SideFinalist) && t.Command == proof.Finalist.Command && t.Params.String() == proof.Finalist.Params.String() {
+	for _, t := range currentTrials(s) {
+		if t.Role.Is(record.SideFinalist) && t.Command == confirmation.Finalist.Command && t.Params.String() == confirmation.Finalist.Params.String() {
 			key = t.Role.Finalist
 		}
 	}
-	for _, t := range counted(s) {
+	for _, t := range currentTrials(s) {
 		if t.Role != nil && t.Role.Finalist == key && t.State == record.OK {
 			launches = append(launches, t)
 		}
@@ -27,12 +27,12 @@ func launchesOf(s *record.Snapshot, proof *record.Confirmation) (launches []*rec
 
 // pairsOf lists the pairs on which the verdict rests. A resumed study may have launched more since.
 func pairsOf(s *record.Snapshot) (baseline, finalist []*record.Trial) {
-	proof := s.Study.Outcome.Confirmation
-	if proof == nil || len(proof.Gains) == 0 {
+	confirmation := s.Study.Outcome.Confirmation
+	if confirmation == nil || len(confirmation.Gains) == 0 {
 		return nil, nil
 	}
 	before, after := map[int]*record.Trial{}, map[int]*record.Trial{}
-	for _, t := range launchesOf(s, proof) {
+	for _, t := range launchesOf(s, confirmation) {
 		switch {
 		case t.Role.Is(record.SideBaseline):
 			before[t.Role.Pair] = t
@@ -41,15 +41,15 @@ func pairsOf(s *record.Snapshot) (baseline, finalist []*record.Trial) {
 		}
 	}
 	for _, pair := range slices.Sorted(maps.Keys(before)) {
-		if after[pair] != nil && len(baseline) < proof.Gains[0].Pairs {
+		if after[pair] != nil && len(baseline) < confirmation.Gains[0].Pairs {
 			baseline, finalist = append(baseline, before[pair]), append(finalist, after[pair])
 		}
 	}
 	return baseline, finalist
 }
 
-// counted leaves out the trials of a false start.
-func counted(s *record.Snapshot) (trials []*record.Trial) {
+// currentTrials leaves out the trials of a false start.
+func currentTrials(s *record.Snapshot) (trials []*record.Trial) {
 	for i := range s.Trials {
 		if t := &s.Trials[i]; t.Number >= s.Study.FirstTrial {
 			trials = append(trials, t)

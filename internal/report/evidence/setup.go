@@ -44,13 +44,13 @@ func setupOf(s *record.Snapshot) Setup {
 	if baseline := s.Trial(study.Outcome.Baseline); baseline != nil && baseline.Calibration != nil {
 		setup.Workload = baseline.Calibration.Spec.String()
 	}
-	setup.Repeat = repeatOf(s, setup.Started)
+	setup.Repeat = repeatCommand(s, setup.Started)
 	return setup
 }
 
-// repeatOf changes what would not repeat the run: the same folder would resume it, and an instant has passed.
+// repeatCommand is the invocation with a new folder, as the old one would resume, and with --until turned into --time.
 // It adds what a resumed study took from its store.
-func repeatOf(s *record.Snapshot, started time.Time) string {
+func repeatCommand(s *record.Snapshot, started time.Time) string {
 	line := s.Study.Invocation
 	var words []string // as written, with their quotes
 	for word, err := range syntax.NewParser().WordsSeq(strings.NewReader(line)) {

@@ -8,7 +8,7 @@ import (
 	"autotune/objectives"
 )
 
-// TradeOff is two metrics that pull against each other.
+// TradeOff is two competing metrics.
 type TradeOff struct {
 	X objectives.Objective `json:"x"`
 	Y objectives.Objective `json:"y"`
@@ -59,7 +59,7 @@ func (t *TradeOff) compare(a, b Trial) int {
 }
 
 func (t *TradeOff) findFront(trials []Trial) {
-	trials = slices.DeleteFunc(slices.Clone(trials), func(trial Trial) bool { return !trial.Fit || !t.Has(trial.Metrics) })
+	trials = slices.DeleteFunc(slices.Clone(trials), func(trial Trial) bool { return !trial.Feasible || !t.Has(trial.Metrics) })
 	slices.SortStableFunc(trials, t.compare)
 	t.Front = []int{}
 	var best float64

@@ -24,10 +24,10 @@ type Trial struct {
 	// FalseStart marks a trial from before the study began anew, and Slow one on a worker that reads worse than others.
 	FalseStart bool `json:"false_start,omitempty"`
 	Slow       bool `json:"slow_worker,omitempty"`
-	// Searched marks a measured trial of the baseline or the search, and Fit one of those that keeps the limits.
+	// Searched marks a measured trial of the baseline or the search, and Feasible one of those that meets the limits.
 	Searched bool `json:"searched,omitempty"`
-	Fit      bool `json:"fit,omitempty"`
-	// BestSoFar marks a fit trial that read better on the first objective than all that had ended before it.
+	Feasible bool `json:"fit,omitempty"`
+	// BestSoFar marks a feasible trial that read better on the first objective than all that had ended before it.
 	BestSoFar bool    `json:"best_so_far,omitempty"`
 	Seconds   float64 `json:"seconds,omitempty"`
 	// EndedAt counts the seconds in which some trial ran, so it leaves out pauses and counts overlaps once.
@@ -35,7 +35,7 @@ type Trial struct {
 }
 
 func trialsOf(s *record.Snapshot) []Trial {
-	trials, ends := make([]Trial, len(s.Trials)), endsOf(counted(s))
+	trials, ends := make([]Trial, len(s.Trials)), endTimes(currentTrials(s))
 	for i := range s.Trials {
 		t := &s.Trials[i]
 		trials[i] = Trial{
@@ -54,16 +54,16 @@ func trialsOf(s *record.Snapshot) []Trial {
 			continue
 		}
 		row := &trials[t.Number-1]
-		row.Searched, row.Fit = true, objectives.Unmet(s.Study.Outcome.Limits, t.Metrics) == nil
-		if row.Fit && (best == nil || order(objective, value, best.Metrics[objective.Metric]) < 0) {
+		row.Searched, row.Feasible = true, objectives.Unmet(s.Study.Outcome.Limits, t.Metrics) == nil
+		if row.Feasible && (best == nil || order(objective, value, best.Metrics[objective.Metric]) < 0) {
 			row.BestSoFar, best = true, t
 		}
 	}
 	return trials
 }
 
-// endsOf gives each ended trial's place on a clock that stands still while none runs.
-func endsOf(trials []*record.Trial) map[int]float64 {
+// endTimes gives each trial's end in seconds of running time, without pauses.
+func endTimes(trials []*record.Trial) map[int]float64 {
 	slices.SortStableFunc(trials, func(a, b *record.Trial) int { return a.Started.Compare(b.Started) })
 	ends := map[int]float64{}
 	var busyUntil time.Time

@@ -26,7 +26,7 @@ func comparison(r *evidence.Report) Section {
 		s.Blocks = []Block{{Text: "Too few pairs of fresh launches stand behind these changes to give them an interval, so none is proven. " +
 			"A range below a reading is its 95% interval within one launch; launches differ by more."}}
 	}
-	if best := r.Status.Best; slices.ContainsFunc(best.Worth, func(w record.Ablation) bool { return !w.Kept }) {
+	if best := r.Status.Best; slices.ContainsFunc(best.Ablations, func(w record.Ablation) bool { return !w.Kept }) {
 		s.Blocks[0].Text += fmt.Sprintf(" The best is trial %d without the flags that were worth too little.", best.Trial)
 	}
 	if r.Compared {
@@ -95,7 +95,7 @@ func changeCells(c evidence.Change) []Cell {
 		if !*c.Maximize {
 			span.Low, span.Value, span.High = 1/c.High, 1/c.Ratio, 1/c.Low
 		}
-		span.Tip = fmt.Sprintf("gain %s, interval %s to %s", times(span.Value), times(span.Low), times(span.High))
+		span.Tip = fmt.Sprintf("gain %s, interval %s to %s", formatRatio(span.Value), formatRatio(span.Low), formatRatio(span.High))
 		drawn.Span = &span
 	}
 	return []Cell{text, drawn}

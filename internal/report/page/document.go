@@ -122,7 +122,7 @@ func Report(r *evidence.Report) Document {
 	return compose(r, comparison, distributions, progress, tradeOff, flags, timelines, failures, findings, setup, trials)
 }
 
-// Overview lays out what is worth watching while a study runs.
+// Overview lays out the sections that the dashboard shows.
 func Overview(r *evidence.Report) Document {
 	return compose(r, progress, tradeOff, comparison, distributions, timelines)
 }
@@ -131,7 +131,7 @@ func compose(r *evidence.Report, parts ...func(*evidence.Report) Section) Docume
 	status := r.Status
 	d := Document{
 		Title:    cmp.Or(ModelName(status.Model), filepath.Base(status.Study)),
-		Subtitle: join(" · ", status.Engine, r.Setup.Identity["GPUs"], goal(r), tally(r)),
+		Subtitle: join(" · ", status.Engine, r.Setup.Identity["GPUs"], goal(r), trialCount(r)),
 		Verdict:  verdictOf(r),
 		Footer:   "Written by autotune on " + r.Written.Format(timeLayout) + ".",
 	}

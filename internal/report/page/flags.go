@@ -15,12 +15,12 @@ func flags(r *evidence.Report) Section {
 		return s
 	}
 	metric := r.Objectives[0].Metric
-	if worth := r.Status.Best.Worth; len(worth) > 0 {
+	if ablation := r.Status.Best.Ablations; len(ablation) > 0 {
 		text := "Each changed flag was put back to the baseline's value in turn, for a launch or two. That gives a rough figure, with no interval."
-		if len(worth) == 1 && worth[0].Gain == r.Status.Best.Gain.Estimate {
+		if len(ablation) == 1 && ablation[0].Gain == r.Status.Best.Gain.Estimate {
 			text = "Only one flag differs from the baseline, so the whole gain is its own, with the interval above."
 		}
-		s.Blocks = append(s.Blocks, Block{Heading: "Measured on the winner"}, Block{Text: text}, Block{Table: worthTable(r)})
+		s.Blocks = append(s.Blocks, Block{Heading: "Measured on the winner"}, Block{Text: text}, Block{Table: ablationTable(r)})
 	}
 	text := "The search's readings of " + metric + ", by each flag's value, with the widest differences first. " +
 		"The other flags varied too, and the search favours what reads well: these are hints, not measured effects."
@@ -31,19 +31,19 @@ func flags(r *evidence.Report) Section {
 	return s
 }
 
-func worthTable(r *evidence.Report) *Table {
+func ablationTable(r *evidence.Report) *Table {
 	t := &Table{Columns: []Column{{Title: "Flag"}, {Title: "gain, roughly", Numeric: true}, {Title: "In the command"}, {Title: "worse ← no change → better", Drawn: true}}}
-	for _, worth := range r.Status.Best.Worth {
-		flag, gain, fate, drawn := Cell{Text: worth.Param, Code: true}, Cell{Text: absent}, Cell{Text: "dropped", Detail: "worth too little"}, Cell{}
-		if worth.Kept {
-			flag.Detail = report.Setting(r.Sides[0].Params, worth.Param) + " → " + report.Setting(r.Status.Best.Params, worth.Param)
-			fate = Cell{Text: "kept", Detail: worth.Needed}
+	for _, ablation := range r.Status.Best.Ablations {
+		flag, gain, outcome, drawn := Cell{Text: ablation.Param, Code: true}, Cell{Text: absent}, Cell{Text: "dropped", Detail: "worth too little"}, Cell{}
+		if ablation.Kept {
+			flag.Detail = report.Setting(r.Sides[0].Params, ablation.Param) + " → " + report.Setting(r.Status.Best.Params, ablation.Param)
+			outcome = Cell{Text: "kept", Detail: ablation.Needed}
 		}
-		if worth.Gain > 0 {
-			gain.Text = times(worth.Gain)
-			drawn.Span = &chart.Span{Low: 1, Value: worth.Gain, High: worth.Gain, Reference: new(1.0), Tone: chart.Best, Tip: "about " + gain.Text}
+		if ablation.Gain > 0 {
+			gain.Text = formatRatio(ablation.Gain)
+			drawn.Span = &chart.Span{Low: 1, Value: ablation.Gain, High: ablation.Gain, Reference: new(1.0), Tone: chart.Best, Tip: "about " + gain.Text}
 		}
-		t.add(flag, gain, fate, drawn)
+		t.add(flag, gain, outcome, drawn)
 	}
 	t.alignSpans(true)
 	return t

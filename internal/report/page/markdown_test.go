@@ -17,7 +17,7 @@ import (
 
 var tags = regexp.MustCompile(`<[^>]*>`)
 
-// rendered is a document's Markdown as a forge would show it: its elements, and its text.
+// rendered is a document's Markdown as GitHub would show it: its elements, and its text.
 func rendered(t rapid.TB, d Document) (elements, text string) {
 	var source, out bytes.Buffer
 	if err := d.WriteMarkdown(&source); err != nil {

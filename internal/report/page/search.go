@@ -11,7 +11,7 @@ import (
 	"autotune/internal/report/evidence"
 )
 
-// scatter draws the search's trials, and marks those of the two sides. It skips a trial that place refuses.
+// scatter draws the search's trials, and marks those of the two sides. It skips a trial for which place returns false.
 func scatter(r *evidence.Report, place func(evidence.Trial) (chart.Point, bool)) []chart.Series {
 	series := []chart.Series{
 		{Name: "trial", Tone: chart.Plain, Shape: chart.Dots}, {Name: "breaks a limit", Tone: chart.Bad, Shape: chart.Rings},
@@ -30,7 +30,7 @@ func scatter(r *evidence.Report, place func(evidence.Trial) (chart.Point, bool))
 			into = &series[3+n]
 		} else if t.Slow {
 			into = &series[2]
-		} else if !t.Fit {
+		} else if !t.Feasible {
 			into = &series[1]
 		}
 		into.Points = append(into.Points, point)
@@ -69,16 +69,16 @@ func progress(r *evidence.Report) Section {
 		return Section{}
 	}
 	metric, last, searchEnd := r.Objectives[0].Metric, 0.0, 0.0
-	var leaders []evidence.Trial
+	var newBests []evidence.Trial
 	for _, t := range r.Trials {
 		if last = max(last, t.EndedAt); t.BestSoFar {
-			leaders = append(leaders, t)
+			newBests = append(newBests, t)
 		}
 		if t.Phase != record.PhaseConfirm {
 			searchEnd = max(searchEnd, t.EndedAt)
 		}
 	}
-	slices.SortStableFunc(leaders, func(a, b evidence.Trial) int { return cmp.Compare(a.EndedAt, b.EndedAt) })
+	slices.SortStableFunc(newBests, func(a, b evidence.Trial) int { return cmp.Compare(a.EndedAt, b.EndedAt) })
 	axis, unit := clockAxis("running time, without pauses", last)
 	place := func(t evidence.Trial) (chart.Point, bool) {
 		value, measured := t.Metrics[metric]
@@ -86,9 +86,9 @@ func progress(r *evidence.Report) Section {
 	}
 	steps := chart.Series{Name: "best so far", Tone: chart.Best, Shape: chart.Steps}
 	t := &Table{Fold: "Each new best", Columns: []Column{{Title: "Trial"}, {Title: "after", Numeric: true}, {Title: metric, Numeric: true}, {Title: "Settings", Wide: true}}}
-	for _, leader := range leaders {
-		steps.Points = append(steps.Points, chart.Point{X: leader.EndedAt / unit, Y: leader.Metrics[metric]})
-		t.add(Cell{Text: fmt.Sprint("#", leader.Number)}, Cell{Text: report.Duration(leader.EndedAt)}, Cell{Text: reading(leader.Metrics, metric)}, Cell{Text: leader.Params.String(), Code: true})
+	for _, newBest := range newBests {
+		steps.Points = append(steps.Points, chart.Point{X: newBest.EndedAt / unit, Y: newBest.Metrics[metric]})
+		t.add(Cell{Text: fmt.Sprint("#", newBest.Number)}, Cell{Text: report.Duration(newBest.EndedAt)}, Cell{Text: reading(newBest.Metrics, metric)}, Cell{Text: newBest.Params.String(), Code: true})
 	}
 	if n := len(steps.Points); n > 0 {
 		steps.Points = append(steps.Points, chart.Point{X: searchEnd / unit, Y: steps.Points[n-1].Y})

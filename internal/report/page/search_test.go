@@ -15,7 +15,7 @@ func TestProgressDrawsEveryReadingAndEndsItsLineWithTheSearch(t *testing.T) {
 	r := &evidence.Report{
 		Objectives: []objectives.Objective{{Metric: "cost"}}, Pairs: 1,
 		Sides:  []evidence.Side{{Side: report.Side{Title: "baseline", Trial: 1}, Launches: []int{4}}},
-		Trials: []evidence.Trial{{Searched: true, Fit: true, BestSoFar: true}, {Searched: true, Slow: true}, {Phase: record.PhaseConfirm}, {Phase: record.PhaseConfirm}},
+		Trials: []evidence.Trial{{Searched: true, Feasible: true, BestSoFar: true}, {Searched: true, Slow: true}, {Phase: record.PhaseConfirm}, {Phase: record.PhaseConfirm}},
 	}
 	for i := range r.Trials {
 		trial := &r.Trials[i]

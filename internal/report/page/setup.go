@@ -47,7 +47,7 @@ func setup(r *evidence.Report) Section {
 		memory = humanize.IBytes(host.MemoryTotalBytes) + " of memory"
 	}
 	if !r.Compared {
-		search = fmt.Sprintf("%s sampler, %s, then %s to confirm", setup.Sampler, tally(r), count(setup.Confirm, "pair"))
+		search = fmt.Sprintf("%s sampler, %s, then %s to confirm", setup.Sampler, trialCount(r), count(setup.Confirm, "pair"))
 		file = r.Status.Space
 	}
 	facts := []Fact{

@@ -32,7 +32,7 @@ func timelines(r *evidence.Report) Section {
 	)
 	var text string
 	if len(charts.Plots) > 0 {
-		text = fmt.Sprintf("One launch%s (%s).", map[bool]string{true: " of each"}[len(launches) > 1], numbers(launches))
+		text = fmt.Sprintf("One launch%s (%s).", map[bool]string{true: " of each"}[len(launches) > 1], trialNumbers(launches))
 	}
 	if memory.Empty() {
 		text = join(" ", text, "No GPU memory was read.")
@@ -89,7 +89,7 @@ func enginePlot(r *evidence.Report, title string, y chart.Axis, read func(record
 	return overTime(plot, "since the measurement began")
 }
 
-// overTime gives a plot whose points are in seconds its clock.
+// overTime adds a time axis to a plot whose points are in seconds.
 func overTime(plot chart.Plot, label string) chart.Plot {
 	var last, unit float64
 	for _, series := range plot.Series {

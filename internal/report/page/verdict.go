@@ -111,12 +111,12 @@ func figures(r *evidence.Report) (all []Figure) {
 		}
 		gain := Figure{Label: "gain on " + objective.Metric, Value: absent, Basis: "no ratio, as a reading is missing or not positive", Tone: chart.Plain}
 		if estimate, isRatio := objective.Gain(r.Sides[0].Metrics, r.Sides[1].Metrics); isRatio {
-			gain.Value, gain.Basis = times(estimate), "unconfirmed: too few fresh launches for an interval"
+			gain.Value, gain.Basis = formatRatio(estimate), "unconfirmed: too few fresh launches for an interval"
 		}
-		if proven := []*report.Gain{&best.Gain, best.SecondGain}[i]; proven != nil && proven.Pairs > 1 && proven.Low > 0 {
+		if confirmed := []*report.Gain{&best.Gain, best.SecondGain}[i]; confirmed != nil && confirmed.Pairs > 1 && confirmed.Low > 0 {
 			change := r.Change(objective.Metric)
-			gain.Value, gain.Tone = times(proven.Estimate), toneOf(change)
-			gain.Basis = fmt.Sprintf("%s interval %s to %s, from %s", percent(100*change.Confidence), times(proven.Low), times(proven.High), count(proven.Pairs, "pair"))
+			gain.Value, gain.Tone = formatRatio(confirmed.Estimate), toneOf(change)
+			gain.Basis = fmt.Sprintf("%s interval %s to %s, from %s", percent(100*change.Confidence), formatRatio(confirmed.Low), formatRatio(confirmed.High), count(confirmed.Pairs, "pair"))
 		}
 		all = append(all, gain)
 	}

@@ -9,9 +9,9 @@ import (
 	"autotune/internal/workload"
 )
 
-// fit scales an unfitted workload to the server and learns how it counts. A server that fails the probes leaves the
+// adapt scales a workload to the server and learns how it counts tokens. A server that fails the probes leaves the
 // lengths uncorrected, and its failure for the measurement to report.
-func (d *driver) fit(ctx context.Context, spec workload.Workload) (workload.Workload, []string, error) {
+func (d *driver) adapt(ctx context.Context, spec workload.Workload) (workload.Workload, []string, error) {
 	if spec.Fitted != nil {
 		return spec, nil, nil
 	}
@@ -20,12 +20,12 @@ func (d *driver) fit(ctx context.Context, spec workload.Workload) (workload.Work
 	if spec.Warmup != nil && *spec.Warmup == 0 && spec.PromptTokens == 0 {
 		count = nil
 	}
-	fitted, notes, err := spec.Fit(d.target.ContextTokens, d.options.Seed, count)
+	adapted, notes, err := spec.Adapt(d.target.ContextTokens, d.options.Seed, count)
 	notes = slices.Concat(spec.Notes, notes)
 	if _, failed := errors.AsType[*failure](err); failed || errors.Is(err, workload.ErrTooLong) {
-		return fitted, append(notes, "prompt lengths are estimates, as a probe failed: "+err.Error()), nil
+		return adapted, append(notes, "prompt lengths are estimates, as a probe failed: "+err.Error()), nil
 	}
-	return fitted, notes, err
+	return adapted, notes, err
 }
 
 func (d *driver) countPrompt(ctx context.Context, spec workload.Spec, r workload.Request) (int, error) {

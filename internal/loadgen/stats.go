@@ -10,20 +10,20 @@ import (
 
 var percentiles = []float64{50, 90, 95, 99}
 
-// The timeline serves trends only. It takes a few requests to show one, and never very many.
+// The timeline is only for detecting trends, which need a few requests but not all.
 const (
 	minTrendRequests = 9
 	maxTimeline      = 100_000
 )
 
-// span is the course of one successful request.
+// span is the timing of one successful request.
 type span struct {
 	scheduled, first, last time.Duration
 	tokens                 int
 }
 
-// tally sums up the answers of one phase.
-type tally struct {
+// stats sums up the answers of one phase.
+type stats struct {
 	ok, failed int
 	limited    bool // requests had limits to keep ...
 	good       int  // ... and this many kept them
@@ -41,7 +41,7 @@ type tally struct {
 	timeline      []span
 }
 
-func (t *tally) add(a *answer, limits map[string]float64) {
+func (t *stats) add(a *answer, limits map[string]float64) {
 	t.limited = len(limits) > 0
 	t.lastSent, t.end = max(t.lastSent, a.sent), max(t.end, a.end)
 	if a.failure != nil {
@@ -50,7 +50,7 @@ func (t *tally) add(a *answer, limits map[string]float64) {
 	}
 	tokens := a.tokens()
 	t.ok++
-	if a.within(limits) {
+	if a.meetsLimits(limits) {
 		t.good++
 	}
 	t.promptTokens += a.usage.prompt
@@ -79,7 +79,7 @@ func (t *tally) add(a *answer, limits map[string]float64) {
 	}
 }
 
-func (t *tally) fail(f *failure, requests int) {
+func (t *stats) fail(f *failure, requests int) {
 	if t.errors == nil {
 		t.errors, t.firstError = map[string]int{}, f.message
 	}
@@ -87,12 +87,12 @@ func (t *tally) fail(f *failure, requests int) {
 	t.failed += requests
 }
 
-func (t *tally) timings() map[string]*distribution {
+func (t *stats) timings() map[string]*distribution {
 	return map[string]*distribution{"ttft": &t.ttft, "tpot": &t.tpot, "itl": &t.itl, "latency": &t.latency}
 }
 
 // summarize returns every metric that the answers support. Rates are over the whole phase, which ended at end.
-func (t *tally) summarize(end time.Duration) (m map[string]float64, intervals map[string]record.Interval, curves map[string]record.Curve) {
+func (t *stats) summarize(end time.Duration) (m map[string]float64, intervals map[string]record.Interval, curves map[string]record.Curve) {
 	m, intervals, curves = map[string]float64{}, map[string]record.Interval{}, map[string]record.Curve{}
 	if sent := t.ok + t.failed; sent > 0 {
 		m["error-rate"] = float64(t.failed) / float64(sent)
@@ -121,9 +121,9 @@ func (t *tally) summarize(end time.Duration) (m map[string]float64, intervals ma
 
 func percentileName(p float64, timing string) string { return fmt.Sprintf("p%g-%s", p, timing) }
 
-// heldRate is the requests per second of a closed loop while all of its users were busy, which is until its last
-// request was sent. An answer under way then counts in part. The whole phase would understate it, by its thinning end.
-func (t *tally) heldRate() float64 {
+// steadyRate is the requests per second of a closed loop while all of its users were busy, which is until its last
+// request was sent. An answer under way then counts in part. The whole phase would understate it, because of the ramp-down.
+func (t *stats) steadyRate() float64 {
 	if t.ok == 0 || t.end == 0 {
 		return 0
 	}
@@ -145,7 +145,7 @@ func (t *tally) heldRate() float64 {
 
 // backlog compares the median wait for a first token in the first and last thirds of an open loop.
 // It has grown if it doubled, and by a tenth of the time that passed: that is a queue fed 10% faster than it drains.
-func (t *tally) backlog() (early, late time.Duration, grew bool) {
+func (t *stats) backlog() (early, late time.Duration, grew bool) {
 	third := len(t.timeline) / 3
 	if len(t.timeline) < minTrendRequests {
 		return 0, 0, false

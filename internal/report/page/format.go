@@ -50,7 +50,7 @@ func reading(metrics objectives.Metrics, name string) string {
 	return absent
 }
 
-func times(ratio float64) string { return fmt.Sprintf("%.2f×", ratio) }
+func formatRatio(ratio float64) string { return fmt.Sprintf("%.2f×", ratio) }
 
 func percent(share float64) string { return fmt.Sprintf("%.3g%%", share) }
 
@@ -62,7 +62,7 @@ func goal(r *evidence.Report) string {
 	return strings.Join(parts, " and ")
 }
 
-func tally(r *evidence.Report) string {
+func trialCount(r *evidence.Report) string {
 	if launches := len(r.Trials); r.Compared {
 		return count(launches, "launch")
 	}
@@ -101,7 +101,7 @@ func withUnit(unit string) func(float64) string {
 	return func(value float64) string { return fmt.Sprintf("%.4g%s", value, unit) }
 }
 
-func numbers(trials []int) string {
+func trialNumbers(trials []int) string {
 	const most = 12
 	var parts []string
 	for _, number := range trials[:min(len(trials), most)] {

@@ -39,10 +39,10 @@ func (r *Report) compare(s *record.Snapshot, best report.Best) {
 	before, after := pairsOf(s)
 	if r.Pairs = len(before); r.Pairs == 0 {
 		before = []*record.Trial{s.Trial(baseline.Trial)}
-		if proof := s.Study.Outcome.Confirmation; proof == nil {
+		if confirmation := s.Study.Outcome.Confirmation; confirmation == nil {
 			after = []*record.Trial{s.Trial(other.Trial)}
 		} else { // no launch of the baseline was measured beside them
-			after = slices.DeleteFunc(launchesOf(s, proof), func(t *record.Trial) bool { return !t.Role.Is(record.SideFinalist) })
+			after = slices.DeleteFunc(launchesOf(s, confirmation), func(t *record.Trial) bool { return !t.Role.Is(record.SideFinalist) })
 		}
 	}
 	r.Sides = []Side{sideOf(baseline, before)}
@@ -61,7 +61,7 @@ func (r *Report) compare(s *record.Snapshot, best report.Best) {
 	for _, name := range names {
 		r.Changes = append(r.Changes, r.change(name, before, after))
 	}
-	r.judge(s)
+	r.checkLimits(s)
 }
 
 func sideOf(side report.Side, launches []*record.Trial) Side {
@@ -116,7 +116,7 @@ func distributionOf(launches []*record.Trial, timing string) (d Distribution) {
 	return d
 }
 
-// curveOf makes do with the percentiles among the metrics, for a trial that was stored without curves.
+// curveOf falls back to the percentiles among the metrics, for a trial that was stored without curves.
 func curveOf(t *record.Trial, timing string) record.Curve {
 	curve, stored := t.Curves[timing]
 	if stored {

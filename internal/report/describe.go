@@ -14,12 +14,12 @@ import (
 	"autotune/spaces"
 )
 
-// This file is what the terminal, the report and the dashboard say alike.
+// This file holds the descriptions that the terminal, the report and the dashboard share.
 
 // Timings are the times of which a trial keeps the distribution.
 var Timings = []string{"ttft", "tpot", "itl", "latency"}
 
-var usualMetrics = []string{"p50-ttft", "p99-ttft", "p50-tpot", "p99-itl", "p50-latency", "p99-latency", "throughput", "error-rate"}
+var defaultMetrics = []string{"p50-ttft", "p99-ttft", "p50-tpot", "p99-itl", "p50-latency", "p99-latency", "throughput", "error-rate"}
 
 // Side is one of the two configurations that a result compares.
 type Side struct {
@@ -28,20 +28,20 @@ type Side struct {
 	record.Configuration
 }
 
-// SidesOf sets the baseline against the best, or against the finalist that failed to beat it.
+// SidesOf returns the baseline and the best, or the finalist that failed to beat it.
 func SidesOf(s *record.Snapshot, best Best) (baseline, other Side) {
 	side := func(name string, trial int, c record.Configuration) Side {
 		return Side{Title: fmt.Sprintf("%s (#%d)", name, trial), Trial: trial, Configuration: c}
 	}
 	outcome := s.Study.Outcome
 	baseline, other = side("baseline", outcome.Baseline, best.Baseline), side("best", best.Trial, best.Configuration)
-	switch proof := outcome.Confirmation; {
-	case proof != nil && proof.Trial == 0:
+	switch confirmation := outcome.Confirmation; {
+	case confirmation != nil && confirmation.Trial == 0:
 		baseline.Title, other.Title = "first", "second"
 	case best.Verdict == record.Infeasible:
 		other = side("nearest miss", best.Trial, best.Configuration)
-	case best.Verdict == record.KeepBaseline && proof.Trial != outcome.Baseline:
-		other = side("finalist", proof.Trial, proof.Finalist)
+	case best.Verdict == record.KeepBaseline && confirmation.Trial != outcome.Baseline:
+		other = side("finalist", confirmation.Trial, confirmation.Finalist)
 	}
 	return baseline, other
 }
@@ -56,7 +56,7 @@ func KeyMetrics(s *record.Snapshot, measured objectives.Metrics) []string {
 		wanted = append(wanted, limit.Reads())
 	}
 	names := []string{s.Study.Objective.Metric}
-	for _, name := range append(wanted, usualMetrics...) {
+	for _, name := range append(wanted, defaultMetrics...) {
 		if _, has := measured[name]; has && !slices.Contains(names, name) {
 			names = append(names, name)
 		}

@@ -11,37 +11,37 @@ import (
 )
 
 const (
-	minHarmfulLateness = 20  // ms: timers on a busy machine are late by less
-	harmfulLateShare   = 0.2 // of the p99 wait for a first token
-	harmfulCPUShare    = 0.9
-	minCPUWatch        = time.Second // a shorter run's share says little
+	minSendDelayMS    = 20  // ms: timers on a busy machine are late by less
+	maxSendDelayShare = 0.2 // of the p99 wait for a first token
+	maxCPUShare       = 0.9
+	minCPUWindow      = time.Second // a shorter run's share says little
 )
 
-// selfWatch collects what Client reports.
-type selfWatch struct {
-	lateness     distribution
+// clientMonitor measures the load generator itself, for [record.Client].
+type clientMonitor struct {
+	sendDelay    distribution
 	peakInFlight int
 	cpu          time.Duration
 }
 
-func (w *selfWatch) sent(late time.Duration, inFlight int) {
-	w.lateness.add(milliseconds(late))
+func (w *clientMonitor) sent(late time.Duration, inFlight int) {
+	w.sendDelay.add(milliseconds(late))
 	w.peakInFlight = max(w.peakInFlight, inFlight)
 }
 
-func (w *selfWatch) report(r *Result) record.Client {
-	if w.lateness.count == 0 || r.Elapsed == 0 {
+func (w *clientMonitor) report(r *Result) record.Client {
+	if w.sendDelay.count == 0 || r.Elapsed == 0 {
 		return record.Client{}
 	}
 	c := record.Client{
-		LateP99:         w.lateness.ranked().percentile(99),
+		LateP99:         w.sendDelay.ranked().percentile(99),
 		CPUShare:        min(w.cpu.Seconds()/r.Elapsed.Seconds()/float64(runtime.GOMAXPROCS(0)), 1),
 		PeakInFlight:    w.peakInFlight,
 		DescriptorLimit: descriptorLimit(),
 	}
 	wait := cmp.Or(r.Metrics["p99-ttft"], r.Metrics["p99-latency"])
-	late := c.LateP99 > max(minHarmfulLateness, harmfulLateShare*wait)
-	c.Limited = r.OK > 0 && (late || (c.CPUShare > harmfulCPUShare && r.Elapsed >= minCPUWatch))
+	late := c.LateP99 > max(minSendDelayMS, maxSendDelayShare*wait)
+	c.Limited = r.OK > 0 && (late || (c.CPUShare > maxCPUShare && r.Elapsed >= minCPUWindow))
 	return c
 }
 

@@ -1,7 +1,7 @@
 package probe
 
-// tenants tracks the GPU memory held by processes that are not known to be ours.
-type tenants struct {
+// otherProcesses tracks the GPU memory held by processes that are not known to be ours.
+type otherProcesses struct {
 	ours func(pid int) bool
 	// recognised outlasts ours, because NVML still lists a process that is exiting.
 	recognised map[int]bool
@@ -10,15 +10,15 @@ type tenants struct {
 	othersPeak, unattributedPeak *uint64
 }
 
-func newTenants(ours func(pid int) bool, atStart []Process) tenants {
-	t := tenants{ours: ours, recognised: map[int]bool{}, earlier: map[int]bool{}}
+func newOtherProcesses(ours func(pid int) bool, atStart []Process) otherProcesses {
+	t := otherProcesses{ours: ours, recognised: map[int]bool{}, earlier: map[int]bool{}}
 	for _, p := range atStart {
 		t.earlier[p.PID] = true
 	}
 	return t
 }
 
-func (t *tenants) add(processes []Process) {
+func (t *otherProcesses) add(processes []Process) {
 	var others, unattributed *uint64
 	for _, p := range processes {
 		switch {

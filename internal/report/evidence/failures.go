@@ -36,7 +36,7 @@ func (c causes) ranked() []Cause {
 func failuresOf(s *record.Snapshot) (failures []Cause, requests map[string]int) {
 	var found causes
 	requests = map[string]int{}
-	for _, t := range counted(s) {
+	for _, t := range currentTrials(s) {
 		for cause, count := range t.Errors {
 			requests[cause] += count
 		}
@@ -60,7 +60,7 @@ func (r *Report) otherFindings(s *record.Snapshot) []Cause {
 		shown = slices.Concat(shown, r.Sides[1].Findings)
 	}
 	var found causes
-	for _, t := range counted(s) {
+	for _, t := range currentTrials(s) {
 		for _, f := range t.Findings {
 			if t.Failure == nil && !slices.ContainsFunc(shown, func(other record.Finding) bool { return other.Code == f.Code }) {
 				found.add(t.Number, f)

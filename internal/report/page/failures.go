@@ -14,21 +14,21 @@ func failures(r *evidence.Report) Section {
 	if len(r.Trials) == 0 {
 		return s
 	}
-	failed, void := 0, 0
+	failed, discarded := 0, 0
 	for _, f := range r.Failures {
 		failed += len(f.Trials)
 	}
 	for _, t := range r.Trials {
 		if t.FalseStart {
-			void++
+			discarded++
 		}
 	}
-	text := fmt.Sprintf("%d of %s failed.", failed, count(len(r.Trials)-void, "launch"))
+	text := fmt.Sprintf("%d of %s failed.", failed, count(len(r.Trials)-discarded, "launch"))
 	if failed == 0 {
 		text = "No launch failed."
 	}
-	if void > 0 {
-		text += " That leaves out " + count(void, "launch") + " of a false start, after which the study began anew."
+	if discarded > 0 {
+		text += " That leaves out " + count(discarded, "launch") + " of a false start, after which the study began anew."
 	}
 	if stopped := r.Status.Trials[record.Stopped]; stopped > 0 {
 		text += " The search stopped " + count(stopped, "trial") + " early, with no chance left to win."
@@ -68,7 +68,7 @@ func findings(r *evidence.Report) Section {
 
 func factsOf(causes []evidence.Cause) (facts []Fact) {
 	for _, c := range causes {
-		facts = append(facts, Fact{Label: string(c.Code) + ", " + count(len(c.Trials), "launch"), Text: numbers(c.Trials) + "; the first: " + c.Message, Detail: c.Advice})
+		facts = append(facts, Fact{Label: string(c.Code) + ", " + count(len(c.Trials), "launch"), Text: trialNumbers(c.Trials) + "; the first: " + c.Message, Detail: c.Advice})
 	}
 	return facts
 }

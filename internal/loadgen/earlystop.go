@@ -13,8 +13,8 @@ const (
 	boundsInterval = 250 * time.Millisecond
 )
 
-// errHopeless ends a measurement whose outcome can no longer be good.
-var errHopeless = errors.New("the outcome can no longer be good enough")
+// errStoppedEarly ends a measurement whose outcome can no longer be good.
+var errStoppedEarly = errors.New("the outcome can no longer be good enough")
 
 // Cutoff stops a measurement once it is sure to end badly.
 type Cutoff struct {
@@ -24,16 +24,16 @@ type Cutoff struct {
 	OutputTokens int
 }
 
-// outlook follows the requests in flight, whose waits so far count towards the bounds.
-type outlook struct {
+// earlyStop is the state of a Cutoff. The waits of the requests in flight count towards the bounds.
+type earlyStop struct {
 	inFlight  map[*answer]*atomic.Int64 // when its first token came, or 0
 	checked   time.Duration
-	doomed    time.Duration // when the run was found hopeless, or 0
+	triggered time.Duration // when the Cutoff first said to stop, or 0
 	bounds    map[string]float64
 	confirmed bool
 }
 
-func (o *outlook) started(a *answer) {
+func (o *earlyStop) started(a *answer) {
 	first, onToken := new(atomic.Int64), a.onToken
 	a.onToken = func(at time.Duration) {
 		first.CompareAndSwap(0, int64(at))
@@ -45,37 +45,37 @@ func (o *outlook) started(a *answer) {
 	o.inFlight[a] = first
 }
 
-// ended confirms a hopeless run only when the server has begun and finished an answer since. One that has hung
+// ended confirms the stop only once the server has begun and finished an answer since the trigger. A hung server
 // must be reported as hung, not as slow.
-func (o *outlook) ended(a *answer) {
+func (o *earlyStop) ended(a *answer) {
 	delete(o.inFlight, a)
-	o.confirmed = o.confirmed || o.doomed > 0 && a.failure == nil && a.first > o.doomed
+	o.confirmed = o.confirmed || o.triggered > 0 && a.failure == nil && a.first > o.triggered
 }
 
-// hopeless is called with the phase's lock held.
-func (p *phase) hopeless(now time.Duration) bool {
-	o := &p.outlook
+// shouldStopEarly is called with the phase's lock held.
+func (p *phase) shouldStopEarly(now time.Duration) bool {
+	o := &p.earlyStop
 	if p.cutoff == nil || p.traffic.Total == 0 || now < earliestStop || !o.confirmed && now-o.checked < boundsInterval {
 		return false
 	}
 	o.checked, o.bounds = now, p.bounds(now)
-	if o.doomed == 0 && p.cutoff.Hopeless(o.bounds) {
-		o.doomed = now
+	if o.triggered == 0 && p.cutoff.Hopeless(o.bounds) {
+		o.triggered = now
 	}
-	// A run that is all but over is worth more whole.
-	return o.confirmed && p.tally.ok+p.tally.failed < p.traffic.Total*9/10
+	// Let a run that is nearly done finish.
+	return o.confirmed && p.stats.ok+p.stats.failed < p.traffic.Total*9/10
 }
 
-// bounds supposes that every request still to come is answered at once.
+// bounds assumes that every request still to come is answered at once.
 func (p *phase) bounds(now time.Duration) map[string]float64 {
-	requests, tokens := p.traffic.Total, max(p.cutoff.OutputTokens, p.tally.outputTokens)
+	requests, tokens := p.traffic.Total, max(p.cutoff.OutputTokens, p.stats.outputTokens)
 	bounds := map[string]float64{
 		"request-rate": float64(requests) / now.Seconds(),
-		"goodput":      float64(requests-p.tally.failed-(p.tally.ok-p.tally.good)) / now.Seconds(),
+		"goodput":      float64(requests-p.stats.failed-(p.stats.ok-p.stats.good)) / now.Seconds(),
 		"throughput":   float64(tokens) / now.Seconds(),
 	}
 	waits := map[string][]float64{}
-	for a, first := range p.outlook.inFlight {
+	for a, first := range p.earlyStop.inFlight {
 		firstToken := time.Duration(first.Load())
 		if firstToken == 0 {
 			firstToken = now
@@ -83,7 +83,7 @@ func (p *phase) bounds(now time.Duration) map[string]float64 {
 		waits["ttft"] = append(waits["ttft"], milliseconds(firstToken-a.scheduled))
 		waits["latency"] = append(waits["latency"], milliseconds(now-a.scheduled))
 	}
-	for name, ended := range p.tally.timings() {
+	for name, ended := range p.stats.timings() {
 		known := distribution{buckets: maps.Clone(ended.buckets), count: ended.count, sum: ended.sum}
 		for _, wait := range waits[name] {
 			known.add(wait)

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// Fitted is what a workload has learned about the server that it was first sent to.
-type Fitted struct {
+// Adaptation is what a workload has learned about the server that it was first sent to.
+type Adaptation struct {
 	// ContextTokens is the context that the lengths were scaled to; 0 if the server showed no limit.
 	ContextTokens int `json:"context_tokens,omitempty"`
 	// Corrections holds, for each class of traffic, how the server counts its prompts.
@@ -31,7 +31,7 @@ func (c Correction) known() bool { return c.Ratio > 0 }
 // pieces is how much text makes a prompt of this many tokens.
 func (c Correction) pieces(tokens int) int {
 	if !c.known() {
-		return max(tokens-1, 1) // less the opening number
+		return max(tokens-1, 1) // minus the unique prefix
 	}
 	return max(int(math.Round((float64(tokens)-c.Overhead)/c.Ratio)), 1)
 }
@@ -55,11 +55,11 @@ var optionalFields = [][2]string{
 	{"tools", "tool"}, {"stream", "stream"},
 }
 
-// Fit learns how the server counts prompts, and scales the lengths to its context (0 if it states none).
+// Adapt learns how the server counts prompts, and scales the lengths to its context (0 if it states none).
 // It costs two one-token requests for each class, and a few more for sessions, refused fields, or an unstated context
 // that proves too small. With a nil count it sends nothing. The notes say what it changed.
 // On an error the Workload holds what was learned so far.
-func (w Workload) Fit(contextTokens int, seed uint64, count Counter) (fitted Workload, notes []string, err error) {
+func (w Workload) Adapt(contextTokens int, seed uint64, count Counter) (adapted Workload, notes []string, err error) {
 	w.Fitted = nil
 	asked, err := w.classes()
 	if err != nil {
@@ -67,13 +67,13 @@ func (w Workload) Fit(contextTokens int, seed uint64, count Counter) (fitted Wor
 	}
 	probed := asked
 	if w.File != "" {
-		probed = []class{w.recordedClass()}
+		probed = []class{w.fileClass()}
 	}
-	w.Fitted = &Fitted{ContextTokens: contextTokens, Corrections: map[string]Correction{}}
+	w.Fitted = &Adaptation{ContextTokens: contextTokens, Corrections: map[string]Correction{}}
 	p := prober{spec: w.Spec, count: count, stream: Stream{Seed: seed, Purpose: Probe}}
 	for _, c := range probed {
 		if count != nil && err == nil {
-			err = p.learn(c)
+			err = p.calibrate(c)
 		}
 	}
 	if len(w.Fitted.Refused) > 0 {
@@ -92,9 +92,9 @@ func (w Workload) Fit(contextTokens int, seed uint64, count Counter) (fitted Wor
 	return w, notes, err
 }
 
-func (f *Fitted) notes(c class) (notes []string) {
+func (f *Adaptation) notes(c class) (notes []string) {
 	c.correction = f.Corrections[c.name]
-	scaled := c.within(f.ContextTokens)
+	scaled := c.scaledToContext(f.ContextTokens)
 	if scaled.prompt != c.prompt || scaled.output != c.output {
 		notes = append(notes, fmt.Sprintf("scaled to the context of %d tokens: %s", f.ContextTokens, scaled))
 	}
@@ -130,31 +130,31 @@ func (p *prober) probe(c class, pieces, calls int) (int, error) {
 
 // negotiate probes, dropping each optional field that the server names in a refusal. If that does not help, none is dropped.
 func (p *prober) negotiate(c class, pieces, calls int) (int, error) {
-	fitted, before := p.spec.Fitted, p.spec.Fitted.Refused
+	adapted, before := p.spec.Fitted, p.spec.Fitted.Refused
 	tokens, firstErr := p.probe(c, pieces, calls)
 	for err := firstErr; err != nil; tokens, err = p.probe(c, pieces, calls) {
 		i := slices.IndexFunc(optionalFields, func(field [2]string) bool {
-			return !slices.Contains(fitted.Refused, field[0]) && strings.Contains(strings.ToLower(err.Error()), field[1])
+			return !slices.Contains(adapted.Refused, field[0]) && strings.Contains(strings.ToLower(err.Error()), field[1])
 		})
 		if _, refused := errors.AsType[Refusal](err); !refused || i < 0 {
-			fitted.Refused = before
+			adapted.Refused = before
 			return 0, firstErr
 		}
-		fitted.Refused = append(slices.Clip(fitted.Refused), optionalFields[i][0])
+		adapted.Refused = append(slices.Clip(adapted.Refused), optionalFields[i][0])
 	}
 	return tokens, nil
 }
 
-// Refusal wraps a Counter's error where the server answered with an error status, and so may have said what it dislikes.
+// Refusal wraps a Counter's error where the server answered with an error status, whose message may name the unsupported field.
 type Refusal struct{ Err error }
 
 func (r Refusal) Error() string { return r.Err.Error() }
 func (r Refusal) Unwrap() error { return r.Err }
 
-// learn fits a line through the counts of a short prompt and a long one.
-func (p *prober) learn(c class) error {
+// calibrate fits a line through the counts of a short prompt and a long one.
+func (p *prober) calibrate(c class) error {
 	const calls = 2
-	fitted, withCalls := p.spec.Fitted, 0
+	adapted, withCalls := p.spec.Fitted, 0
 	if c.agent { // first, as tools that are refused change every count
 		var err error
 		if withCalls, err = p.negotiate(c, shortProbe, calls); err != nil {
@@ -162,13 +162,13 @@ func (p *prober) learn(c class) error {
 		}
 	}
 	short, err := p.negotiate(c, shortProbe, 0)
-	if err != nil || (short == 0 && fitted.ContextTokens > 0) {
+	if err != nil || (short == 0 && adapted.ContextTokens > 0) {
 		return err
 	}
 	ratio, err := p.ratio(c, short)
-	// A count that hardly follows the text is no count: some gateways report a constant.
+	// Ignore a count that barely depends on the text: some gateways report a constant.
 	if err == nil && short > 0 && ratio > 0.1 {
-		fitted.Corrections[c.name] = Correction{
+		adapted.Corrections[c.name] = Correction{
 			Overhead: float64(short) - ratio*shortProbe,
 			Ratio:    ratio,
 			PerTurn:  max(float64(withCalls-short)/calls-ratio*shortProbe, 0),
@@ -179,10 +179,10 @@ func (p *prober) learn(c class) error {
 
 // ratio sends the long probe. Where the context is unknown, it doubles as the test that the workload fits.
 func (p *prober) ratio(c class, short int) (float64, error) {
-	fitted, perPiece := p.spec.Fitted, c.language.worstRatio
+	adapted, perPiece := p.spec.Fitted, c.language.worstRatio
 	tokens := min(max(c.prompt.quantile(0.5), int(minLongProbe*c.language.spread*c.language.spread)), int(maxLongProbe*c.language.spread))
-	if fitted.ContextTokens > 0 {
-		tokens = min(tokens, fitted.ContextTokens*3/4)
+	if adapted.ContextTokens > 0 {
+		tokens = min(tokens, adapted.ContextTokens*3/4)
 	} else {
 		tokens = max(tokens, c.prompt.high+c.output.high)
 	}
@@ -192,8 +192,8 @@ func (p *prober) ratio(c class, short int) (float64, error) {
 		if !errors.Is(err, ErrTooLong) {
 			return float64(long-short) / float64(pieces-shortProbe), err
 		}
-		if fitted.ContextTokens == 0 || fitted.ContextTokens > tokens/2 {
-			fitted.ContextTokens = tokens / 2
+		if adapted.ContextTokens == 0 || adapted.ContextTokens > tokens/2 {
+			adapted.ContextTokens = tokens / 2
 		}
 	}
 	return 0, ErrTooLong
