@@ -23,8 +23,10 @@ endif
 BUILD_FLAGS = -ldflags "$(GO_LDFLAGS)"
 
 PYTHON_TOOLS := .tools/python
+# The commit whose public packages later ones must stay compatible with.
+RELEASE := 81b9f1f
 
-.PHONY: build install dist test test-engines lint demo clean cgo-notice
+.PHONY: build install dist test test-engines lint apidiff demo clean cgo-notice
 
 build: cgo-notice
 	go build $(BUILD_FLAGS) -o autotune ./cmd/autotune
@@ -56,6 +58,9 @@ lint: $(PYTHON_TOOLS)/.installed
 	CGO_ENABLED=0 go vet ./probe
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go vet ./...
 	go tool -modfile=tools/go.mod golangci-lint run
+
+apidiff:
+	scripts/apidiff $(RELEASE) spaces search launcher probe objectives
 
 $(PYTHON_TOOLS)/.installed: tools/requirements.txt
 	scripts/make-venv $(PYTHON_TOOLS) -r $<
