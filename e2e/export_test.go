@@ -70,7 +70,7 @@ params: {max-num-seqs: [1, 8]}`)
 func TestReleasedStudiesExportWithNoEngineInstalled(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	u.restoreStudy("testdata/released/format-1/study.sql")
+	u.restore("testdata/released/format-1/basic")
 	u.env = append(u.env, "PATH=/nowhere")
 	for _, format := range []string{"shell", "vllm", "systemd", "compose", "K8s"} {
 		expectHolds(t, u.export("--format", format).expect(0, "lossy").stdout.String(), "# Verdict: improved; gain on p50-ttft", "fp8", "API_KEY")

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -47,7 +48,11 @@ func buildAndRun(m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(binDir)) }()
-	if out, err := exec.Command("go", "build", "-o", binDir, "autotune/cmd/autotune").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-o", binDir, "autotune/cmd/autotune")
+	if flag.Parse(); *recordFrom != "" {
+		build = exec.Command("cp", *recordFrom, filepath.Join(binDir, "autotune"))
+	}
+	if out, err := build.CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("building autotune: %w\n%s", err, out)
 	}
 	self, err := os.Executable()

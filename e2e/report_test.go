@@ -102,7 +102,7 @@ func TestReportOfAComparison(t *testing.T) {
 func TestReportOfAnEarlierReleasesStudyGoesWhereItIsTold(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	u.restoreStudy("testdata/released/format-1/study.sql")
+	u.restore("testdata/released/format-1/basic")
 	expectHolds(t, u.report("study"), "Verdict: improved", "Latency distributions", "| ttft | baseline", "vllm 0.32.0", "1 to 64 by 1, log scale", `API\_KEY`)
 	for flags, want := range map[string][2]string{
 		"":                        {"study/report.html", "<!doctype html>"},

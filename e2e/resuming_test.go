@@ -1,13 +1,8 @@
 package e2e
 
 import (
-	"database/sql"
-	"encoding/json"
-	"fmt"
 	"math/rand/v2"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -203,35 +198,4 @@ func TestFullDiskIsNamedAndTheStudyStillOpens(t *testing.T) {
 			t.Errorf("the disk was blamed on %+v", trial)
 		}
 	}
-}
-
-// Each folder under testdata/released holds a study that a release wrote, as SQL, with its space.
-func TestStudiesOfEarlierReleasesOpenWholeAndResume(t *testing.T) {
-	t.Parallel()
-	releases, _ := filepath.Glob("testdata/released/*")
-	if len(releases) == 0 {
-		t.Fatal("no released studies")
-	}
-	for _, release := range releases {
-		u := newUser(t)
-		u.write("space.yaml", string(must(os.ReadFile(filepath.Join(release, "space.yaml")))))
-		u.restoreStudy(filepath.Join(release, "study.sql"))
-		var want []trialJSON
-		check(t, json.Unmarshal(must(os.ReadFile(filepath.Join(release, "trials.json"))), &want))
-		if diff := diffTrials(want, u.trials()); diff != "" {
-			t.Errorf("%s:\n%s", release, diff)
-		}
-		searched := len(ended(want)) - len(inPhase(want, "confirm"))
-		u.tune(searched+1).expect(0, fmt.Sprint("resuming after trial ", searched))
-		if got := u.trials(); diffTrials(want, got[:len(want)]) != "" || len(ended(got)) != len(ended(want))+1 {
-			t.Errorf("%s, resumed: %+v", release, got)
-		}
-	}
-}
-
-func (u *user) restoreStudy(dump string) {
-	check(u, os.Mkdir(filepath.Join(u.dir, "study"), 0o755))
-	db := must(sql.Open("sqlite", filepath.Join(u.dir, "study", "study.db")))
-	defer db.Close()
-	must(db.Exec(string(must(os.ReadFile(dump)))))
 }

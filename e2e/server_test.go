@@ -47,6 +47,7 @@ type rule struct {
 	Whole              bool // does not stream
 	ResetEvery         int
 	SayUnderLoad       string // written with each request
+	MoreMetrics        string // lines for /metrics, in which $N is the number of requests so far
 	FirstTokenMS       int
 	Loaded             *nvmlstub.State // what the GPUs show from request LoadedAt on
 	LoadedAt           int
@@ -224,6 +225,7 @@ func (s *scriptedServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "wrong key: "+r.Header.Get("Authorization"), http.StatusUnauthorized)
 	case r.URL.Path == "/metrics":
 		fmt.Fprintf(w, "vllm:num_requests_running %d\nvllm:num_preemptions_total %d\n", len(s.slots), s.served.Load())
+		fmt.Fprint(w, strings.ReplaceAll(s.MoreMetrics, "$N", fmt.Sprint(s.served.Load())))
 	case r.URL.Path == "/v1/models":
 		fmt.Fprintf(w, `{"data":[{"id":"scripted","max_model_len":%s}]}`, cmp.Or(os.Getenv("SCRIPTED_CONTEXT"), "8192"))
 	case strings.HasSuffix(r.URL.Path, "completions"):

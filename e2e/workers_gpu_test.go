@@ -259,15 +259,17 @@ func TestComparisonThatNeedsMoreGPUsIsRefused(t *testing.T) {
 	u.start("compare", "--gpus", "2,3", "--objective", "p50-ttft", "vllm serve m", "vllm serve m -tp 4").expect(2, "the second command: a trial needs 4 GPUs, and there are 2")
 }
 
+const slowGPUSpace = `params: {a: {min: 1, max: 1000, default: 1}}
+objective: min:cost
+measure: |
+  [ $CUDA_VISIBLE_DEVICES = GPU-0 ] && factor=3 || factor=2
+  echo "{\"cost\": $((factor * (2000 - $(echo "$AUTOTUNE_PARAMS" | tr -dc 0-9))))}"`
+
 func TestSlowGPUIsFoundAndTheProofRunsElsewhere(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.withBox(3)
-	u.write("space.yaml", `params: {a: {min: 1, max: 1000, default: 1}}
-objective: min:cost
-measure: |
-  [ $CUDA_VISIBLE_DEVICES = GPU-0 ] && factor=3 || factor=2
-  echo "{\"cost\": $((factor * (2000 - $(echo "$AUTOTUNE_PARAMS" | tr -dc 0-9))))}"`)
+	u.write("space.yaml", slowGPUSpace)
 	u.tune(30, "--gpus", "all", "--sampler", "random", "--confirm", "2").expect(0, "GPU 0 is slow")
 	for _, trial := range u.expectWhole(34, 0)[30:] {
 		if trial.Where.GPUs[0].UUID == "GPU-0" {

@@ -1,0 +1,7 @@
+PRAGMA application_id = 1635022190;
+PRAGMA user_version = 1;
+CREATE TABLE study (id INTEGER PRIMARY KEY CHECK (id = 1), record TEXT NOT NULL) STRICT;
+CREATE TABLE trials (id INTEGER PRIMARY KEY, record TEXT NOT NULL) STRICT;
+INSERT INTO study VALUES(1,'{"space":"space.yaml","objective":{"metric":"cost","maximize":false},"seed":1,"host":{"hostname":"box","os":"linux","arch":"amd64","cpu_model":"AMD EPYC","cores":2,"physical_cores":2,"memory_total_bytes":25273536512,"memory_available_bytes":24673910784,"load":12.35},"space_path":"/home/user/work/space.yaml","timeouts":{"start":900000000000,"request":300000000000,"stop":30000000000,"measure":7200000000000},"identity":{"command":"CUDA_VISIBLE_DEVICES=''''","guard rails":"on","measure command":"digest 076a9a31c2b7","objective":"min:cost","seed":"1","space parameter x":"1 to 1000 by 1"},"sampler":"gp","budget":3,"invocation":"autotune --study=/home/user/work/autotune/studies/8 --space space.yaml --confirm 0 --no-early-stop --trials 3","version":"81b9f1f","first_trial":1,"outcome":{"baseline":1,"best":1,"feasible":true}}');
+INSERT INTO trials VALUES(1,'{"number":1,"phase":"baseline","state":"ok","params":{"x":1},"command":"","where":{"host":"box"},"started":"2026-12-29T04:56:47.090410208Z","seconds":0.028113598,"metrics":{"cost":1},"gpus":[]}');
+INSERT INTO trials VALUES(2,'{"number":2,"phase":"search","state":"interrupted","params":{"x":496},"command":"","where":{"host":"box"},"started":"2026-12-29T04:56:47.173249554Z","seconds":0.136245017,"metrics":null,"gpus":null}');
