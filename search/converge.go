@@ -23,7 +23,7 @@ func Converged(domain Domain, history []Observation, options Options) (reason st
 		return "", false
 	}
 	rng := newRand(options.Seed, len(history))
-	pool, err := p.untried(poolSize, rng)
+	pool, err := p.candidatePool(rng)
 	if errors.Is(err, ErrExhausted) {
 		return ErrExhausted.Error(), true
 	}

@@ -20,7 +20,7 @@ const (
 	// recommendRiskPenalty makes a 50% risk of violating a limit weigh as much as being 40% slower.
 	recommendRiskPenalty = 0.5
 
-	poolSize = 64 // random candidates for each proposal
+	poolSize = 64 // candidates for each proposal
 
 	// A point is measured again only once the noise can be estimated, and never in a space that is nearly
 	// exhausted: trying the rest of it costs little more, and ends the search.
@@ -36,19 +36,16 @@ func proposeGP(p *problem, rng *rand.Rand) (Point, error) {
 	if len(p.options.Maximize) > 2 {
 		return nil, errTooManyObjectives
 	}
-	pool, err := p.untried(poolSize, rng)
+	pending := p.pointsIn(Pending)
+	warm := len(p.warmStart().completeResults()) > 0
+	tooFew := len(p.history) < initialTrials || len(p.history)-len(pending) < minFinished
+	if tooFew && !warm || len(p.completeResults()) == 0 {
+		return p.startGP(rng)
+	}
+	pool, err := p.candidatePool(rng)
 	if err != nil {
 		return nil, err
 	}
-	pending := p.pointsIn(Pending)
-	warm := len(p.warmStart().completeResults()) > 0
-	switch {
-	case len(p.history) < initialTrials && (!warm || len(p.completeResults()) == 0):
-		return p.leastOverlapping(p.mostCentral(pool)), nil
-	case len(p.completeResults()) == 0, len(p.history)-len(pending) < minFinished && !warm:
-		return p.leastOverlapping(pool), nil
-	}
-
 	a := newAcquisition(newSurrogate(p, pending, rng), explorationScale)
 	if p.options.WeighTime {
 		a.cost = a.fitCost()
@@ -62,6 +59,18 @@ func proposeGP(p *problem, rng *rand.Rand) (Point, error) {
 		}
 	}
 	return best.point, nil
+}
+
+// startGP returns a starting point, for when there is too little to fit a model to.
+func (p *problem) startGP(rng *rand.Rand) (Point, error) {
+	points, err := p.startingPoints(poolSize, rng)
+	if err != nil {
+		return nil, err
+	}
+	if len(p.history) < initialTrials {
+		points = p.mostCentral(points)
+	}
+	return p.leastOverlapping(points), nil
 }
 
 // mostCentral returns the third of the points that lie furthest from the ends of the ranges. They

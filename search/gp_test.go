@@ -132,13 +132,30 @@ func TestGPMeasuresTiedPointsAgain(t *testing.T) {
 
 func TestGPKeepsAwayFromAPendingPoint(t *testing.T) {
 	history := []Observation{measured(2, 0), measured(1.2, 0.1), measured(1.2, 0.9), measured(2, 1), measured(1.6, 0.5)}
-	for seed := range 5 {
-		options := Options{Seed: uint64(seed)}
-		batch := run(t, line, options, slices.Clone(history), 8, func(p Point) Observation { return Observation{Point: p, State: Pending} })[5:]
+	crowded := func(batch []Observation) bool {
 		xs := []float64{batch[0].Point[0], batch[1].Point[0], batch[2].Point[0]}
-		if slices.Sort(xs); min(xs[1]-xs[0], xs[2]-xs[1]) < 0.02 {
-			t.Errorf("%v run at once", xs)
+		slices.Sort(xs)
+		return min(xs[1]-xs[0], xs[2]-xs[1]) < 0.02
+	}
+	propose := func(seed, n int) []Observation {
+		return run(t, line, Options{Seed: uint64(seed)}, slices.Clone(history), len(history)+n, func(p Point) Observation {
+			return Observation{Point: p, State: Pending}
+		})[len(history):]
+	}
+	// The control is three proposals that know nothing of each other.
+	const seeds = 200
+	aware, unaware := 0, 0
+	for seed := range seeds {
+		batch := propose(seed, 3)
+		if crowded(batch) {
+			aware++
 		}
+		if crowded(slices.Concat(batch[:1], propose(seed+seeds, 1), propose(seed+2*seeds, 1))) {
+			unaware++
+		}
+	}
+	if aware > seeds/5 || 2*aware > unaware {
+		t.Errorf("two of three points are close in %d of %d batches, against %d for the control", aware, seeds, unaware)
 	}
 }
 

@@ -20,11 +20,11 @@ func proposeGrid(p *problem, rng *rand.Rand) (Point, error) {
 		if grid.size() == p.size() {
 			break
 		}
-		if points, err := grid.untried(gridCandidates, rng); err == nil {
+		if points, err := grid.untried(gridCandidates, grid.uniform(rng), rng); err == nil {
 			return p.leastOverlapping(points), nil
 		}
 	}
-	points, err := p.untried(gridCandidates, rng)
+	points, err := p.untried(gridCandidates, p.uniform(rng), rng)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,10 @@ package search
 import "math/rand/v2"
 
 func proposeRandom(p *problem, rng *rand.Rand) (Point, error) {
-	points, err := p.untried(1, rng)
+	return firstPoint(p.untried(1, p.uniform(rng), rng))
+}
+
+func firstPoint(points []Point, err error) (Point, error) {
 	if err != nil {
 		return nil, err
 	}

@@ -103,6 +103,8 @@ var samplers = []sampler{
 	{"tpe", proposeTPE, recommendByMean},
 	{"random", proposeRandom, recommendByMean},
 	{"grid", proposeGrid, recommendByMean},
+	{"cmaes", proposeCMAES, recommendByMean},
+	{"sobol", proposeSobol, recommendByMean},
 }
 
 // Samplers lists the names that [Options.Sampler] takes, the default first.
@@ -131,7 +133,16 @@ func Propose(domain Domain, history []Observation, options Options) (Point, erro
 	if err != nil {
 		return nil, err
 	}
-	return ask(p)
+	point, err := p.sampler.propose(p, newRand(options.Seed, len(history)))
+	if err == nil && options.Logger != nil {
+		options.Logger.Debug("proposed a trial", "number", len(history), "point", fmt.Sprint(point))
+	}
+	return point, err
+}
+
+// newRand is seeded by the trial's number too, so that no random state outlives a call.
+func newRand(seed uint64, trial int) *rand.Rand {
+	return rand.New(rand.NewPCG(seed, uint64(trial)))
 }
 
 // Recommend returns the index of the best point's first measurement, and whether the mean of its

@@ -86,13 +86,30 @@ func (s *space) all() iter.Seq[Point] {
 	}
 }
 
-// draw returns an unresolved point, uniform on each axis's own scale.
-func (s *space) draw(rng *rand.Rand) Point {
+// fromUnits returns the unresolved point at a position in the unit cube.
+func (s *space) fromUnits(units []float64) Point {
 	p := make(Point, len(s.axes))
 	for i, a := range s.axes {
-		p[i] = a.fromUnit(rng.Float64())
+		p[i] = a.fromUnit(units[i])
 	}
 	return p
+}
+
+// uniform returns a source of independent unresolved points, uniform on each axis's own scale.
+func (s *space) uniform(rng *rand.Rand) func() Point {
+	units := make([]float64, len(s.axes))
+	return func() Point {
+		for i := range units {
+			units[i] = rng.Float64()
+		}
+		return s.fromUnits(units)
+	}
+}
+
+// resolveUntried resolves a point, and reports whether it is allowed and untried.
+func (s *space) resolveUntried(full Point) (Point, bool) {
+	p, allowed := s.resolve(full)
+	return p, allowed && !s.tried[p.key()]
 }
 
 // fill returns the valid unresolved point nearest to p, with a random value for each NaN.
@@ -118,8 +135,9 @@ func (s *space) mutate(p Point, rng *rand.Rand) Point {
 	return full
 }
 
-// untried returns between 1 and n distinct, allowed, untried points in random order.
-func (s *space) untried(n int, rng *rand.Rand) ([]Point, error) {
+// untried returns between 1 and n distinct, allowed, untried points, in the order that draw gives them.
+// If draw finds none, or the space has at most n points, it searches the space and the order is random.
+func (s *space) untried(n int, draw func() Point, rng *rand.Rand) ([]Point, error) {
 	var found []Point
 	seen := map[string]bool{}
 	anyAllowed := false
@@ -136,8 +154,8 @@ func (s *space) untried(n int, rng *rand.Rand) ([]Point, error) {
 	}
 
 	size := s.size()
-	for draws := 0; len(found) < n && draws < 4*n+200 && float64(n) < size; draws++ {
-		offer(s.draw(rng))
+	for draws := 0; len(found) < n && draws < 4*n+200+len(s.tried) && float64(n) < size; draws++ {
+		offer(draw())
 	}
 	switch {
 	case len(found) > 0:
@@ -152,7 +170,7 @@ func (s *space) untried(n int, rng *rand.Rand) ([]Point, error) {
 			if draws%2 == 0 && len(s.triedPoints) > 0 {
 				offer(s.mutate(s.triedPoints[rng.IntN(len(s.triedPoints))], rng))
 			} else {
-				offer(s.draw(rng))
+				offer(draw())
 			}
 		}
 		if !anyAllowed {

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	tpeInitialTrials = 6    // random trials before there is anything to model
+	tpeInitialTrials = 6    // trials before there is anything to model
 	tpeGoodShare     = 0.15 // of the results, counted as good
 	tpeMaxGood       = 25
 	tpeCandidates    = 32
@@ -21,7 +21,7 @@ const (
 func proposeTPE(p *problem, rng *rand.Rand) (Point, error) {
 	ranked := p.ranked()
 	if len(p.history) < tpeInitialTrials || len(ranked) == 0 {
-		return proposeRandom(p, rng)
+		return firstPoint(p.startingPoints(1, rng))
 	}
 	var goodPoints, otherPoints []Point
 	isGood := map[string]bool{}
@@ -42,8 +42,8 @@ func proposeTPE(p *problem, rng *rand.Rand) (Point, error) {
 	var best Point
 	bestScore := math.Inf(-1)
 	for draws, scored := 0, 0; scored < tpeCandidates && draws < 20*tpeCandidates; draws++ {
-		point, allowed := p.resolve(good.draw(rng))
-		if !allowed || p.tried[point.key()] {
+		point, ok := p.resolveUntried(good.draw(rng))
+		if !ok {
 			continue
 		}
 		scored++
