@@ -6,20 +6,21 @@ import (
 
 	"autotune/internal/engine"
 	"autotune/internal/record"
+	"autotune/internal/serverlog"
 )
 
-// advice is an explanation that holds for any engine, and the levers whose flags follow it.
+// advice is an explanation that holds for any engine, and the remedies whose flags follow it.
 type advice struct {
-	why    string
-	levers []engine.Lever
+	why      string
+	remedies []engine.Remedy
 }
 
-func advise(why string, levers ...engine.Lever) advice { return advice{why, levers} }
+func advise(why string, remedies ...engine.Remedy) advice { return advice{why, remedies} }
 
-func (a advice) on(e *engine.Engine) string {
+func (a advice) forEngine(e *engine.Engine) string {
 	text := a.why
-	for _, lever := range a.levers {
-		text = strings.TrimSpace(text + " " + e.Try(lever))
+	for _, remedy := range a.remedies {
+		text = strings.TrimSpace(text + " " + engine.Suggest(e, remedy))
 	}
 	return text
 }
@@ -62,7 +63,7 @@ var onSymptom = map[record.Symptom]advice{
 
 var onHostMemory = advise("The system killed the server for lack of host memory, not GPU memory. Raise its container's or job's limit, or shrink what it keeps in RAM.")
 
-func adviceFor(code record.Code, cause engine.Cause) advice {
+func adviceFor(code record.Code, cause serverlog.Cause) advice {
 	advice, specific := onSymptom[cause.Symptom]
 	if !specific {
 		advice = onFailure[code]

@@ -3,35 +3,35 @@ package diagnose
 import (
 	"fmt"
 
-	"autotune/internal/engine"
 	"autotune/internal/record"
+	"autotune/internal/serverlog"
 )
 
 const (
 	maxReplicas = 256
-	// leastReports keeps one odd moment from being a finding.
-	leastReports = 3
+	// minReports keeps one odd moment from being a finding.
+	minReports = 3
 
-	crowdedCache, fullCache = 0.90, 0.95
-	leastEagerShare         = 0.2
+	nearlyFullCache, fullCache = 0.90, 0.95
+	minEagerShare              = 0.2
 
 	// Below these, drafting costs about what it saves.
 	usefulAcceptLength = 1.3
 	usefulAcceptance   = 0.15
-	leastDrafted       = 100
+	minDrafted         = 100
 )
 
 // load is what a log's periodic messages add up to.
 type load struct {
 	reports  int
-	previous engine.Observation
+	previous serverlog.Event
 	replicas map[int]*replica
 
-	starved, thrashed, frozen func() string // evidence, put into words only if it is reported
-	crowded, ranOut, redone   occurrences
-	peakCrowded               float64
-	excused                   bool
-	corrupted                 occurrences
+	starved, thrashed, noProgress   func() string // evidence, formatted only if it is reported
+	queued, preemptions, recomputed occurrences
+	peakQueuedUsage                 float64
+	evictedIdleSlot                 bool
+	corrupted                       occurrences
 
 	drafts                        drafts
 	decodes, graphed              int
@@ -58,92 +58,92 @@ type drafts struct {
 	lowest                      float64
 }
 
-func (l *load) observe(o *engine.Observation, graphs engine.Graphs) {
-	switch o.Sign {
-	case engine.Statistics, engine.PrefillStep, engine.DecodeStep:
+func (l *load) observe(e *serverlog.Event, graphs serverlog.Graphs) {
+	switch e.Kind {
+	case serverlog.Statistics, serverlog.PrefillStep, serverlog.DecodeStep:
 		l.reports++
-		l.observeCache(o)
-		l.observeGraphs(o, graphs)
-		l.follow(o)
-		if o.AcceptLength > 0 {
-			l.drafts.add(o)
+		l.observeCache(e)
+		l.observeGraphs(e, graphs)
+		l.trackReplica(e)
+		if e.AcceptLength > 0 {
+			l.drafts.add(e)
 		}
-	case engine.HitRateAlone:
-		l.follow(o)
-	case engine.Speculated:
-		l.drafts.add(o)
-	case engine.IdleCacheFreed:
-		l.excused = true
-	case engine.CacheRanOut:
-		if !l.excused {
-			l.ranOut.add(o.Text)
+	case serverlog.PrefixHitRate:
+		l.trackReplica(e)
+	case serverlog.Speculation:
+		l.drafts.add(e)
+	case serverlog.IdleSlotEvicted:
+		l.evictedIdleSlot = true
+	case serverlog.Preemption:
+		if !l.evictedIdleSlot {
+			l.preemptions.add(e.Text)
 		}
-		l.excused = false
-	case engine.PromptRedone:
-		l.redone.add(o.Text)
+		l.evictedIdleSlot = false
+	case serverlog.PromptRecomputed:
+		l.recomputed.add(e.Text)
 	}
 }
 
-func (l *load) observeCache(o *engine.Observation) {
-	if o.Preempted > 0 {
-		l.ranOut.add(o.Text)
+func (l *load) observeCache(e *serverlog.Event) {
+	if e.Preempted > 0 {
+		l.preemptions.add(e.Text)
 	}
-	if o.Corrupted > 0 {
-		l.corrupted.add(o.Text)
+	if e.Corrupted > 0 {
+		l.corrupted.add(e.Text)
 	}
-	// A report is one instant, so a queue in the one before or after belongs to the same spell.
-	if o.KVUsage >= fullCache && l.previous.Waiting > 0 || o.KVUsage >= crowdedCache && o.Waiting > 0 {
-		l.crowd(o.KVUsage, o.Text)
-	} else if o.Waiting > 0 && l.previous.KVUsage >= fullCache && l.previous.Waiting <= 0 {
-		l.crowd(l.previous.KVUsage, l.previous.Text)
+	// A report is one instant, so a queue in the one before or after belongs to the same period.
+	if e.KVUsage >= fullCache && l.previous.Waiting > 0 || e.KVUsage >= nearlyFullCache && e.Waiting > 0 {
+		l.addQueued(e.KVUsage, e.Text)
+	} else if e.Waiting > 0 && l.previous.KVUsage >= fullCache && l.previous.Waiting <= 0 {
+		l.addQueued(l.previous.KVUsage, l.previous.Text)
 	}
-	l.previous = *o
+	l.previous = *e
 }
 
-func (l *load) crowd(usage float64, text string) {
-	if l.crowded.add(text); usage > l.peakCrowded {
-		l.peakCrowded, l.crowded.example = usage, text
+func (l *load) addQueued(usage float64, text string) {
+	if l.queued.add(text); usage > l.peakQueuedUsage {
+		l.peakQueuedUsage, l.queued.example = usage, text
 	}
 }
 
-func (l *load) observeGraphs(o *engine.Observation, graphs engine.Graphs) {
-	if o.Sign == engine.PrefillStep || o.Running <= 0 {
+func (l *load) observeGraphs(e *serverlog.Event, graphs serverlog.Graphs) {
+	if e.Kind == serverlog.PrefillStep || e.Running <= 0 {
 		return
 	}
 	l.decodes++
 	switch {
-	case o.Graphed:
+	case e.Graphed:
 		l.graphed++
-	case o.Eager:
-		l.eager.add(o.Text)
-	case graphs.Batch > 0 && o.Running > float64(graphs.Batch):
-		l.tooLarge.add(o.Text)
+	case e.Eager:
+		l.eager.add(e.Text)
+	case graphs.Batch > 0 && e.Running > float64(graphs.Batch):
+		l.tooLarge.add(e.Text)
 		l.capturedBatch = graphs.Batch
-	case graphs.Length > 0 && o.KVUsage*float64(graphs.CacheTokens)/o.Running > float64(graphs.Length):
-		l.tooLong.add(o.Text)
+	case graphs.Length > 0 && e.KVUsage*float64(graphs.CacheTokens)/e.Running > float64(graphs.Length):
+		l.tooLong.add(e.Text)
 		l.capturedLength = graphs.Length
 	}
 }
 
-func (d *drafts) add(o *engine.Observation) {
-	yield := o.AcceptLength
+func (d *drafts) add(e *serverlog.Event) {
+	yield := e.AcceptLength
 	switch {
-	case o.AcceptLength > 0:
-		d.lengths, d.lengthSum = d.lengths+1, d.lengthSum+o.AcceptLength
-	case o.Drafted > 0 && o.Accepted >= 0:
-		yield = o.Accepted / o.Drafted
+	case e.AcceptLength > 0:
+		d.lengths, d.lengthSum = d.lengths+1, d.lengthSum+e.AcceptLength
+	case e.Drafted > 0 && e.Accepted >= 0:
+		yield = e.Accepted / e.Drafted
 	default:
 		return
 	}
-	d.accepted, d.tokens = d.accepted+max(o.Accepted, 0), d.tokens+max(o.Drafted, 0)
+	d.accepted, d.tokens = d.accepted+max(e.Accepted, 0), d.tokens+max(e.Drafted, 0)
 	if d.reports++; d.reports == 1 || yield < d.lowest {
-		d.lowest, d.example = yield, o.Text
+		d.lowest, d.example = yield, e.Text
 	}
 }
 
 func (l *load) reportFailures(found *findings) {
-	if l.frozen != nil {
-		found.add(record.Hung, onFailure[record.Hung], "%s", l.frozen())
+	if l.noProgress != nil {
+		found.add(record.Hung, onFailure[record.Hung], "%s", l.noProgress())
 	}
 	if l.corrupted.count > 0 {
 		found.add(record.BadOutput, onFailure[record.BadOutput], "the engine found values that are not numbers: %s", quote(l.corrupted.example))
@@ -154,22 +154,22 @@ func (l *load) report(found *findings) {
 	if l.starved != nil {
 		found.add(record.PrefillStarvesDecode, onStarvation, "%s", l.starved())
 	}
-	if l.crowded.count >= leastReports || l.peakCrowded >= fullCache {
-		found.add(record.KVPressure, onKVPressure, "requests waited with the KV cache up to %.0f%% full, in %s: %s", 100*l.peakCrowded, counted(l.crowded.count, "report"), quote(l.crowded.example))
+	if l.queued.count >= minReports || l.peakQueuedUsage >= fullCache {
+		found.add(record.KVPressure, onKVPressure, "requests waited with the KV cache up to %.0f%% full, in %s: %s", 100*l.peakQueuedUsage, plural(l.queued.count, "report"), quote(l.queued.example))
 	}
-	if l.ranOut.count > 0 {
-		found.add(record.KVPressure, onKVPressure, "the KV cache ran out under running requests, in %s: %s", counted(l.ranOut.count, "message"), quote(l.ranOut.example))
+	if l.preemptions.count > 0 {
+		found.add(record.KVPressure, onKVPressure, "the KV cache ran out under running requests, in %s: %s", plural(l.preemptions.count, "message"), quote(l.preemptions.example))
 	}
 	if l.thrashed != nil {
 		found.add(record.PrefixCacheThrash, onThrash, "%s", l.thrashed())
 	}
-	if l.redone.count >= leastReports {
-		found.add(record.PrefixCacheThrash, onThrash, "%d prompts were computed again in full: %s", l.redone.count, quote(l.redone.example))
+	if l.recomputed.count >= minReports {
+		found.add(record.PrefixCacheThrash, onThrash, "%d prompts were computed again in full: %s", l.recomputed.count, quote(l.recomputed.example))
 	}
 	l.drafts.report(found)
 
 	often := func(o occurrences) bool {
-		return o.count >= leastReports && float64(o.count) >= leastEagerShare*float64(l.decodes)
+		return o.count >= minReports && float64(o.count) >= minEagerShare*float64(l.decodes)
 	}
 	if often(l.eager) {
 		advice := onLargeBatch
@@ -190,15 +190,15 @@ func (l *load) report(found *findings) {
 func (d drafts) report(found *findings) {
 	switch {
 	case d.lengths > 0:
-		if mean := d.lengthSum / float64(d.lengths); mean < usefulAcceptLength && (d.lengths > 1 || d.tokens >= leastDrafted) {
-			found.add(record.SpeculationIneffective, onSpeculation, "a speculative step gave %.2f tokens on average, where 1 is no gain, in %s: %s", mean, counted(d.lengths, "report"), quote(d.example))
+		if mean := d.lengthSum / float64(d.lengths); mean < usefulAcceptLength && (d.lengths > 1 || d.tokens >= minDrafted) {
+			found.add(record.SpeculationIneffective, onSpeculation, "a speculative step gave %.2f tokens on average, where 1 is no gain, in %s: %s", mean, plural(d.lengths, "report"), quote(d.example))
 		}
-	case d.tokens >= leastDrafted && d.accepted < usefulAcceptance*d.tokens:
+	case d.tokens >= minDrafted && d.accepted < usefulAcceptance*d.tokens:
 		found.add(record.SpeculationIneffective, onSpeculation, "%.0f%% of the drafted tokens were accepted: %s", 100*d.accepted/d.tokens, quote(d.example))
 	}
 }
 
-func counted(n int, noun string) string {
+func plural(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}

@@ -2,77 +2,60 @@ package diagnose
 
 import (
 	"cmp"
-	"regexp"
-	"strings"
 
 	"autotune/internal/engine"
 	"autotune/internal/record"
+	"autotune/internal/serverlog"
 )
 
-// Log gathers evidence from a server's log. Its zero value is ready for use.
+// Log collects evidence from the events of a server's log. Its zero value is ready for use.
 type Log struct {
-	Graphs engine.Graphs
+	Graphs serverlog.Graphs
 
-	engine, mentioned *engine.Engine
-	load              load
-	faults            faults
-	layersOnCPU       string
-	throttling        string
-	sharing           string
-	scratch           engine.Observation
+	engine, hintedEngine string
+	load                 load
+	faults               faults
+	layersOnCPU          string
+	throttling           string
+	interference         string
 }
 
-// Read takes the next line, or several.
-func (l *Log) Read(text string) {
-	observe := l.observe
-	eachRecord(text, func(record string) {
-		if l.engine == nil && l.mentioned == nil {
-			l.mentioned = engine.Mentioned(record)
-		}
-		engine.Observe(record, &l.scratch, observe)
-	})
-}
-
-// ForgetLoad drops what the log has shown of the server's traffic, and keeps what it showed of its start.
-func (l *Log) ForgetLoad() { l.load = load{} }
-
-// HasStatistics reports whether the log said anything of how the server fared under load.
-func (l *Log) HasStatistics() bool { return l.load.reports+l.load.drafts.reports > 0 }
-
-func (l *Log) observe(o *engine.Observation) {
-	if o.Engine != nil {
-		l.engine = o.Engine
+// Add takes the next event.
+func (l *Log) Add(e *serverlog.Event) {
+	if e.Kind == serverlog.EngineHint {
+		l.hintedEngine = e.Format.Engine
+		return
 	}
-	switch o.Sign {
-	case engine.Unremarkable:
-		l.readMachine(o.Text)
-	case engine.Starting:
+	if e.Format != nil {
+		l.engine = e.Format.Engine
+	}
+	switch e.Kind {
+	case serverlog.Starting:
 		l.load.replicas = nil // a new process has an empty cache
-	case engine.Configured:
-		l.Graphs.Read(o.Text)
-	case engine.LayersOnCPU:
-		l.layersOnCPU = o.Text
+	case serverlog.Config:
+		e.UpdateGraphs(&l.Graphs)
+	case serverlog.LayersOnCPU:
+		l.layersOnCPU = e.Text
+	case serverlog.Throttled:
+		l.throttling = cmp.Or(l.throttling, e.Value)
+	case serverlog.Interference:
+		l.interference = cmp.Or(l.interference, e.Text)
 	default:
-		l.load.observe(o, l.Graphs)
+		l.load.observe(e, l.Graphs)
 	}
-	l.faults.observe(o)
+	l.faults.observe(e)
 }
 
-// slowdown is a line of nvidia-smi -q, or of the kernel, which people paste along with a log.
-var slowdown = regexp.MustCompile(`(HW|SW) (Thermal |Power Brake )?Slowdown +: Active|cpu clock throttled`)
+// ResetLoad drops what the log has shown of the server's traffic, and keeps what it showed of its start.
+func (l *Log) ResetLoad() { l.load = load{} }
 
-func (l *Log) readMachine(text string) {
-	if l.throttling == "" && (strings.Contains(text, ": Active") || strings.Contains(text, "throttled")) {
-		l.throttling = slowdown.FindString(text)
-	}
-	if l.sharing == "" && engine.BlamesOtherProcesses(text) {
-		l.sharing = text
-	}
-}
+// HasStatistics reports whether the log had any statistics of the server under load.
+func (l *Log) HasStatistics() bool { return l.load.reports+l.load.drafts.reports > 0 }
 
 // Findings lists failures first. It is never nil.
 func (l *Log) Findings() []record.Finding {
-	found := findings{engine: cmp.Or(l.engine, l.mentioned), list: []record.Finding{}}
+	found := findings{list: []record.Finding{}}
+	found.engine, _ = engine.Named(cmp.Or(l.engine, l.hintedEngine)) // nil if the log names none
 	l.faults.report(&found)
 	l.load.reportFailures(&found)
 	l.reportSlowness(&found)
@@ -87,8 +70,8 @@ func (l *Log) reportSlowness(found *findings) {
 	if l.layersOnCPU != "" {
 		found.add(record.GPUUnderused, onLayersOnCPU, "part of the model runs on the CPU: %s", quote(l.layersOnCPU))
 	}
-	if l.sharing != "" {
-		found.add(record.NoisyHost, onNoise, "%s", quote(l.sharing))
+	if l.interference != "" {
+		found.add(record.NoisyHost, onNoise, "%s", quote(l.interference))
 	}
 	if l.throttling != "" {
 		found.add(record.Throttled, onThrottling, "%s", quote(l.throttling))

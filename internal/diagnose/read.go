@@ -2,22 +2,14 @@ package diagnose
 
 import (
 	"bufio"
-	"bytes"
-	"compress/gzip"
 	"context"
 	"errors"
 	"io"
 
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"autotune/internal/engine"
-)
-
-const (
-	// maxLineBytes holds the longest message, a dump of all settings. A longer line is read in pieces.
-	maxLineBytes = 256 << 10
-	sniffedBytes = 512
+	"autotune/internal/textfile"
 )
 
 // ErrNotText is the error for a file that cannot be a log.
@@ -30,29 +22,22 @@ func ReadLog(ctx context.Context, source io.Reader) (*Log, error) {
 		return nil, err
 	}
 	log := &Log{}
-	lines := bufio.NewScanner(text)
-	lines.Buffer(make([]byte, maxLineBytes), maxLineBytes)
-	lines.Split(splitBlocks)
-	for ctx.Err() == nil && lines.Scan() {
-		log.Read(lines.Text())
-	}
-	return log, errors.Join(ctx.Err(), lines.Err())
+	return log, engine.NewLogParser().ParseAll(ctx, text, log.Add)
 }
 
+// decode also detects UTF-16 without a byte order mark, as in the tail of a longer log.
 func decode(source io.Reader) (io.Reader, error) {
-	buffered := bufio.NewReader(source)
-	if magic, _ := buffered.Peek(2); bytes.Equal(magic, []byte{0x1f, 0x8b}) {
-		unzipped, err := gzip.NewReader(buffered)
-		if err != nil {
-			return nil, err
-		}
-		buffered = bufio.NewReader(unzipped)
+	const sniffedBytes = 512
+	source, err := textfile.Gunzip(source)
+	if err != nil {
+		return nil, err
 	}
-	head, err := buffered.Peek(sniffedBytes)
+	text := bufio.NewReader(textfile.NewReader(source))
+	head, err := text.Peek(sniffedBytes)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	var zeros [2]int // at even and odd places
+	var zeros [2]int // at even and odd offsets
 	controls := 0
 	for i, b := range head {
 		if b == 0 {
@@ -61,46 +46,13 @@ func decode(source io.Reader) (io.Reader, error) {
 			controls++
 		}
 	}
-	utf16 := func(order unicode.Endianness) (io.Reader, error) {
-		return transform.NewReader(buffered, unicode.UTF16(order, unicode.UseBOM).NewDecoder()), nil
-	}
 	switch many := len(head) / 4; {
-	case bytes.HasPrefix(head, []byte{0xff, 0xfe}), zeros[1] > many && zeros[0] < many/8:
-		return utf16(unicode.LittleEndian)
-	case bytes.HasPrefix(head, []byte{0xfe, 0xff}), zeros[0] > many && zeros[1] < many/8:
-		return utf16(unicode.BigEndian)
+	case zeros[1] > many && zeros[0] < many/8:
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder().Reader(text), nil
+	case zeros[0] > many && zeros[1] < many/8:
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder().Reader(text), nil
 	case controls > max(len(head)/32, 2): // zeros prove nothing: a log that was rotated in place begins with them
 		return nil, ErrNotText
 	}
-	return buffered, nil
-}
-
-// splitBlocks gives all the whole lines that are at hand. A line that fills the buffer is cut between two messages.
-func splitBlocks(data []byte, atEOF bool) (advance int, block []byte, err error) {
-	end := bytes.LastIndexByte(data, '\n') + 1
-	switch {
-	case atEOF:
-		end = len(data)
-	case end == 0 && len(data) == maxLineBytes:
-		end = lastBoundary(data)
-	}
-	if end == 0 {
-		return 0, nil, nil
-	}
-	return end, data[:end], nil
-}
-
-func lastBoundary(data []byte) int {
-	tail := len(data) - len(data)/16
-	end := 0
-	for start := range engine.RecordStarts(string(data[tail:])) {
-		end = start
-	}
-	if end == 0 {
-		end = bytes.LastIndexAny(data[tail:], "\r,") + 1
-	}
-	if end == 0 {
-		return len(data)
-	}
-	return tail + end
+	return text, nil
 }

@@ -72,7 +72,7 @@ func inUTF16(order unicode.Endianness, bom unicode.BOMPolicy) func(string) strin
 	}
 }
 
-func TestFindingsDoNotDependOnHowALogTravelled(t *testing.T) {
+func TestFindingsDoNotDependOnHowALogWasCollected(t *testing.T) {
 	logs := []string{stalledAgents, schedulerCrash, memoryCrash, uselessDrafts, healthyLife}
 	rapid.Check(t, func(t *rapid.T) {
 		choose := func(name string, ways map[string]func(string) string) func(string) string {
@@ -101,7 +101,7 @@ func TestLinesWithoutStampsOrBreaks(t *testing.T) {
 	expectFindings(t, findingsIn(t, usage), record.BadFlag, "invalid choice: 'x'")
 }
 
-func TestScrapsOfLogsAreReadSafely(t *testing.T) {
+func TestFragmentsOfLogsAreReadSafely(t *testing.T) {
 	all := stalledAgents + schedulerCrash + memoryCrash + uselessDrafts + healthyLife + oldStart + `{"log":[1]} İK 0.00.008.182 I request: POST / offloaded / layers to GPU draft acceptance (`
 	rapid.Check(t, func(t *rapid.T) {
 		var text strings.Builder

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"autotune/internal/engine"
+	"autotune/internal/serverlog"
 )
 
 const (
@@ -12,11 +12,11 @@ const (
 	crawlingRate   = 2    // tokens/s for each request
 	burstRate      = 1000 // prompt tokens/s
 	// The rises in KV usage that show a prefill which the engine has not yet credited, with and without its burst.
-	hintOfPrefill, proofOfPrefill = 0.02, 0.05
+	weakPrefillRise, strongPrefillRise = 0.02, 0.05
 
 	longPrefillSteps, longPrefillTokens, longPrefillSeconds = 8, 32768, 10
 
-	frozenReports = 6
+	noProgressReports = 6
 
 	warmHitRate   = 0.3
 	lostHitShare  = 1.0 / 3
@@ -32,7 +32,7 @@ type replica struct {
 	usualRate, usualPerRequest float64
 	stall                      stall
 	prefills                   prefills
-	frozen                     int
+	noProgress                 int
 
 	blocked       bool // requests have waited, with the cache well used
 	bestHitRate   float64
@@ -56,63 +56,63 @@ type prefills struct {
 	tokens, since float64
 }
 
-func (l *load) follow(o *engine.Observation) {
+func (l *load) trackReplica(e *serverlog.Event) {
 	if l.replicas == nil {
 		l.replicas = map[int]*replica{}
 	}
-	r := l.replicas[o.Replica%maxReplicas]
+	r := l.replicas[e.Replica%maxReplicas]
 	if r == nil {
-		r = &replica{usage: engine.Absent}
-		l.replicas[o.Replica%maxReplicas] = r
+		r = &replica{usage: serverlog.Absent}
+		l.replicas[e.Replica%maxReplicas] = r
 	}
-	r.peakUsage = max(r.peakUsage, o.KVUsage)
-	r.blocked = r.blocked || o.Waiting > 0 && o.KVUsage >= blockingCache
+	r.peakUsage = max(r.peakUsage, e.KVUsage)
+	r.blocked = r.blocked || e.Waiting > 0 && e.KVUsage >= blockingCache
 	keepFirst := func(kept *func() string, evidence func() string) {
 		if *kept == nil {
 			*kept = evidence
 		}
 	}
-	hitRate := o.HitRate
-	switch o.Sign {
-	case engine.Statistics:
-		keepFirst(&l.starved, r.followRates(o))
-		keepFirst(&l.frozen, r.followSilence(o))
-		r.usage = o.KVUsage
-	case engine.PrefillStep:
-		keepFirst(&l.starved, r.followPrefills(o))
-		hitRate = r.recentHitRate(o)
-	case engine.DecodeStep:
+	hitRate := e.HitRate
+	switch e.Kind {
+	case serverlog.Statistics:
+		keepFirst(&l.starved, r.trackRates(e))
+		keepFirst(&l.noProgress, r.trackProgress(e))
+		r.usage = e.KVUsage
+	case serverlog.PrefillStep:
+		keepFirst(&l.starved, r.trackPrefills(e))
+		hitRate = r.recentHitRate(e)
+	case serverlog.DecodeStep:
 		r.prefills = prefills{}
 	}
-	keepFirst(&l.thrashed, r.followHitRate(hitRate, o.Text))
+	keepFirst(&l.thrashed, r.trackHitRate(hitRate, e.Text))
 }
 
-// followRates looks for generation that crawls while prompts are read. vLLM credits a prompt's tokens only when its
-// prefill ends, so until then it shows as KV usage that climbs with a prompt rate of 0.
-func (r *replica) followRates(o *engine.Observation) (evidence func() string) {
-	perRequest := o.GenerationRate / max(o.Running, 1)
-	collapsed := o.GenerationRate < collapsedShare*r.usualRate && perRequest < collapsedShare*r.usualPerRequest
-	// One request alone has nobody to starve.
-	slow := (o.Running > 1 || o.Running == 1 && r.stall.reports > 0) && (collapsed || perRequest <= crawlingRate)
+// trackRates looks for generation that crawls while prompts are read. An engine may credit a prompt's tokens only
+// when its prefill ends, so until then it shows as KV usage that climbs with a prompt rate of 0.
+func (r *replica) trackRates(e *serverlog.Event) (evidence func() string) {
+	perRequest := e.GenerationRate / max(e.Running, 1)
+	collapsed := e.GenerationRate < collapsedShare*r.usualRate && perRequest < collapsedShare*r.usualPerRequest
+	// One request alone cannot starve another.
+	slow := (e.Running > 1 || e.Running == 1 && r.stall.reports > 0) && (collapsed || perRequest <= crawlingRate)
 	s := &r.stall
 	if slow {
-		if s.reports++; s.reports == 1 || o.GenerationRate < s.slowest {
-			s.slowest, s.slowestText = o.GenerationRate, o.Text
+		if s.reports++; s.reports == 1 || e.GenerationRate < s.slowest {
+			s.slowest, s.slowestText = e.GenerationRate, e.Text
 		}
 		s.collapsed = s.collapsed || collapsed
-		if o.PromptRate == 0 && r.usage != engine.Absent {
-			s.uncredited += max(o.KVUsage-r.usage, 0)
+		if e.PromptRate == 0 && r.usage != serverlog.Absent {
+			s.uncredited += max(e.KVUsage-r.usage, 0)
 		}
 	}
-	s.burst = max(s.burst, o.PromptRate)
-	if s.reports >= 2 && s.burst >= burstRate && (s.collapsed || s.uncredited >= hintOfPrefill) ||
-		s.reports >= leastReports && s.collapsed && s.uncredited >= proofOfPrefill {
+	s.burst = max(s.burst, e.PromptRate)
+	if s.reports >= 2 && s.burst >= burstRate && (s.collapsed || s.uncredited >= weakPrefillRise) ||
+		s.reports >= minReports && s.collapsed && s.uncredited >= strongPrefillRise {
 		evidence = s.describe(r.usualRate)
 	}
 	if !slow {
 		*s = stall{}
-		if o.Running > 0 {
-			r.usualRate, r.usualPerRequest = smooth(r.usualRate, o.GenerationRate), smooth(r.usualPerRequest, perRequest)
+		if e.Running > 0 {
+			r.usualRate, r.usualPerRequest = smooth(r.usualRate, e.GenerationRate), smooth(r.usualPerRequest, perRequest)
 		}
 	}
 	return evidence
@@ -141,57 +141,57 @@ func (s stall) describe(usual float64) func() string {
 	}
 }
 
-func (r *replica) followSilence(o *engine.Observation) (evidence func() string) {
-	if r.frozen++; o.Running <= 0 || o.PromptRate > 0 || o.GenerationRate > 0 || o.KVUsage != r.usage || o.KVUsage == engine.Absent {
-		r.frozen = 0
+func (r *replica) trackProgress(e *serverlog.Event) (evidence func() string) {
+	if r.noProgress++; e.Running <= 0 || e.PromptRate > 0 || e.GenerationRate > 0 || e.KVUsage != r.usage || e.KVUsage == serverlog.Absent {
+		r.noProgress = 0
 	}
-	if r.frozen != frozenReports {
+	if r.noProgress != noProgressReports {
 		return nil
 	}
-	text := o.Text
+	text := e.Text
 	return func() string {
-		return fmt.Sprintf("running requests made no progress in %d reports in a row: %s", frozenReports, quote(text))
+		return fmt.Sprintf("running requests made no progress in %d reports in a row: %s", noProgressReports, quote(text))
 	}
 }
 
-func (r *replica) followPrefills(o *engine.Observation) (evidence func() string) {
+func (r *replica) trackPrefills(e *serverlog.Event) (evidence func() string) {
 	p := &r.prefills
-	if o.Running <= 0 || o.Clock == engine.Absent {
+	if e.Running <= 0 || e.Clock == serverlog.Absent {
 		*p = prefills{}
 		return nil
 	}
 	if p.steps == 0 {
-		p.since = o.Clock
+		p.since = e.Clock
 	}
-	p.steps, p.tokens = p.steps+1, p.tokens+o.NewTokens
+	p.steps, p.tokens = p.steps+1, p.tokens+e.NewTokens
 	const day = 24 * 60 * 60
-	seconds := math.Remainder(o.Clock-p.since, day)
+	seconds := math.Remainder(e.Clock-p.since, day)
 	if p.steps < longPrefillSteps || p.tokens < longPrefillTokens || seconds < longPrefillSeconds {
 		return nil
 	}
-	run, text := *p, o.Text
+	run, text := *p, e.Text
 	return func() string {
 		return fmt.Sprintf("%d prefill batches of %.0f tokens in all took %.0f s, with requests running and no decode batch reported: %s", run.steps, run.tokens, seconds, quote(text))
 	}
 }
 
-// recentHitRate is the share of cached tokens in each so many prefill steps, and Absent between.
-func (r *replica) recentHitRate(o *engine.Observation) float64 {
-	r.steps, r.fresh, r.cached = r.steps+1, r.fresh+o.NewTokens, r.cached+o.CachedTokens
+// recentHitRate is the share of cached tokens over every hitRateSteps prefill steps, and Absent between.
+func (r *replica) recentHitRate(e *serverlog.Event) float64 {
+	r.steps, r.fresh, r.cached = r.steps+1, r.fresh+e.NewTokens, r.cached+e.CachedTokens
 	if r.steps < hitRateSteps || r.fresh == 0 {
-		return engine.Absent
+		return serverlog.Absent
 	}
 	rate := r.cached / (r.cached + r.fresh)
 	r.steps, r.fresh, r.cached = 0, 0, 0
 	return rate
 }
 
-// followHitRate needs a full cache too: without one, a falling rate is only a change of traffic.
-func (r *replica) followHitRate(rate float64, text string) (evidence func() string) {
+// trackHitRate needs a full cache too: without one, a falling rate is only a change of traffic.
+func (r *replica) trackHitRate(rate float64, text string) (evidence func() string) {
 	if rate > r.bestHitRate {
 		r.bestHitRate = rate
 	}
-	if rate == engine.Absent || r.bestHitRate < warmHitRate || rate > lostHitShare*r.bestHitRate || r.peakUsage < evictingCache && !r.blocked {
+	if rate == serverlog.Absent || r.bestHitRate < warmHitRate || rate > lostHitShare*r.bestHitRate || r.peakUsage < evictingCache && !r.blocked {
 		return nil
 	}
 	best, usage := r.bestHitRate, r.peakUsage

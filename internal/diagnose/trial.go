@@ -12,13 +12,14 @@ import (
 	"autotune/internal/engine"
 	"autotune/internal/loadgen"
 	"autotune/internal/record"
+	"autotune/internal/serverlog"
 	"autotune/probe"
 )
 
 const (
 	stallOverMedian = 10
-	leastStallMS    = 250
-	leastGaps       = 100
+	minStallMS      = 250
+	minGaps         = 100
 
 	poorHitRate = 0.2
 
@@ -26,8 +27,8 @@ const (
 	// With this many requests in flight on average, the server is rarely without one.
 	busyClosedLoop, busyOpenLoop = 0.75, 2
 
-	leastTenantBytes = 1 << 30 // a desktop takes less
-	leastStolenShare = 0.1
+	minOtherProcessBytes = 1 << 30 // a desktop takes less
+	minStolenShare       = 0.1
 )
 
 // Trial is what one launch showed. Whatever it lacks is left at its zero value.
@@ -37,7 +38,7 @@ type Trial struct {
 
 	FailureCode    record.Code
 	FailureMessage string
-	Cause          engine.Cause
+	Cause          serverlog.Cause
 
 	Load           *loadgen.Result
 	ClosedLoop     bool
@@ -60,8 +61,9 @@ type Sample struct{ Running, Waiting, KVUsage float64 }
 func (t Trial) Findings() []record.Finding {
 	t.Log, t.Load = cmp.Or(t.Log, &Log{}), cmp.Or(t.Load, &loadgen.Result{})
 	found := findings{engine: t.Engine}
-	if !t.Engine.IsKnown() {
-		found.engine = cmp.Or(t.Log.engine, t.Engine)
+	// A generic server has no remedies, but may wrap an engine that has.
+	if logged, err := engine.Named(t.Log.engine); err == nil && !t.Engine.IsKnown() {
+		found.engine = logged
 	}
 	if t.FailureCode != "" {
 		found.add(t.FailureCode, adviceFor(t.FailureCode, t.Cause), "%s", t.FailureMessage)
@@ -74,7 +76,7 @@ func (t Trial) Findings() []record.Finding {
 
 func (t Trial) requests(found *findings) {
 	load := t.Load
-	if t.FailureCode == "" && load.Failed > 0 && float64(load.Failed) >= leastFailedShare*float64(load.Sent) {
+	if t.FailureCode == "" && load.Failed > 0 && float64(load.Failed) >= minFailedShare*float64(load.Sent) {
 		var causes []string
 		for _, cause := range slices.Sorted(maps.Keys(load.Errors)) {
 			causes = append(causes, fmt.Sprint(load.Errors[cause], " ", cause))
@@ -90,25 +92,25 @@ func (t Trial) requests(found *findings) {
 func (t Trial) stalls(found *findings) {
 	load := t.Load
 	median, tail := load.Metrics["p50-itl"], load.Metrics["p99-itl"]
-	if tail >= max(stallOverMedian*median, leastStallMS) && load.Metrics["p99-ttft"] >= tail/2 &&
-		load.Intervals["p99-itl"].Samples >= leastGaps && load.Client.PeakInFlight > 1 && !load.Client.Limited {
+	if tail >= max(stallOverMedian*median, minStallMS) && load.Metrics["p99-ttft"] >= tail/2 &&
+		load.Intervals["p99-itl"].Samples >= minGaps && load.Client.PeakInFlight > 1 && !load.Client.Limited {
 		found.add(record.PrefillStarvesDecode, onStarvation, "p99-itl is %.0f ms against a median of %.1f ms, with up to %d requests in flight and prompts of %d tokens on average",
 			tail, median, load.Client.PeakInFlight, load.PromptTokens/max(load.OK, 1))
 	}
 }
 
 func (t Trial) cache(found *findings) {
-	crowded, peak, peakCrowded := 0, 0.0, 0.0
+	queued, peak, peakQueuedUsage := 0, 0.0, 0.0
 	for _, s := range t.Samples {
-		if peak = max(peak, s.KVUsage); s.KVUsage >= crowdedCache && s.Waiting > 0 {
-			crowded, peakCrowded = crowded+1, max(peakCrowded, s.KVUsage)
+		if peak = max(peak, s.KVUsage); s.KVUsage >= nearlyFullCache && s.Waiting > 0 {
+			queued, peakQueuedUsage = queued+1, max(peakQueuedUsage, s.KVUsage)
 		}
 	}
 	if t.Preemptions > 0 {
-		found.add(record.KVPressure, onKVPressure, "the engine counted %s for lack of KV cache", counted(int(t.Preemptions), "preemption"))
+		found.add(record.KVPressure, onKVPressure, "the engine counted %s for lack of KV cache", plural(int(t.Preemptions), "preemption"))
 	}
-	if crowded >= leastReports || peakCrowded >= fullCache {
-		found.add(record.KVPressure, onKVPressure, "requests waited with the KV cache up to %.0f%% full, in %d of %d samples", 100*peakCrowded, crowded, len(t.Samples))
+	if queued >= minReports || peakQueuedUsage >= fullCache {
+		found.add(record.KVPressure, onKVPressure, "requests waited with the KV cache up to %.0f%% full, in %d of %d samples", 100*peakQueuedUsage, queued, len(t.Samples))
 	}
 	if t.ReusesPrefixes && t.PrefixHitRate != nil && *t.PrefixHitRate < poorHitRate && peak >= evictingCache {
 		found.add(record.PrefixCacheThrash, onThrash, "each turn repeats its conversation, yet %.0f%% of the prompt tokens were found in the cache, and KV usage reached %.0f%%", 100**t.PrefixHitRate, 100*peak)
@@ -141,7 +143,7 @@ func (t Trial) graphs(found *findings) {
 			beyond++
 		}
 	}
-	if graphs.Batch > 0 && beyond > 0 && float64(beyond) >= leastEagerShare*float64(busy) {
+	if graphs.Batch > 0 && beyond > 0 && float64(beyond) >= minEagerShare*float64(busy) {
 		found.add(record.GraphsMissed, onLargeBatch, "graphs cover %d requests, and %d of %d samples show more running, up to %.0f", graphs.Batch, beyond, busy, peak)
 	}
 }
@@ -171,14 +173,14 @@ func (t Trial) utilization(found *findings) {
 
 func (t Trial) machine(found *findings) {
 	for _, gpu := range t.GPUs {
-		if held := gpu.OthersPeakMemoryBytes; held != nil && *held >= leastTenantBytes {
+		if held := gpu.OthersPeakMemoryBytes; held != nil && *held >= minOtherProcessBytes {
 			found.add(record.NoisyHost, onNoise, "other processes held %s on %s", humanize.IBytes(*held), gpu.UUID)
 		}
 		if len(gpu.Throttling) > 0 {
 			found.add(record.Throttled, onThrottling, "%s was throttled (%s)", gpu.UUID, strings.Join(gpu.Throttling, ", "))
 		}
 	}
-	if t.StolenCPU >= leastStolenShare {
+	if t.StolenCPU >= minStolenShare {
 		found.add(record.NoisyHost, onNoise, "the hypervisor gave %.0f%% of this machine's CPU time to others", 100*t.StolenCPU)
 	}
 	if client := t.Load.Client; client.Limited {

@@ -7,8 +7,11 @@ import (
 	"autotune/internal/engine"
 	"autotune/internal/loadgen"
 	"autotune/internal/record"
+	"autotune/internal/serverlog"
 	"autotune/probe"
 )
+
+func addToLog(log *Log, text string) { engine.NewLogParser().Parse(text, log.Add) }
 
 func healthyTrial(t *testing.T) Trial {
 	vllm, err := engine.Named("vllm")
@@ -16,7 +19,7 @@ func healthyTrial(t *testing.T) Trial {
 		t.Fatal(err)
 	}
 	return Trial{
-		Engine: vllm, Log: &Log{Graphs: engine.Graphs{Batch: 16, Length: 8192}}, ClosedLoop: true, ReusesPrefixes: true,
+		Engine: vllm, Log: &Log{Graphs: serverlog.Graphs{Batch: 16, Length: 8192}}, ClosedLoop: true, ReusesPrefixes: true,
 		Load: &loadgen.Result{
 			Sent: 200, OK: 200, PromptTokens: 200 * 4000, LongestTokens: 8192, Client: record.Client{PeakInFlight: 4},
 			Metrics:   map[string]float64{"p50-itl": 20, "p99-itl": 90, "p99-ttft": 3000, "request-rate": 1, "mean-latency": 4000},
@@ -46,19 +49,19 @@ func TestFindingsOfATrial(t *testing.T) {
 		"long sequences":         {func(t *Trial) { t.Load.LongestTokens = 8193 }, record.GraphsMissed, "--max-seq-len-to-capture"},
 		"V1 has no such limit": {func(t *Trial) {
 			t.Load.LongestTokens = 30000
-			t.Log.Read(vllmLine("INFO", "Initializing a V1 LLM engine (v0.10.2) with config: enforce_eager=False"))
+			addToLog(t.Log, vllmLine("INFO", "Initializing a V1 LLM engine (v0.10.2) with config: enforce_eager=False"))
 		}, "", ""},
-		"large batches":   {func(t *Trial) { t.Log.Graphs.Batch = 2 }, record.GraphsMissed, "--max-cudagraph-capture-size"},
-		"an idle GPU":     {func(t *Trial) { t.GPUs[0].MeanUtilization = new(38.0) }, record.GPUUnderused, "38% on GPU-a"},
-		"a light load":    {func(t *Trial) { t.GPUs[0].MeanUtilization, t.Load.Metrics["request-rate"] = new(38.0), 0.1 }, "", ""},
-		"whole answers":   {func(t *Trial) { t.Load.NotStreamed = 200 }, record.NoStreaming, "200 of 200"},
-		"resets":          {func(t *Trial) { t.Load.Failed, t.Load.Errors = 9, map[string]int{"reset": 9} }, record.RequestErrors, "9 reset"},
-		"a tenant":        {func(t *Trial) { t.GPUs[0].OthersPeakMemoryBytes = new(uint64(9 << 30)) }, record.NoisyHost, "9.0 GiB"},
-		"stolen time":     {func(t *Trial) { t.StolenCPU = 0.3 }, record.NoisyHost, "30%"},
-		"a late client":   {func(t *Trial) { t.Load.Client.Limited = true }, record.NoisyHost, "load generator"},
-		"heat":            {func(t *Trial) { t.GPUs[0].Throttling = []string{"thermal"} }, record.Throttled, "thermal"},
-		"the log's signs": {func(t *Trial) { t.Log.Read(uselessDrafts + schedulerCrash) }, record.SpeculationIneffective, "accept len"},
-		"calibration":     {func(t *Trial) { t.Log.Read(stalledAgents); t.Log.ForgetLoad() }, "", ""},
+		"large batches":    {func(t *Trial) { t.Log.Graphs.Batch = 2 }, record.GraphsMissed, "--max-cudagraph-capture-size"},
+		"an idle GPU":      {func(t *Trial) { t.GPUs[0].MeanUtilization = new(38.0) }, record.GPUUnderused, "38% on GPU-a"},
+		"a light load":     {func(t *Trial) { t.GPUs[0].MeanUtilization, t.Load.Metrics["request-rate"] = new(38.0), 0.1 }, "", ""},
+		"whole answers":    {func(t *Trial) { t.Load.NotStreamed = 200 }, record.NoStreaming, "200 of 200"},
+		"resets":           {func(t *Trial) { t.Load.Failed, t.Load.Errors = 9, map[string]int{"reset": 9} }, record.RequestErrors, "9 reset"},
+		"a tenant":         {func(t *Trial) { t.GPUs[0].OthersPeakMemoryBytes = new(uint64(9 << 30)) }, record.NoisyHost, "9.0 GiB"},
+		"stolen time":      {func(t *Trial) { t.StolenCPU = 0.3 }, record.NoisyHost, "30%"},
+		"a late client":    {func(t *Trial) { t.Load.Client.Limited = true }, record.NoisyHost, "load generator"},
+		"heat":             {func(t *Trial) { t.GPUs[0].Throttling = []string{"thermal"} }, record.Throttled, "thermal"},
+		"the log's events": {func(t *Trial) { addToLog(t.Log, uselessDrafts+schedulerCrash) }, record.SpeculationIneffective, "accept len"},
+		"calibration":      {func(t *Trial) { addToLog(t.Log, stalledAgents); t.Log.ResetLoad() }, "", ""},
 		"a failure": {func(t *Trial) {
 			t.FailureCode, t.FailureMessage, t.Cause.Symptom = record.OutOfMemory, "it ended", record.NoRoomForCache
 		}, record.OutOfMemory, "a higher --gpu-memory-utilization"},

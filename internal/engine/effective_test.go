@@ -10,7 +10,7 @@ import (
 	"autotune/spaces"
 )
 
-func TestChangesAreWhatTheEngineAppliedOtherwise(t *testing.T) {
+func TestOverriddenSettings(t *testing.T) {
 	const cacheInfo = "vllm:cache_config_info{block_size=\"128\",cache_dtype=\"fp8_e4m3\",enable_prefix_caching=\"True\",gpu_memory_utilization=\"0.9\",mamba_block_size=\"16\"} 1.0\n"
 	vllmPages := map[string]string{"/metrics": cacheInfo, "/v1/models": `{"data":[{"max_model_len":8192}]}`}
 	const sglangInfo = `{"api_key":"hush","chunked_prefill_size":2048,"enable_mixed_chunk":false,"kv_cache_dtype":"bfloat16","page_size":null,"max_running_requests":512,
@@ -56,13 +56,13 @@ func TestChangesAreWhatTheEngineAppliedOtherwise(t *testing.T) {
 			command := spaces.Command{Args: strings.Fields(c.command)}
 			installed := &Installed{Engine: detect(command.Args)}
 			asked := installed.Asked(command)
-			logged := asked.Expect()
-			for line := range strings.Lines(c.log) {
-				logged.ReadLog(line)
-			}
+			logged := installed.NewApplied(asked)
+			parser := NewLogParser()
+			parser.Settings = true
+			parser.Parse(c.log, logged.Add)
 			var got []string
-			for _, change := range Changes(installed.AskApplied(t.Context(), server.URL, "key", asked), logged) {
-				got = append(got, fmt.Sprintf("%s %s>%s", change.Flag, change.Asked, change.Applied))
+			for _, override := range Overrides(installed.QueryApplied(t.Context(), server.URL, "key", asked), logged) {
+				got = append(got, fmt.Sprintf("%s %s>%s", override.Flag, override.Asked, override.Applied))
 			}
 			if strings.Join(got, " ") != c.want {
 				t.Errorf("got %q, want %q", got, c.want)

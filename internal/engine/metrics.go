@@ -6,23 +6,21 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+
+	"autotune/internal/serverlog"
 )
 
-const maxScrapeBytes = 16 << 20
+// Metric is something that engines report on /metrics, each under a name of its own.
+type Metric int
 
-// Quantity is something that engines report, each under a name of its own.
-type Quantity int
-
-// The quantities. Those from Preemptions on are counters, which mean something only as differences.
+// The metrics. Those from Preemptions on are counters, which mean something only as differences.
 const (
-	Running Quantity = iota
+	Running Metric = iota
 	Waiting
 	KVUsage       // a fraction
 	AcceptLength  // tokens for each speculative step
@@ -36,48 +34,62 @@ const (
 	Drafts // speculative steps
 )
 
-// Scrape is one reading of an engine's /metrics. What the engine does not report is absent.
-type Scrape map[Quantity]float64
-
-// quantities has every engine's names, as a plain server may be any of them.
-var quantities = map[string]Quantity{
-	"vllm:num_requests_running": Running, "sglang:num_running_reqs": Running, "llamacpp:requests_processing": Running,
-	"vllm:num_requests_waiting": Waiting, "sglang:num_queue_reqs": Waiting, "llamacpp:requests_deferred": Waiting,
-	"vllm:kv_cache_usage_perc": KVUsage, "vllm:gpu_cache_usage_perc": KVUsage, "sglang:token_usage": KVUsage,
-	"vllm:num_preemptions_total": Preemptions, "sglang:num_retracted_requests_total": Preemptions,
-	"vllm:prefix_cache_hits_total": PrefixHits, "vllm:gpu_prefix_cache_hits_total": PrefixHits, "sglang:cached_tokens_total": PrefixHits,
-	"vllm:prefix_cache_queries_total": PrefixQueries, "vllm:gpu_prefix_cache_queries_total": PrefixQueries, "sglang:prompt_tokens_total": PrefixQueries,
-	"vllm:gpu_prefix_cache_hit_rate":             PrefixHitRate,
-	"vllm:spec_decode_num_accepted_tokens_total": DraftAccepted,
-	"vllm:spec_decode_num_draft_tokens_total":    DraftTokens,
-	"vllm:spec_decode_num_drafts_total":          Drafts,
-	"sglang:spec_accept_length":                  AcceptLength,
-	"vllm:cache_config_info":                     KVTokens,
+// Metrics describes an engine's Prometheus metrics.
+type Metrics struct {
+	Names map[string]Metric
+	// Value, if set, replaces a sample's value: by one from its labels, or by 0 if another sample already counts it.
+	Value func(metric Metric, labels map[string]string, value float64) float64
 }
 
-// ReadMetrics asks the server at url for its own metrics.
+// Scrape is one reading of an engine's /metrics. What the engine does not report is absent.
+type Scrape map[Metric]float64
+
+// ReadMetrics scrapes the server at url. It knows every engine's names, as a generic server may be any of them.
 func ReadMetrics(ctx context.Context, url, apiKey string) (Scrape, error) {
-	response, err := get(ctx, url+"/metrics", apiKey)
+	page, err := fetch(ctx, url+"/metrics", apiKey)
 	if err != nil {
 		return nil, err
 	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("/metrics answered %s", response.Status)
-	}
-	return parseMetrics(io.LimitReader(response.Body, maxScrapeBytes))
+	defer page.Close()
+	return parseMetrics(page)
 }
 
-// parseMetrics hands the parser only the samples that are wanted. That saves the load generator's CPU, and one
+// fetch returns the body of a successful response, cut to a size that is safe to hold.
+func fetch(ctx context.Context, url, apiKey string) (io.ReadCloser, error) {
+	const maxBytes = 16 << 20
+	response, err := get(ctx, url, apiKey)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		response.Body.Close()
+		return nil, fmt.Errorf("%s answered %s", url, response.Status)
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.LimitReader(response.Body, maxBytes), response.Body}, nil
+}
+
+// metricsWith returns the description that has this name, or nil.
+func metricsWith(name string) *Metrics {
+	for _, e := range registered {
+		if _, known := e.Metrics.Names[name]; known {
+			return &e.Metrics
+		}
+	}
+	return nil
+}
+
+// parseMetrics gives the parser only the samples that are wanted. That saves the load generator's CPU, and one
 // repeated TYPE line elsewhere would fail the whole page.
 func parseMetrics(page io.Reader) (Scrape, error) {
 	var wanted strings.Builder
 	lines := bufio.NewScanner(page)
 	lines.Buffer(nil, 1<<20)
 	for lines.Scan() {
-		name := lines.Text()[:max(strings.IndexAny(lines.Text(), "{ "), 0)]
-		if _, known := quantities[name]; known {
-			wanted.WriteString(lines.Text() + "\n")
+		if line := lines.Text(); metricsWith(line[:max(strings.IndexAny(line, "{ "), 0)]) != nil {
+			wanted.WriteString(line + "\n")
 		}
 	}
 	if err := lines.Err(); err != nil {
@@ -90,83 +102,60 @@ func parseMetrics(page io.Reader) (Scrape, error) {
 	}
 	scrape := Scrape{}
 	for name, family := range families {
-		quantity := quantities[name]
-		// Replicas add up, but their shares do not. An old and a new name for one quantity count once.
-		isShare, total := slices.Contains([]Quantity{KVUsage, AcceptLength, PrefixHitRate}, quantity), 0.0
+		metrics := metricsWith(name)
+		metric, total := metrics.Names[name], 0.0
 		for _, sample := range family.GetMetric() {
-			labels := map[string]string{}
-			for _, label := range sample.GetLabel() {
-				labels[label.GetName()] = label.GetValue()
+			value := sample.GetUntyped().GetValue()
+			if metrics.Value != nil {
+				labels := map[string]string{}
+				for _, label := range sample.GetLabel() {
+					labels[label.GetName()] = label.GetValue()
+				}
+				value = metrics.Value(metric, labels, value)
 			}
-			switch value := sample.GetUntyped().GetValue(); {
-			case quantity == KVTokens:
-				total += capacityIn(labels)
-			case !(value >= 0 && value < 1e18), isRepeat(quantity, labels):
-			case isShare:
+			switch {
+			case !(value >= 0 && value < 1e18):
+			case metric == KVUsage, metric == AcceptLength, metric == PrefixHitRate: // ratios do not add up over replicas
 				total = max(total, value)
 			default:
 				total += value
 			}
 		}
-		scrape[quantity] = total
+		scrape[metric] = total // an old and a new name for one metric count once
 	}
 	return scrape, nil
 }
 
-// isRepeat finds SGLang's samples that another already counts: those of a replica's further GPUs, and the parts of a
-// queue by priority. With data-parallel attention, a replica's first tensor rank is not 0.
-func isRepeat(quantity Quantity, labels map[string]string) bool {
-	isFurther := func(rank string) bool { return labels[rank] != "" && labels[rank] != "0" }
-	return isFurther("pp_rank") || isFurther("tp_rank") && !isFurther("dp_rank") || labels["priority"] != "" && (quantity == Running || quantity == Waiting)
+// LogMetrics collects from a server's log what its /metrics lack. Its zero value is ready for use.
+type LogMetrics struct {
+	cacheTokens, slotTokens, slots int
+	accepted, drafted              float64
 }
 
-func capacityIn(labels map[string]string) float64 {
-	if tokens, err := strconv.Atoi(labels["kv_cache_size_tokens"]); err == nil {
-		return float64(tokens)
-	}
-	blocks, _ := strconv.Atoi(labels["num_gpu_blocks"])
-	size, _ := strconv.Atoi(labels["block_size"])
-	return float64(blocks * size)
-}
-
-var (
-	capacityLine = regexp.MustCompile(`KV cache size: ([\d,]+) tokens|max_total_num_tokens=(\d+)`)
-	slotLine     = regexp.MustCompile(`new slot, n_ctx = (\d+)`)
-	draftLine    = regexp.MustCompile(`draft acceptance rate = [\d.]+ \( *(\d+) accepted / *(\d+) generated`)
-)
-
-// LogFacts gathers from a server's log what its /metrics do not say.
-type LogFacts struct {
-	capacity, slotContext, slots int
-	draftAccepted, draftTokens   int
-}
-
-// Read takes the next line of the log.
-func (f *LogFacts) Read(line string) {
-	number := func(text string) int {
-		n, _ := strconv.Atoi(strings.ReplaceAll(text, ",", ""))
-		return n
-	}
-	if match := capacityLine.FindStringSubmatch(line); match != nil {
-		f.capacity = number(match[1] + match[2])
-	} else if match := slotLine.FindStringSubmatch(line); match != nil {
-		f.slotContext, f.slots = number(match[1]), f.slots+1
-	} else if match := draftLine.FindStringSubmatch(line); match != nil {
-		f.draftAccepted, f.draftTokens = f.draftAccepted+number(match[1]), f.draftTokens+number(match[2])
-	}
-}
-
-// Complete adds the log's facts to a scrape. sharedCache says that the server's slots draw on one pool.
-func (f LogFacts) Complete(scrape Scrape, sharedCache bool) {
+// Add takes the next event of the log.
+func (m *LogMetrics) Add(e *serverlog.Event) {
 	switch {
-	case f.capacity > 0 && scrape[KVTokens] == 0:
-		scrape[KVTokens] = float64(f.capacity)
-	case f.slots > 0 && sharedCache:
-		scrape[KVTokens] = float64(f.slotContext)
-	case f.slots > 0:
-		scrape[KVTokens] = float64(f.slotContext * f.slots)
+	case e.Kind == serverlog.CacheSize:
+		m.cacheTokens, _ = strconv.Atoi(strings.ReplaceAll(e.Value, ",", ""))
+	case e.Kind == serverlog.SlotSize:
+		m.slotTokens, _ = strconv.Atoi(e.Value)
+		m.slots++
+	case e.LogOnly && e.Accepted >= 0 && e.Drafted > 0:
+		m.accepted, m.drafted = m.accepted+e.Accepted, m.drafted+e.Drafted
 	}
-	if f.draftTokens > 0 {
-		scrape[DraftAccepted], scrape[DraftTokens] = float64(f.draftAccepted), float64(f.draftTokens)
+}
+
+// Complete adds them to a scrape. sharedCache says that the server's slots draw on one pool.
+func (m LogMetrics) Complete(scrape Scrape, sharedCache bool) {
+	switch {
+	case m.cacheTokens > 0 && scrape[KVTokens] == 0:
+		scrape[KVTokens] = float64(m.cacheTokens)
+	case m.slots > 0 && sharedCache:
+		scrape[KVTokens] = float64(m.slotTokens)
+	case m.slots > 0:
+		scrape[KVTokens] = float64(m.slotTokens * m.slots)
+	}
+	if m.drafted > 0 {
+		scrape[DraftAccepted], scrape[DraftTokens] = m.accepted, m.drafted
 	}
 }

@@ -31,11 +31,11 @@ vllm:cache_config_info{block_size="16",num_gpu_blocks="100"} 1.0`, want: Scrape{
 		if err != nil {
 			t.Fatal(err)
 		}
-		var facts LogFacts
-		for line := range strings.SplitSeq(c.log, "\n") {
-			facts.Read(line)
-		}
-		if facts.Complete(scrape, c.shared); !maps.Equal(scrape, c.want) {
+		var logged LogMetrics
+		parser := NewLogParser()
+		parser.Settings = true
+		parser.Parse(c.log, logged.Add)
+		if logged.Complete(scrape, c.shared); !maps.Equal(scrape, c.want) {
 			t.Errorf("got %v, want %v", scrape, c.want)
 		}
 	}

@@ -68,6 +68,11 @@ type Detail struct {
 	Value   string
 }
 
+// SettingIn describes the applied value of a flag, which is the first group of pattern in a message with the phrase.
+func SettingIn(phrase, flag, pattern string) Detail {
+	return Detail{Phrase: phrase, Kind: Setting, Flag: flag, Pattern: regexp.MustCompile(pattern)}
+}
+
 // hardwareSlowdown is a line of nvidia-smi -q, or of the kernel, which people paste along with a log.
 var hardwareSlowdown = regexp.MustCompile(`((?:HW|SW) (?:Thermal |Power Brake )?Slowdown +: Active|cpu clock throttled)`)
 
@@ -113,7 +118,6 @@ var common = Format{
 			"status=1/failure", "status=6/abrt", "status=9/kill", "status=11/segv",
 		},
 	},
-	Relays: []string{"initialization failed"},
 }
 
 // readAccessLog leaves out health checks, which get 503 from any server that is still loading.

@@ -2,7 +2,6 @@ package serverlog
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -16,7 +15,7 @@ var toy = Format{
 	Stamp: Stamp{Shape: "@00h00 "}, Prefix: `@\d\dh\d\d `,
 	RequestLogs: []string{"asked: "},
 	Messages:    []Message{{"busy=", Statistics, func(e *Event) { e.Running, e.KVUsage = Number(e.Text, "busy="), Percent(e.Text, "kv=") }}},
-	Details:     []Detail{{Phrase: "lanes", Kind: Setting, Flag: "lanes", Pattern: regexp.MustCompile(`(\d+) lanes`)}},
+	Details:     []Detail{SettingIn("lanes", "lanes", `(\d+) lanes`)},
 	Symptoms:    map[record.Symptom][]string{record.CacheFull: {"pool out of memory"}},
 	Exits:       map[ExitCause][]string{Crashed: {"giving up"}},
 	Relays:      []string{"a child failed"},

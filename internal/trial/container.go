@@ -7,7 +7,8 @@ import (
 	"os"
 	"time"
 
-	"autotune/internal/engine"
+	"autotune/internal/container"
+	"autotune/internal/device"
 	"autotune/spaces"
 )
 
@@ -16,16 +17,16 @@ func containerPath(slot string) string { return slot + ".container" }
 // nameContainer names the command's container, if it runs one, and gives it the trial's GPUs. The name is on disk
 // before the container exists, so that whoever takes the slot next can remove it.
 func (r *runner) nameContainer(command spaces.Command) (spaces.Command, error) {
-	container, ok := engine.ContainerOf(command.Args)
+	run, ok := container.Parse(command.Args)
 	if !ok {
 		return command, nil
 	}
-	container, owned := container.OnGPUs(r.spec.GPUs).OnCores(r.spec.Cores).Own(r.spec.Command.Env)
+	run, owned := device.RestrictContainer(run, r.spec.GPUs).OnCores(r.spec.Cores).Own(r.spec.Command.Env)
 	record, _ := json.Marshal(owned) // a plain struct
 	if err := os.WriteFile(containerPath(r.spec.Slot), record, 0o600); err != nil {
 		return command, fmt.Errorf("recording the container's name: %w", err)
 	}
-	r.container, command.Args = owned, container.Args()
+	r.container, command.Args = owned, run.Argv()
 	return command, nil
 }
 
@@ -42,7 +43,7 @@ func (r *runner) stopContainer(ctx context.Context, grace time.Duration) {
 
 // removeContainer removes the container that is recorded for a slot. The record stays until that has succeeded.
 func removeContainer(slot string) error {
-	var owned engine.OwnedContainer
+	var owned container.Owned
 	if record, err := os.ReadFile(containerPath(slot)); err == nil {
 		_ = json.Unmarshal(record, &owned) // if it was cut short, no container was started
 	}

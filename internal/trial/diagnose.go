@@ -8,11 +8,12 @@ import (
 	"autotune/internal/diagnose"
 	"autotune/internal/engine"
 	"autotune/internal/loadgen"
+	"autotune/internal/serverlog"
 )
 
 // evidence is what a diagnosis needs and a Reading does not keep.
 type evidence struct {
-	answered  *engine.Applied // what the server's routes said of its settings
+	queried   *engine.Applied // what the server's routes reported of its settings
 	load      *loadgen.Result
 	cpuBefore []cpu.TimesStat
 }
@@ -26,14 +27,14 @@ func (r *runner) beginEvidence() {
 	}
 }
 
-// compareSettings says where the engine did not do as it was asked.
+// compareSettings warns of each value that the engine did not apply as given.
 func (r *runner) compareSettings() {
 	if r.serverLog == nil || r.reading.StartSeconds == 0 {
 		return
 	}
-	r.reading.Effective = engine.Changes(r.evidence.answered, r.serverLog.applied)
-	for _, change := range r.reading.Effective {
-		r.reading.Warnings = append(r.reading.Warnings, change.String())
+	r.reading.Effective = engine.Overrides(r.evidence.queried, r.serverLog.applied)
+	for _, override := range r.reading.Effective {
+		r.reading.Warnings = append(r.reading.Warnings, override.String())
 	}
 }
 
@@ -52,7 +53,7 @@ func (r *runner) diagnose() {
 	}
 	if failure := reading.Failure; failure != nil {
 		seen.FailureCode, seen.FailureMessage = failure.Code, failure.Message
-		seen.Cause = engine.Cause{Symptom: reading.Symptom, FittingContext: reading.FittingContext}
+		seen.Cause = serverlog.Cause{Symptom: reading.Symptom, FittingContext: reading.FittingContext}
 	}
 	if own := reading.Engine; own != nil {
 		seen.Preemptions, seen.PrefixHitRate = orZero(own.Preemptions), own.PrefixHitRate
@@ -76,7 +77,7 @@ func orZero(value *float64) float64 {
 
 // stolenSince is the share of CPU time that a hypervisor withheld, or 0 if too little has passed to tell.
 func stolenSince(before []cpu.TimesStat) float64 {
-	const leastSeconds = 5
+	const minSeconds = 5
 	after, _ := cpu.Times(false)
 	if len(before) == 0 || len(after) == 0 {
 		return 0
@@ -85,7 +86,7 @@ func stolenSince(before []cpu.TimesStat) float64 {
 		return t.User + t.Nice + t.System + t.Idle + t.Iowait + t.Irq + t.Softirq + t.Steal
 	}
 	passed := total(after[0]) - total(before[0])
-	if passed < leastSeconds {
+	if passed < minSeconds {
 		return 0
 	}
 	return (after[0].Steal - before[0].Steal) / passed

@@ -24,7 +24,7 @@ type metricsSampler struct {
 	first    engine.Scrape
 	sums     engine.Scrape
 	peaks    engine.Scrape
-	counts   map[engine.Quantity]int
+	counts   map[engine.Metric]int
 	timeline timeline.Timeline[record.EngineSample]
 }
 
@@ -35,13 +35,13 @@ func (r *runner) scrapeMetrics(ctx context.Context) engine.Scrape {
 	if err != nil {
 		scrape = engine.Scrape{}
 	}
-	r.serverLog.factsSoFar().Complete(scrape, r.spec.SharedCache)
+	r.serverLog.loggedMetrics().Complete(scrape, r.spec.SharedCache)
 	return scrape
 }
 
 // sampleMetrics reads the counters before it returns, so that the warm-up is no part of their differences.
 func sampleMetrics(ctx context.Context, read func(context.Context) engine.Scrape) *metricsSampler {
-	s := &metricsSampler{read: read, done: make(chan struct{}), first: read(ctx), sums: engine.Scrape{}, peaks: engine.Scrape{}, counts: map[engine.Quantity]int{}}
+	s := &metricsSampler{read: read, done: make(chan struct{}), first: read(ctx), sums: engine.Scrape{}, peaks: engine.Scrape{}, counts: map[engine.Metric]int{}}
 	ctx, s.stopScrapes = context.WithCancel(ctx)
 	go func() {
 		defer close(s.done)
@@ -62,16 +62,16 @@ func sampleMetrics(ctx context.Context, read func(context.Context) engine.Scrape
 }
 
 func (s *metricsSampler) add(scrape engine.Scrape) record.EngineSample {
-	for quantity, value := range scrape {
-		s.sums[quantity] += value
-		s.peaks[quantity] = max(s.peaks[quantity], value)
-		s.counts[quantity]++
+	for metric, value := range scrape {
+		s.sums[metric] += value
+		s.peaks[metric] = max(s.peaks[metric], value)
+		s.counts[metric]++
 	}
 	return record.EngineSample{Running: optional(scrape, engine.Running), Waiting: optional(scrape, engine.Waiting), KVUsage: optional(scrape, engine.KVUsage)}
 }
 
-func optional(scrape engine.Scrape, quantity engine.Quantity) *float64 {
-	if value, reported := scrape[quantity]; reported {
+func optional(scrape engine.Scrape, metric engine.Metric) *float64 {
+	if value, reported := scrape[metric]; reported {
 		return &value
 	}
 	return nil
@@ -86,16 +86,16 @@ func (s *metricsSampler) stop(ctx context.Context) *record.EngineReadings {
 		return nil
 	}
 	means, increases := engine.Scrape{}, engine.Scrape{}
-	for quantity, sum := range s.sums {
-		means[quantity] = sum / float64(s.counts[quantity])
+	for metric, sum := range s.sums {
+		means[metric] = sum / float64(s.counts[metric])
 	}
 	// A counter that is absent at first has not counted yet, unless that scrape failed altogether.
 	if _, scraped := s.first[engine.Running]; scraped || s.counts[engine.Running] == 0 {
-		for quantity, value := range last {
-			increases[quantity] = value - s.first[quantity]
+		for metric, value := range last {
+			increases[metric] = value - s.first[metric]
 		}
 	}
-	share := func(part, whole engine.Quantity, otherwise *float64) *float64 {
+	share := func(part, whole engine.Metric, otherwise *float64) *float64 {
 		if increases[whole] <= 0 {
 			return otherwise
 		}

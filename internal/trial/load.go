@@ -64,7 +64,7 @@ func (r *runner) runLoad(ctx context.Context) error {
 	switch {
 	case result.Hung:
 		r.failHung()
-	case result.OK == 0 || result.Failed > result.OK || engine.Recognise(result.FirstError).Symptom.IsMemory():
+	case result.OK == 0 || result.Failed > result.OK || engine.NewLogParser().Symptom(result.FirstError).IsMemory():
 		r.failRequests(fmt.Sprintf("%d of %d requests failed: %s", result.Failed, result.Sent, result.FirstError), result.FirstError)
 	case result.Bounds != nil:
 		r.reading.Bounds = result.Bounds
@@ -124,5 +124,5 @@ func (r *runner) failHung() {
 
 func (r *runner) failRequests(message, response string) {
 	r.fail(record.RequestErrors, message)
-	r.reading.Symptom = engine.Recognise(response).Symptom
+	r.reading.Symptom = engine.NewLogParser().Symptom(response)
 }

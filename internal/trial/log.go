@@ -11,15 +11,16 @@ import (
 
 	"autotune/internal/diagnose"
 	"autotune/internal/engine"
+	"autotune/internal/serverlog"
 )
 
 const (
 	maxLineBytes = 1 << 20
-	// maxLogBytes keeps one babbling server from filling the disk. The rest is still read for causes.
+	// maxLogBytes keeps one verbose server from filling the disk. The rest is still read for causes.
 	maxLogBytes = 64 << 20
 )
 
-// lineWriter hands on whole lines, so that a secret split between two writes is still masked.
+// lineWriter passes on whole lines, so that a secret split between two writes is still masked.
 // A progress bar's carriage return ends a line too. What a line holds past maxLineBytes is dropped.
 type lineWriter struct {
 	take    func(line string)
@@ -53,7 +54,7 @@ func (w *lineWriter) flush() {
 	}
 }
 
-// logFile masks a process's output as it writes it, and reads it for the cause of a failure.
+// logFile masks a process's output as it writes it, and parses it.
 // A nil logFile is the empty log of a process that was never started.
 type logFile struct {
 	lineWriter
@@ -63,12 +64,14 @@ type logFile struct {
 	file    logSink
 	written int
 	err     error
-	causes  engine.CauseFinder
-	facts   engine.LogFacts
-	frozen  bool
 
-	applied    *engine.Applied
-	diagnosis  diagnose.Log
+	parser    *serverlog.Parser
+	causes    serverlog.CauseFinder
+	metrics   engine.LogMetrics
+	applied   *engine.Applied
+	diagnosis diagnose.Log
+
+	stopping   bool
 	overloaded bool // on purpose, from here on
 }
 
@@ -92,24 +95,40 @@ func (r *runner) createLog(name string) (*logFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	log := &logFile{file: file, mask: r.mask, applied: r.spec.Asked.Expect()}
-	log.diagnosis.Graphs = r.spec.Asked.Graphs()
+	log := &logFile{file: file, mask: r.mask, parser: engine.NewLogParser(), applied: r.engine.NewApplied(r.spec.Asked)}
+	log.parser.Settings = true
+	if r.engine != nil && r.engine.AskedGraphs != nil {
+		log.diagnosis.Graphs = r.engine.AskedGraphs(r.spec.Asked)
+	}
 	log.take = log.takeLine
 	return log, nil
 }
 
-func (l *logFile) takeLine(line string) {
+// parse reads values and causes from the line as it was written, since masking a short secret could garble them. The
+// diagnosis quotes parts of lines, where a secret could be cut in two, so it gets only masked text.
+func (l *logFile) parse(line, masked string) {
+	// A cause is quoted whole, and masked then.
+	fault := l.parser.Classify(line)
+	if cause, _ := l.causes.Cause(); !l.stopping || cause.Symptom == "" && fault.Symptom.IsMemory() {
+		l.causes.Add(fault)
+	}
+	l.parser.Parse(line, func(e *serverlog.Event) {
+		l.metrics.Add(e)
+		l.applied.Add(e)
+		if masked == line && !l.overloaded {
+			l.diagnosis.Add(e)
+		}
+	})
+	if masked != line && !l.overloaded {
+		l.parser.Parse(masked, l.diagnosis.Add)
+	}
+}
+
+func (l *logFile) takeLine(raw string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if cause, _ := l.causes.Cause(); !l.frozen || cause.Symptom == "" && engine.Recognise(line).Symptom.IsMemory() {
-		l.causes.Read(line)
-	}
-	l.facts.Read(line)
-	l.applied.ReadLog(line)
-	line = l.mask.Replace(line) // a cause is masked when it is quoted
-	if !l.overloaded {
-		l.diagnosis.Read(line)
-	}
+	line := l.mask.Replace(raw)
+	l.parse(raw, line)
 	if l.err != nil || l.written > maxLogBytes {
 		return
 	}
@@ -119,26 +138,26 @@ func (l *logFile) takeLine(line string) {
 	_, l.err = l.file.WriteString(line + "\n")
 }
 
-// resetCause starts afresh: what a server complained of and survived explains nothing later.
+// resetCause drops the errors so far: those that a server survived explain nothing later.
 func (l *logFile) resetCause() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.causes = engine.CauseFinder{}
+	l.causes = serverlog.CauseFinder{}
 }
 
 // ignoreShutdown keeps the errors that a server prints as we stop it from being taken for causes.
-// A lack of memory still counts, as its line may have been on its way.
+// A lack of memory still counts, as its line may have been written earlier.
 func (l *logFile) ignoreShutdown() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.frozen = true
+	l.stopping = true
 }
 
 // resetLoad keeps what came before the measurement out of the findings.
 func (l *logFile) resetLoad() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.diagnosis.ForgetLoad()
+	l.diagnosis.ResetLoad()
 }
 
 // ignoreLoad keeps the stress tests out of the findings.
@@ -148,15 +167,15 @@ func (l *logFile) ignoreLoad() {
 	l.overloaded = true
 }
 
-func (l *logFile) factsSoFar() engine.LogFacts {
+func (l *logFile) loggedMetrics() engine.LogMetrics {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.facts
+	return l.metrics
 }
 
-func (l *logFile) cause() (engine.Cause, bool) {
+func (l *logFile) cause() (serverlog.Cause, bool) {
 	if l == nil {
-		return engine.Cause{}, false
+		return serverlog.Cause{}, false
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

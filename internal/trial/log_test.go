@@ -3,10 +3,12 @@ package trial
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"autotune/internal/engine"
 	_ "autotune/internal/seeded"
 	"autotune/spaces"
 )
@@ -28,4 +30,21 @@ func TestLogIsMaskedHoweverItsBytesArrive(t *testing.T) {
 			t.Fatalf("got %q, %v", got, err)
 		}
 	})
+}
+
+func TestSecretIsMaskedInFindingsAndDoesNotGarbleValues(t *testing.T) {
+	spec := Spec{LogDir: t.TempDir(), Secrets: spaces.Secrets{"KEY": "token"}}
+	log, err := (&runner{spec: spec, mask: maskerFor(spec)}).createLog("log")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = log.close() })
+	log.takeLine("INFO 03-09 14:02:11 [a.py:1] GPU KV cache size: 1,024 tokens")
+	log.takeLine("WARNING 03-09 14:02:12 [a.py:2] request token is preempted by recomputation")
+	scrape := engine.Scrape{}
+	log.loggedMetrics().Complete(scrape, false)
+	findings := log.diagnosis.Findings()
+	if scrape[engine.KVTokens] != 1024 || len(findings) != 1 || !strings.Contains(findings[0].Evidence, "request ${KEY} is preempted") {
+		t.Errorf("got %v and %+v", scrape, findings)
+	}
 }

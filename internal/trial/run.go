@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"autotune/internal/container"
 	"autotune/internal/engine"
 	"autotune/internal/record"
 	"autotune/launcher"
@@ -77,7 +78,7 @@ type runner struct {
 	env        []string
 	url        string
 	server     *launcher.Process
-	container  *engine.OwnedContainer
+	container  *container.Owned
 	serverLog  *logFile
 	measure    *measureRun
 
@@ -185,7 +186,7 @@ func (r *runner) launch(ctx context.Context, args []string) error {
 	default:
 		r.reading.StartSeconds = time.Since(start).Seconds()
 		r.serverLog.resetCause()
-		r.evidence.answered = r.engine.AskApplied(ctx, r.url, r.spec.APIKey, r.spec.Asked)
+		r.evidence.queried = r.engine.QueryApplied(ctx, r.url, r.spec.APIKey, r.spec.Asked)
 		r.processes.scan()
 	}
 	return nil

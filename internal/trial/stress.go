@@ -61,5 +61,5 @@ type stressTest struct {
 
 func (r *runner) failedUnderStress(ctx context.Context, firstError string) bool {
 	cause, _ := r.serverLog.cause()
-	return cause.Symptom == record.MemoryFull || engine.Recognise(firstError).Symptom == record.MemoryFull || !r.engine.Ready(ctx, r.url, r.spec.APIKey)
+	return cause.Symptom == record.MemoryFull || engine.NewLogParser().Symptom(firstError) == record.MemoryFull || !r.engine.Ready(ctx, r.url, r.spec.APIKey)
 }
