@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
 
+	"autotune/internal/device"
 	"autotune/internal/engine"
 	"autotune/internal/record"
 	"autotune/internal/trial"
@@ -88,7 +89,7 @@ func Placeholder(ctx context.Context, name string) Host {
 
 // GPUs are those that the host's own environment lets a command see.
 func (h Host) GPUs() []probe.GPU {
-	return engine.VisibleGPUs(spaces.Command{}, h.Machine.Environ, h.Machine.GPUs)
+	return device.Visible(spaces.Command{}, h.Machine.Environ, h.Machine.GPUs)
 }
 
 // CloseHosts ends the processes that were kept for [Host.Programs].

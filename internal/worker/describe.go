@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"autotune/internal/engine"
+	"autotune/internal/device"
 	"autotune/internal/record"
 	"autotune/probe"
 	"autotune/spaces"
@@ -21,7 +21,7 @@ func DescribeJobs(jobs int) string {
 
 // OverrideWarnings has a warning if the command chooses GPUs of the host, for a backend that overrides that choice.
 func (h Host) OverrideWarnings(command spaces.Command) []string {
-	if granted, isLimited := engine.GPUsGranted(command, h.Machine.GPUs); isLimited && granted > 0 {
+	if granted, isLimited := device.Limit(command, h.Machine.GPUs); isLimited && granted > 0 {
 		return []string{fmt.Sprintf("the command chooses %d of the GPUs: trials run on the workers' instead, and on no more than that", granted)}
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"autotune/internal/engine"
+	"autotune/internal/device"
 	"autotune/probe"
 	"autotune/spaces"
 )
@@ -24,8 +24,8 @@ func chooseGPUs(list string, h Host) ([]probe.GPU, error) {
 		}
 	}
 	within := ""
-	if devices, isSet := (spaces.Command{Env: h.Machine.Environ}).Getenv(engine.DevicesVariable); isSet {
-		within = fmt.Sprintf(" within %s=%s", engine.DevicesVariable, devices)
+	if devices, isSet := (spaces.Command{Env: h.Machine.Environ}).Getenv(device.VisibleVariable); isSet {
+		within = fmt.Sprintf(" within %s=%s", device.VisibleVariable, devices)
 	}
 	if len(visible) == 0 {
 		return nil, Refusef("--gpus needs GPUs that NVML can see: %s", cmp.Or(h.Machine.Notice, "there is none"+within))
@@ -105,7 +105,7 @@ func Models(gpus ...probe.GPU) string {
 
 // LimitGPUs lowers a number of the host's GPUs to as many as the command lets its server see.
 func (h Host) LimitGPUs(command spaces.Command, count int) int {
-	if granted, isLimited := engine.GPUsGranted(command, h.Machine.GPUs); isLimited {
+	if granted, isLimited := device.Limit(command, h.Machine.GPUs); isLimited {
 		return min(granted, count)
 	}
 	return count

@@ -10,7 +10,6 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"autotune/internal/device"
-	"autotune/internal/engine"
 	"autotune/internal/record"
 	"autotune/probe"
 	"autotune/spaces"
@@ -71,7 +70,7 @@ func (h *machine) wrap(err error) error {
 
 // manageGPUs takes the GPUs of --gpus. Without that, several servers on one host still get GPUs of their own.
 func (m *Machines) manageGPUs(h *machine, baseline Request) (err error) {
-	switch granted, isLimited := engine.GPUsGranted(baseline.Command, h.Machine.GPUs); {
+	switch granted, isLimited := device.Limit(baseline.Command, h.Machine.GPUs); {
 	case m.options.GPUs != "":
 		if h.managed, err = chooseGPUs(m.options.GPUs, h.Host); err != nil {
 			return err
@@ -112,7 +111,7 @@ func (m *Machines) checkSameModel(byHost map[string][]probe.GPU) error {
 // visible lists the GPUs from which a trial's are taken.
 func (h *machine) visible(command spaces.Command) []probe.GPU {
 	if h.managed == nil {
-		return engine.VisibleGPUs(command, h.Machine.Environ, h.Machine.GPUs)
+		return device.Visible(command, h.Machine.Environ, h.Machine.GPUs)
 	}
 	return h.managed[:h.LimitGPUs(command, len(h.managed))]
 }

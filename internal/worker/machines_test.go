@@ -33,7 +33,7 @@ func host(name string, gpus, cores int) Host {
 
 func vllmOn(gpus int) Request {
 	vllm, _ := engine.Named("vllm")
-	return Request{Engine: vllm.Uninspected(nil), Command: spaces.Command{Args: []string{"vllm", "serve", "m", "-tp", fmt.Sprint(gpus)}}}
+	return Request{Engine: vllm.Defaults(nil), Command: spaces.Command{Args: []string{"vllm", "serve", "m", "-tp", fmt.Sprint(gpus)}}}
 }
 
 func poolOf(t interface{ Fatal(...any) }, options Options, hosts ...Host) *Pool {

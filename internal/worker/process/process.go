@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"autotune/internal/engine"
+	"autotune/internal/termtext"
 	"autotune/internal/trial"
 )
 
@@ -144,7 +144,7 @@ func (r *stderrTail) Write(p []byte) (int, error) {
 		r.pending += part[:min(len(part), maxLineBytes-len(r.pending))]
 		var line string
 		if strings.HasSuffix(part, "\n") {
-			line, r.pending = engine.Printable(strings.TrimSpace(r.pending)), ""
+			line, r.pending = termtext.Printable(strings.TrimSpace(r.pending)), ""
 		}
 		if line != "" {
 			if r.lines = append(r.lines, line); len(r.lines) > maxLines {
@@ -162,5 +162,5 @@ func (r *stderrTail) Write(p []byte) (int, error) {
 func (r *stderrTail) String() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return strings.Trim(strings.Join(r.lines, "; ")+"; "+engine.Printable(r.pending), "; ")
+	return strings.Trim(strings.Join(r.lines, "; ")+"; "+termtext.Printable(r.pending), "; ")
 }

@@ -16,8 +16,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"autotune/internal/engine"
 	"autotune/internal/record"
+	"autotune/internal/termtext"
 	"autotune/internal/trial"
 	"autotune/internal/worker"
 	"autotune/internal/worker/slurm/srun"
@@ -144,7 +144,7 @@ func (c *cluster) Retire(where record.Where, progressed bool) bool {
 func (c *cluster) Describe(baseline worker.Request) (lines, warnings []string) {
 	secrets := c.options.Secrets()
 	shown := secrets.Hide(secrets.Masker(os.Environ()).Replace(*c.options.Slurm))
-	lines = []string{worker.DescribeJobs(c.jobs) + ", each as " + strings.TrimSpace("srun "+engine.Printable(shown))}
+	lines = []string{worker.DescribeJobs(c.jobs) + ", each as " + strings.TrimSpace("srun "+termtext.Printable(shown))}
 	warnings = c.host.OverrideWarnings(baseline.Command)
 	if cores := c.host.Machine.Host.Cores; cores < worker.MinServerCores {
 		warnings = append(warnings, fmt.Sprintf("the server and the load generator share a job's cores, and it has %d: ask for more with --cpus-per-task", cores))

@@ -18,7 +18,7 @@ import (
 	"syscall"
 	"time"
 
-	"autotune/internal/engine"
+	"autotune/internal/termtext"
 	"autotune/internal/trial"
 	"autotune/internal/worker"
 	"autotune/internal/worker/process"
@@ -191,7 +191,7 @@ func (h *host) copyBinary(ctx context.Context) error {
 	var stderr bytes.Buffer
 	cmd.Stdin, cmd.Stderr, cmd.WaitDelay, cmd.SysProcAttr = file, &stderr, time.Second, &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return errors.Join(context.Cause(ctx), fmt.Errorf("copying autotune: %s (%w)", engine.Printable(strings.TrimSpace(stderr.String())), err))
+		return errors.Join(context.Cause(ctx), fmt.Errorf("copying autotune: %s (%w)", termtext.Printable(strings.TrimSpace(stderr.String())), err))
 	}
 	return nil
 }
