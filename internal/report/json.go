@@ -145,10 +145,17 @@ func TrialsOf(s *record.Snapshot) []Trial {
 	return trials
 }
 
+// The values of Status.State.
+const (
+	Running     = "running"
+	Finished    = "finished"
+	Interrupted = "interrupted"
+)
+
 // Status is where a study stands.
 type Status struct {
 	Study       string               `json:"study"`
-	State       string               `json:"state"` // running, finished or interrupted
+	State       string               `json:"state"`
 	Reason      string               `json:"reason,omitempty"`
 	Space       string               `json:"space"`
 	Model       string               `json:"model,omitempty"`
@@ -165,13 +172,13 @@ type Status struct {
 func StatusOf(s *record.Snapshot, now time.Time) Status {
 	study := s.Study
 	status := Status{
-		Study: s.Dir, State: "interrupted", Reason: study.Outcome.Ended, Space: study.Space, Model: study.Model, Engine: study.Engine,
+		Study: s.Dir, State: Interrupted, Reason: study.Outcome.Ended, Space: study.Space, Model: study.Model, Engine: study.Engine,
 		Objective: objectiveOf(s), Budget: study.Budget, Ended: len(s.Ended()), Trials: map[record.State]int{},
 	}
 	if study.Outcome.Ended != "" {
-		status.State = "finished"
+		status.State = Finished
 	} else if s.Running {
-		status.State, status.ExpectedEnd = "running", s.ExpectedEnd(now)
+		status.State, status.ExpectedEnd = Running, s.ExpectedEnd(now)
 	}
 	for _, t := range s.Trials {
 		status.Trials[t.State]++

@@ -84,8 +84,8 @@ func readings(launches []*record.Trial, metric string) (values []float64) {
 	return values
 }
 
-// Judged is a limit, and whether each side kept it.
-type Judged struct {
+// LimitResult is a limit, and whether each side met it.
+type LimitResult struct {
 	Limit string `json:"limit"`
 	Met   []bool `json:"met"`
 }
@@ -98,14 +98,14 @@ func (r *Report) checkLimits(s *record.Snapshot) {
 		if i >= 0 && !slices.Contains(s.Study.SLOs, limit) {
 			limit = rails[i]
 		}
-		judged := Judged{Limit: limit.String()}
+		result := LimitResult{Limit: limit.String()}
 		for n, side := range r.Sides {
 			met := limit.Met(side.Metrics)
 			if n == 0 && confirmation != nil {
-				met = !slices.Contains(confirmation.BaselineUnmet, judged.Limit)
+				met = !slices.Contains(confirmation.BaselineUnmet, result.Limit)
 			}
-			judged.Met = append(judged.Met, met)
+			result.Met = append(result.Met, met)
 		}
-		r.Judged = append(r.Judged, judged)
+		r.LimitResults = append(r.LimitResults, result)
 	}
 }

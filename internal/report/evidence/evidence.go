@@ -25,12 +25,12 @@ type Report struct {
 	// Sides are the baseline and, if there is one, the configuration that is set against it.
 	Sides []Side `json:"sides,omitempty"`
 	// Pairs counts the fresh launches behind each side's metrics. With 0 they are single readings from the search.
-	Pairs    int       `json:"pairs"`
-	Changes  []Change  `json:"changes,omitempty"`
-	Judged   []Judged  `json:"judged_limits,omitempty"`
-	TradeOff *TradeOff `json:"trade_off,omitempty"`
-	Flags    []Flag    `json:"flags,omitempty"`
-	Failures []Cause   `json:"failures,omitempty"`
+	Pairs        int           `json:"pairs"`
+	Changes      []Change      `json:"changes,omitempty"`
+	LimitResults []LimitResult `json:"judged_limits,omitempty"`
+	TradeOff     *TradeOff     `json:"trade_off,omitempty"`
+	Flags        []Flag        `json:"flags,omitempty"`
+	Failures     []Cause       `json:"failures,omitempty"`
 	// RequestErrors counts by cause the failed requests of all trials.
 	RequestErrors map[string]int `json:"request_errors,omitempty"`
 	// Findings are the baseline's or, if nothing could be measured, the first trial's.

@@ -135,7 +135,7 @@ func TestGuardRailsMatchTheConfirmation(t *testing.T) {
 	s.Study.Outcome.Confirmation = &record.Confirmation{
 		Verdict: record.Unconfirmed, Trial: 2, Baseline: s.Trial(3).Configuration(), Finalist: s.Trial(4).Configuration(), Gains: []objectives.Comparison{{Pairs: 1}},
 	}
-	if diff := cmp.Diff([]Judged{{"throughput >= 45 tok/s", []bool{true, true}}}, Of(&s.Snapshot, epoch).Judged); diff != "" {
+	if diff := cmp.Diff([]LimitResult{{"throughput >= 45 tok/s", []bool{true, true}}}, Of(&s.Snapshot, epoch).LimitResults); diff != "" {
 		t.Error(diff)
 	}
 }

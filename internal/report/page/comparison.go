@@ -103,7 +103,7 @@ func changeCells(c evidence.Change) []Cell {
 
 func limitTable(r *evidence.Report) *Table {
 	t := sideTable(r, "Limit")
-	for _, limit := range r.Judged {
+	for _, limit := range r.LimitResults {
 		cells := []Cell{{Text: limit.Limit}}
 		for n, met := range limit.Met {
 			cell := Cell{Text: "kept"}

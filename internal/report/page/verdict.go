@@ -49,7 +49,7 @@ func verdictOf(r *evidence.Report) Verdict {
 	case record.Unconfirmed:
 		v.Tone = chart.Caution
 	}
-	if r.Status.State != "finished" {
+	if r.Status.State != report.Finished {
 		v.Headline = "So far: " + strings.ToLower(v.Headline)
 	}
 	if r.Compared {
@@ -67,11 +67,11 @@ func verdictOf(r *evidence.Report) Verdict {
 
 func noResult(r *evidence.Report) Verdict {
 	v := Verdict{Label: "no result", Tone: chart.Plain, Headline: "No trial has ended yet", Blocks: remarks(r)}
-	if r.Compared && r.Status.State != "finished" {
+	if r.Compared && r.Status.State != report.Finished {
 		v.Headline = "The comparison has no verdict until its pairs have ended"
 	} else if r.Status.Ended > 0 {
 		v.Headline = "No configuration has been measured yet"
-		if r.Status.State == "finished" {
+		if r.Status.State == report.Finished {
 			v.Label, v.Tone, v.Headline = string(record.Infeasible), chart.Bad, "No configuration could be measured"
 		}
 	}
@@ -81,11 +81,11 @@ func noResult(r *evidence.Report) Verdict {
 func remarks(r *evidence.Report) (blocks []Block) {
 	var list []string
 	switch state := r.Status.State; {
-	case state == "running":
+	case state == report.Running:
 		list = append(list, "The study is still running, so this may change.")
-	case state == "interrupted" && r.Compared:
+	case state == report.Interrupted && r.Compared:
 		list = append(list, "It was interrupted, and a comparison cannot be resumed.")
-	case state == "interrupted":
+	case state == report.Interrupted:
 		list = append(list, "The study has not run to its end, so this may change if it is resumed.")
 	}
 	for _, remark := range r.Remarks {
