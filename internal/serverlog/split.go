@@ -24,17 +24,18 @@ func (p *Parser) ParseAll(ctx context.Context, log io.Reader, emit func(*Event))
 	return errors.Join(ctx.Err(), blocks.Err())
 }
 
-// splitBlocks gives all the whole lines that are at hand. A line that fills the buffer is cut between two messages.
+// splitBlocks gives the whole lines of a full buffer, or cuts a line that fills it between two messages. Waiting for a
+// full buffer keeps a long line from being searched again after each small read.
 func (p *Parser) splitBlocks(data []byte, atEOF bool) (advance int, block []byte, err error) {
-	end := bytes.LastIndexByte(data, '\n') + 1
-	switch {
-	case atEOF:
-		end = len(data)
-	case end == 0 && len(data) == maxLineBytes:
-		end = p.lastBoundary(data)
+	if atEOF && len(data) > 0 {
+		return len(data), data, nil
 	}
-	if end == 0 {
+	if len(data) < maxLineBytes {
 		return 0, nil, nil
+	}
+	end := bytes.LastIndexByte(data, '\n') + 1
+	if end == 0 {
+		end = p.lastBoundary(data)
 	}
 	return end, data[:end], nil
 }
