@@ -12,17 +12,6 @@ import (
 	"autotune/spaces"
 )
 
-// Until the log files have moved: compare with e.Observability, and range over All().
-var vllm, sglang, llamacpp Engine
-
-func keepIdentity(e *Engine) *Engine {
-	if slot := map[string]*Engine{"vllm": &vllm, "sglang": &sglang, "llamacpp": &llamacpp}[e.Name]; slot != nil {
-		*slot = *e
-		return slot
-	}
-	return e
-}
-
 // WarningPrefix is replaced by Note.Warning.
 const WarningPrefix = "WARNING: "
 

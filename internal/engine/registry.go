@@ -18,8 +18,7 @@ var registered []*Engine
 
 // Register fills in an engine's defaults and makes it known. Its package calls this from init.
 func Register(described Engine) {
-	e := keepIdentity(withDefaults(described))
-	registered = append(registered, e)
+	registered = append(registered, withDefaults(described))
 	slices.SortFunc(registered, func(a, b *Engine) int { return cmp.Or(b.Priority-a.Priority, strings.Compare(a.Name, b.Name)) })
 }
 
