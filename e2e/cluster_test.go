@@ -15,14 +15,21 @@ import (
 	"autotune/launcher"
 )
 
-// needs skips a test aloud where a program is missing. In CI, which installs them all, that is a failure.
+// skipUnlessCI fails the test in CI, which must provide all that the tests need.
+func skipUnlessCI(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
+// needs returns the paths of programs, and skips the test if one is missing.
 func needs(t testing.TB, packages string, programs ...string) (paths []string) {
 	for _, program := range programs {
 		path, err := launcher.LookPath(program, []string{"PATH=" + os.Getenv("PATH") + ":/usr/sbin"})
-		if err != nil && os.Getenv("CI") != "" {
-			t.Fatal(err)
-		} else if err != nil {
-			t.Skipf("%s is missing; Debian has it in: %s", program, packages)
+		if err != nil {
+			skipUnlessCI(t, "%s is missing; Debian has it in: %s", program, packages)
 		}
 		paths = append(paths, path)
 	}
@@ -68,31 +75,32 @@ PartitionName=urgent Nodes=ALL PriorityTier=2
 
 // withSlurm takes changes to the configuration, as old and new texts in turn.
 func (u *user) withSlurm(changes ...string) *cluster {
-	paths := needs(u, "munge slurmctld slurmd slurm-client", "munged", "slurmctld", "slurmd", "srun")
+	paths := needs(u, "munge slurmctld slurmd slurm-client util-linux", "munged", "slurmctld", "slurmd", "srun", "setpriv", "unshare")
 	if os.Geteuid() != 0 {
 		u.Skip("Slurm's daemons need root")
 	}
+	if out, err := exec.Command("unshare", "--pid", "--fork", "--mount-proc", "true").CombinedOutput(); err != nil {
+		skipUnlessCI(u, "Slurm's daemons need PID namespaces: %v: %s", err, out)
+	}
 	dir := must(os.MkdirTemp("", "slurm")) // a test's own folder is too long for a socket
+	c := &cluster{admin: newUserIn(u.TB, dir), slurmctld: paths[1], nodes: map[string]*job{}}
 	u.Cleanup(func() {
-		for _, pid := range processesIn(dir) { // the step of a killed node daemon would wait for it for good
-			_ = syscall.Kill(pid, syscall.SIGKILL)
-		}
+		c.admin.expectNothingRunning()
 		_ = os.RemoveAll(dir)
 	})
-	c := &cluster{admin: &user{TB: u.TB, dir: dir}, slurmctld: paths[1], nodes: map[string]*job{}}
 	config := "SLURM_CONF=" + filepath.Join(dir, "slurm.conf")
-	c.admin.env, u.env = append(os.Environ(), config), append(u.env, config)
+	c.admin.env, u.env = append(c.admin.env, config), append(u.env, config)
 	host, _, _ := strings.Cut(must(os.Hostname()), ".")
 	change := strings.NewReplacer(changes...).Replace
 	c.admin.write("slurm.conf", fmt.Sprintf(change(slurmConfig), dir, host, must(launcher.FreePort()), must(launcher.FreePort()), must(launcher.FreePort())))
 	c.admin.write("gres.conf", change("NodeName=east,west Name=gpu File=/dev/null\nNodeName=east,west Name=gpu File=/dev/zero\n"))
 	check(u, os.WriteFile(filepath.Join(dir, "key"), []byte(rand.Text()+rand.Text()), 0o600))
 
-	c.admin.spawn(paths[0], "--foreground", "--force", "--key-file=key", "--socket="+dir+"/munge", "--pid-file="+dir+"/munge.pid", "--seed-file="+dir+"/seed")
+	c.startDaemon(paths[0], "--foreground", "--force", "--key-file=key", "--socket="+dir+"/munge", "--pid-file="+dir+"/munge.pid", "--seed-file="+dir+"/seed")
 	await(u, "munge listens", time.Minute, func() bool { _, err := os.Stat(dir + "/munge"); return err == nil })
 	c.startController()
 	for _, node := range []string{"east", "west"} {
-		c.nodes[node] = c.admin.spawn(paths[2], "-D", "-N", node)
+		c.nodes[node] = c.startDaemon(paths[2], "-D", "-N", node)
 	}
 	u.Cleanup(func() {
 		if jobs := c.jobs("pending,running"); len(jobs) > 0 {
@@ -106,8 +114,24 @@ func (u *user) withSlurm(changes ...string) *cluster {
 	return c
 }
 
+// startDaemon runs a daemon in a PID namespace of its own, as Slurm runs as root and kills by PIDs that it reads from
+// /proc. The namespace's first process is a shell, so job steps outlive their daemon as on a real node. All of them
+// end with the test, even if it crashes.
+func (c *cluster) startDaemon(command ...string) *job {
+	isolate := strings.Fields("--pdeathsig KILL unshare --pid --fork --mount-proc --kill-child sh -c")
+	return c.admin.spawn("setpriv", slices.Concat(isolate, []string{`"$@"; sleep infinity; exit`, "sh"}, command)...)
+}
+
+// stopDaemon signals the daemon alone, and waits for its end.
+func (c *cluster) stopDaemon(namespace *job, signal syscall.Signal) {
+	shell := childOf(namespace.cmd.Process.Pid)
+	daemon := childOf(shell)
+	c.admin.signalProcess(daemon, signal)
+	await(c.admin, "the daemon has ended", time.Minute, func() bool { return childOf(shell) != daemon })
+}
+
 func (c *cluster) startController() {
-	c.controller = c.admin.spawn(c.slurmctld, "-D")
+	c.controller = c.startDaemon(c.slurmctld, "-D")
 	await(c.admin, "Slurm's controller answers", time.Minute, func() bool { return strings.Contains(c.controller.stderr.String(), "Running as primary") })
 }
 
@@ -127,6 +151,15 @@ func (c *cluster) jobs(state string) []string {
 func (c *cluster) expectNoJob() {
 	c.admin.Helper()
 	await(c.admin, "no job is left", time.Minute, func() bool { return len(c.jobs("pending,running")) == 0 })
+}
+
+func TestSlurmJobsSeeNoOtherProcesses(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.withSlurm()
+	if seen := u.spawn("srun", "sh", "-c", "cat /proc/[0-9]*/comm; true").expect(0).stdout.String(); !strings.Contains(seen, "slurmd\n") || strings.Contains(seen, "srun\n") {
+		t.Errorf("a job saw:\n%s", seen)
+	}
 }
 
 func TestCancelledAndPreemptedJobsRunAgain(t *testing.T) {
@@ -154,10 +187,10 @@ func TestTrialCleansUpHoweverOftenItIsSignalled(t *testing.T) {
 	u := newGatedUser(t)
 	c := u.withSlurm()
 	tuner := u.tune(2, "--slurm", "")
-	first := u.awaitBegun(2)[1]
+	first := u.trialProcess(u.awaitBegun(2)[1])
 	c.run("scontrol", "update", "nodename=east,west", "state=drain", "reason=test")            // or the next trial would tidy up
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} { // alike ones might merge
-		check(t, syscall.Kill(first.pid, signal))
+		u.signalProcess(first, signal)
 	}
 	await(t, "the trial waits to run again", time.Minute, func() bool { return len(c.jobs("pending")) > 0 })
 	tuner.signal(syscall.SIGINT)
@@ -171,7 +204,7 @@ func TestStudyOutlivesANodeDaemon(t *testing.T) {
 	c := u.withSlurm()
 	tuner := u.tune(5, "--slurm", "", "--jobs", "2")
 	u.awaitBegun(3)
-	c.nodes["west"].signal(syscall.SIGKILL)
+	c.stopDaemon(c.nodes["west"], syscall.SIGKILL)
 	await(t, "the lost trial waits for the other node", 3*time.Minute, func() bool { return len(c.jobs("pending")) > 0 })
 	u.openGate()
 	tuner.expect(0)
@@ -189,8 +222,7 @@ func TestJobThatEndsWhileSlurmIsAwayIsGivenBack(t *testing.T) {
 	c := u.withSlurm()
 	tuner := u.tune(3, "--slurm", "")
 	job := u.awaitBegun(2)[1].job
-	c.controller.signal(syscall.SIGTERM)
-	c.controller.wait()
+	c.stopDaemon(c.controller, syscall.SIGTERM)
 	u.openGate()
 	await(t, "the job cannot be given back", 2*time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "run: scancel "+job+"\n") })
 	check(t, os.Remove(filepath.Join(u.dir, "open")))

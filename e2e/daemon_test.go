@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/shirou/gopsutil/v3/process"
 )
 
 func TestDaemonRunsAStudyAsItWasSubmitted(t *testing.T) {
@@ -212,11 +211,7 @@ func TestDaemonRetriesACrashButNotAVerdict(t *testing.T) {
 	check(t, os.Remove(filepath.Join(d.dir, "prompts.txt")))
 	for crash := 1; crash <= 4; crash++ {
 		await(t, fmt.Sprint("trial ", crash, " runs"), time.Minute, func() bool { return d.study(crashing).Activity.Trial == crash })
-		for _, pid := range processesIn(d.dir) {
-			if parent, _ := (&process.Process{Pid: int32(pid)}).Ppid(); int(parent) == d.process.cmd.Process.Pid {
-				check(t, syscall.Kill(pid, syscall.SIGKILL))
-			}
-		}
+		d.signalProcess(childOf(d.process.cmd.Process.Pid), syscall.SIGKILL)
 	}
 	d.awaitStudy(crashing, "failed", "killed (4 times in a row)")
 	if study := d.awaitStudy(bereft, "failed", "prompts.txt"); strings.Contains(study.Reason, "in a row") {

@@ -7,8 +7,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/shirou/gopsutil/v3/process"
 )
 
 func dockerSpace(options, more string) string {
@@ -93,7 +91,7 @@ func TestContainerIsRemovedWhoeverIsKilled(t *testing.T) {
 			d.script(rule{Launch: 2, HangAfter: -1})
 			tuner := d.tune(3)
 			d.awaitRequestIn(2)
-			child := d.childOf(tuner.cmd.Process.Pid)
+			child := childOf(tuner.cmd.Process.Pid)
 			switch killed {
 			case "controller":
 				tuner.signal(syscall.SIGKILL)
@@ -101,12 +99,12 @@ func TestContainerIsRemovedWhoeverIsKilled(t *testing.T) {
 				await(t, "the container is gone", time.Minute, func() bool { return len(d.names()) == 0 })
 				tuner = d.tune(3)
 			case "trial":
-				check(t, syscall.Kill(child, syscall.SIGKILL))
+				d.signalProcess(child, syscall.SIGKILL)
 			case "both":
-				check(t, syscall.Kill(child, syscall.SIGSTOP)) // so that it cannot clean up between the two kills
+				d.signalProcess(child, syscall.SIGSTOP) // so that it cannot clean up between the two kills
 				tuner.signal(syscall.SIGKILL)
 				tuner.wait()
-				check(t, syscall.Kill(child, syscall.SIGKILL))
+				d.signalProcess(child, syscall.SIGKILL)
 				if len(d.names()) != 1 {
 					t.Fatal("the container should have outlived both")
 				}
@@ -118,14 +116,4 @@ func TestContainerIsRemovedWhoeverIsKilled(t *testing.T) {
 			}
 		})
 	}
-}
-
-func (u *user) childOf(parent int) int {
-	for _, pid := range processesIn(u.dir) {
-		if ppid, err := (&process.Process{Pid: int32(pid)}).Ppid(); err == nil && int(ppid) == parent {
-			return pid
-		}
-	}
-	u.Fatalf("process %d has no child", parent)
-	return 0
 }

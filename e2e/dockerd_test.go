@@ -14,8 +14,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/spf13/pflag"
+
+	"autotune/internal/testproc"
 )
 
 const (
@@ -109,7 +112,7 @@ func (d *dockerd) end(name string, remove bool, out io.Writer) int {
 		fmt.Fprintln(out, "Error response from daemon: No such container:", name)
 		return 1
 	}
-	_ = c.cmd.Process.Kill()
+	_ = testproc.SignalChild(c.cmd, syscall.SIGKILL)
 	<-c.exited
 	return 0
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/shirou/gopsutil/v3/process"
 
 	_ "autotune/internal/cli" // so that a change to the program makes cached results stale
+	"autotune/internal/testproc"
 )
 
 // binDir holds autotune, and this test program under the names of the servers that it plays.
@@ -68,16 +69,23 @@ func buildAndRun(m *testing.M) (code int, err error) {
 // user is someone at a shell, in an empty folder.
 type user struct {
 	testing.TB
-	dir string
-	env []string
+	dir   string
+	env   []string
+	owner testproc.Owner
+}
+
+// newUserIn has this process's environment, and leaves it to the caller to check that nothing is left running.
+func newUserIn(t testing.TB, dir string) *user {
+	owner := testproc.NewOwner()
+	return &user{TB: t, dir: dir, env: append(os.Environ(), owner.Env()), owner: owner}
 }
 
 func newUser(t testing.TB) *user {
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	check(t, err)
-	u := &user{TB: t, dir: dir}
+	u := newUserIn(t, dir)
 	// No GPUs unless a test provides them, so that tests neither lock nor depend on real ones.
-	u.env = append(os.Environ(), "PATH="+binDir+":"+os.Getenv("PATH"), "XDG_CACHE_HOME="+dir, "TMPDIR="+dir, "CUDA_VISIBLE_DEVICES=")
+	u.env = append(u.env, "PATH="+binDir+":"+os.Getenv("PATH"), "XDG_CACHE_HOME="+dir, "TMPDIR="+dir, "CUDA_VISIBLE_DEVICES=")
 	t.Cleanup(u.expectNothingRunning)
 	return u
 }
@@ -143,7 +151,14 @@ func (u *user) start(args ...string) *job {
 	return u.spawn(filepath.Join(binDir, "autotune"), args...)
 }
 
-func (j *job) signal(signal syscall.Signal) { _ = syscall.Kill(-j.cmd.Process.Pid, signal) }
+// signal reaches the job's whole process group, as a terminal's Ctrl-C does. The job may have ended already.
+func (j *job) signal(signal syscall.Signal) { _ = testproc.SignalGroup(j.cmd, signal) }
+
+// signalProcess fails the test, and sends nothing, unless the process descends from one of the user's commands.
+func (u *user) signalProcess(pid int, signal syscall.Signal) {
+	u.Helper()
+	check(u, u.owner.Signal(pid, signal))
+}
 
 func (j *job) wait() *job {
 	_ = j.cmd.Wait()
@@ -258,6 +273,16 @@ func processesIn(dir string) []int {
 		}
 	}
 	return found
+}
+
+// childOf returns a process's child with the lowest PID, or 0 if it has none.
+func childOf(parent int) int {
+	for _, pid := range must(process.Pids()) {
+		if ppid, err := (&process.Process{Pid: pid}).Ppid(); err == nil && int(ppid) == parent && parent != 0 {
+			return int(pid)
+		}
+	}
+	return 0
 }
 
 func (u *user) expectNothingRunning() {

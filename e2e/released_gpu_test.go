@@ -69,7 +69,13 @@ func TestReleasedDaemonFolderOpensAndResumes(t *testing.T) {
 
 		// Another process disturbed two trials of the paused study. It disturbs the third too, which must count.
 		d.start("resume", storedPaused).expect(0)
-		await(t, "the third trial has ended", time.Minute, func() bool { return d.study(storedPaused).Progress.Ended == 1 })
+		await(t, "the third trial has ended", time.Minute, func() bool {
+			trials := d.trialsOf(storedPaused)
+			return len(trials) > 2 && trials[2].State != "running"
+		})
+		if third := d.trialsOf(storedPaused)[2]; third.State != "ok" {
+			t.Fatalf("the stored interference was not counted: the third trial is %s", third.State)
+		}
 		check(t, nvmlstub.Write(filepath.Join(d.dir, "gpus.state"), idleGPUs()))
 		d.awaitStudy(storedPaused, "finished", "")
 		resumed := map[string][]string{}

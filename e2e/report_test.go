@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -80,7 +81,7 @@ func TestReportOfAStudyWithNoResult(t *testing.T) {
 	tuner := u.tune(2)
 	u.awaitRequestIn(1)
 	expectHolds(t, u.report("study"), "No trial has ended yet", "still running", "vllm serve model --max-num-seqs 1")
-	check(t, tuner.cmd.Process.Signal(os.Interrupt))
+	u.signalProcess(tuner.cmd.Process.Pid, syscall.SIGINT)
 	tuner.expect(130)
 	u.tune(2).expect(3)
 	expectHolds(t, u.report("study"), "No configuration could be measured", "out-of-memory, 2 launches", "CUDA out of memory")
@@ -173,7 +174,7 @@ func TestReportOfARunningComparisonHasNoVerdictAndNoSecret(t *testing.T) {
 	u.start("export", "--study", dir).expect(1, "no result yet")
 	u.start("best", "--study", dir).expect(1, "no result yet")
 	expectHolds(t, u.start("status", "--study", dir).expect(0).stdout.String(), "none yet")
-	check(t, comparing.cmd.Process.Signal(os.Interrupt))
+	u.signalProcess(comparing.cmd.Process.Pid, syscall.SIGINT)
 	comparing.expect(130)
 	if stored := string(must(os.ReadFile(filepath.Join(dir, "study.db")))); strings.Contains(stored, "first-key") || strings.Contains(stored, "2ndkey") {
 		t.Error("a key is in the store")

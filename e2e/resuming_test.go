@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/shirou/gopsutil/v3/process"
 )
 
 func diffTrials(want, got []trialJSON) string {
@@ -91,12 +90,6 @@ func TestFiftyKillsLoseNoTrialAndLeaveNoProcess(t *testing.T) {
 	}
 }
 
-func (u *user) trialProcess(launch int) int {
-	parent, err := (&process.Process{Pid: int32(u.launches()[launch-1].PID)}).Ppid()
-	check(u, err)
-	return int(parent)
-}
-
 func TestKilledTrialProcessIsCleanedUpAfterAndRunAgain(t *testing.T) {
 	t.Parallel()
 	for _, withController := range []bool{false, true} {
@@ -105,13 +98,13 @@ func TestKilledTrialProcessIsCleanedUpAfterAndRunAgain(t *testing.T) {
 		u.script(rule{Launch: 2, Worker: true, HangAfter: -1})
 		tuner := u.tune(3)
 		u.awaitRequestIn(2)
-		child := u.trialProcess(2)
+		child := childOf(tuner.cmd.Process.Pid)
 		if withController {
-			check(t, syscall.Kill(child, syscall.SIGSTOP)) // so that it cannot clean up between the two kills
+			u.signalProcess(child, syscall.SIGSTOP) // so that it cannot clean up between the two kills
 			tuner.signal(syscall.SIGKILL)
 			tuner.wait()
 		}
-		check(t, syscall.Kill(child, syscall.SIGKILL))
+		u.signalProcess(child, syscall.SIGKILL)
 		if withController {
 			tuner = u.tune(3)
 		}

@@ -29,7 +29,7 @@ type sshHost struct {
 // the user's folder, and an environment of their own, to which the settings add.
 func (u *user) withSSH(settings map[string]string, names ...string) map[string]*sshHost {
 	paths := needs(u, "openssh-server", "sshd", "ssh", "ssh-keygen")
-	admin := &user{TB: u.TB, dir: must(filepath.EvalSymlinks(u.TempDir())), env: os.Environ()}
+	admin := newUserIn(u.TB, must(filepath.EvalSymlinks(u.TempDir())))
 	if os.Geteuid() == 0 {
 		check(u, os.MkdirAll("/run/sshd", 0o755)) // where it drops its privileges
 	}
@@ -40,7 +40,7 @@ func (u *user) withSSH(settings map[string]string, names ...string) map[string]*
 		check(u, os.Mkdir(h.home, 0o700))
 		admin.write(name+"/.bashrc", "printf 'Welcome to %s\\nNo news' "+name)
 		admin.write(name+".conf", fmt.Sprintf("ListenAddress 127.0.0.1:%d\nHostKey %[2]s/key\nAuthorizedKeysFile %[2]s/key.pub\nPidFile none\nStrictModes no\nUsePAM no\n"+
-			"SetEnv HOME=%[3]s TMPDIR=%[3]s HOST_NAME=%[4]s %[5]s\n", port, admin.dir, h.home, name, cmp.Or(settings[name], "CUDA_VISIBLE_DEVICES=")))
+			"SetEnv HOME=%[3]s TMPDIR=%[3]s HOST_NAME=%[4]s %[5]s %[6]s\n", port, admin.dir, h.home, name, cmp.Or(settings[name], "CUDA_VISIBLE_DEVICES="), u.owner.Env()))
 		daemon := admin.spawn(paths[0], "-D", "-e", "-f", filepath.Join(admin.dir, name+".conf"))
 		await(u, "sshd listens", time.Minute, func() bool { return strings.Contains(daemon.stderr.String(), "listening") })
 		cable := must(net.Listen("tcp", "127.0.0.1:0"))

@@ -39,7 +39,7 @@ func (u *user) openGate() { u.write("open", "") }
 
 // begun is a trial that has reached its measure command.
 type begun struct {
-	pid       int // of "autotune trial"
+	pid       int // of "autotune trial", in its own PID namespace
 	job, node string
 }
 
@@ -52,6 +52,21 @@ func (u *user) awaitBegun(count int) (trials []begun) {
 		trials = append(trials, b)
 	}
 	return trials
+}
+
+// trialProcess returns a trial's PID as the test sees it. A Slurm job has other PIDs, so it is found by its ID.
+func (u *user) trialProcess(b begun) int {
+	u.Helper()
+	for _, pid := range processesIn(u.dir) {
+		p := &process.Process{Pid: int32(pid)}
+		command, _ := p.Cmdline()
+		env, _ := p.Environ()
+		if strings.HasSuffix(command, " trial") && (b.job == "none" && pid == b.pid || slices.Contains(env, "SLURM_JOB_ID="+b.job)) {
+			return pid
+		}
+	}
+	u.Fatalf("no process runs the trial %+v", b)
+	return 0
 }
 
 type placedTrial struct {
@@ -201,11 +216,7 @@ func TestKilledTrialRunsAgainAndSparesItsNeighbour(t *testing.T) {
 			u.write("space.yaml", strings.Replace(gatedServerSpace, "until [ -e open ]", "until [ -e open ] || ! kill -0 $PPID", 1))
 		}
 		tuner := u.tune(3, flags...)
-		victim := u.awaitBegun(3)[1]
-		if name, _ := (&process.Process{Pid: int32(victim.pid)}).Cmdline(); !strings.HasSuffix(name, " trial") {
-			u.Fatalf("process %d is %q", victim.pid, name)
-		}
-		check(u, syscall.Kill(victim.pid, syscall.SIGKILL))
+		u.signalProcess(u.trialProcess(u.awaitBegun(3)[1]), syscall.SIGKILL)
 		u.awaitBegun(4)
 		u.openGate()
 		tuner.expect(0)
