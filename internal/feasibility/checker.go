@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"autotune/internal/device"
 	"autotune/internal/engine"
 	"autotune/internal/memory"
 	"autotune/internal/record"
@@ -44,11 +45,11 @@ type Checker struct {
 func New(in Input) *Checker {
 	c := &Checker{in: in}
 	switch {
-	case in.Space.Param("env."+engine.DevicesVariable) != nil:
+	case in.Space.Param("env."+device.VisibleVariable) != nil:
 		c.in.GPUs = nil
 	case in.AssumedGPUBytes > 0:
 		c.in.GPUs = nil
-		c.gpuCount, _ = engine.GPUsGranted(in.Space.Command, nil)
+		c.gpuCount, _ = device.Limit(in.Space.Command, nil)
 	default:
 		c.gpuCount = len(in.GPUs)
 	}

@@ -6,20 +6,20 @@ import (
 	"autotune/spaces"
 )
 
-func (c *Checker) requirements(config spaces.Config) engine.Demand {
-	needs := c.in.Sizer.Demand(config, c.in.Context, c.in.Model, c.gpuFor(engine.Demand{GPUs: 1}))
+func (c *Checker) requirements(config spaces.Config) engine.Requirements {
+	needs := c.in.Sizer.Requirements(config, c.in.Context, c.in.Model, c.gpuFor(engine.Requirements{GPUs: 1}))
 	needs.ContextMustFit = needs.ContextMustFit && !c.anyContext
 	return needs
 }
 
 // gpuFor is the fullest of the GPUs that a launch takes, or their sum where it spreads over them all.
-func (c *Checker) gpuFor(needs engine.Demand) (chosen engine.Device) {
+func (c *Checker) gpuFor(needs engine.Requirements) (chosen engine.GPU) {
 	if c.in.AssumedGPUBytes > 0 {
-		return engine.Device{GPU: memory.GPU{Total: float64(c.in.AssumedGPUBytes)}, Supposed: true}
+		return engine.GPU{GPU: memory.GPU{Total: float64(c.in.AssumedGPUBytes)}, Assumed: true}
 	}
 	for i, gpu := range c.in.GPUs {
 		if needs.OnCPU || gpu.MemoryTotalBytes == nil {
-			return engine.Device{}
+			return engine.GPU{}
 		}
 		this := memory.GPU{Total: float64(*gpu.MemoryTotalBytes)}
 		if gpu.MemoryUsedBytes != nil {
@@ -29,7 +29,7 @@ func (c *Checker) gpuFor(needs engine.Demand) (chosen engine.Device) {
 		case needs.Policy == memory.WholeContext:
 			chosen.Total, chosen.Used = chosen.Total+this.Total, chosen.Used+this.Used
 		case i == 0 || i < needs.GPUs && this.Free() < chosen.Free():
-			chosen = engine.Device{GPU: this, Name: gpu.Name}
+			chosen = engine.GPU{GPU: this, Name: gpu.Name}
 		}
 	}
 	return chosen
@@ -45,11 +45,11 @@ func (c *Checker) Predicted(config spaces.Config) memory.Estimate {
 }
 
 // estimate is corrected by the capacity that the baseline reported. It needs a model.
-func (c *Checker) estimate(config spaces.Config, needs engine.Demand) memory.Estimate {
+func (c *Checker) estimate(config spaces.Config, needs engine.Requirements) memory.Estimate {
 	estimate, baseline := c.in.Model.Estimate(needs.Launch, c.gpuFor(needs).GPU), c.in.Baseline
 	// Engines differ in whether they add up their replicas.
 	if baseline == nil || baseline.Engine == nil || c.requirements(baseline.Params).Replicas > 1 {
 		return estimate
 	}
-	return estimate.Corrected(c.Predicted(baseline.Params), baseline.Engine.KVCapacityTokens, c.in.Sizer.Alike(config, baseline.Params))
+	return estimate.Corrected(c.Predicted(baseline.Params), baseline.Engine.KVCapacityTokens, c.in.Sizer.SameOverhead(config, baseline.Params))
 }

@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"autotune/internal/engine"
 	"autotune/internal/record"
 	"autotune/spaces"
 )
@@ -15,7 +14,7 @@ import (
 func (c *Checker) Fallback(command spaces.Command, baseline spaces.Config, tried []*record.Trial) (leaner spaces.Config, shorterContext int) {
 	last := tried[len(tried)-1]
 	if !slices.ContainsFunc(c.in.Space.Params, c.in.Engine.IsContext) {
-		shorterContext = c.in.Engine.ShorterContext(command, engine.Cause{Symptom: last.Symptom, FittingContext: last.FittingContext})
+		shorterContext = c.in.Engine.FallbackContext(command, last.Symptom, last.FittingContext)
 	}
 	// Where the cache falls short of the context even after one step, further ones would leave little to tune.
 	if last.Symptom == record.ContextTooLong && shorterContext > 0 && len(tried) > 1 {
@@ -34,10 +33,10 @@ func (c *Checker) Fallback(command spaces.Command, baseline spaces.Config, tried
 // leanerConfigs lists configurations that need less and less memory. Step k moves every parameter that bears on
 // memory k levels from its own value: a launch costs too much to try them one by one.
 func (c *Checker) leanerConfigs(baseline spaces.Config, symptom record.Symptom) []spaces.Config {
-	levels := c.valuesBeyond(baseline, func(p *spaces.Param) int { return c.in.Engine.Relief(p, symptom) })
+	levels := c.valuesBeyond(baseline, func(p *spaces.Param) int { return c.in.Engine.FallbackDirection(p, symptom) })
 	if len(levels) == 0 && symptom != record.MemoryTaken && symptom != record.CacheFull { // nothing is known of these flags, and smaller is most often leaner
 		levels = c.valuesBeyond(baseline, func(p *spaces.Param) int {
-			if c.in.Engine.IsContext(p) || c.in.Engine.Relief(p, symptom) != 0 {
+			if c.in.Engine.IsContext(p) || c.in.Engine.FallbackDirection(p, symptom) != 0 {
 				return 0
 			}
 			return -1

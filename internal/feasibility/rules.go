@@ -13,7 +13,7 @@ import (
 )
 
 // rule says why a configuration surely cannot start, or returns "".
-type rule func(config spaces.Config, needs engine.Demand) string
+type rule func(config spaces.Config, needs engine.Requirements) string
 
 func (c *Checker) applicableRules() (rules []rule) {
 	if c.in.Sizer == nil {
@@ -34,7 +34,7 @@ func (c *Checker) applicableRules() (rules []rule) {
 	return rules
 }
 
-func (c *Checker) unevenHeads(_ spaces.Config, needs engine.Demand) string {
+func (c *Checker) unevenHeads(_ spaces.Config, needs engine.Requirements) string {
 	heads := c.in.Model.Heads
 	if needs.Tensor <= 1 || needs.Opaque || needs.OnCPU || heads%needs.Tensor == 0 {
 		return ""
@@ -42,14 +42,14 @@ func (c *Checker) unevenHeads(_ spaces.Config, needs engine.Demand) string {
 	return fmt.Sprintf("the model's %d attention heads cannot be divided among %d GPUs", heads, needs.Tensor)
 }
 
-func (c *Checker) tooFewGPUs(_ spaces.Config, needs engine.Demand) string {
+func (c *Checker) tooFewGPUs(_ spaces.Config, needs engine.Requirements) string {
 	if needs.OnCPU || needs.GPUs <= c.gpuCount {
 		return ""
 	}
 	return fmt.Sprintf("it needs %d GPUs, and sees %d", needs.GPUs, c.gpuCount)
 }
 
-func (c *Checker) noFP8(_ spaces.Config, needs engine.Demand) string {
+func (c *Checker) noFP8(_ spaces.Config, needs engine.Requirements) string {
 	needed := device.ConvertedFP8
 	if c.in.Space.Adapt {
 		if needed = device.NativeFP8; strings.HasSuffix(needs.FP8, "e5m2") {
@@ -62,7 +62,7 @@ func (c *Checker) noFP8(_ spaces.Config, needs engine.Demand) string {
 	return ""
 }
 
-func (c *Checker) shareTaken(_ spaces.Config, needs engine.Demand) string {
+func (c *Checker) shareTaken(_ spaces.Config, needs engine.Requirements) string {
 	const driverReserve = 512 * memory.MiB // old drivers count it as used
 	gpu := c.gpuFor(needs)
 	if !needs.ClaimsShare || needs.Share*gpu.Total <= gpu.Free()+driverReserve {
@@ -71,7 +71,7 @@ func (c *Checker) shareTaken(_ spaces.Config, needs engine.Demand) string {
 	return fmt.Sprintf("others hold %s of the GPU's %s, which leaves less than the server's share", size(gpu.Used), size(gpu.Total))
 }
 
-func (c *Checker) outOfMemory(config spaces.Config, needs engine.Demand) string {
+func (c *Checker) outOfMemory(config spaces.Config, needs engine.Requirements) string {
 	estimate := c.estimate(config, needs)
 	if needs.Opaque || c.gpuFor(needs).Total == 0 || !estimate.SurelyFails() {
 		return ""

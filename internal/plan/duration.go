@@ -49,7 +49,7 @@ func (p *Plan) describeDuration(study record.Study) string {
 		}
 		return fmt.Sprintf("about %.0f runs of your measure command%s", launches, further)
 	}
-	each := p.Engine.UsualStart() + p.measuringTime() + stopping
+	each := p.Engine.Server.StartupTime + p.measuringTime() + stopping
 	if model := p.Sizing.Model; model != nil {
 		each += time.Duration(model.Estimate(memory.Launch{}, memory.GPU{}).Weights / diskBytesPerSecond * float64(time.Second))
 	}

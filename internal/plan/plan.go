@@ -71,7 +71,6 @@ func (b planner) load(ctx context.Context) (*Plan, *worker.Pool, error) {
 	return b.search(ctx, space)
 }
 
-// search plans a search of a space, which becomes the plan's.
 func (b planner) search(ctx context.Context, space *spaces.Space) (*Plan, *worker.Pool, error) {
 	p, err := b.read(space)
 	if err != nil {
@@ -95,13 +94,13 @@ func (b planner) search(ctx context.Context, space *spaces.Space) (*Plan, *worke
 
 // read fills in what needs no machine.
 func (b planner) read(space *spaces.Space) (*Plan, error) {
-	server, err := engine.Of(space)
+	server, space, err := engine.ForSpace(space)
 	if err != nil {
 		return nil, err
 	}
 	p := &Plan{Options: b.options, Made: time.Now(), Space: space}
 	if server != nil {
-		p.Engine = server.Uninspected(os.Environ())
+		p.Engine = server.Defaults(os.Environ())
 	}
 	var goalErr, workloadErr error
 	p.Goal, goalErr = readGoal(space, b.options)

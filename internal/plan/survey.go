@@ -6,10 +6,10 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
+	"autotune/internal/device"
 	"autotune/internal/engine"
 	"autotune/internal/feasibility"
 	"autotune/internal/worker"
@@ -43,7 +43,7 @@ func (b planner) survey(ctx context.Context, p *Plan, others ...*Plan) (*worker.
 	uncontacted := hosts[0].Offline
 	p.Machine = hosts[0].Machine
 	for _, side := range append([]*Plan{p}, others...) {
-		if err := b.inspect(ctx, side, hosts[0]); err != nil {
+		if err := b.adapt(ctx, side, hosts[0]); err != nil {
 			return nil, err
 		}
 		side.Baseline = side.baseline()
@@ -51,8 +51,8 @@ func (b planner) survey(ctx context.Context, p *Plan, others ...*Plan) (*worker.
 	if err := b.checkVersions(ctx, p, hosts); err != nil {
 		return nil, err
 	}
-	if b.options.Workers.GPUs != "" && !uncontacted && p.Space.Param("env."+engine.DevicesVariable) != nil {
-		return nil, InputErrorf("--gpus chooses each trial's GPUs, so the space cannot tune %s", engine.DevicesVariable)
+	if b.options.Workers.GPUs != "" && !uncontacted && p.Space.Param("env."+device.VisibleVariable) != nil {
+		return nil, InputErrorf("--gpus chooses each trial's GPUs, so the space cannot tune %s", device.VisibleVariable)
 	}
 	baseline := p.Baseline.Request()
 	pool, err := worker.New(backend, baseline)
@@ -94,22 +94,24 @@ func (b planner) machineOf(host worker.Host) engine.Machine {
 	return machine
 }
 
-func (b planner) inspect(ctx context.Context, p *Plan, host worker.Host) (err error) {
-	var notes []string
+func (b planner) adapt(ctx context.Context, p *Plan, host worker.Host) (err error) {
+	var adapted engine.Adapted
 	switch machine := b.machineOf(host); {
 	case p.Engine == nil:
+		return nil
 	case host.Programs == nil:
-		p.Engine, notes, err = p.Engine.Suppose(p.Space, machine)
+		adapted, err = p.Engine.AdaptToDefaults(p.Space, machine)
 	case b.lenient:
-		p.Engine, notes, err = p.Engine.InspectIfInstalled(ctx, p.Space, machine)
+		adapted, err = p.Engine.AdaptIfInstalled(ctx, p.Space, machine)
 	default:
-		p.Engine, notes, err = p.Engine.Inspect(ctx, p.Space, machine)
+		adapted, err = p.Engine.Adapt(ctx, p.Space, machine)
 	}
-	for _, note := range notes {
-		if warning, is := strings.CutPrefix(note, engine.WarningPrefix); is {
-			p.warnings = append(p.warnings, warning)
+	p.Engine, p.Space = adapted.Installed, adapted.Space
+	for _, note := range adapted.Notes {
+		if note.Warning {
+			p.warnings = append(p.warnings, note.Text)
 		} else {
-			p.changes = append(p.changes, note)
+			p.changes = append(p.changes, note.Text)
 		}
 	}
 	return err

@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"autotune/internal/record"
@@ -23,7 +24,9 @@ const (
 	databaseFile = "study.db"
 	lockFile     = "study.lock"
 	// A reader holds the lock for an instant, to see whether a controller does.
-	lockPatience = time.Second
+	lockTimeout = time.Second
+	// legacyInterference begins the warning that marks interference in records without the field.
+	legacyInterference = "somebody else came to its GPU: "
 )
 
 // ErrNoStudy means that a folder holds no study.
@@ -42,7 +45,7 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 		return nil, fmt.Errorf("creating the study's folder: %w", err)
 	}
 	s := &Store{dir: dir, lock: flock.New(filepath.Join(dir, lockFile), flock.SetPermissions(0o644))}
-	lockCtx, cancel := context.WithTimeout(ctx, lockPatience)
+	lockCtx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
 	if _, err := s.lock.TryLockContext(lockCtx, 10*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
 		return nil, fmt.Errorf("the study in %s is locked: another autotune is running it", dir)
@@ -172,6 +175,9 @@ func scan(db *sql.DB, s *record.Snapshot) error {
 		}
 		if err := json.Unmarshal(encoded, into); err != nil {
 			return fmt.Errorf("record %d is damaged: %w", number, err)
+		}
+		if t := s.Trial(number); t != nil && t.State == record.Interrupted && len(t.Warnings) == 1 {
+			t.Interference = t.Interference || strings.HasPrefix(t.Warnings[0], legacyInterference)
 		}
 	}
 	return rows.Err()

@@ -7,6 +7,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/hashicorp/go-hclog"
 
+	"autotune/internal/device"
 	"autotune/internal/feasibility"
 	"autotune/internal/plan"
 	"autotune/internal/worker"
@@ -38,7 +39,7 @@ func (m *machine) prepare(ctx context.Context, log hclog.Logger) error {
 		log.Warn("others are using this GPU, so trials may run out of memory and timings may vary", "gpu", gpu.Index, "uuid", gpu.UUID, "in_use", humanize.IBytes(*gpu.MemoryUsedBytes))
 	}
 	gpus := m.plan.Machine.GPUs
-	order, _ := spaces.Command{Env: slices.Concat(m.plan.Space.Command.Env, m.plan.Machine.Environ)}.Getenv("CUDA_DEVICE_ORDER")
+	order, _ := spaces.Command{Env: slices.Concat(m.plan.Space.Command.Env, m.plan.Machine.Environ)}.Getenv(device.OrderVariable)
 	if order != "PCI_BUS_ID" && m.plan.Options.Workers.GPUs == "" && slices.ContainsFunc(gpus, func(gpu probe.GPU) bool { return gpu.Name != gpus[0].Name }) {
 		log.Warn("this machine has unlike GPUs, which CUDA may number differently; set CUDA_DEVICE_ORDER=PCI_BUS_ID so that the right ones are read")
 	}
@@ -64,9 +65,9 @@ func (m *machine) refresh(h *history) *feasibility.Checker {
 func (m *machine) snapshot() []probe.GPU {
 	gpus := slices.Clone(m.pool.Visible(m.plan.Space.Command))
 	for _, gpu := range slices.Concat(gpus, m.reader.GPUs()) {
-		for _, device := range append(gpu.MIGInstances, gpu) {
-			if least, seen := m.leastUsed[device.UUID]; device.MemoryUsedBytes != nil && (!seen || *device.MemoryUsedBytes < least) {
-				m.leastUsed[device.UUID] = *device.MemoryUsedBytes
+		for _, part := range append(gpu.MIGInstances, gpu) {
+			if least, seen := m.leastUsed[part.UUID]; part.MemoryUsedBytes != nil && (!seen || *part.MemoryUsedBytes < least) {
+				m.leastUsed[part.UUID] = *part.MemoryUsedBytes
 			}
 		}
 	}
