@@ -117,8 +117,8 @@ func (b *browser) pasted() string {
 	return b.eval(`[pad.value, pad.remove()][0]`)
 }
 
-// expectSound checks that no markup was taken for HTML, and that the page fits a phone.
-func (b *browser) expectSound() {
+// expectEscapedAndResponsive checks that no markup was taken for HTML, and that the page fits a phone.
+func (b *browser) expectEscapedAndResponsive() {
 	b.Helper()
 	if got := b.eval(`[document.querySelector(".taken"), window.taken]`); got != "," {
 		b.Errorf("markup was taken for HTML: %s", got)
@@ -130,9 +130,9 @@ func (b *browser) expectSound() {
 	b.do(chromedp.EmulateViewport(1100, 800))
 }
 
-// expectQuiet checks that every request went below origin, and that the console got nothing but the allowed lines.
+// expectNoStrayTraffic checks that every request went below origin, and that the console got nothing but the allowed lines.
 // It then forgets both.
-func (b *browser) expectQuiet(origin string, allowed ...string) {
+func (b *browser) expectNoStrayTraffic(origin string, allowed ...string) {
 	b.Helper()
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -41,7 +41,7 @@ func TestCaseSlowServerThatResetsConnections(t *testing.T) {
 	if _, hasTTFT := trial.Metrics["p50-ttft"]; hasTTFT || trial.Errors["connection-reset"] != 4 || trial.Metrics["p50-latency"] < 600 {
 		t.Errorf("trial %+v", trial)
 	}
-	expectHolds(t, u.read("bodies.log"), `"max_tokens":2048`, `"ignore_eos":true`, "的")
+	expectContains(t, u.read("bodies.log"), `"max_tokens":2048`, `"ignore_eos":true`, "的")
 }
 
 func TestCaseLoRAIsSlowOnLongPrompts(t *testing.T) {
@@ -59,15 +59,15 @@ func TestCaseLoRAIsSlowOnLongPrompts(t *testing.T) {
 	load := strings.Fields(`--objective p50-latency --prompt-tokens 10000 --output-tokens 4 --concurrency 1 --requests 2 --warmup 0 --no-guard-rails --extra-body {"stop_token_ids":[151329]}`)
 	u.env = append(u.env, "SCRIPTED_CONTEXT=32768")
 	emitted := u.tune(5, load...).expect(0, "graphs-missed").stdout.String()
-	expectHolds(t, emitted, "CUDA_VISIBLE_DEVICES=1 python -m vllm.entrypoints.openai.api_server", "--max-seq-len-to-capture")
-	expectHolds(t, u.read("bodies.log"), `"model":"summary"`, `"stop_token_ids":[151329]`)
+	expectContains(t, emitted, "CUDA_VISIBLE_DEVICES=1 python -m vllm.entrypoints.openai.api_server", "--max-seq-len-to-capture")
+	expectContains(t, u.read("bodies.log"), `"model":"summary"`, `"stop_token_ids":[151329]`)
 	if trials := u.trials(); trials[0].Command != pasted || strings.Contains(emitted, "capture 8192") {
 		t.Errorf("the baseline was %s, and the winner %s", trials[0].Command, emitted)
 	}
 
 	u.withScriptedPython("0.32.0", append(shared, "max-cudagraph-capture-size N")...)
 	plan := u.start("check", "--space", "space.yaml").expect(0)
-	expectHolds(t, plan.stdout.String()+plan.stderr.String(), "max-cudagraph-capture-size: ")
+	expectContains(t, plan.stdout.String()+plan.stderr.String(), "max-cudagraph-capture-size: ")
 }
 
 func TestCaseSpeculationThatDoesNothing(t *testing.T) {
@@ -88,10 +88,10 @@ func TestCaseSpeculationThatDoesNothing(t *testing.T) {
 	if strings.Contains(emitted, "--speculative") || !strings.Contains(emitted, "--port 8080") {
 		t.Errorf("speculation should be off, whole: %s", emitted)
 	}
-	expectHolds(t, u.read("bodies.log"), "data:image/")
+	expectContains(t, u.read("bodies.log"), "data:image/")
 
 	u.initFrom(`vllm serve /models/m -tp 1 --speculative-config '{"method": "eagle3", "model": "/models/draft", "num_speculative_tokens": 3}'`)
-	expectHolds(t, u.read("space.yaml"), "speculative-config.num_speculative_tokens", "null")
+	expectContains(t, u.read("space.yaml"), "speculative-config.num_speculative_tokens", "null")
 }
 
 func TestRealCaseFlagValueInTheWrongCase(t *testing.T) {

@@ -58,7 +58,7 @@ objective: p99-ttft`)
 	if e := checked.Estimate; math.Round(e.WeightsBytes/(1<<30)) != 32 || e.KVTokens < 6*4096 || e.KVTokens > 7*4096 {
 		t.Errorf("%+v", e)
 	}
-	expectHolds(t, u.start("check", "--space", "space.yaml", "--gpu-memory", "48GiB").expect(0).stdout.String(),
+	expectContains(t, u.start("check", "--space", "space.yaml", "--gpu-memory", "48GiB").expect(0).stdout.String(),
 		"32 GiB of weights", "256 KiB of KV cache", "not expected to start", "roughly 3.1 h: some 15 launches")
 	u.start("check", "--space", "space.yaml", "--gpu-memory", "80").expect(2, "80GiB")
 	if _, err := os.Stat(filepath.Join(u.dir, "autotune-studies")); err == nil || len(u.launches()) > 0 {
@@ -66,7 +66,7 @@ objective: p99-ttft`)
 	}
 }
 
-func TestPlanCountsTheLaunchesThatShortenACommand(t *testing.T) {
+func TestPlanCountsAblationLaunches(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.write("space.yaml", "command: vllm serve m\nparams: {max-num-seqs: [8, 64], max-num-batched-tokens: [2048, 4096]}\nobjective: p99-ttft")
@@ -76,11 +76,11 @@ func TestPlanCountsTheLaunchesThatShortenACommand(t *testing.T) {
 		"--keep-flags": "each\n",
 		"--time 10m":   "each\n",
 	} {
-		expectHolds(t, u.start(append([]string{"check", "--space", "space.yaml"}, strings.Fields(flags)...)...).expect(0).stdout.String(), want)
+		expectContains(t, u.start(append([]string{"check", "--space", "space.yaml"}, strings.Fields(flags)...)...).expect(0).stdout.String(), want)
 	}
 }
 
-func TestSupposedGPUsAreAsManyAsTheCommandNames(t *testing.T) {
+func TestAssumedGPUCountFollowsTheCommand(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.writeModel()
@@ -97,7 +97,7 @@ func TestLongContextDoesNotNarrowASpaceToItsLossyValues(t *testing.T) {
 	u := newUser(t)
 	u.writeModel()
 	u.write("space.yaml", "adapt: true\ncommand: vllm serve model --max-model-len 256k\nparams: {kv-cache-dtype: [auto, fp8], gpu-memory-utilization: [0.2, 0.9, 0.92]}")
-	expectHolds(t, u.start("check", "--space", "space.yaml", "--gpu-memory", "80GiB").expect(0).stdout.String(),
+	expectContains(t, u.start("check", "--space", "space.yaml", "--gpu-memory", "80GiB").expect(0).stdout.String(),
 		"would not hold one request", "kv-cache-dtype: auto, fp8", "dropped 0.2 from gpu-memory-utilization")
 }
 
@@ -113,9 +113,9 @@ func TestCheckOnlyWarnsOfWhatIsAbsent(t *testing.T) {
 	u := newUser(t)
 	u.env = append(u.env, "PATH="+u.dir)
 	for _, space := range shippedSpaces("*") {
-		expectHolds(t, strings.Join(u.checkSpace(space).Warnings, "\n"), "not installed", "no model", "no objective", "no GPU")
+		expectContains(t, strings.Join(u.checkSpace(space).Warnings, "\n"), "not installed", "no model", "no objective", "no GPU")
 	}
-	expectHolds(t, strings.Join(u.checkSpace("vllm.yaml", "--model", "org/absent").Warnings, "\n"), "not in the Hugging Face cache")
+	expectContains(t, strings.Join(u.checkSpace("vllm.yaml", "--model", "org/absent").Warnings, "\n"), "not in the Hugging Face cache")
 	u.start("check", "--space", "vllm.yaml", "--slo", "p99-tftt<1s").expect(2, `did you mean "p99-ttft"?`)
 }
 
@@ -130,7 +130,7 @@ func TestRefusedValueInTheCommandStopsACheckAndAStudy(t *testing.T) {
 	}
 }
 
-func TestRemovedGraphFlagGivesWayToItsSuccessor(t *testing.T) {
+func TestRemovedGraphFlagIsReplacedByItsSuccessor(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.write("space.yaml", "command: vllm serve model --max-seq-len-to-capture 8192\nparams: {max-seq-len-to-capture: [8192, 32768]}"+quickLoad)

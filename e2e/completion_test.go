@@ -37,6 +37,6 @@ func TestCompletion(t *testing.T) {
 	}
 	d.start("completion", "bahs").expect(2, "bash")
 	if _, err := exec.LookPath("bash"); err == nil {
-		expectHolds(t, d.spawn("bash", "-c", "source <(autotune completion bash) && complete -p autotune").expect(0).stdout.String(), "__start_autotune")
+		expectContains(t, d.spawn("bash", "-c", "source <(autotune completion bash) && complete -p autotune").expect(0).stdout.String(), "__start_autotune")
 	}
 }

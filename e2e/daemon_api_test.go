@@ -127,7 +127,7 @@ func TestDaemonSignsABrowserInAndOut(t *testing.T) {
 	}
 }
 
-func TestDaemonAnswersAsItsDescriptionSays(t *testing.T) {
+func TestDaemonMatchesItsOpenAPIDescription(t *testing.T) {
 	t.Parallel()
 	d := newUser(t).serve()
 	routes := d.describedRoutes()
@@ -182,7 +182,7 @@ func TestDaemonAnswersAsItsDescriptionSays(t *testing.T) {
 	expect("GET", "/api/v1/studies/{id}/events", "none", "", 404)
 	const log = "/api/v1/studies/{id}/trials/{number}/log"
 	whole := expect("GET", log, id, "", 200)
-	expectHolds(t, whole.body+fmt.Sprint(whole.header), "<b>hello</b>", "text/plain", "nosniff")
+	expectContains(t, whole.body+fmt.Sprint(whole.header), "<b>hello</b>", "text/plain", "nosniff")
 	if tail := expect("GET", log+"?bytes=5", id, "", 200).body; len(tail) != 5 || !strings.HasSuffix(whole.body, tail) {
 		t.Errorf("the tail is %q", tail)
 	}
@@ -207,7 +207,7 @@ func TestDaemonLimitsItsClients(t *testing.T) {
 		"X: " + strings.Repeat("x", 64<<10) + "\r\n\r\n":                            "431",
 	} {
 		status, _ := send(head + rest).ReadString('\n')
-		expectHolds(t, status, want)
+		expectContains(t, status, want)
 	}
 	if _, err := io.ReadAll(slow); err != nil {
 		t.Errorf("a client that never ends its headers was not dropped: %v", err)
@@ -228,7 +228,7 @@ func TestDaemonServesTLS(t *testing.T) {
 	d.start("status", "--server", strings.Replace(d.url, "https", "http", 1)).expect(1, "400")
 	d.write("space.yaml", gatedSpace)
 	id := d.submit(1, "--ca", "cert.pem")
-	expectHolds(t, d.start("cancel", id, "--server", d.url, "--ca", "cert.pem").expect(0).stdout.String(), "is cancelled")
+	expectContains(t, d.start("cancel", id, "--server", d.url, "--ca", "cert.pem").expect(0).stdout.String(), "is cancelled")
 
 	d.kill()
 	check(t, os.Chmod(filepath.Join(d.dir, "autotune/token"), 0o644))

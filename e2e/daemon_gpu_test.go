@@ -17,7 +17,7 @@ func idleGPUs() nvmlstub.State {
 	return state
 }
 
-func withStranger() *nvmlstub.State {
+func withOtherProcess() *nvmlstub.State {
 	state := idleGPUs()
 	state.GPUs[0].Utilization, state.GPUs[0].Processes = 90, []nvmlstub.Process{{PID: 4242, MemoryBytes: 1 << 20}}
 	return &state
@@ -48,7 +48,7 @@ func TestDaemonSharesGPUsInOrder(t *testing.T) {
 	if d.get("/api/v1/gpus", &machine); machine.GPUs[0].Study != first || machine.GPUs[1].Study != second {
 		t.Errorf("%+v", machine)
 	}
-	expectHolds(t, d.ask("GET", "/metrics", "").body, `autotune_studies{state="running"} 3`, `autotune_studies{state="queued"} 2`, `autotune_gpu_claimed{uuid="GPU-bbbb"} 1`)
+	expectContains(t, d.ask("GET", "/metrics", "").body, `autotune_studies{state="running"} 3`, `autotune_studies{state="queued"} 2`, `autotune_gpu_claimed{uuid="GPU-bbbb"} 1`)
 
 	d.start("cancel", second).expect(0)
 	d.awaitStudy(last, "queued", "study "+both+" is ahead for GPU 1")
@@ -63,23 +63,23 @@ func TestDaemonSharesGPUsInOrder(t *testing.T) {
 	submit("command: vllm serve model\nparams: {env.CUDA_VISIBLE_DEVICES: {values: ['0', '1'], default: '0'}}"+quickLoad, "GPU-aaaa", "GPU-bbbb")
 }
 
-func TestDaemonWaitsForAStranger(t *testing.T) {
+func TestDaemonWaitsForOtherGPUProcesses(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	state := u.withGPUs()
 	d := u.serve()
 	d.write("space.yaml", seqsSpace)
-	d.script(rule{Launch: 2, Busy: withStranger(), Say: "torch.OutOfMemoryError: CUDA out of memory", Exit: 1})
+	d.script(rule{Launch: 2, Busy: withOtherProcess(), Say: "torch.OutOfMemoryError: CUDA out of memory", Exit: 1})
 	id := d.submit(3)
 	d.awaitStudy(id, "queued", "others hold 70 GiB of GPU 0")
 	if len(d.launches()) > 0 {
-		t.Error("a server started beside the stranger")
+		t.Error("a server started beside the other process")
 	}
 
 	check(t, nvmlstub.Write(state, idleGPUs()))
 	d.awaitStudy(id, "queued", "process 4242 computes on GPU 0")
 	if count := len(d.launches()); count != 2 {
-		t.Errorf("%d launches, though the stranger came during the second", count)
+		t.Errorf("%d launches, though another process came during the second", count)
 	}
 
 	// A reboot, after which the driver is loaded later than the daemon.
@@ -91,21 +91,21 @@ func TestDaemonWaitsForAStranger(t *testing.T) {
 	if study := d.awaitStudy(id, "finished", ""); study.Progress.Ended != 3 {
 		t.Errorf("%+v", study)
 	}
-	var trials []placedTrial
-	if d.get("/api/v1/studies/"+id+"/trials", &trials); len(trials) != 4 || trials[1].State != "interrupted" || trials[2].State != "ok" || trials[2].Command != trials[1].Command {
-		t.Fatalf("the stranger's crash was held against the settings: %+v", trials)
+	trials := d.trialsOf(id)
+	if len(trials) != 4 || trials[1].State != "interrupted" || trials[2].State != "ok" || trials[2].Command != trials[1].Command {
+		t.Fatalf("a crash that another process caused was blamed on the settings: %+v", trials)
 	}
-	expectHolds(t, strings.Join(trials[1].Warnings, "\n"), "process 4242")
+	expectContains(t, strings.Join(trials[1].Warnings, "\n"), "process 4242")
 }
 
-func TestStudyGetsOnThoughAStrangerAlwaysReturns(t *testing.T) {
+func TestStudyProgressesDespiteRepeatedInterference(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	state := u.withGPUs()
 	check(t, nvmlstub.Write(state, idleGPUs()))
 	d := u.serve()
 	d.write("space.yaml", seqsSpace)
-	d.script(rule{Busy: withStranger()})
+	d.script(rule{Busy: withOtherProcess()})
 	id := d.submit(1)
 	for launches := 1; launches <= 3; launches++ {
 		await(t, "the baseline is launched", time.Minute, func() bool { return len(d.launches()) == launches })
@@ -113,9 +113,9 @@ func TestStudyGetsOnThoughAStrangerAlwaysReturns(t *testing.T) {
 		check(t, nvmlstub.Write(state, idleGPUs()))
 	}
 	d.awaitStudy(id, "finished", "")
-	var trials []placedTrial
-	if d.get("/api/v1/studies/"+id+"/trials", &trials); len(trials) != 3 || trials[2].State != "ok" {
+	trials := d.trialsOf(id)
+	if len(trials) != 3 || trials[2].State != "ok" {
 		t.Fatalf("%+v", trials)
 	}
-	expectHolds(t, strings.Join(trials[2].Warnings, "\n"), "process 4242")
+	expectContains(t, strings.Join(trials[2].Warnings, "\n"), "process 4242")
 }

@@ -14,8 +14,8 @@ import (
 	"time"
 )
 
-// filesHolding lists the files in the daemon's folder that hold a text, with their permissions.
-func (d *daemon) filesHolding(text string) (found []string) {
+// filesContaining lists the files in the daemon's folder that hold a text, with their permissions.
+func (d *daemon) filesContaining(text string) (found []string) {
 	root := os.DirFS(filepath.Join(d.dir, "autotune"))
 	_ = fs.WalkDir(root, ".", func(path string, _ fs.DirEntry, _ error) error { // files come and go
 		content, _ := fs.ReadFile(root, path)
@@ -40,7 +40,7 @@ func TestDaemonKeepsSecretsOnlyWhileItNeedsThem(t *testing.T) {
 	id := d.submit(2)
 	d.awaitRequestIn(1)
 	for _, secret := range []string{inFile, inEnv, inURL} {
-		if got := d.filesHolding(secret); !slices.Equal(got, []string{"-rw------- secrets/" + id}) {
+		if got := d.filesContaining(secret); !slices.Equal(got, []string{"-rw------- secrets/" + id}) {
 			t.Errorf("%s is in %v", secret, got)
 		}
 	}
@@ -61,15 +61,15 @@ func TestDaemonKeepsSecretsOnlyWhileItNeedsThem(t *testing.T) {
 	for _, path := range []string{"", "/" + id + "/trials", "/" + id + "/trials/2/log", "/" + id + "/events"} {
 		shown += d.ask("GET", "/api/v1/studies"+path, "").body
 	}
-	expectHolds(t, shown, "${HF_TOKEN}", "${API_KEY}")
+	expectContains(t, shown, "${HF_TOKEN}", "${API_KEY}")
 	for secret, want := range map[string][]string{inFile: nil, inEnv: nil, inURL: nil, d.token: {"-rw------- token"}} {
-		if got := d.filesHolding(secret); !slices.Equal(got, want) || strings.Contains(shown, secret) {
+		if got := d.filesContaining(secret); !slices.Equal(got, want) || strings.Contains(shown, secret) {
 			t.Errorf("%s is in %v, or in:\n%s", secret, got, shown)
 		}
 	}
 }
 
-func TestDaemonTellsOfAnEndAtLeastOnce(t *testing.T) {
+func TestDaemonCallsHooksAtLeastOnce(t *testing.T) {
 	t.Parallel()
 	type announcement struct {
 		Event, Text string

@@ -42,7 +42,7 @@ func TestRealLlamaCppThroughTheDaemon(t *testing.T) {
 	if study := d.awaitStudy(id, "finished", ""); study.Progress.Ended != 2 || study.Progress.Best.Metrics["p99-ttft"] <= 0 {
 		t.Errorf("%+v", study)
 	}
-	expectHolds(t, d.ask("GET", "/api/v1/studies/"+id+"/trials/1/log", "").body, "model.gguf")
+	expectContains(t, d.ask("GET", "/api/v1/studies/"+id+"/trials/1/log", "").body, "model.gguf")
 }
 
 // BenchmarkIdleDaemon reads the daemon's resident memory when it is new, when it has started with 500 finished
@@ -64,7 +64,7 @@ func BenchmarkIdleDaemon(b *testing.B) {
 		d.write("space.yaml", seqsSpace)
 		study := d.awaitStudy(d.submit(3), "finished", "")
 		d.kill()
-		lengthen(b, study.Folder, trials)
+		padTrials(b, study.Folder, trials)
 		record := d.read("autotune/queue/1.json")
 		for id := 2; id <= studies; id++ {
 			d.write(fmt.Sprintf("autotune/queue/%d.json", id), strings.Replace(record, `"id":"1"`, fmt.Sprintf(`"id":"%d"`, id), 1))
@@ -93,8 +93,8 @@ func BenchmarkIdleDaemon(b *testing.B) {
 	}
 }
 
-// lengthen repeats a study's last trial until it has so many.
-func lengthen(t testing.TB, folder string, trials int) {
+// padTrials repeats a study's last trial until it has so many.
+func padTrials(t testing.TB, folder string, trials int) {
 	opened := must(store.Open(t.Context(), folder))
 	defer opened.Close()
 	snapshot := must(opened.Load())

@@ -12,14 +12,12 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/google/go-cmp/cmp"
 )
 
 func TestDaemonRunsAStudyAsItWasSubmitted(t *testing.T) {
 	t.Parallel()
 	d := newUser(t).serve()
-	expectHolds(t, d.start("status").expect(0).stdout.String(), "The queue is empty")
+	expectContains(t, d.start("status").expect(0).stdout.String(), "The queue is empty")
 	d.start("serve", "--listen", "127.0.0.1:0").expect(1, "another daemon serves it")
 	d.write("space.yaml", gatedSpace)
 	first := d.submit(1)
@@ -32,7 +30,7 @@ func TestDaemonRunsAStudyAsItWasSubmitted(t *testing.T) {
 	second := strings.TrimSpace(other.start("submit", "--server", d.url, "--space", "space.yaml", "--trials", "2", "--confirm=0", "--no_early_stop", "--requests", "3").expect(0).stdout.String())
 	other.write("space.yaml", "edited: [")
 	d.awaitStudy(second, "queued", "study "+first+" has this machine")
-	expectHolds(t, d.start("status").expect(0).stdout.String(), "running", "queued", "waiting: study "+first)
+	expectContains(t, d.start("status").expect(0).stdout.String(), "running", "queued", "waiting: study "+first)
 
 	d.write("open", "")
 	study := d.awaitStudy(second, "finished", "the budget of trials is spent")
@@ -43,8 +41,8 @@ func TestDaemonRunsAStudyAsItWasSubmitted(t *testing.T) {
 		t.Errorf("launches in the submitter's folder: %+v", launches)
 	}
 	best := d.start("best", "--study", study.Folder).expect(0).stdout.String()
-	expectHolds(t, d.start("status", second).expect(0).stdout.String(), "finished", "2 of 2", best)
-	expectHolds(t, d.start("status", "--study", study.Folder).expect(0).stdout.String(), "2 of 2 ended")
+	expectContains(t, d.start("status", second).expect(0).stdout.String(), "finished", "2 of 2", best)
+	expectContains(t, d.start("status", "--study", study.Folder).expect(0).stdout.String(), "2 of 2 ended")
 	if got := d.start("trials", "--study", study.Folder, "--json").expect(0).stdout.String(); got != d.ask("GET", "/api/v1/studies/"+second+"/trials", "").body {
 		t.Error("the API and the command list other trials")
 	}
@@ -101,7 +99,7 @@ func TestDaemonKilledTwentyTimesLosesNothing(t *testing.T) {
 		}
 		now := ended(d.trialsOf(long))
 		d.kill()
-		if diff := cmp.Diff(kept, now[:min(len(kept), len(now))], cmp.AllowUnexported(trialJSON{})); diff != "" && len(kept) > 0 {
+		if diff := diffTrials(kept, now[:min(len(kept), len(now))]); diff != "" && len(kept) > 0 {
 			t.Fatalf("after kill %d:\n%s", kill, diff)
 		}
 		if kept = now; kill%3 == 0 { // otherwise the next daemon meets the old controller
@@ -114,7 +112,7 @@ func TestDaemonKilledTwentyTimesLosesNothing(t *testing.T) {
 	for _, id := range ids[1:] {
 		d.awaitStudy(id, "finished", "")
 	}
-	if trials := ended(d.trialsOf(long)); len(kept) < 5 || !cmp.Equal(kept, trials[:len(kept)], cmp.AllowUnexported(trialJSON{})) {
+	if trials := ended(d.trialsOf(long)); len(kept) < 5 || diffTrials(kept, trials[:len(kept)]) != "" {
 		t.Errorf("%d trials were kept of %d", len(trials), len(kept))
 	}
 	for i, launch := range d.launches() {
@@ -139,7 +137,7 @@ func TestDaemonPausesResumesAndCancels(t *testing.T) {
 	id := d.submit(9)
 	d.awaitRequestIn(2)
 	for range 2 {
-		expectHolds(t, d.start("pause", id).expect(0).stdout.String(), "is paused")
+		expectContains(t, d.start("pause", id).expect(0).stdout.String(), "is paused")
 		d.expectNoServer()
 	}
 	d.kill()
@@ -207,19 +205,19 @@ func TestDaemonRetriesACrashButNotAVerdict(t *testing.T) {
 	crashing := d.submit(1)
 	d.write("space.yaml", seqsSpace)
 	d.write("prompts.txt", "hello\n")
-	bereft := d.submit(1, "--workload", "prompts.txt")
+	missingFile := d.submit(1, "--workload", "prompts.txt")
 	check(t, os.Remove(filepath.Join(d.dir, "prompts.txt")))
 	for crash := 1; crash <= 4; crash++ {
 		await(t, fmt.Sprint("trial ", crash, " runs"), time.Minute, func() bool { return d.study(crashing).Activity.Trial == crash })
 		d.signalProcess(childOf(d.process.cmd.Process.Pid), syscall.SIGKILL)
 	}
 	d.awaitStudy(crashing, "failed", "killed (4 times in a row)")
-	if study := d.awaitStudy(bereft, "failed", "prompts.txt"); strings.Contains(study.Reason, "in a row") {
+	if study := d.awaitStudy(missingFile, "failed", "prompts.txt"); strings.Contains(study.Reason, "in a row") {
 		t.Errorf("bad input was retried: %s", study.Reason)
 	}
 }
 
-func TestDaemonResumesAFailedStudyOnceItIsMended(t *testing.T) {
+func TestDaemonResumesAFailedStudyOnceItIsFixed(t *testing.T) {
 	t.Parallel()
 	const secret = "exported-key-456"
 	d := newUser(t).serve()
@@ -229,27 +227,27 @@ func TestDaemonResumesAFailedStudyOnceItIsMended(t *testing.T) {
 	d.start("resume", verdict).expect(2, "it is failed")
 
 	d.script(rule{Exit: 1, Say: "the weights are upside down"})
-	mended, abandoned := d.submit(2, "--on-end", "echo $AUTOTUNE_STUDY_STATE >> told"), d.submit(1)
+	fixed, abandoned := d.submit(2, "--on-end", "echo $AUTOTUNE_STUDY_STATE >> told"), d.submit(1)
 	d.awaitStudy(abandoned, "failed", "upside down")
-	await(t, "its hook is done", time.Minute, func() bool { return d.study(mended).OnEnd == "done" })
+	await(t, "its hook is done", time.Minute, func() bool { return d.study(fixed).OnEnd == "done" })
 	d.kill()
 	d.restart()
-	expectHolds(t, d.start("status", mended).expect(0).stdout.String(), "autotune resume "+mended)
-	expectHolds(t, d.ask("GET", "/", "").body, "/studies/"+mended+"/resume")
+	expectContains(t, d.start("status", fixed).expect(0).stdout.String(), "autotune resume "+fixed)
+	expectContains(t, d.ask("GET", "/", "").body, "/studies/"+fixed+"/resume")
 	d.script()
-	d.start("resume", mended).expect(0)
-	if study := d.awaitStudy(mended, "finished", ""); study.Progress.Ended != 2 || study.Resumable {
+	d.start("resume", fixed).expect(0)
+	if study := d.awaitStudy(fixed, "finished", ""); study.Progress.Ended != 2 || study.Resumable {
 		t.Errorf("%+v", study)
 	}
-	await(t, "its hook is done again", time.Minute, func() bool { return d.study(mended).OnEnd == "done" })
+	await(t, "its hook is done again", time.Minute, func() bool { return d.study(fixed).OnEnd == "done" })
 	if told := d.read("told"); told != "failed\nfinished\n" {
 		t.Errorf("the hook was told %q", told)
 	}
-	expectHolds(t, d.report(d.study(mended).Folder), "No launch failed", "of a false start")
+	expectContains(t, d.report(d.study(fixed).Folder), "No launch failed", "of a false start")
 
 	d.start("cancel", abandoned).expect(0)
 	d.start("resume", abandoned).expect(2, "it is cancelled")
-	if left := d.filesHolding(secret); left != nil {
+	if left := d.filesContaining(secret); left != nil {
 		t.Errorf("the secret is still in %v", left)
 	}
 }
@@ -271,5 +269,5 @@ measure: |
 	defer stream.Body.Close()
 	d.start("cancel", id).expect(0)
 	events := strings.Split(string(must(io.ReadAll(stream.Body))), "data: ")
-	expectHolds(t, events[len(events)-1], `"state":"cancelled"`, `"trials":{"interrupted":2,"ok":2}`)
+	expectContains(t, events[len(events)-1], `"state":"cancelled"`, `"trials":{"interrupted":2,"ok":2}`)
 }

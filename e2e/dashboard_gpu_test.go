@@ -18,16 +18,16 @@ func TestDashboardShowsTheGPUsAndWhyAStudyWaits(t *testing.T) {
 	id := d.submit(1)
 	b.signIn(d.url, "/", d.token)
 	b.awaitText("#study-"+id+" .outcome", "others hold 20 GiB of GPU 1")
-	expectHolds(t, b.text(".gpu:nth-child(2)"), "20 GiB of 80 GiB", "35%")
+	expectContains(t, b.text(".gpu:nth-child(2)"), "20 GiB of 80 GiB", "35%")
 	if bars := b.eval(`[...document.querySelectorAll(".gpu progress")].map((bar) => bar.value)`); bars != "87.5,99,25,35" {
 		t.Errorf("the bars show %s", bars)
 	}
-	b.expectSound()
+	b.expectEscapedAndResponsive()
 
 	check(t, nvmlstub.Write(state, twoGPUs(0, 0)))
 	b.awaitText(".gpu:nth-child(2)", "0 B of 80 GiB")
 	b.awaitText("#ended .state", "finished")
 	b.click("#report-" + id)
 	b.awaitText("#timelines", "GPU memory in use")
-	b.expectQuiet(d.url)
+	b.expectNoStrayTraffic(d.url)
 }

@@ -34,10 +34,10 @@ func (b *browser) signIn(origin, path, token string) {
 	b.Helper()
 	b.do(chromedp.Navigate(origin+path), chromedp.SendKeys(chromedp.CSS("#token"), token+"\r"))
 	b.await(`document.querySelector("#live") && document.readyState === "complete"`)
-	b.expectQuiet(origin, origin+path+": Failed to load resource: the server responded with a status of 401")
+	b.expectNoStrayTraffic(origin, origin+path+": Failed to load resource: the server responded with a status of 401")
 }
 
-func TestDashboardFollowsAndSteersAStudy(t *testing.T) {
+func TestDashboardFollowsAndControlsAStudy(t *testing.T) {
 	t.Parallel()
 	b, d := newBrowser(t), newUser(t).serve()
 	d.write("space.yaml", steppedSpace)
@@ -48,8 +48,8 @@ func TestDashboardFollowsAndSteersAStudy(t *testing.T) {
 	first, second := d.submit(10, "--sampler", "random"), d.submit(10)
 	b.awaitText("#study-"+first+" .state", "running")
 	b.awaitText("#study-"+second+" .outcome", "study "+first)
-	expectHolds(t, b.text("#study-"+first+" h3"), markup)
-	b.expectSound()
+	expectContains(t, b.text("#study-"+first+" h3"), markup)
+	b.expectEscapedAndResponsive()
 
 	b.click("#cancel-" + second)
 	b.click("#confirm [value=no]")
@@ -66,7 +66,7 @@ func TestDashboardFollowsAndSteersAStudy(t *testing.T) {
 	b.await(`document.readyState === "complete"`)
 	b.click("#trial-2 a")
 	b.awaitText("#log pre", "\n200\n")
-	expectHolds(t, b.text("#log pre"), markup)
+	expectContains(t, b.text("#log pre"), markup)
 	if end := b.eval(`(view => view.scrollTop > 0 && view.scrollHeight - view.scrollTop - view.clientHeight < 2)(document.querySelector("#log pre"))`); end != "true" {
 		t.Error("the log does not open at its end")
 	}
@@ -77,7 +77,7 @@ func TestDashboardFollowsAndSteersAStudy(t *testing.T) {
 	if got := b.eval(`[document.querySelector("#log").open, document.querySelector("#log pre").scrollTop]`); got != "true,100" {
 		t.Errorf("after an update, the log's openness and scroll are %s", got)
 	}
-	b.expectSound()
+	b.expectEscapedAndResponsive()
 	b.click("#log button")
 
 	b.eval(`[
@@ -85,7 +85,7 @@ func TestDashboardFollowsAndSteersAStudy(t *testing.T) {
 		getSelection().selectAllChildren(document.querySelector("#verdict pre")), scrollTo(0, 150)]`)
 	const readersPlace = `[document.querySelector("#progress details").open, document.activeElement.title, getSelection(), document.querySelector("#verdict").getBoundingClientRect().top]`
 	before := b.eval(readersPlace)
-	expectHolds(t, before, "true,Trial 1", `"x":`)
+	expectContains(t, before, "true,Trial 1", `"x":`)
 	step(3)
 	step(4)
 	b.awaitText("#study .ended", "4 of 10")
@@ -96,8 +96,8 @@ func TestDashboardFollowsAndSteersAStudy(t *testing.T) {
 	if got := b.eval(`[document.querySelectorAll("#progress .plot circle").length, ...[...document.querySelectorAll("#trials tbody tr")].map((row) => row.id.slice(6))]`); got != "3,5,4,3,2,1" {
 		t.Errorf("the chart's points, and then the rows: %s", got)
 	}
-	expectHolds(t, b.text("#trial-1"), "note="+markup)
-	expectHolds(t, b.text("#trial-3 small:last-child:not(td:first-child *, td:nth-child(2) *)"), markup)
+	expectContains(t, b.text("#trial-1"), "note="+markup)
+	expectContains(t, b.text("#trial-3 small:last-child:not(td:first-child *, td:nth-child(2) *)"), markup)
 
 	b.eval(`delete Navigator.prototype.clipboard`) // as on plain HTTP
 	b.click("#verdict [data-copy]")
@@ -110,19 +110,19 @@ func TestDashboardFollowsAndSteersAStudy(t *testing.T) {
 	b.awaitText("#steer-"+first, "Resume")
 	d.awaitStudy(first, "paused", "")
 	b.awaitText("#trial-5", "interrupted")
-	b.expectSound()
+	b.expectEscapedAndResponsive()
 	b.click("#steer-" + first)
 	b.awaitText("#trial-6", "running")
 
 	b.click("#report-" + first)
 	b.awaitText("footer", "Written by autotune")
-	expectHolds(t, b.text("#failures"), markup)
-	b.expectSound()
+	expectContains(t, b.text("#failures"), markup)
+	b.expectEscapedAndResponsive()
 	b.do(chromedp.Navigate(d.url + "/"))
-	b.expectQuiet(d.url)
+	b.expectNoStrayTraffic(d.url)
 	b.click("#sign-out")
 	b.await(`document.querySelector("#token")`)
-	b.expectSound()
+	b.expectEscapedAndResponsive()
 }
 
 func TestDashboardSaysWhenItIsOutOfDateAndRecovers(t *testing.T) {
@@ -166,7 +166,7 @@ func TestDashboardSaysWhenItIsOutOfDateAndRecovers(t *testing.T) {
 	b.click("#signed-out a")
 	b.do(chromedp.SendKeys(chromedp.CSS("#token"), d.token+"\r"))
 	b.awaitText("#study .ended", "1 of 10")
-	b.expectQuiet(forward.URL, "Failed to load resource")
+	b.expectNoStrayTraffic(forward.URL, "Failed to load resource")
 }
 
 func TestDashboardSendsResultsOnlyWhenTheyHaveChanged(t *testing.T) {
@@ -178,7 +178,7 @@ func TestDashboardSendsResultsOnlyWhenTheyHaveChanged(t *testing.T) {
 	if got := d.ask("GET", "/studies/"+waiting+"/report", ""); got.status != http.StatusNotFound {
 		t.Errorf("the report of a study that has not started: %+v", got)
 	}
-	expectHolds(t, d.ask("GET", "/studies/"+waiting, "").body, "queued")
+	expectContains(t, d.ask("GET", "/studies/"+waiting, "").body, "queued")
 	d.write("open", "")
 	d.awaitStudy(ended, "finished", "")
 	whole := d.ask("GET", "/studies/"+ended+"?have=old", "").body

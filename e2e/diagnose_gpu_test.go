@@ -4,7 +4,7 @@ package e2e
 
 import "testing"
 
-func TestTrialFindsItsGPUIdleAndHot(t *testing.T) {
+func TestTrialReportsAnUnderusedAndThrottledGPU(t *testing.T) {
 	t.Parallel()
 	const thermalSlowdown = 64
 	u := newUser(t)
@@ -14,7 +14,7 @@ func TestTrialFindsItsGPUIdleAndHot(t *testing.T) {
 	busy.GPUs[1].ThrottleBits = thermalSlowdown
 	u.script(rule{Busy: &busy, FirstTokenMS: 300})
 	u.tune(1).expect(0)
-	findings := u.diagnosedTrials()[0].Findings
+	findings := u.trials()[0].Findings
 	findings.expect(t, "gpu-underused", "38% on GPU-bbbb")
 	findings.expect(t, "throttled", "thermal")
 }

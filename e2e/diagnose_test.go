@@ -15,28 +15,16 @@ func (findings findingsJSON) expect(t testing.TB, code string, said ...string) {
 	t.Helper()
 	for _, finding := range findings {
 		if finding.Code == code {
-			expectHolds(t, finding.Evidence+" "+finding.Advice, said...)
+			expectContains(t, finding.Evidence+" "+finding.Advice, said...)
 			return
 		}
 	}
 	t.Errorf("%s is missing from %+v", code, findings)
 }
 
-type diagnosedJSON struct {
-	Findings  findingsJSON
-	Effective []struct{ Flag, Asked, Applied string }
-	Logs      string
-}
-
-func (u *user) diagnosedTrials() (trials []diagnosedJSON) {
-	u.Helper()
-	u.start("trials", "--study", "study", "--json").expect(0).decode(&trials)
-	return trials
-}
-
 func (u *user) diagnose(log string) findingsJSON {
 	u.Helper()
-	var diagnosis diagnosedJSON
+	var diagnosis struct{ Findings findingsJSON }
 	if u.start("diagnose", log, "--json").expect(0).decode(&diagnosis); diagnosis.Findings == nil {
 		u.Error("findings is not an array")
 	}
@@ -45,7 +33,7 @@ func (u *user) diagnose(log string) findingsJSON {
 
 func (u *user) expectHealthyLogs() {
 	u.Helper()
-	for _, trial := range u.diagnosedTrials() {
+	for _, trial := range u.trials() {
 		if findings := u.diagnose(filepath.Join(trial.Logs, "server.log")); len(findings)+len(trial.Effective) > 0 {
 			u.Errorf("%s: findings %+v, changed settings %+v", trial.Logs, findings, trial.Effective)
 		}
@@ -74,7 +62,7 @@ func TestDiagnoseAJournal(t *testing.T) {
 	if findings := u.diagnose("healthy.log"); len(findings) > 0 {
 		t.Errorf("%+v", findings)
 	}
-	expectHolds(t, u.spawn("sh", "-c", "autotune diagnose - < stalled.log").expect(0).stdout.String(), "kv-pressure\n  Evidence: ")
+	expectContains(t, u.spawn("sh", "-c", "autotune diagnose - < stalled.log").expect(0).stdout.String(), "kv-pressure\n  Evidence: ")
 
 	u.start("diagnose").expect(2, "name one log file")
 	u.start("diagnose", "absent.log").expect(2, "absent.log", "no such file")
@@ -82,7 +70,7 @@ func TestDiagnoseAJournal(t *testing.T) {
 	u.start("diagnose", filepath.Join(binDir, "autotune")).expect(2, "not a text file")
 }
 
-func TestStudySaysWhatHeldTheBaselineBack(t *testing.T) {
+func TestStudyReportsTheBaselinesFindings(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.write("space.yaml", "command: vllm serve model --max-model-len 16384 --max-num-seqs 1\nparams: {max-num-seqs: [1, 2]}"+quickLoad)
@@ -92,24 +80,24 @@ func TestStudySaysWhatHeldTheBaselineBack(t *testing.T) {
 	)
 	u.tune(2).expect(0, "What held the baseline back", "--max-seq-len-to-capture", "asks for --max-model-len 16384, but the engine applied 8192")
 
-	trials := u.diagnosedTrials()
+	trials := u.trials()
 	trials[0].Findings.expect(t, "graphs-missed", "sequences of 16 tokens")
 	trials[0].Findings.expect(t, "kv-pressure", "preemptions")
 	trials[1].Findings.expect(t, "out-of-memory", "CUDA out of memory", "--gpu-memory-utilization")
 	if changed := fmt.Sprint(trials[0].Effective); changed != "[{max-model-len 16384 8192}]" {
 		t.Errorf("effective is %s", changed)
 	}
-	var best diagnosedJSON
+	var best struct{ Findings findingsJSON }
 	if u.start("best", "--study", "study", "--json").expect(0).decode(&best); !slices.Equal(best.Findings, trials[0].Findings) {
 		t.Errorf("best has %+v", best.Findings)
 	}
 }
 
-func TestRealLlamaCppTellsWhatItChanged(t *testing.T) {
+func TestRealLlamaCppReportsEffectiveSettings(t *testing.T) {
 	u, dir := withEngine(t, "llamacpp")
 	u.write("space.yaml", "command: llama-server -m {model} -c 2048 -np 1 -b 256 -ub 256 -lv 4 --api-key real-key-123\nparams: {parallel: [1, 2]}\nworkload: {concurrency: 1}")
 	u.tuneShipped("space.yaml", filepath.Join(dir, "model.gguf"), 2).expect(0, "applied 1024 to each of 2 slots")
-	trials := u.diagnosedTrials()
+	trials := u.trials()
 	if changed := fmt.Sprint(trials[0].Effective, trials[1].Effective); changed != "[] [{ctx-size 2048 1024}]" {
 		t.Errorf("effective is %s", changed)
 	}

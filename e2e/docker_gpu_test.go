@@ -18,6 +18,6 @@ func TestContainerGetsTheGPUThatItsTrialReads(t *testing.T) {
 	if len(trial.GPUs) != 1 || trial.GPUs[0].UUID != "GPU-bbbb" || c.gpus != `"device=GPU-bbbb"` || strings.Contains(strings.Join(c.env, " "), "CUDA_VISIBLE") {
 		t.Errorf("the trial read %+v, and its container was %+v", trial.GPUs, c)
 	}
-	expectHolds(t, trial.Command, "--gpus all", "CUDA_VISIBLE_DEVICES=1")
-	expectHolds(t, d.start("init", "docker run "+own+" "+scriptedImage+" m").expect(0).stdout.String(), "on 1 x Stub (80 GiB)")
+	expectContains(t, trial.Command, "--gpus all", "CUDA_VISIBLE_DEVICES=1")
+	expectContains(t, d.start("init", "docker run "+own+" "+scriptedImage+" m").expect(0).stdout.String(), "on 1 x Stub (80 GiB)")
 }

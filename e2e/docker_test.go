@@ -15,7 +15,7 @@ func dockerSpace(options, more string) string {
 		"params:\n  max-num-seqs: {min: 1, max: 1000}\n" + more
 }
 
-func TestContainersAreOursAndTheEmittedCommandIsTheUsers(t *testing.T) {
+func TestTrialContainersAreRewrittenButTheEmittedCommandIsNot(t *testing.T) {
 	t.Parallel()
 	d := newDockerUser(newUser(t))
 	const own = "-dit --name mine --restart unless-stopped -p 8000:8000 -v /data:/data"
@@ -36,8 +36,8 @@ func TestContainersAreOursAndTheEmittedCommandIsTheUsers(t *testing.T) {
 			t.Errorf("container %+v", c)
 		}
 		threads := fmt.Sprint("OMP_NUM_THREADS=", trials[i].Params["env.OMP_NUM_THREADS"])
-		expectHolds(t, strings.Join(c.env, " "), threads, "MODE=fast", "HF_TOKEN=not-for-the-logs")
-		expectHolds(t, trials[i].Command, `HF_TOKEN="${HF_TOKEN}" docker run `+own, threads, "MODE=fast", "-e HF_TOKEN ", scriptedImage+" org/model --port 8000")
+		expectContains(t, strings.Join(c.env, " "), threads, "MODE=fast", "HF_TOKEN=not-for-the-logs")
+		expectContains(t, trials[i].Command, `HF_TOKEN="${HF_TOKEN}" docker run `+own, threads, "MODE=fast", "-e HF_TOKEN ", scriptedImage+" org/model --port 8000")
 		if trials[i].State != "ok" || strings.Contains(trials[i].Command, "autotune-") || strings.Contains(trials[i].Command, "--host") {
 			t.Errorf("trial %+v", trials[i])
 		}
@@ -54,7 +54,7 @@ func TestContainerOnTheHostsNetworkListensOnLoopback(t *testing.T) {
 	}
 }
 
-func TestTheImageGivesTheHelpOrTheCause(t *testing.T) {
+func TestImageIsInspectedBeforeAnyLaunch(t *testing.T) {
 	t.Parallel()
 	d := newDockerUser(newUser(t))
 	d.write("space.yaml", dockerSpace("", "  max-num-batch-tokens: [1, 2]\n"))
@@ -86,6 +86,7 @@ func TestContainerIsRemovedWhoeverIsKilled(t *testing.T) {
 	t.Parallel()
 	for _, killed := range []string{"controller", "trial", "both"} {
 		t.Run(killed, func(t *testing.T) {
+			t.Parallel()
 			d := newDockerUser(newUser(t))
 			d.write("space.yaml", dockerSpace("", ""))
 			d.script(rule{Launch: 2, HangAfter: -1})

@@ -73,9 +73,9 @@ func TestReleasedStudiesExportWithNoEngineInstalled(t *testing.T) {
 	u.restore("testdata/released/format-1/basic")
 	u.env = append(u.env, "PATH=/nowhere")
 	for _, format := range []string{"shell", "vllm", "systemd", "compose", "K8s"} {
-		expectHolds(t, u.export("--format", format).expect(0, "lossy").stdout.String(), "# Verdict: improved; gain on p50-ttft", "fp8", "API_KEY")
+		expectContains(t, u.export("--format", format).expect(0, "lossy").stdout.String(), "# Verdict: improved; gain on p50-ttft", "fp8", "API_KEY")
 	}
-	expectHolds(t, u.export("--lossless").expect(0).stdout.String(), "--max-num-seqs 1 ")
+	expectContains(t, u.export("--lossless").expect(0).stdout.String(), "--max-num-seqs 1 ")
 	u.export("-o", "trials.csv").expect(0)
 	if rows := must(csv.NewReader(strings.NewReader(u.read("trials.csv"))).ReadAll()); len(rows) != len(u.trials())+1 {
 		t.Errorf("rows: %v", rows)
@@ -89,10 +89,10 @@ func TestReleasedStudiesExportWithNoEngineInstalled(t *testing.T) {
 	} {
 		u.export(strings.Fields(flags)...).expect(2, said)
 	}
-	expectHolds(t, u.read("compose.yaml"), "mine")
+	expectContains(t, u.read("compose.yaml"), "mine")
 	u.export("-o", "compose.yaml", "--force").expect(0)
 	u.export("-o", "compose.yaml", "--image", "other:1").expect(0)
-	expectHolds(t, u.read("compose.yaml"), "image: other:1")
+	expectContains(t, u.read("compose.yaml"), "image: other:1")
 }
 
 func TestAStudyWithNoLaunchExportsItsTrialsAlone(t *testing.T) {
@@ -111,8 +111,8 @@ func TestAStudyWithNoLaunchExportsItsTrialsAlone(t *testing.T) {
 		if want.tuned != 0 {
 			refused = []string{"--json"}
 		} else {
-			expectHolds(t, u.start("export", "--study", "study").expect(0).stdout.String(), "number,phase,state")
-			expectHolds(t, u.start("export", "--study", "study", "--json").expect(0).stdout.String(), `"argv": []`, `"cost": -1.5`)
+			expectContains(t, u.start("export", "--study", "study").expect(0).stdout.String(), "number,phase,state")
+			expectContains(t, u.start("export", "--study", "study", "--json").expect(0).stdout.String(), `"argv": []`, `"cost": -1.5`)
 		}
 		for _, flags := range [][]string{refused, {"-o", "serve.sh"}} {
 			if out := u.export(flags...).expect(want.exported, want.said).stdout.String(); out != "" {
@@ -122,7 +122,7 @@ func TestAStudyWithNoLaunchExportsItsTrialsAlone(t *testing.T) {
 		if _, err := os.Stat(filepath.Join(u.dir, "serve.sh")); err == nil {
 			t.Error("a script was written")
 		}
-		expectHolds(t, u.export("--format", "csv").expect(0).stdout.String(), "max-num-seqs", "\n1,baseline,ok,", "\n2,search,")
+		expectContains(t, u.export("--format", "csv").expect(0).stdout.String(), "max-num-seqs", "\n1,baseline,ok,", "\n2,search,")
 	}
 }
 
@@ -132,6 +132,6 @@ func TestAComparisonExportsEitherCommand(t *testing.T) {
 	u.start("compare", "vllm serve m --max-num-seqs 1", "vllm serve m --max-num-seqs 2", "--objective", "p50-ttft", "--confirm", "2",
 		"--concurrency", "1", "--requests", "2", "--output-tokens", "2").expect(0)
 	dir := must(filepath.Glob(filepath.Join(u.dir, "autotune-studies", "*")))[0]
-	expectHolds(t, u.start("export", "--study", dir, "--format", "vllm").expect(0).stdout.String(), "max-num-seqs: 2\n")
-	expectHolds(t, u.start("export", "--study", dir, "--format", "vllm", "--trial", "1").expect(0).stdout.String(), "max-num-seqs: 1\n")
+	expectContains(t, u.start("export", "--study", dir, "--format", "vllm").expect(0).stdout.String(), "max-num-seqs: 2\n")
+	expectContains(t, u.start("export", "--study", dir, "--format", "vllm", "--trial", "1").expect(0).stdout.String(), "max-num-seqs: 1\n")
 }

@@ -30,7 +30,7 @@ workload: {concurrency: 2, requests: 4, output-tokens: 2, extra-body: {metadata:
 	}
 	said := u.tune(2, "--verbose").expect(0).stderr.String()
 	expectSent()
-	expectHolds(t, u.read("study/trials/0001/server.log"), "got ${EXTRA_BODY_SECRET_1}")
+	expectContains(t, u.read("study/trials/0001/server.log"), "got ${EXTRA_BODY_SECRET_1}")
 
 	recheck := []string{"compare", "--study", "study", "--confirm", "2"}
 	u.start(recheck...).expect(2, "EXTRA_BODY_SECRET_1", "export it")

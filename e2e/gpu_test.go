@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -20,12 +19,10 @@ func twoGPUs(secondUsed uint64, secondBusy int) nvmlstub.State {
 	}}
 }
 
-// withGPUs gives the user a stub driver, and returns the file that holds its readings.
+// withGPUs gives the user two GPUs, the first of them busy, and returns the file that holds its readings.
 func (u *user) withGPUs() string {
-	state := filepath.Join(u.dir, "gpus.state")
+	state := u.withStubDriver()
 	check(u, nvmlstub.Write(state, twoGPUs(0, 0)))
-	u.env = slices.DeleteFunc(u.env, func(assignment string) bool { return strings.HasPrefix(assignment, "CUDA_VISIBLE_DEVICES=") })
-	u.env = append(u.env, nvmlstub.Env(nvmlstub.Build(u), state)...)
 	return state
 }
 
@@ -92,7 +89,7 @@ func TestProbe(t *testing.T) {
 			t.Errorf("%s is %v, want %v", key, got, value)
 		}
 	}
-	expectHolds(t, u.start("probe").expect(0).stdout.String(), "GPU-bbbb", "70 GiB", "99%", "580.1")
+	expectContains(t, u.start("probe").expect(0).stdout.String(), "GPU-bbbb", "70 GiB", "99%", "580.1")
 }
 
 func TestTokensPerJouleComesFromTheEnergyCounter(t *testing.T) {

@@ -18,7 +18,7 @@ func TestInitThenStudyLaunchesThePastedCommandFirst(t *testing.T) {
 	if strings.Contains(space, "hunter2") || strings.Contains(space, "max-seq-len-to-capture") {
 		t.Errorf("the space holds the secret, or a flag that this version lacks:\n%s", space)
 	}
-	expectHolds(t, space, "vllm 0.32.0")
+	expectContains(t, space, "vllm 0.32.0")
 
 	u.tune(1).expect(2, "HF_TOKEN is not set")
 	u.env = append(u.env, "HF_TOKEN=hunter2-hunter2")
@@ -61,7 +61,7 @@ func TestInitNeedsNoEngine(t *testing.T) {
 	u := newUser(t)
 	u.env = append(u.env, "PATH="+filepath.Join(u.dir, "empty"))
 	j := u.start("init", "--model", "other/model", "--objective", "throughput", "vllm serve m").expect(0, "vllm cannot be run here")
-	expectHolds(t, j.stdout.String(), "model: other/model", "objective: throughput", "max-num-seqs", "max-seq-len-to-capture")
+	expectContains(t, j.stdout.String(), "model: other/model", "objective: throughput", "max-num-seqs", "max-seq-len-to-capture")
 }
 
 func TestInitThenStudyOfAContainerWithAnAdapter(t *testing.T) {
@@ -69,7 +69,7 @@ func TestInitThenStudyOfAContainerWithAnAdapter(t *testing.T) {
 	d := newDockerUser(newUser(t))
 	const command = "docker run -d -p 8000:8000 --ipc=host " + scriptedImage + " --model org/model --lora-modules summary=/sft"
 	d.start("init", "-o", "space.yaml", command).expect(0)
-	expectHolds(t, d.read("space.yaml"), "vllm 0.32.0", "models: [summary]")
+	expectContains(t, d.read("space.yaml"), "vllm 0.32.0", "models: [summary]")
 	d.tune(2, briefLoad...).expect(0)
 	if trials := d.trials(); trials[0].Command != command || trials[1].State != "ok" {
 		t.Errorf("trials %+v", trials)

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 	case "docker":
 		runDockerClient()
 	case "worker":
-		runStubbornWorker()
+		runDetachedWorker()
 	}
 	code, err := buildAndRun(m)
 	if err != nil {
@@ -174,11 +174,11 @@ func (j *job) expect(status int, said ...string) *job {
 	if got := j.cmd.ProcessState.ExitCode(); got != status {
 		j.Fatalf("%v: exit status %d, want %d\n%s%s", j.cmd.Args[1:], got, status, j.stderr.String(), j.stdout.String())
 	}
-	expectHolds(j, j.stderr.String(), said...)
+	expectContains(j, j.stderr.String(), said...)
 	return j
 }
 
-func expectHolds(t testing.TB, text string, parts ...string) {
+func expectContains(t testing.TB, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
@@ -227,6 +227,18 @@ type trialJSON struct {
 		PeakMemoryBytes uint64  `json:"peak_memory_bytes"`
 		MeanUtilization float64 `json:"mean_utilization"`
 	}
+	Findings  findingsJSON
+	Effective []struct{ Flag, Asked, Applied string }
+	Logs      string
+	Started   time.Time
+	Pair      int
+	Warnings  []string
+	Where     struct {
+		Host, Job     string
+		GPUs          []struct{ UUID string }
+		Cores         []int
+		QueuedSeconds float64 `json:"queued_seconds"`
+	}
 }
 
 type bestJSON struct {
@@ -254,10 +266,11 @@ func ended(trials []trialJSON) []trialJSON {
 	return slices.DeleteFunc(slices.Clone(trials), func(t trialJSON) bool { return t.State != "ok" && t.State != "failed" })
 }
 
-func await(t testing.TB, what string, patience time.Duration, happened func() bool) {
+// await polls less often as it goes on, to leave the processors to what it waits for.
+func await(t testing.TB, what string, timeout time.Duration, happened func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !happened(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for start := time.Now(); !happened(); time.Sleep(5*time.Millisecond + min(time.Since(start)/20, 100*time.Millisecond)) {
+		if time.Since(start) > timeout {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}

@@ -34,7 +34,7 @@ func (u *user) expectLaunched(flag string, want ...string) {
 	}
 }
 
-func TestSearchSkipsTheHopelessAndLaunchesTheDoubtful(t *testing.T) {
+func TestSearchSkipsInfeasibleAndLaunchesBorderlineConfigurations(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.withIdleGPUs()
@@ -71,7 +71,7 @@ func TestParallelismBeyondTheGPUsIsSkipped(t *testing.T) {
 	u.expectLaunched("--tensor-parallel-size", "1", "2")
 }
 
-func TestTenantsNarrowASpaceAndItResumesWhenTheyLeave(t *testing.T) {
+func TestOtherGPUProcessesNarrowASpaceUntilTheyLeave(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	setGPUs := u.withIdleGPUs()

@@ -15,8 +15,8 @@ import (
 	"autotune/spaces"
 )
 
-// settingsOfAll prints what vLLM makes of each command in commands.json, by way of the parser of "vllm" itself.
-const settingsOfAll = `
+// printVLLMSettings prints what vLLM makes of each command in commands.json, by way of the parser of "vllm" itself.
+const printVLLMSettings = `
 import json
 from vllm.entrypoints.cli.serve import ServeSubcommand
 from vllm.utils.argparse_utils import FlexibleArgumentParser
@@ -74,7 +74,7 @@ func TestRealVLLMReadsTheExportedConfigAsItReadsTheCommand(t *testing.T) {
 		commands = append(commands, split(command), split(file.Run))
 	}
 	var settings []map[string]string
-	u.runParser(dir, settingsOfAll, commands, &settings)
+	u.runParser(dir, printVLLMSettings, commands, &settings)
 	for i, command := range emitted {
 		if diff := cmp.Diff(settings[2*i], settings[2*i+1]); diff != "" {
 			t.Errorf("%s\n%s\n%s", command, u.read(fmt.Sprint(i, ".yaml")), diff)

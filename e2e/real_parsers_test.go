@@ -86,7 +86,7 @@ func TestRealParsersTakeEveryShippedSpace(t *testing.T) {
 					t.Errorf("%v: %s", args, complaints[i])
 				}
 			}
-			expectHolds(t, complaints[len(commands)], "invalid choice")
+			expectContains(t, complaints[len(commands)], "invalid choice")
 			t.Logf("%d commands parsed", len(commands))
 		})
 	}

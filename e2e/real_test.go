@@ -52,18 +52,18 @@ func (u *user) expectServes(emitted string) {
 	})
 	for _, api := range []string{"chat", "completions", "messages"} {
 		bench := u.start("bench", "--url", url, "--api", api, "--requests", "2", "--warmup", "0", "--prompt-tokens", "64", "--output-tokens", "8")
-		expectHolds(u, bench.expect(0).stdout.String(), "2 sent, 2 ok")
+		expectContains(u, bench.expect(0).stdout.String(), "2 sent, 2 ok")
 	}
 	for _, preset := range []string{"rag", "long-context", "batch", "agent"} {
 		bench := u.start("bench", "--url", url, "--workload", preset, "--requests", "2", "--concurrency", "1", "--warmup", "0", "--prompt-tokens", "512", "--output-tokens", "8")
-		expectHolds(u, bench.expect(0).stdout.String(), "2 sent, 2 ok")
+		expectContains(u, bench.expect(0).stdout.String(), "2 sent, 2 ok")
 	}
 	server.signal(syscall.SIGTERM)
 	server.wait()
 }
 
-// expectSoundStudy checks that every trial measured, and left a healthy log and nothing running.
-func (u *user) expectSoundStudy(tuner *job, count int) {
+// expectHealthyStudy checks that every trial measured, and left a healthy log and nothing running.
+func (u *user) expectHealthyStudy(tuner *job, count int) {
 	u.Log(tuner.stderr.String())
 	trials := u.trials()
 	for _, trial := range trials {
@@ -81,7 +81,7 @@ func (u *user) expectSoundStudy(tuner *job, count int) {
 func TestRealLlamaCpp(t *testing.T) {
 	u, dir := withEngine(t, "llamacpp")
 	tuner := u.tuneShipped("llamacpp.yaml", filepath.Join(dir, "model.gguf"), 4).expect(0, "dropped n-gpu-layers")
-	u.expectSoundStudy(tuner, 4)
+	u.expectHealthyStudy(tuner, 4)
 	u.expectServes(tuner.stdout.String())
 }
 
@@ -95,7 +95,7 @@ func TestRealLlamaCppFailures(t *testing.T) {
 	u.write("space.yaml", "command: llama-server -m {model} -fa on -ctv q8_0 --api-key real-key-123\nparams: {flash-attn: [true, false]}\nworkload: {concurrency: 1}")
 	u.tuneShipped("space.yaml", filepath.Join(dir, "model.gguf"), 5).expect(0, "exhausted")
 	trials := u.trials()
-	expectHolds(t, trials[2].Command+trials[2].Failure.Code+trials[2].Failure.Message, "--flash-attn off", "bad-flag", "requires flash_attn")
+	expectContains(t, trials[2].Command+trials[2].Failure.Code+trials[2].Failure.Message, "--flash-attn off", "bad-flag", "requires flash_attn")
 }
 
 func TestRealVLLM(t *testing.T) {
@@ -105,7 +105,7 @@ func TestRealVLLM(t *testing.T) {
 	shipped := string(must(os.ReadFile("../spaces/vllm.yaml")))
 	u.write("vllm.yaml", strings.Replace(shipped, "vllm serve {model}", "vllm serve {model} --enforce-eager", 1))
 	tuner := u.tuneShipped("vllm.yaml", filepath.Join(dir, "..", "model"), 2, "--concurrency", "2").expect(0, "dropped max-seq-len-to-capture", "CPU build")
-	u.expectSoundStudy(tuner, 2)
+	u.expectHealthyStudy(tuner, 2)
 	_, withConfig, _ := strings.Cut(u.export("--format", "vllm", "-o", "best.yaml").expect(0, "vllm serve --config best.yaml\n").stderr.String(), "Run: ")
 	u.expectServes(withConfig)
 }
@@ -124,12 +124,12 @@ esac`
 	u.env = append(u.env, "PATH="+u.dir+":"+os.Getenv("PATH"))
 	u.tuneShipped("sglang.yaml", realModel, 5).expect(3, "sglang 1.0.1", "renamed cuda-graph-max-bs to cuda-graph-max-bs-decode")
 	tuned := u.trials()[1]
-	expectHolds(t, tuned.Command+tuned.Failure.Message, "--cuda-graph-max-bs-decode", "--schedule-policy", "RuntimeError: parsed")
+	expectContains(t, tuned.Command+tuned.Failure.Message, "--cuda-graph-max-bs-decode", "--schedule-policy", "RuntimeError: parsed")
 }
 
 func TestRealOutputCheckPassesHarmlessChangesAndFailsABrokenModel(t *testing.T) {
 	u, dir := withEngine(t, "llamacpp")
-	// A wrong base for the rotary positions leaves a model that starts and streams, and has lost its way in the prompt.
+	// A wrong base for the rotary positions leaves a model that starts and streams, but answers nonsense.
 	u.write("space.yaml", `
 command: llama-server -m {model} -ub 512 -fa on
 params:

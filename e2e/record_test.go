@@ -110,12 +110,12 @@ timeouts: {stop: 5s}
 	busy, later := detailedGPUs(38), detailedGPUs(40)
 	later.GPUs[1].ThrottleBits = 64
 	u.script(
-		rule{Launch: 1, Say: says, Words: sense, FirstTokenMS: 400, Busy: &busy, Loaded: &later, LoadedAt: 5, SayUnderLoad: agentsLog([6]float64{700, 95, 3, 1, 20, 54})},
+		rule{Launch: 1, Say: says, Words: goodAnswer, FirstTokenMS: 400, Busy: &busy, Loaded: &later, LoadedAt: 5, SayUnderLoad: agentsLog([6]float64{700, 95, 3, 1, 20, 54})},
 		rule{Launch: 2, Say: "torch.OutOfMemoryError: CUDA out of memory", Exit: 1}, rule{Launch: 3, Words: "the"},
-		rule{When: "seqs 1 ", Words: sense, FirstTokenMS: 400}, rule{Words: sense, FirstTokenMS: 100})
+		rule{When: "seqs 1 ", Words: goodAnswer, FirstTokenMS: 400}, rule{Words: goodAnswer, FirstTokenMS: 100})
 	runs := sameAndLonger("--sampler random --seed 3 --confirm 2 --keep-flags", 5)
 	u.runAndLog(runs[0], 0)
-	u.script(rule{Words: sense, FirstTokenMS: 100})
+	u.script(rule{Words: goodAnswer, FirstTokenMS: 100})
 	check(u, nvmlstub.Write(state, detailedGPUs(0)))
 	return runs
 }
@@ -203,7 +203,7 @@ func recordMaxRate(u *user) []run {
 // It replays a trace, beside another process on the GPU, against a server that has every metric.
 func recordTrace(u *user) []run {
 	state := u.withGPUs()
-	shared := withStranger()
+	shared := withOtherProcess()
 	shared.GPUs[0].MemoryUsedBytes = 1 << 30
 	check(u, nvmlstub.Write(state, *shared))
 	trace := "ts,in,out\n"
@@ -249,7 +249,7 @@ func recordCompare(u *user) []run {
 }
 
 func recordSlowWorker(u *user) []run {
-	u.withBox(3)
+	u.withGPUCount(3)
 	u.write("space.yaml", slowGPUSpace)
 	runs := sameAndLonger("--gpus all --sampler random --confirm 2", 24)
 	u.start(runs[0].Args...).expect(0, "GPU 0 is slow")
@@ -262,7 +262,7 @@ func recordSlurm(u *user) []run {
 	u.write("free", "2")
 	c := u.withSlurm()
 	tuner := u.tune(2, "--slurm", "", "--confirm", "2", "--keep-flags")
-	c.run("scontrol", "update", "nodename="+u.awaitBegun(3)[2].node, "state=drain", "reason=test")
+	c.run("scontrol", "update", "nodename="+u.awaitMeasuring(3)[2].node, "state=drain", "reason=test")
 	u.openGate()
 	tuner.expect(0)
 	return sameAndLonger("--confirm 2 --keep-flags", 2)
@@ -293,7 +293,7 @@ func recordDaemon(u *user) []run {
 
 	d.script(rule{Exit: 1, Say: "cannot load the weights"})
 	d.awaitStudy(submit(seqsSpace, "--trials 2", nil), "failed", "")
-	d.script(rule{When: "serve disturbed", Busy: withStranger()})
+	d.script(rule{When: "serve disturbed", Busy: withOtherProcess()})
 	launches := len(d.launches())
 	paused := submit(strings.Replace(seqsSpace, "serve model", "serve disturbed", 1), "--trials 1", nil)
 	for i := 1; i <= 2; i++ {

@@ -53,7 +53,7 @@ func TestReleasedDaemonFolderOpensAndResumes(t *testing.T) {
 		stored["GET /studies/99"] = d.route("GET", "/studies/99", "")
 		stored["POST /studies"] = d.route("POST", "/studies", "{}")
 		d.expectGolden(filepath.Join(fixture, "stored.json"), stored, pinValues)
-		expectHolds(t, d.ask("GET", "/api/v1/studies/1/trials/1/log", "").body, "listening on")
+		expectContains(t, d.ask("GET", "/api/v1/studies/1/trials/1/log", "").body, "listening on")
 
 		d.write("open", "")
 		d.awaitStudy(storedRunning, "finished", "")
@@ -167,10 +167,9 @@ func TestReleasedCommandOutputsRemain(t *testing.T) {
 
 		u.script(slowBaseline, rule{When: "--failing", FailEvery: 5, FirstTokenMS: 10}, rule{FirstTokenMS: 30})
 		const load = " --concurrency 2 --requests 10 --warmup 0 --output-tokens 4 --json"
-		server := u.spawn(filepath.Join(binDir, "server"), "--failing")
-		await(t, "the server listens", time.Minute, func() bool { return strings.HasSuffix(server.stdout.String(), "\n") })
+		_, address := u.startServer("server", "--failing")
 		shapes := map[string]result{
-			"bench": u.start(strings.Fields("bench --workload chat=1,rag=1 --prompt-tokens 32 --slo ttft<1m --url " + strings.Fields(server.stdout.String())[2] + load)...).result(),
+			"bench": u.start(strings.Fields("bench --workload chat=1,rag=1 --prompt-tokens 32 --slo ttft<1m --url " + address + load)...).result(),
 			"compare": u.start(append([]string{"compare", "vllm serve m --max-num-seqs 1", "vllm serve m"},
 				strings.Fields("--objective p50-latency --no-guard-rails --confirm 2"+load+" --requests 2")...)...).result(),
 		}

@@ -15,7 +15,6 @@ import (
 	"strings"
 	"testing"
 
-	"autotune/internal/nvmlstub"
 	"autotune/internal/store"
 )
 
@@ -88,8 +87,7 @@ func (u *user) withRestoredGPUs() {
 	if !build.Default.CgoEnabled {
 		u.Skip("reading GPUs needs cgo")
 	}
-	u.env = slices.DeleteFunc(u.env, func(assignment string) bool { return strings.HasPrefix(assignment, "CUDA_VISIBLE_DEVICES=") })
-	u.env = append(u.env, nvmlstub.Env(nvmlstub.Build(u), filepath.Join(u.dir, "gpus.state"))...)
+	u.withStubDriver()
 }
 
 // storedRecords returns the JSON of a study, and then that of each trial.
@@ -181,7 +179,7 @@ func TestReleasedStudiesResume(t *testing.T) {
 			tuner := u.start(append(r.Args, "--json")...)
 			status := tuner.result().Status
 			t.Logf("%v:\n%s", r.Args, tuner.stderr.String())
-			expectHolds(t, tuner.stderr.String(), r.Says...)
+			expectContains(t, tuner.stderr.String(), r.Says...)
 			var best bestJSON
 			tuner.decode(&best)
 			after := u.trials()

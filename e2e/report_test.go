@@ -39,7 +39,7 @@ measure: |
   echo "{\"cost\": $((100 / a)).$(wc -l < count), \"size\": $a, \"flat\": 5, \"loss\": -$a}"
 `
 
-func TestReportSaysWhatEachVerdictRestsOn(t *testing.T) {
+func TestReportGivesTheEvidenceForEachVerdict(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		flags       string
@@ -63,7 +63,7 @@ func TestReportSaysWhatEachVerdictRestsOn(t *testing.T) {
 			u.write("space.yaml", shareSpace)
 			u.tune(3, strings.Fields("--sampler grid --objective "+c.flags)...).expect(c.status)
 			report := u.report("study")
-			expectHolds(t, report, c.holds...)
+			expectContains(t, report, c.holds...)
 			for _, part := range c.lack {
 				if strings.Contains(report, part) {
 					t.Errorf("%q is in:\n%s", part, report)
@@ -80,11 +80,11 @@ func TestReportOfAStudyWithNoResult(t *testing.T) {
 	u.script(rule{Launch: 1, HangAfter: -1}, rule{Exit: 1, Say: "CUDA out of memory"})
 	tuner := u.tune(2)
 	u.awaitRequestIn(1)
-	expectHolds(t, u.report("study"), "No trial has ended yet", "still running", "vllm serve model --max-num-seqs 1")
+	expectContains(t, u.report("study"), "No trial has ended yet", "still running", "vllm serve model --max-num-seqs 1")
 	u.signalProcess(tuner.cmd.Process.Pid, syscall.SIGINT)
 	tuner.expect(130)
 	u.tune(2).expect(3)
-	expectHolds(t, u.report("study"), "No configuration could be measured", "out-of-memory, 2 launches", "CUDA out of memory")
+	expectContains(t, u.report("study"), "No configuration could be measured", "out-of-memory, 2 launches", "CUDA out of memory")
 }
 
 func TestReportOfAComparison(t *testing.T) {
@@ -95,7 +95,7 @@ func TestReportOfAComparison(t *testing.T) {
 		u.start("compare", "vllm serve model --max-num-seqs 1", "vllm serve model --max-num-seqs "+second, "--objective", "p50-latency", "--confirm", "3",
 			"--concurrency", "2", "--requests", "2", "--warmup", "0", "--prompt-tokens", "32", "--output-tokens", "4", "--no-output-check", "--no-guard-rails").expect(0)
 		dir := must(filepath.Glob(filepath.Join(u.dir, "autotune-studies", "*")))[0]
-		expectHolds(t, u.report(dir), append(want, "First against second", "only 2 samples", "--max-num-seqs 1\n", "--max-num-seqs "+second+"\n")...)
+		expectContains(t, u.report(dir), append(want, "First against second", "only 2 samples", "--max-num-seqs 1\n", "--max-num-seqs "+second+"\n")...)
 		check(t, os.RemoveAll(dir))
 	}
 }
@@ -104,7 +104,7 @@ func TestReportOfAnEarlierReleasesStudyGoesWhereItIsTold(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.restore("testdata/released/format-1/basic")
-	expectHolds(t, u.report("study"), "Verdict: improved", "Latency distributions", "| ttft | baseline", "vllm 0.32.0", "1 to 64 by 1, log scale", `API\_KEY`)
+	expectContains(t, u.report("study"), "Verdict: improved", "Latency distributions", "| ttft | baseline", "vllm 0.32.0", "1 to 64 by 1, log scale", `API\_KEY`)
 	for flags, want := range map[string][2]string{
 		"":                        {"study/report.html", "<!doctype html>"},
 		"--format markdown":       {"study/report.md", "# study"},
@@ -138,7 +138,7 @@ func TestReportOpensFromDiskAndKeepsMarkupAsText(t *testing.T) {
 	u.write("space.yaml", markupSpace)
 	u.script(slowBaseline, rule{When: "seqs 3", Exit: 1, Say: "RuntimeError: " + markup}, rule{FirstTokenMS: 30})
 	u.tune(7, "--sampler", "grid", "--confirm", "3", "--keep-flags", "--no-output-check").expect(0, "Verdict: improved")
-	expectHolds(t, u.report("study"), `RuntimeError: \<i class=taken\>x`)
+	expectContains(t, u.report("study"), `RuntimeError: \<i class=taken\>x`)
 
 	url := "file://" + filepath.Join(u.dir, "report.html")
 	b.do(chromedp.Navigate(url))
@@ -148,7 +148,7 @@ func TestReportOpensFromDiskAndKeepsMarkupAsText(t *testing.T) {
 		t.Errorf("the sections are %s", got)
 	}
 	for _, part := range []string{"h1", "#verdict pre", "#comparison", "#progress .plot", "#flags", "#failures", "#setup", "#trials"} {
-		expectHolds(t, b.text(part), markup)
+		expectContains(t, b.text(part), markup)
 	}
 	if lines := b.eval(`[...document.querySelectorAll("#latency .plot .line path")].filter((path) => path.getBoundingClientRect().width > 300).length`); lines != "8" {
 		t.Errorf("%s latency curves span their chart, want four timings of two sides", lines)
@@ -158,8 +158,8 @@ func TestReportOpensFromDiskAndKeepsMarkupAsText(t *testing.T) {
 	if pasted, want := b.pasted(), u.best().Command; pasted != want {
 		t.Errorf("copied %s\nwant   %s", pasted, want)
 	}
-	b.expectSound()
-	b.expectQuiet(url)
+	b.expectEscapedAndResponsive()
+	b.expectNoStrayTraffic(url)
 }
 
 func TestReportOfARunningComparisonHasNoVerdictAndNoSecret(t *testing.T) {
@@ -170,10 +170,10 @@ func TestReportOfARunningComparisonHasNoVerdictAndNoSecret(t *testing.T) {
 		"--concurrency", "2", "--requests", "2", "--warmup", "0", "--prompt-tokens", "32", "--output-tokens", "4", "--no-output-check")
 	u.awaitRequestIn(3)
 	dir := must(filepath.Glob(filepath.Join(u.dir, "autotune-studies", "*")))[0]
-	expectHolds(t, u.report(dir), "The comparison has no verdict", "autotune compare 'vllm serve model --api-key", "--max-num-seqs 2")
+	expectContains(t, u.report(dir), "The comparison has no verdict", "autotune compare 'vllm serve model --api-key", "--max-num-seqs 2")
 	u.start("export", "--study", dir).expect(1, "no result yet")
 	u.start("best", "--study", dir).expect(1, "no result yet")
-	expectHolds(t, u.start("status", "--study", dir).expect(0).stdout.String(), "none yet")
+	expectContains(t, u.start("status", "--study", dir).expect(0).stdout.String(), "none yet")
 	u.signalProcess(comparing.cmd.Process.Pid, syscall.SIGINT)
 	comparing.expect(130)
 	if stored := string(must(os.ReadFile(filepath.Join(dir, "study.db")))); strings.Contains(stored, "first-key") || strings.Contains(stored, "2ndkey") {
@@ -188,7 +188,7 @@ func TestReportsCommandRepeatsADaemonsStudy(t *testing.T) {
 	folder := d.awaitStudy(d.submit(2, "--objective", "min:cost", "--until", time.Now().Add(time.Hour).Format(time.RFC3339)), "finished", "").Folder
 	var data struct{ Setup struct{ Repeat string } }
 	d.start("report", "--study", folder, "--json").expect(0).decode(&data)
-	expectHolds(t, d.report(folder), data.Setup.Repeat, "--time=")
+	expectContains(t, d.report(folder), data.Setup.Repeat, "--time=")
 	d.spawn("sh", "-c", data.Setup.Repeat).expect(0)
 	if launches := strings.Count(d.read("count"), "x"); launches != 4 {
 		t.Errorf("%d launches in all, after %s", launches, data.Setup.Repeat)

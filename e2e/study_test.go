@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 )
 
 // costSpace has a measure command that looks its readings up, so that results are exact.
@@ -89,7 +88,7 @@ measure:
 	}
 }
 
-func TestGuardRailsStopAHollowWin(t *testing.T) {
+func TestGuardRailsRejectAWinnerThatFailsRequests(t *testing.T) {
 	t.Parallel()
 	for flag, winner := range map[string]float64{"--verbose": 1, "--no-guard-rails": 2} {
 		u := newUser(t)
@@ -154,9 +153,7 @@ func TestBenchAgainstARunningServer(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.script(rule{FailEvery: 5, FirstTokenMS: 10})
-	server := u.spawn(filepath.Join(binDir, "server"), "--api-key", "right-key")
-	await(t, "the server listens", time.Minute, func() bool { return strings.HasSuffix(server.stdout.String(), "\n") })
-	address := strings.Fields(server.stdout.String())[2]
+	_, address := u.startServer("server", "--api-key", "right-key")
 	flags := []string{"bench", "--url", address, "--requests", "10", "--concurrency", "1", "--warmup", "0", "--output-tokens", "8"}
 
 	var result struct {
@@ -168,7 +165,7 @@ func TestBenchAgainstARunningServer(t *testing.T) {
 	if r := result.Requests; r.Sent != 10 || r.OK != 8 || r.Failed != 2 || result.Metrics["error-rate"] != 0.2 || result.Metrics["p50-ttft"] < 10 || len(result.Errors) != 1 {
 		t.Errorf("bench gave %+v", result)
 	}
-	expectHolds(t, u.start(append(flags, "--api-key", "right-key")...).expect(0).stdout.String(), "10 sent, 8 ok", "ttft", "tok/s")
+	expectContains(t, u.start(append(flags, "--api-key", "right-key")...).expect(0).stdout.String(), "10 sent, 8 ok", "ttft", "tok/s")
 	for _, more := range [][]string{nil, {"--model", "scripted"}} {
 		refused := u.start(append(append(flags, "--api-key", "wrong-key-42"), more...)...).expect(1)
 		if said := refused.stdout.String() + refused.stderr.String(); strings.Contains(said, "wrong-key-42") {
@@ -190,6 +187,6 @@ func TestTrialsJSONHasEveryPromisedKey(t *testing.T) {
 			t.Errorf("a failed trial's %s is %q", key, value)
 		}
 	}
-	expectHolds(t, u.start("trials", "--study", "study").expect(0).stdout.String(), "baseline", "ok, best", "crashed: ")
-	expectHolds(t, u.start("--version").expect(0).stdout.String(), "autotune ")
+	expectContains(t, u.start("trials", "--study", "study").expect(0).stdout.String(), "baseline", "ok, best", "crashed: ")
+	expectContains(t, u.start("--version").expect(0).stdout.String(), "autotune ")
 }

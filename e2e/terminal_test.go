@@ -32,7 +32,7 @@ func TestTerminalKeepsOneStatusLine(t *testing.T) {
 	terminal.Close()
 	<-closed
 
-	expectHolds(t, screen.String(), "[1/3] trial #1 baseline: ", "1 ended · waiting for the next to begin")
+	expectContains(t, screen.String(), "[1/3] trial #1 baseline: ", "1 ended · waiting for the next to begin")
 	for line := range strings.SplitSeq(screen.String(), "\r\n") {
 		drawn := strings.Split(line, erase)
 		for _, status := range drawn[:len(drawn)-1] {

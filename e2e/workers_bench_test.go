@@ -8,9 +8,9 @@ import (
 	"time"
 )
 
-// launchBound runs a search of six parameters whose trials do nothing but take time: the mean given, and up to a fifth
+// runSleepingStudy runs a search of six parameters whose trials do nothing but take time: the mean given, and up to a fifth
 // more or less. It returns the search's trials, and how long they took from the end of the baseline on.
-func launchBound(b *testing.B, jobs, trials int, mean time.Duration) ([]placedTrial, time.Duration) {
+func runSleepingStudy(b *testing.B, jobs, trials int, mean time.Duration) ([]trialJSON, time.Duration) {
 	u := newUser(b)
 	u.write("space.yaml", fmt.Sprintf(`params: {a: {min: 1, max: 1000}, b: {min: 16, max: 4096, log: true}, c: [1, 2, 4, 8], d: [x, y, z], e: [true, false], f: {min: 0.5, max: 0.95}}
 objective: min:cost
@@ -22,18 +22,18 @@ measure: |
   awk "BEGIN { print \"{\\\"ms\\\": $ms, \\\"cost\\\": \" (1 + ($1 / 600 - 1) ^ 2) * (1 + log($2 / 512) ^ 2 / 10) / $4 * (1 + $chance / 1e6) + 1 / $3 \"}\" }"
 `, mean.Milliseconds()))
 	u.tune(trials+1, "--jobs", strconv.Itoa(jobs)).expect(0)
-	all := u.placedTrials()
-	if len(all) != trials+1 || slices.ContainsFunc(all, func(t placedTrial) bool { return t.State != "ok" }) {
+	all := u.trials()
+	if len(all) != trials+1 || slices.ContainsFunc(all, func(t trialJSON) bool { return t.State != "ok" }) {
 		b.Fatalf("%+v", all)
 	}
-	return all[1:], slices.MaxFunc(all, func(a, b placedTrial) int { return a.end().Compare(b.end()) }).end().Sub(all[0].end())
+	return all[1:], slices.MaxFunc(all, func(a, b trialJSON) int { return a.end().Compare(b.end()) }).end().Sub(all[0].end())
 }
 
 // BenchmarkFourWorkers times the search phase of 40 trials with one worker and with four.
 func BenchmarkFourWorkers(b *testing.B) {
 	for b.Loop() {
-		_, one := launchBound(b, 1, 40, 3*time.Second)
-		_, four := launchBound(b, 4, 40, 3*time.Second)
+		_, one := runSleepingStudy(b, 1, 40, 3*time.Second)
+		_, four := runSleepingStudy(b, 4, 40, 3*time.Second)
 		b.ReportMetric(one.Seconds()/four.Seconds(), "speed-up")
 	}
 }
@@ -45,7 +45,7 @@ func BenchmarkSixtyFourWorkers(b *testing.B) {
 	for _, mean := range []time.Duration{5 * time.Second, 30 * time.Second} {
 		b.Run(fmt.Sprint("trials-of-", mean), func(b *testing.B) {
 			for b.Loop() {
-				trials, took := launchBound(b, workers, workers*rounds, mean)
+				trials, took := runSleepingStudy(b, workers, workers*rounds, mean)
 				lastStart := trials[len(trials)-1].Started
 				var busy, tail time.Duration
 				for _, trial := range trials {

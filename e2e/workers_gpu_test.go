@@ -16,32 +16,32 @@ import (
 	"autotune/internal/nvmlstub"
 )
 
-// boxOf has the UUIDs GPU-0, GPU-1 and so on.
-func boxOf(names ...string) (state nvmlstub.State) {
+// gpusNamed has the UUIDs GPU-0, GPU-1 and so on.
+func gpusNamed(names ...string) (state nvmlstub.State) {
 	for i, name := range names {
 		state.GPUs = append(state.GPUs, nvmlstub.GPU{UUID: fmt.Sprint("GPU-", i), Name: name, MemoryTotalBytes: 80 << 30})
 	}
 	return state
 }
 
-func (u *user) withBox(gpus int) (stateFile string) {
+func (u *user) withGPUCount(gpus int) (stateFile string) {
 	stateFile = u.withGPUs()
-	check(u, nvmlstub.Write(stateFile, boxOf(slices.Repeat([]string{"Stub"}, gpus)...)))
+	check(u, nvmlstub.Write(stateFile, gpusNamed(slices.Repeat([]string{"Stub"}, gpus)...)))
 	return stateFile
 }
 
 func TestEachTrialHasItsOwnGPUPortAndCache(t *testing.T) {
 	t.Parallel()
 	u := newGatedUser(t)
-	u.withBox(6)
+	u.withGPUCount(6)
 	u.env = append(u.env, "CUDA_VISIBLE_DEVICES=5,4,3,2")
 	u.write("space.yaml", "env: {CUDA_VISIBLE_DEVICES: 0}\n"+gatedServerSpace)
 	u.tune(2, "--gpus", "0,4").expect(2, "numbers from 0 to 3 within CUDA_VISIBLE_DEVICES=5,4,3,2")
 	u.tune(2, "--gpus", "GPU-1").expect(2, "names no GPU")
 	tuner := u.tune(4, "--gpus", "0-1,GPU-2", "--confirm", "2")
-	u.awaitBegun(4)
+	u.awaitMeasuring(4)
 	u.openGate()
-	expectHolds(t, tuner.expect(0, "up to 3 trials at once", "GPU 5,4,2").stdout.String(), "CUDA_VISIBLE_DEVICES=0 vllm serve")
+	expectContains(t, tuner.expect(0, "up to 3 trials at once", "GPU 5,4,2").stdout.String(), "CUDA_VISIBLE_DEVICES=0 vllm serve")
 
 	devices, own := []string{}, map[string]bool{}
 	for _, l := range u.launches()[1:4] {
@@ -51,7 +51,7 @@ func TestEachTrialHasItsOwnGPUPortAndCache(t *testing.T) {
 	if slices.Sort(devices); !slices.Equal(devices, []string{"GPU-2", "GPU-4", "GPU-5"}) || len(own) != 6 {
 		t.Errorf("the servers saw %v, with the ports and caches %v", devices, own)
 	}
-	for _, trial := range u.expectWhole(8, 0) {
+	for _, trial := range u.expectMeasured(8, 0) {
 		if len(trial.GPUs) != 1 || trial.GPUs[0].UUID != trial.Where.GPUs[0].UUID || trial.Phase == "confirm" && trial.GPUs[0].UUID != "GPU-5" {
 			t.Errorf("%+v", trial)
 		}
@@ -61,12 +61,12 @@ func TestEachTrialHasItsOwnGPUPortAndCache(t *testing.T) {
 func TestTensorParallelSizeIsTunedForThroughputPerGPU(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	u.withBox(4)
+	u.withGPUCount(4)
 	u.env = append(u.env, "SCRIPTED_VERSION=0.10.2") // it takes no UUIDs
 	u.write("space.yaml", "command: vllm serve m -tp 4\nparams: {tensor-parallel-size: [1, 2, 4, 8], max-num-seqs: [8, 16]}"+quickLoad)
 	u.script(rule{FirstTokenMS: 300})
 	u.tune(20, "--gpus", "all", "--objective", "throughput-per-gpu", "--no-early-stop").expect(0, "it needs 8 GPUs, and sees 4", "exhausted")
-	trials := u.placedTrials()
+	trials := u.trials()
 	for _, trial := range trials {
 		width := int(trial.Params["tensor-parallel-size"].(float64))
 		if len(trial.GPUs) != width || trial.Metrics["throughput-per-gpu"] != trial.Metrics["throughput"]/float64(width) {
@@ -90,11 +90,11 @@ func TestTensorParallelSizeIsTunedForThroughputPerGPU(t *testing.T) {
 	}
 }
 
-func TestUnlikeGPUsAreRefusedUnlessAskedFor(t *testing.T) {
+func TestMixedGPUModelsAreRefusedUnlessAskedFor(t *testing.T) {
 	t.Parallel()
 	u := newGatedUser(t)
 	u.openGate()
-	check(t, nvmlstub.Write(u.withGPUs(), boxOf("Old", "Old", "New")))
+	check(t, nvmlstub.Write(u.withGPUs(), gpusNamed("Old", "Old", "New")))
 	u.tune(1).expect(0)
 	u.tune(3, "--gpus", "all").expect(2, "Old (80 GiB) and New (80 GiB)", "--mixed-gpus")
 	u.tune(3, "--gpus", "2").expect(2, "GPUs: was Old (GPU-0), is now New")
@@ -109,22 +109,22 @@ func TestBusyGPUIsLeftOutOfAll(t *testing.T) {
 	u.openGate()
 	u.withGPUs()
 	u.tune(3, "--gpus", "all").expect(0, "so it is left out")
-	for _, trial := range u.expectWhole(3, 0) {
+	for _, trial := range u.expectMeasured(3, 0) {
 		if trial.GPUs[0].UUID != "GPU-bbbb" {
 			t.Errorf("%+v", trial)
 		}
 	}
 }
 
-func TestBrokenGPUIsRetiredAndItsFailuresTakenBack(t *testing.T) {
+func TestBrokenGPUIsExcludedAndItsFailuresInvalidated(t *testing.T) {
 	t.Parallel()
 	u := newGatedUser(t)
-	u.withBox(2)
+	u.withGPUCount(2)
 	script := "#!/bin/sh\ncase $CUDA_VISIBLE_DEVICES in GPU-1) echo 'RuntimeError: uncorrectable ECC error'; exit 1;; esac\nexec server \"$@\"\n"
 	check(t, os.WriteFile(filepath.Join(u.dir, "serve"), []byte(script), 0o755))
 	u.write("space.yaml", "command: ./serve --port {port}\nparams: {a: {min: 1, max: 1000, default: 1}}\n"+gatedMeasure)
 	tuner := u.tune(7, "--gpus", "all")
-	await(t, "the GPU is retired", time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "a worker is left out") })
+	await(t, "the GPU is excluded", time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "a worker is left out") })
 	u.openGate()
 	tuner.expect(0, "GPU 1", "ECC error")
 	if trials := ended(u.trials()); len(trials) != 7 || slices.ContainsFunc(trials, func(t trialJSON) bool { return t.State != "ok" }) {
@@ -132,16 +132,16 @@ func TestBrokenGPUIsRetiredAndItsFailuresTakenBack(t *testing.T) {
 	}
 }
 
-func TestProofWaitsForAnotherStudyOnTheBox(t *testing.T) {
+func TestConfirmationWaitsForAnotherStudyOnTheHost(t *testing.T) {
 	t.Parallel()
 	u := newGatedUser(t)
-	u.withBox(2)
+	u.withGPUCount(2)
 	u.write("free", "0")
 	other := u.tune(1, "--gpus", "1", "--study", "other")
-	u.awaitBegun(1)
+	u.awaitMeasuring(1)
 	u.write("free", "100")
 	tuner := u.tune(2, "--gpus", "0", "--confirm", "2")
-	await(t, "the proof waits", time.Minute, func() bool {
+	await(t, "the confirmation waits", time.Minute, func() bool {
 		return strings.Contains(tuner.stderr.String(), "confirm 1, baseline: wait for another study")
 	})
 	if launches := len(u.launches()); launches != 3 {
@@ -156,7 +156,7 @@ func TestSlurmNodeWithOtherGPUsIsLeftOut(t *testing.T) {
 	t.Parallel()
 	u := newGatedUser(t)
 	u.withSlurm()
-	check(t, nvmlstub.Write(u.withGPUs(), boxOf("Old", "New")))
+	check(t, nvmlstub.Write(u.withGPUs(), gpusNamed("Old", "New")))
 	// The nodes share one driver here, so each is shown its own device.
 	prolog := "#!/bin/sh\ncase $SLURMD_NODENAME in east) echo export CUDA_VISIBLE_DEVICES=0;; *) echo export CUDA_VISIBLE_DEVICES=1;; esac\necho print a greeting\n"
 	check(t, os.WriteFile(filepath.Join(u.dir, "prolog"), []byte(prolog), 0o755))
@@ -164,7 +164,7 @@ func TestSlurmNodeWithOtherGPUsIsLeftOut(t *testing.T) {
 	await(t, "a node is left out", time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "a node is left out") })
 	u.openGate()
 	tuner.expect(0, "--mixed-gpus")
-	trials := u.expectWhole(3, 0)
+	trials := u.expectMeasured(3, 0)
 	for _, trial := range trials {
 		if trial.Where.Host != trials[0].Where.Host || trial.GPUs[0].UUID != trials[0].GPUs[0].UUID {
 			t.Errorf("%+v", trials)
@@ -176,28 +176,28 @@ func TestEveryGPUOfEverySSHHost(t *testing.T) {
 	t.Parallel()
 	u := newGatedUser(t)
 	state := filepath.Join(u.dir, "gpus.state")
-	check(t, nvmlstub.Write(state, boxOf("Stub", "Stub", "Stub")))
+	check(t, nvmlstub.Write(state, gpusNamed("Stub", "Stub", "Stub")))
 	driver := strings.Join(nvmlstub.Env(nvmlstub.Build(u), state), " ")
 	u.withSSH(map[string]string{"big": driver + " CUDA_VISIBLE_DEVICES=0,1", "small": driver + " CUDA_VISIBLE_DEVICES=2"}, "big", "small", "none")
 	u.tune(4, "--ssh", "big", "--ssh", "none").expect(2, "none shows no GPU")
 	tuner := u.tune(4, "--ssh", "big", "--ssh", "small", "--gpus", "all")
-	u.awaitBegun(4)
+	u.awaitMeasuring(4)
 	u.openGate()
 	tuner.expect(0, "on big GPU 0", "on big GPU 1", "on small GPU 2")
 }
 
-func TestPairAndWideTrialsGoToAHostWithRoom(t *testing.T) {
+func TestPairsAndMultiGPUTrialsGoToAHostWithEnoughGPUs(t *testing.T) {
 	t.Parallel()
 	for _, flags := range [][]string{{"--gpus", "all"}, nil} {
 		u := newGatedUser(t)
 		state := filepath.Join(u.dir, "gpus.state")
-		check(t, nvmlstub.Write(state, boxOf("Stub", "Stub", "Stub")))
+		check(t, nvmlstub.Write(state, gpusNamed("Stub", "Stub", "Stub")))
 		driver := strings.Join(nvmlstub.Env(nvmlstub.Build(u), state), " ")
 		u.withSSH(map[string]string{"big": driver + " CUDA_VISIBLE_DEVICES=0,1", "small": driver + " CUDA_VISIBLE_DEVICES=2"}, "big", "small")
 		u.openGate()
 		u.write("space.yaml", widerIsBetterSpace)
 		u.tune(2, append(flags, "--ssh", "small", "--ssh", "big", "--confirm", "2")...).expect(0)
-		for _, trial := range u.expectWhole(6, 0)[1:] {
+		for _, trial := range u.expectMeasured(6, 0)[1:] {
 			if trial.Where.Host != "big" {
 				t.Errorf("with %v: %+v", flags, trial)
 			}
@@ -208,28 +208,27 @@ func TestPairAndWideTrialsGoToAHostWithRoom(t *testing.T) {
 func TestDaemonUsesEveryKindOfWorker(t *testing.T) {
 	onEveryKindOfWorker(t, func(u *user, flags []string, expectNoJob func()) {
 		if flags[0] == "--jobs" {
-			u.withBox(2)
+			u.withGPUCount(2)
 			flags = []string{"--gpus", "all"}
 		}
 		d := u.serve()
 		id := d.submit(4, flags...)
-		u.awaitBegun(3)
+		u.awaitMeasuring(3)
 		d.start("pause", id).expect(0)
 		d.awaitStudy(id, "paused", "")
 		expectNoJob()
 		d.start("resume", id).expect(0)
-		u.awaitBegun(5)
+		u.awaitMeasuring(5)
 		d.kill()
 		u.expectNothingRunning()
 		expectNoJob()
 		d.restart()
-		u.awaitBegun(7)
+		u.awaitMeasuring(7)
 		u.openGate()
 		d.awaitStudy(id, "finished", "the budget of trials is spent")
 		expectNoJob()
-		var trials []placedTrial
-		d.get("/api/v1/studies/"+id+"/trials", &trials)
-		if len(trials) != 8 || len(ended(d.trialsOf(id))) != 4 {
+		trials := d.trialsOf(id)
+		if len(trials) != 8 || len(ended(trials)) != 4 {
 			u.Fatalf("%+v", trials)
 		}
 		if a, b := trials[5].Where, trials[6].Where; a.Host == b.Host && slices.Equal(a.GPUs, b.GPUs) {
@@ -241,13 +240,13 @@ func TestDaemonUsesEveryKindOfWorker(t *testing.T) {
 func TestEachMIGInstanceIsAWorker(t *testing.T) {
 	t.Parallel()
 	u := newGatedUser(t)
-	box := boxOf("Stub")
+	box := gpusNamed("Stub")
 	for _, uuid := range []string{"MIG-aaaaaa-1", "MIG-bbbbbb-1"} {
 		box.GPUs[0].MIGInstances = append(box.GPUs[0].MIGInstances, nvmlstub.GPU{UUID: uuid, Name: "Stub MIG", MemoryTotalBytes: 40 << 30})
 	}
 	check(t, nvmlstub.Write(u.withGPUs(), box))
 	tuner := u.tune(3, "--gpus", "all")
-	u.awaitBegun(3)
+	u.awaitMeasuring(3)
 	u.openGate()
 	tuner.expect(0, "GPU 0/MIG-aaaaaa,0/MIG-bbbbbb", "GPU 0/MIG-bbbbbb: cost")
 }
@@ -255,7 +254,7 @@ func TestEachMIGInstanceIsAWorker(t *testing.T) {
 func TestComparisonThatNeedsMoreGPUsIsRefused(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	u.withBox(4)
+	u.withGPUCount(4)
 	u.start("compare", "--gpus", "2,3", "--objective", "p50-ttft", "vllm serve m", "vllm serve m -tp 4").expect(2, "the second command: a trial needs 4 GPUs, and there are 2")
 }
 
@@ -265,13 +264,13 @@ measure: |
   [ $CUDA_VISIBLE_DEVICES = GPU-0 ] && factor=3 || factor=2
   echo "{\"cost\": $((factor * (2000 - $(echo "$AUTOTUNE_PARAMS" | tr -dc 0-9))))}"`
 
-func TestSlowGPUIsFoundAndTheProofRunsElsewhere(t *testing.T) {
+func TestSlowGPUIsFoundAndConfirmationRunsElsewhere(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	u.withBox(3)
+	u.withGPUCount(3)
 	u.write("space.yaml", slowGPUSpace)
 	u.tune(30, "--gpus", "all", "--sampler", "random", "--confirm", "2").expect(0, "GPU 0 is slow")
-	for _, trial := range u.expectWhole(34, 0)[30:] {
+	for _, trial := range u.expectMeasured(34, 0)[30:] {
 		if trial.Where.GPUs[0].UUID == "GPU-0" {
 			t.Errorf("%+v", trial)
 		}
@@ -281,7 +280,7 @@ func TestSlowGPUIsFoundAndTheProofRunsElsewhere(t *testing.T) {
 func TestEachContainerHasItsOwnGPU(t *testing.T) {
 	t.Parallel()
 	d := newDockerUser(newUser(t))
-	d.withBox(2)
+	d.withGPUCount(2)
 	d.write("space.yaml", dockerSpace("--gpus all", ""))
 	d.tune(3, "--gpus", "all").expect(0)
 	var given []string
@@ -296,24 +295,24 @@ func TestEachContainerHasItsOwnGPU(t *testing.T) {
 func TestWinnerIsNotFailedForGPUsThatHaveGone(t *testing.T) {
 	t.Parallel()
 	u := newGatedUser(t)
-	u.withBox(2)
+	u.withGPUCount(2)
 	u.openGate()
 	u.write("space.yaml", widerIsBetterSpace)
 	u.tune(2, "--gpus", "all").expect(0)
 	u.tune(2, "--gpus", "0", "--confirm", "2").expect(1, "needs 2 GPUs, and there are 1", "run the same command again")
 	u.tune(2, "--gpus", "all", "--confirm", "2").expect(0)
-	if u.expectWhole(6, 0); u.best().Params["tensor-parallel-size"] != 2.0 {
+	if u.expectMeasured(6, 0); u.best().Params["tensor-parallel-size"] != 2.0 {
 		t.Errorf("%+v", u.best())
 	}
 }
 
-func TestTrialThatSlurmHasNoRoomForIsSkippedNotFailed(t *testing.T) {
+func TestTrialTooLargeForSlurmIsSkippedNotFailed(t *testing.T) {
 	t.Parallel()
 	u := newGatedUser(t)
 	u.withSlurm()
-	u.withBox(2)
+	u.withGPUCount(2)
 	u.openGate()
 	u.write("space.yaml", "command: vllm serve m\nparams: {tensor-parallel-size: {values: [1, 8], default: 1}}\n"+gatedMeasure)
 	u.tune(2, "--slurm", "--gres=gpu:{gpus}").expect(0, "Slurm grants no job of 8 GPUs", "exhausted")
-	u.expectWhole(1, 0)
+	u.expectMeasured(1, 0)
 }

@@ -19,8 +19,8 @@ func TestRealLlamaCppOnSlurmAndOverSSH(t *testing.T) {
 			// One thread each, as both servers share this machine.
 			u.write("space.yaml", "command: "+filepath.Join(dir, "bin/llama-server")+" -m {model} -t 1\nparams: {ubatch-size: [64, 128, 256]}\nworkload: {concurrency: 1}")
 			tuner := u.tuneShipped("space.yaml", filepath.Join(dir, "model.gguf"), 3, append(workers(u), "--no-output-check")...).expect(0, "reading the engine's version and flags")
-			u.expectSoundStudy(tuner, 3)
-			if trials := u.placedTrials(); trials[1].Where.Host == trials[2].Where.Host || !trials[1].overlaps(trials[2]) {
+			u.expectHealthyStudy(tuner, 3)
+			if trials := u.trials(); trials[1].Where.Host == trials[2].Where.Host || !trials[1].overlaps(trials[2]) {
 				t.Errorf("%+v", trials)
 			}
 		})

@@ -37,17 +37,17 @@ func newGatedUser(t *testing.T) *user {
 
 func (u *user) openGate() { u.write("open", "") }
 
-// begun is a trial that has reached its measure command.
-type begun struct {
+// measuringTrial is a trial that has reached its measure command.
+type measuringTrial struct {
 	pid       int // of "autotune trial", in its own PID namespace
 	job, node string
 }
 
-func (u *user) awaitBegun(count int) (trials []begun) {
+func (u *user) awaitMeasuring(count int) (trials []measuringTrial) {
 	u.Helper()
 	await(u, fmt.Sprint(count, " trials have begun"), 2*time.Minute, func() bool { return strings.Count(u.read("begun.log"), "\n") >= count })
 	for line := range strings.Lines(u.read("begun.log")) {
-		var b begun
+		var b measuringTrial
 		must(fmt.Sscan(line, &b.pid, &b.job, &b.node))
 		trials = append(trials, b)
 	}
@@ -55,7 +55,7 @@ func (u *user) awaitBegun(count int) (trials []begun) {
 }
 
 // trialProcess returns a trial's PID as the test sees it. A Slurm job has other PIDs, so it is found by its ID.
-func (u *user) trialProcess(b begun) int {
+func (u *user) trialProcess(b measuringTrial) int {
 	u.Helper()
 	for _, pid := range processesIn(u.dir) {
 		p := &process.Process{Pid: int32(pid)}
@@ -69,40 +69,21 @@ func (u *user) trialProcess(b begun) int {
 	return 0
 }
 
-type placedTrial struct {
-	trialJSON
-	Started  time.Time
-	Pair     int
-	Warnings []string
-	Where    struct {
-		Host, Job     string
-		GPUs          []struct{ UUID string }
-		Cores         []int
-		QueuedSeconds float64 `json:"queued_seconds"`
-	}
-}
-
-func (t placedTrial) end() time.Time {
+func (t trialJSON) end() time.Time {
 	return t.Started.Add(time.Duration(t.Seconds * float64(time.Second)))
 }
 
-func (t placedTrial) overlaps(other placedTrial) bool {
+func (t trialJSON) overlaps(other trialJSON) bool {
 	return t.Number != other.Number && t.Started.Before(other.end()) && other.Started.Before(t.end())
 }
 
-func (u *user) placedTrials() (trials []placedTrial) {
+// expectMeasured checks that the budget was spent on trials that measured, and that each lost one ran again.
+func (u *user) expectMeasured(budget, lost int) []trialJSON {
 	u.Helper()
-	u.start("trials", "--study", "study", "--json").expect(0).decode(&trials)
-	return trials
-}
-
-// expectWhole checks that the budget was spent on trials that measured, and that each lost one ran again.
-func (u *user) expectWhole(budget, lost int) []placedTrial {
-	u.Helper()
-	trials, states := u.placedTrials(), map[string]int{}
+	trials, states := u.trials(), map[string]int{}
 	for _, trial := range trials {
 		states[trial.State]++
-		if !slices.ContainsFunc(trials, func(t placedTrial) bool { return t.State == "ok" && t.Command == trial.Command }) {
+		if !slices.ContainsFunc(trials, func(t trialJSON) bool { return t.State == "ok" && t.Command == trial.Command }) {
 			u.Errorf("trial %d was never measured", trial.Number)
 		}
 	}
@@ -141,14 +122,14 @@ func onEveryKindOfWorker(t *testing.T, test func(u *user, flags []string, expect
 	})
 }
 
-func TestSearchRunsSideBySideAndPairsAlone(t *testing.T) {
+func TestSearchRunsInParallelAndPairsRunAlone(t *testing.T) {
 	onEveryKindOfWorker(t, func(u *user, flags []string, expectNoJob func()) {
 		tuner := u.tune(4, append(flags, "--confirm", "2")...)
-		u.awaitBegun(3)
+		u.awaitMeasuring(3)
 		u.openGate()
 		tuner.expect(0)
 		expectNoJob()
-		trials := u.expectWhole(8, 0)
+		trials := u.expectMeasured(8, 0)
 		if !trials[1].overlaps(trials[2]) || trials[1].Command == trials[2].Command || u.best().Verdict != "improved" {
 			u.Errorf("%+v\n%s", trials, tuner.stderr.String())
 		}
@@ -157,11 +138,11 @@ func TestSearchRunsSideBySideAndPairsAlone(t *testing.T) {
 		}
 		for i, trial := range trials[4:] {
 			if partner := trials[4+(i^1)]; partner.Pair != trial.Pair || partner.Where.Host != trial.Where.Host || slices.ContainsFunc(trials, trial.overlaps) {
-				u.Errorf("trial %d of the proof had a neighbour, or another worker than its partner: %+v", trial.Number, trials)
+				u.Errorf("trial %d of the confirmation had a neighbour, or another worker than its partner: %+v", trial.Number, trials)
 			}
 		}
-		expectHolds(u, u.read("study/trials/0002/server.log"), "my arguments are", "--api-key ${", "listening on")
-		expectHolds(u, u.read("study/trials/0002/measure.log"), "cost")
+		expectContains(u, u.read("study/trials/0002/server.log"), "my arguments are", "--api-key ${", "listening on")
+		expectContains(u, u.read("study/trials/0002/measure.log"), "cost")
 		if found := u.spawn("grep", "-rl", "sk-private-key", "study").wait().stdout.String(); found != "" {
 			u.Errorf("the secret is in %s", found)
 		}
@@ -190,7 +171,7 @@ func TestEndedControllerLeavesNothingAndResumes(t *testing.T) {
 	onEveryKindOfWorker(t, func(u *user, flags []string, expectNoJob func()) {
 		for i, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 			tuner := u.tune(4, flags...)
-			u.awaitBegun(3 + 2*i)
+			u.awaitMeasuring(3 + 2*i)
 			if flags[0] == "--slurm" {
 				await(u, "a job is queued", time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "waits in Slurm's queue") })
 			}
@@ -216,11 +197,11 @@ func TestKilledTrialRunsAgainAndSparesItsNeighbour(t *testing.T) {
 			u.write("space.yaml", strings.Replace(gatedServerSpace, "until [ -e open ]", "until [ -e open ] || ! kill -0 $PPID", 1))
 		}
 		tuner := u.tune(3, flags...)
-		u.signalProcess(u.trialProcess(u.awaitBegun(3)[1]), syscall.SIGKILL)
-		u.awaitBegun(4)
+		u.signalProcess(u.trialProcess(u.awaitMeasuring(3)[1]), syscall.SIGKILL)
+		u.awaitMeasuring(4)
 		u.openGate()
 		tuner.expect(0)
-		u.expectWhole(3, 1)
+		u.expectMeasured(3, 1)
 		expectNoJob()
 	})
 }
@@ -235,10 +216,10 @@ func TestTrialsHaveCoresOfTheirOwn(t *testing.T) {
 	u.write("free", "1")
 	u.write("space.yaml", "params: {a: [1, 2, 3]}\n"+strings.Replace(gatedMeasure, "measure: |\n", "measure: |\n  grep Cpus_allowed_list /proc/self/status >>cores.log\n", 1))
 	tuner := u.tune(3, "--jobs", "2")
-	u.awaitBegun(3)
+	u.awaitMeasuring(3)
 	u.openGate()
 	tuner.expect(0)
-	cores, trials := strings.Split(u.read("cores.log"), "\n"), u.placedTrials()
+	cores, trials := strings.Split(u.read("cores.log"), "\n"), u.trials()
 	if cores[1] == cores[2] || len(trials[1].Where.Cores) == 0 || slices.Contains(trials[2].Where.Cores, trials[1].Where.Cores[0]) {
 		t.Errorf("they ran on %q, and recorded %v and %v", cores, trials[1].Where.Cores, trials[2].Where.Cores)
 	}

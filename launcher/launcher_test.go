@@ -34,7 +34,7 @@ func startScript(t *testing.T, script string) (*Supervisor, *Process, *strings.B
 	return supervisor, process, &stderr
 }
 
-func TestStopAsksFirstAndDeliversTheLastWords(t *testing.T) {
+func TestStopSendsSIGTERMFirstAndKeepsTheLastOutput(t *testing.T) {
 	supervisor, process, stderr := startScript(t, `trap 'echo goodbye >&2; exit 5' TERM; sleep 1000 & echo up; wait`)
 	if err := supervisor.Stop(time.Hour); err != nil || process.ExitCode() != 5 || stderr.String() != "goodbye\n" {
 		t.Errorf("error %v, %s, said %q", err, process.Ending(), stderr)
@@ -62,7 +62,7 @@ func TestOrphanInItsOwnSessionNeitherHidesTheExitNorSurvives(t *testing.T) {
 	}
 }
 
-func TestSurvivorIsKnownByMoreThanItsID(t *testing.T) {
+func TestReusedPIDIsNotKilled(t *testing.T) {
 	supervisor, _, _ := startScript(t, `echo up; exec sleep 1000`)
 	member := supervisor.Descendants()[0]
 	if err := StopSurvivors([]Identity{{PID: member.PID, Birth: "another boot/1"}}); err != nil || !member.alive() {

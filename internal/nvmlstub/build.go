@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -49,17 +50,32 @@ func Build(t testing.TB, symbols ...string) (libDir string) {
 		symbols = []string{"nvml*"}
 	}
 	libDir = t.TempDir()
-	exports := filepath.Join(libDir, "exports.map")
-	if err := os.WriteFile(exports, []byte("{ global: "+strings.Join(symbols, "; ")+"; local: *; };\n"), 0o644); err != nil {
-		t.Fatal(err)
+	library, exported := filepath.Join(libDir, "libnvidia-ml.so.1"), strings.Join(symbols, "; ")
+	if binary, ok := compiled.Load(exported); ok {
+		check(t, os.WriteFile(library, binary.([]byte), 0o755))
+		return libDir
 	}
-	compile := exec.Command(cc, "-shared", "-fPIC", "-Wl,-soname,libnvidia-ml.so.1", "-Wl,--version-script="+exports,
-		"-o", filepath.Join(libDir, "libnvidia-ml.so.1"), "-x", "c", "-")
+	exports := filepath.Join(libDir, "exports.map")
+	check(t, os.WriteFile(exports, []byte("{ global: "+exported+"; local: *; };\n"), 0o644))
+	compile := exec.Command(cc, "-shared", "-fPIC", "-Wl,-soname,libnvidia-ml.so.1", "-Wl,--version-script="+exports, "-o", library, "-x", "c", "-")
 	compile.Stdin = strings.NewReader(source)
 	if output, err := compile.CombinedOutput(); err != nil {
 		t.Fatalf("compiling the NVML stub: %v\n%s", err, output)
 	}
+	binary, err := os.ReadFile(library)
+	check(t, err)
+	compiled.Store(exported, binary)
 	return libDir
+}
+
+// compiled holds the libraries built so far, by the symbols that they export.
+var compiled sync.Map
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 // Env returns the variables that make a child process load the stub in libDir and read statePath.

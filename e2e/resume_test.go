@@ -18,7 +18,7 @@ func diffTrials(want, got []trialJSON) string {
 	return cmp.Diff(want, got, cmp.AllowUnexported(trialJSON{}))
 }
 
-func TestKilledInTrialFiveTheSameCommandEndsTen(t *testing.T) {
+func TestKilledStudyResumesToItsBudget(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.write("space.yaml", seqsSpace)
@@ -30,11 +30,11 @@ func TestKilledInTrialFiveTheSameCommandEndsTen(t *testing.T) {
 	if before[4].State != "running" {
 		t.Errorf("trial 5 is %s while it runs", before[4].State)
 	}
-	expectHolds(t, u.start("status", "--study", "study").expect(0).stdout.String(), "running", "4 of 10")
+	expectContains(t, u.start("status", "--study", "study").expect(0).stdout.String(), "running", "4 of 10")
 	u.tune(10).expect(1, "another autotune is running it")
 	tuner.signal(syscall.SIGKILL)
 	tuner.wait()
-	expectHolds(t, u.start("status", "--study", "study").expect(0).stdout.String(), "1 interrupted")
+	expectContains(t, u.start("status", "--study", "study").expect(0).stdout.String(), "1 interrupted")
 
 	u.tune(10).expect(0)
 	after := u.trials()
@@ -136,7 +136,7 @@ func TestResumeIsRefusedWithWhatChanged(t *testing.T) {
 	u.tune(3).expect(0, "resuming")
 }
 
-func TestDeadlineCutsTheTrialUnderWay(t *testing.T) {
+func TestDeadlineInterruptsTheRunningTrial(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.write("space.yaml", seqsSpace)

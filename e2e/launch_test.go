@@ -6,13 +6,11 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -26,7 +24,7 @@ guard-rails: false
 
 const seqsSpace = "command: vllm serve model --max-num-seqs 1\nparams: {max-num-seqs: {min: 1, max: 1000}}" + quickLoad
 
-func TestStubbornWorkerIsGoneBeforeTheNextLaunch(t *testing.T) {
+func TestDetachedWorkerIsGoneBeforeTheNextLaunch(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.write("space.yaml", seqsSpace)
@@ -48,11 +46,10 @@ func TestStubbornWorkerIsGoneBeforeTheNextLaunch(t *testing.T) {
 	}
 }
 
-func TestStrangerWithTheEnginesNameSurvives(t *testing.T) {
+func TestUnrelatedProcessWithTheEnginesNameSurvives(t *testing.T) {
 	t.Parallel()
 	other := newUser(t)
-	stranger := other.spawn(filepath.Join(binDir, "vllm"), "serve", "model")
-	await(t, "the stranger listens", time.Minute, func() bool { return strings.Contains(stranger.stdout.String(), "listening") })
+	bystander, _ := other.startServer("vllm", "serve", "model")
 
 	u := newUser(t)
 	u.write("space.yaml", seqsSpace)
@@ -70,8 +67,8 @@ func TestStrangerWithTheEnginesNameSurvives(t *testing.T) {
 		t.Errorf("the trial under way is %s", state)
 	}
 	u.tune(5).expect(0)
-	if !slices.Contains(processesIn(other.dir), stranger.cmd.Process.Pid) {
-		t.Error("the stranger was killed")
+	if !slices.Contains(processesIn(other.dir), bystander.cmd.Process.Pid) {
+		t.Error("the bystander was killed")
 	}
 }
 
@@ -114,7 +111,7 @@ timeouts: {%s}`, c.timeouts))
 				if faulty := trial.Params["max-num-seqs"] == 2.0; !faulty && !healthy || faulty && trial.Failure.Code != c.code {
 					t.Errorf("trial %+v", trial)
 				} else if faulty {
-					expectHolds(t, trial.Failure.Message, c.message...)
+					expectContains(t, trial.Failure.Message, c.message...)
 				}
 			}
 			if best := u.best(); len(trials) != 3 || best.Params["max-num-seqs"] == 2.0 {
@@ -176,7 +173,7 @@ func TestServerOnTheCommandsPortIsLeftAlone(t *testing.T) {
 
 	u := newUser(t)
 	u.write("space.yaml", "command: vllm serve model "+address+"\nparams: {max-num-seqs: [1, 2]}"+quickLoad)
-	expectHolds(t, u.tune(3).expect(0).stdout.String(), address)
+	expectContains(t, u.tune(3).expect(0).stdout.String(), address)
 	for _, l := range u.launches() {
 		if flagOf(l.Args, "--host") != "127.0.0.1" || strings.HasSuffix(address, " "+flagOf(l.Args, "--port")) {
 			t.Errorf("a trial ran with %v", l.Args)
@@ -249,8 +246,8 @@ func TestSecretsReachOnlyTheServer(t *testing.T) {
 	u.script(rule{When: "seqs 2", Say: leak, Exit: 1}, rule{Say: leak})
 	tuner := u.tune(3, "--verbose").expect(0, "export API_KEY and HF_TOKEN")
 	emitted := tuner.stdout.String()
-	expectHolds(t, emitted, `HF_TOKEN="${HF_TOKEN}" `, `--api-key "${API_KEY}"`, "--max-num-batched-tokens 2048")
-	expectHolds(t, u.read("study/trials/0001/server.log"), "${HF_TOKEN} ${AWS_SECRET_ACCESS_KEY}", "--api-key ${API_KEY} --max-num-batched-tokens 2048")
+	expectContains(t, emitted, `HF_TOKEN="${HF_TOKEN}" `, `--api-key "${API_KEY}"`, "--max-num-batched-tokens 2048")
+	expectContains(t, u.read("study/trials/0001/server.log"), "${HF_TOKEN} ${AWS_SECRET_ACCESS_KEY}", "--api-key ${API_KEY} --max-num-batched-tokens 2048")
 
 	shown := map[string]string{"the study's output": emitted + tuner.stderr.String()}
 	for _, command := range []string{"best", "trials", "status"} {
@@ -299,7 +296,7 @@ func TestContextIsLoweredOnlyToStart(t *testing.T) {
 	u.write("space.yaml", "command: vllm serve model\nparams: {max-num-seqs: [16, 32, 64], gpu-memory-utilization: [0.9, 0.92, 0.95]}"+quickLoad)
 	u.script(rule{When: "--max-model-len"}, rule{Exit: 1, Say: "ValueError: 16 GiB KV cache is needed, which is larger than the available KV cache memory (5 GiB). " +
 		"Based on the available memory, the estimated maximum model length is 40960."})
-	expectHolds(t, u.tune(5).expect(0, "context length was lowered to 36864").stdout.String(), "--max-model-len 36864")
+	expectContains(t, u.tune(5).expect(0, "context length was lowered to 36864").stdout.String(), "--max-model-len 36864")
 	launches := u.launches()
 	if flagOf(launches[1].Args, "--gpu-memory-utilization") != "0.95" || flagOf(launches[1].Args, "--max-model-len") != "" {
 		t.Errorf("more memory should be tried before less context, got %v", launches[1].Args)

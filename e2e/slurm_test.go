@@ -167,15 +167,15 @@ func TestCancelledAndPreemptedJobsRunAgain(t *testing.T) {
 	u := newGatedUser(t)
 	c := u.withSlurm()
 	tuner := u.tune(3, "--slurm", "--gres=gpu:1", "--jobs", "3")
-	first := u.awaitBegun(3)[1]
+	first := u.awaitMeasuring(3)[1]
 	c.run("scancel", first.job)
-	second := u.awaitBegun(4)[3]
+	second := u.awaitMeasuring(4)[3]
 	c.admin.spawn("srun", "--partition=urgent", "--nodelist="+second.node, "true").expect(0)
-	u.awaitBegun(5)
+	u.awaitMeasuring(5)
 	u.openGate()
 	tuner.expect(0, "will run again")
-	trials := u.expectWhole(3, 2)
-	if !slices.ContainsFunc(trials, func(t placedTrial) bool { return strings.Contains(fmt.Sprint(t.Warnings), "CANCELLED") }) {
+	trials := u.expectMeasured(3, 2)
+	if !slices.ContainsFunc(trials, func(t trialJSON) bool { return strings.Contains(fmt.Sprint(t.Warnings), "CANCELLED") }) {
 		t.Errorf("no trial says why it was lost: %+v", trials)
 	}
 	c.expectNoJob()
@@ -187,8 +187,8 @@ func TestTrialCleansUpHoweverOftenItIsSignalled(t *testing.T) {
 	u := newGatedUser(t)
 	c := u.withSlurm()
 	tuner := u.tune(2, "--slurm", "")
-	first := u.trialProcess(u.awaitBegun(2)[1])
-	c.run("scontrol", "update", "nodename=east,west", "state=drain", "reason=test")            // or the next trial would tidy up
+	first := u.trialProcess(u.awaitMeasuring(2)[1])
+	c.run("scontrol", "update", "nodename=east,west", "state=drain", "reason=test")            // or the next trial would clean up
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} { // alike ones might merge
 		u.signalProcess(first, signal)
 	}
@@ -203,12 +203,12 @@ func TestStudyOutlivesANodeDaemon(t *testing.T) {
 	u := newGatedUser(t)
 	c := u.withSlurm()
 	tuner := u.tune(5, "--slurm", "", "--jobs", "2")
-	u.awaitBegun(3)
+	u.awaitMeasuring(3)
 	c.stopDaemon(c.nodes["west"], syscall.SIGKILL)
 	await(t, "the lost trial waits for the other node", 3*time.Minute, func() bool { return len(c.jobs("pending")) > 0 })
 	u.openGate()
 	tuner.expect(0)
-	for _, trial := range u.expectWhole(5, 1)[3:] {
+	for _, trial := range u.expectMeasured(5, 1)[3:] {
 		if trial.Where.Host != "east" {
 			t.Errorf("trial %d ran on %s", trial.Number, trial.Where.Host)
 		}
@@ -216,22 +216,22 @@ func TestStudyOutlivesANodeDaemon(t *testing.T) {
 	c.expectNoJob()
 }
 
-func TestJobThatEndsWhileSlurmIsAwayIsGivenBack(t *testing.T) {
+func TestJobThatEndsWhileSlurmIsDownIsReleased(t *testing.T) {
 	t.Parallel()
 	u := newGatedUser(t)
 	c := u.withSlurm()
 	tuner := u.tune(3, "--slurm", "")
-	job := u.awaitBegun(2)[1].job
+	job := u.awaitMeasuring(2)[1].job
 	c.stopDaemon(c.controller, syscall.SIGTERM)
 	u.openGate()
 	await(t, "the job cannot be given back", 2*time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "run: scancel "+job+"\n") })
 	check(t, os.Remove(filepath.Join(u.dir, "open")))
 	c.startController()
-	u.awaitBegun(3)
+	u.awaitMeasuring(3)
 	await(t, "the job is given back", time.Minute, func() bool { return !slices.Contains(c.jobs("running"), job) })
 	u.openGate()
 	tuner.expect(0)
-	u.expectWhole(3, 0)
+	u.expectMeasured(3, 0)
 	c.expectNoJob()
 }
 
@@ -242,22 +242,22 @@ func TestTrialsAreStepsOfTheUsersOwnAllocation(t *testing.T) {
 	u.openGate()
 	script := `autotune --space space.yaml --study study --trials 3 --confirm 0 --jobs 2 --slurm '--export=ALL,HUB_TOKEN=private-token' && srun true`
 	said := u.spawn("salloc", "--nodes=2", "sh", "-c", script).expect(0, "HUB_TOKEN=${HUB_TOKEN}").stderr.String()
-	for _, trial := range u.expectWhole(3, 0) {
-		expectHolds(t, said, "Granted job allocation "+trial.Where.Job+"\n")
+	for _, trial := range u.expectMeasured(3, 0) {
+		expectContains(t, said, "Granted job allocation "+trial.Where.Job+"\n")
 	}
 	if found := u.spawn("grep", "-rl", "private-token", "study").wait().stdout.String(); found != "" || u.launches()[0].getenv("HUB_TOKEN") != "private-token" {
 		t.Errorf("the secret did not reach the server, or is in: %s", found)
 	}
 }
 
-func TestPairGoesToANodeWithRoomForBothSides(t *testing.T) {
+func TestPairGoesToANodeWithEnoughGPUsForBothSides(t *testing.T) {
 	t.Parallel()
 	u := newGatedUser(t)
 	u.withSlurm("[4]d CPUs=1 Gres=gpu:2", "[4]d CPUs=1 Gres=gpu:1", "east,west Name=gpu File=/dev/zero", "west Name=gpu File=/dev/zero")
 	u.openGate()
 	u.write("space.yaml", widerIsBetterSpace)
 	u.tune(2, "--slurm", "--gres=gpu:{gpus}", "--confirm", "2").expect(0, "a pair starts again")
-	if trials := u.placedTrials(); len(trials) != 7 || u.best().Verdict != "improved" {
+	if trials := u.trials(); len(trials) != 7 || u.best().Verdict != "improved" {
 		t.Errorf("%+v", trials)
 	}
 }
@@ -268,18 +268,18 @@ func TestPairStartsAgainWhenItsNodeIsDrained(t *testing.T) {
 	c := u.withSlurm()
 	u.write("free", "2")
 	tuner := u.tune(2, "--slurm", "", "--confirm", "2", "--keep-flags")
-	node := u.awaitBegun(3)[2].node
+	node := u.awaitMeasuring(3)[2].node
 	c.run("scontrol", "update", "nodename="+node, "state=drain", "reason=test")
 	u.openGate()
 	tuner.expect(0, "a pair starts again")
-	trials := u.placedTrials()
-	if len(trials) != 7 || trials[2].Role != "baseline, unpaired" || slices.ContainsFunc(trials[3:], func(t placedTrial) bool { return t.Where.Host == node }) {
+	trials := u.trials()
+	if len(trials) != 7 || trials[2].Role != "baseline, unpaired" || slices.ContainsFunc(trials[3:], func(t trialJSON) bool { return t.Where.Host == node }) {
 		t.Errorf("%+v", trials)
 	}
 	c.expectNoJob()
 }
 
-func TestTimeInTheQueueIsNoStartUpTime(t *testing.T) {
+func TestQueueTimeDoesNotCountAsStartUpTime(t *testing.T) {
 	t.Parallel()
 	u := newGatedUser(t)
 	c := u.withSlurm()
@@ -287,13 +287,13 @@ func TestTimeInTheQueueIsNoStartUpTime(t *testing.T) {
 	u.write("free", "1")
 	c.run("scontrol", "update", "nodename=west", "state=drain", "reason=test")
 	tuner := u.tune(3, "--slurm", "", "--jobs", "2")
-	u.awaitBegun(2)
+	u.awaitMeasuring(2)
 	await(t, "a job waits", time.Minute, func() bool { return len(c.jobs("pending")) == 1 })
 	waiting := time.Now()
 	await(t, "it has waited longer than a server may take to start", time.Minute, func() bool { return time.Since(waiting) > 5*time.Second })
 	u.openGate()
 	tuner.expect(0, "waits in Slurm's queue")
-	if last := u.expectWhole(3, 0)[2]; last.Where.QueuedSeconds < 5 || last.Started.Before(waiting.Add(5*time.Second)) {
+	if last := u.expectMeasured(3, 0)[2]; last.Where.QueuedSeconds < 5 || last.Started.Before(waiting.Add(5*time.Second)) {
 		t.Errorf("%+v", last)
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"autotune/launcher"
 )
 
-// sshHost is a real sshd on loopback, behind a cable that a test can pull.
+// sshHost is a real sshd on loopback, behind a proxy whose connections a test can cut.
 type sshHost struct {
 	home string
 
@@ -43,11 +43,11 @@ func (u *user) withSSH(settings map[string]string, names ...string) map[string]*
 			"SetEnv HOME=%[3]s TMPDIR=%[3]s HOST_NAME=%[4]s %[5]s %[6]s\n", port, admin.dir, h.home, name, cmp.Or(settings[name], "CUDA_VISIBLE_DEVICES="), u.owner.Env()))
 		daemon := admin.spawn(paths[0], "-D", "-e", "-f", filepath.Join(admin.dir, name+".conf"))
 		await(u, "sshd listens", time.Minute, func() bool { return strings.Contains(daemon.stderr.String(), "listening") })
-		cable := must(net.Listen("tcp", "127.0.0.1:0"))
-		u.Cleanup(func() { cable.Close(); h.unplug() })
-		go h.carry(cable, port)
+		proxy := must(net.Listen("tcp", "127.0.0.1:0"))
+		u.Cleanup(func() { proxy.Close(); h.unplug() })
+		go h.forward(proxy, port)
 		hosts[name] = h
-		config += fmt.Sprintf("Host %s\n  Port %d\n", name, cable.Addr().(*net.TCPAddr).Port)
+		config += fmt.Sprintf("Host %s\n  Port %d\n", name, proxy.Addr().(*net.TCPAddr).Port)
 	}
 	admin.write("known", "any "+admin.read("key.pub"))
 	// What people set for their own logins must do no harm.
@@ -58,9 +58,9 @@ func (u *user) withSSH(settings map[string]string, names ...string) map[string]*
 	return hosts
 }
 
-func (h *sshHost) carry(cable net.Listener, port int) {
+func (h *sshHost) forward(proxy net.Listener, port int) {
 	for {
-		near, err := cable.Accept()
+		near, err := proxy.Accept()
 		if err != nil {
 			return
 		}
@@ -103,16 +103,16 @@ func TestCutConnectionCostsOnlyItsTrial(t *testing.T) {
 	u := newGatedUser(t)
 	hosts := u.withSSH(nil, "near", "far")
 	tuner := u.tune(5, "--ssh", "near", "--ssh", "far")
-	u.awaitBegun(3)
+	u.awaitMeasuring(3)
 	hosts["near"].cut()
-	if again := u.awaitBegun(4)[3]; again.node != "near" {
+	if again := u.awaitMeasuring(4)[3]; again.node != "near" {
 		t.Errorf("the trial ran again on %s", again.node)
 	}
 	hosts["far"].unplug()
 	await(t, "the study finds the host gone", time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "could not be started") })
 	u.openGate()
 	tuner.expect(0)
-	u.expectWhole(5, 2)
+	u.expectMeasured(5, 2)
 }
 
 func TestBinaryIsCopiedOnceAndHostsAreChecked(t *testing.T) {
@@ -140,7 +140,7 @@ func TestBinaryIsCopiedOnceAndHostsAreChecked(t *testing.T) {
 	u.start("check", "--space", "space.yaml", "--ssh", "box").expect(0)
 }
 
-func TestWorkloadFileTravelsToAHostThatLacksIt(t *testing.T) {
+func TestWorkloadFileIsSentToAHostThatLacksIt(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	hosts := u.withSSH(nil, "box")
@@ -149,6 +149,6 @@ func TestWorkloadFileTravelsToAHostThatLacksIt(t *testing.T) {
 	// This names the file here, and nothing for a process that did not inherit it.
 	script := "exec 9<prompts.jsonl; ln -s /proc/self/fd/9 mine.jsonl; exec autotune --space space.yaml --study study --trials 2 --confirm 0 --ssh box --workload mine.jsonl --requests 3 --output-tokens 2 --concurrency 1"
 	u.spawn("sh", "-c", script).expect(0)
-	expectHolds(t, u.read("bodies.log"), "a private question")
+	expectContains(t, u.read("bodies.log"), "a private question")
 	await(t, "the copy is gone", time.Minute, func() bool { return len(must(filepath.Glob(hosts["box"].home+"/autotune-files*"))) == 0 })
 }

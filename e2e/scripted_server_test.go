@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -80,6 +81,22 @@ func parseLaunches(text string) (launches []launch) {
 	return launches
 }
 
+// startServer runs a scripted server outside any study, and returns its address.
+func (u *user) startServer(program string, args ...string) (server *job, address string) {
+	u.Helper()
+	server = u.spawn(filepath.Join(binDir, program), args...)
+	await(u, "the server listens", time.Minute, func() bool { return strings.HasSuffix(server.stdout.String(), "\n") })
+	return server, strings.Fields(server.stdout.String())[2]
+}
+
+// withStubDriver makes the user's commands read their GPUs from a file, and returns its path.
+func (u *user) withStubDriver() (stateFile string) {
+	stateFile = filepath.Join(u.dir, "gpus.state")
+	u.env = slices.DeleteFunc(u.env, func(assignment string) bool { return strings.HasPrefix(assignment, "CUDA_VISIBLE_DEVICES=") })
+	u.env = append(u.env, nvmlstub.Env(nvmlstub.Build(u), stateFile)...)
+	return stateFile
+}
+
 func (u *user) awaitRequestIn(launch int) {
 	u.Helper()
 	await(u, "the server has a request", time.Minute, func() bool { return strings.Contains(u.read("requests.log"), fmt.Sprintf("launch %d\n", launch)) })
@@ -143,7 +160,7 @@ func runScriptedServer() {
 	s.slots = make(chan struct{}, cmp.Or(s.Slots, 10_000))
 	fmt.Fprintln(os.Stderr, os.Expand(s.Say, func(name string) string { return cmp.Or(os.Getenv(name), strings.Join(os.Args, " ")) }))
 	if s.Worker {
-		startStubbornWorker()
+		startDetachedWorker()
 	}
 	if s.IgnoreTERM {
 		signal.Ignore(syscall.SIGTERM)
@@ -200,7 +217,7 @@ func (s *scriptedServer) record() {
 	}
 }
 
-func startStubbornWorker() {
+func startDetachedWorker() {
 	worker := &exec.Cmd{Path: must(os.Executable()), Args: []string{"worker"}, Env: []string{}, Stderr: os.Stderr, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
 	ready := must(worker.StdoutPipe())
 	must(0, worker.Start())
@@ -208,7 +225,7 @@ func startStubbornWorker() {
 	appendTo("workers.log", strconv.Itoa(worker.Process.Pid))
 }
 
-func runStubbornWorker() {
+func runDetachedWorker() {
 	signal.Ignore(syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT, syscall.SIGPIPE)
 	fmt.Println()
 	time.Sleep(3 * time.Minute) // only a failed test gets this far

@@ -81,7 +81,7 @@ guard-rails: false
 
 var overloadedScript = []rule{{When: "seqs 8 ", FirstTokenMS: 150}, {When: "seqs 16 ", FirstTokenMS: 20}, {Slots: 1, FirstTokenMS: 100}}
 
-func TestHopelessTrialIsStoppedAndKeptAsABound(t *testing.T) {
+func TestEarlyStoppedTrialIsKeptAsABound(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.write("space.yaml", strings.Replace(overloadedSpace, "1, 2, 3, 4, 5,", "1,", 1))
@@ -144,7 +144,7 @@ func TestCompareAStudysWinnerAfterAnUpgrade(t *testing.T) {
 	u.tune(2).expect(0)
 	before := u.trials()
 	u.script(rule{When: "seqs 2", FirstTokenMS: 300}, rule{FirstTokenMS: 30})
-	expectHolds(t, u.start("compare", "--study", "study").expect(0, "concurrency 2").stdout.String(), "regressed; gain on p50-latency 0.")
+	expectContains(t, u.start("compare", "--study", "study").expect(0, "concurrency 2").stdout.String(), "regressed; gain on p50-latency 0.")
 	if diff := diffTrials(before, u.trials()); diff != "" {
 		t.Errorf("the study changed:\n%s", diff)
 	}
@@ -153,7 +153,7 @@ func TestCompareAStudysWinnerAfterAnUpgrade(t *testing.T) {
 	measured.write("space.yaml", costSpace)
 	measured.tune(8).expect(0)
 	measured.write("space.yaml", strings.Replace(costSpace, "size * 10 + bonus", "7", 1))
-	expectHolds(t, measured.start("compare", "--study", "study").expect(0).stdout.String(), "no-difference")
+	expectContains(t, measured.start("compare", "--study", "study").expect(0).stdout.String(), "no-difference")
 }
 
 const bowlSpace = `
@@ -175,8 +175,9 @@ func TestSameSeedGivesTheSameStudyAcrossAResume(t *testing.T) {
 	for _, budget := range []int{3, 7, 12} {
 		resumed.tune(budget, "--seed", "7").expect(0)
 	}
+	uninterrupted := whole.trials()
 	for i, trial := range resumed.trials() {
-		if want := whole.trials()[i].Params; fmt.Sprint(trial.Params) != fmt.Sprint(want) {
+		if want := uninterrupted[i].Params; fmt.Sprint(trial.Params) != fmt.Sprint(want) {
 			t.Errorf("trial %d had %v, and %v without a resume", i+1, trial.Params, want)
 		}
 	}
@@ -194,10 +195,10 @@ func TestWarmStartFindsAnOldOptimumAtOnce(t *testing.T) {
 	}
 }
 
-func TestLosslessSetsAsideAConfirmedLossyWinner(t *testing.T) {
+func TestLosslessIgnoresAConfirmedLossyWinner(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.write("space.yaml", costSpace)
-	expectHolds(t, u.tune(8, "--confirm", "2", "--keep-flags").expect(0, "improved").stdout.String(), "rough")
-	expectHolds(t, u.tune(8, "--lossless").expect(0).stdout.String(), "exact")
+	expectContains(t, u.tune(8, "--confirm", "2", "--keep-flags").expect(0, "improved").stdout.String(), "rough")
+	expectContains(t, u.tune(8, "--lossless").expect(0).stdout.String(), "exact")
 }

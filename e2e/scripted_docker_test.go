@@ -146,7 +146,7 @@ func (d *dockerd) run(call dockerCall, out io.Writer) int {
 		return 2 // as "vllm serve --version" does
 	}
 	c.cmd = exec.Command(filepath.Join(binDir, "vllm"), append([]string{"serve"}, c.args...)...)
-	c.cmd.Dir, c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr = d.dir, append([]string{}, c.env...), lenient{out}, lenient{out}
+	c.cmd.Dir, c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr = d.dir, append([]string{}, c.env...), ignoreErrors{out}, ignoreErrors{out}
 
 	d.mu.Lock()
 	must(0, c.cmd.Start())
@@ -162,10 +162,10 @@ func (d *dockerd) run(call dockerCall, out io.Writer) int {
 	return c.cmd.ProcessState.ExitCode() & 0xff
 }
 
-// lenient lets a container write on after its client has gone.
-type lenient struct{ io.Writer }
+// ignoreErrors lets a container write on after its client has gone.
+type ignoreErrors struct{ io.Writer }
 
-func (l lenient) Write(p []byte) (int, error) {
+func (l ignoreErrors) Write(p []byte) (int, error) {
 	_, _ = l.Writer.Write(p)
 	return len(p), nil
 }
