@@ -2,12 +2,14 @@ package deploy
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"autotune/internal/engine"
 	"autotune/probe"
 )
 
@@ -106,4 +108,21 @@ func TestAServiceKeepsItsContainerInTheForeground(t *testing.T) {
 	args, _ := readUnit(t, file)
 	expectHolds(t, strings.Join(args, " "), `docker run -p 80:8000 --name mine --gpus "device=2,3"`, "none --rm vllm/vllm-openai:v0.9.0 org/m")
 	expectHolds(t, strings.Join(file.Notes, "\n"), "--detach, --interactive, --tty, --restart", "added --rm", "HF_TOKEN=... in /etc/vllm-server.env")
+}
+
+func TestAnEngineWithNoImageNeedsOneNamed(t *testing.T) {
+	engine.Register(engine.Engine{
+		Name: "imageless", Server: engine.Server{Port: 1},
+		CLI: engine.CLI{Find: func(args []string) (int, bool) { return engine.AfterWords(args, "imageless") }},
+	})
+	s := studyOf("imageless 1.0.0", "imageless --size 1")
+	launch, err := Choose(s, Choice{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, format := range []Format{Compose, Kubernetes} {
+		_, err := launch.Write(format, Options{})
+		expectHolds(t, fmt.Sprint(err), "no image is known for imageless; name one with --image")
+		expectHolds(t, flat(written(t, s, format, Options{Image: "mine:1"})), "image: mine:1")
+	}
 }
