@@ -48,11 +48,11 @@ func TestANewEngineIsOnePackageAndOneSpace(t *testing.T) {
 	const command = "zephyrd --weights org/model --shards 2 --lanes 3"
 	run("init", "-o", "space.yaml", command).expect(0)
 	space := u.read("space.yaml")
-	expectHolds(t, space, "for zephyr 1.2.3", "engine: zephyr", "model: org/model", "lanes: [1, 2, 3, 4] # requests at a time")
+	expectContains(t, space, "for zephyr 1.2.3", "engine: zephyr", "model: org/model", "lanes: [1, 2, 3, 4] # requests at a time")
 	if strings.Contains(space, "turbo") {
 		t.Errorf("the space tunes a flag that this version lacks:\n%s", space)
 	}
-	expectHolds(t, run("check", "--space", "zephyr.yaml", "--model", "m", "--objective", "p50-ttft").expect(0).stdout.String(), "zephyrd --weights m")
+	expectContains(t, run("check", "--space", "zephyr.yaml", "--model", "m", "--objective", "p50-ttft").expect(0).stdout.String(), "zephyrd --weights m")
 
 	u.script(rule{When: "--lanes 4 "}, rule{FirstTokenMS: 400})
 	run(append([]string{"--space", "space.yaml", "--study", "study", "--confirm", "0", "--trials", "4", "--sampler", "grid", "--objective", "p50-ttft"}, briefLoad...)...).expect(0)
@@ -61,8 +61,8 @@ func TestANewEngineIsOnePackageAndOneSpace(t *testing.T) {
 	}
 
 	export := func(format string) *job { return run("export", "--study", "study", "--format", format) }
-	expectHolds(t, export("shell").expect(0).stdout.String(), "for zephyr 1.2.3", "exec zephyrd", "--lanes 4")
+	expectContains(t, export("shell").expect(0).stdout.String(), "for zephyr 1.2.3", "exec zephyrd", "--lanes 4")
 	compose := strings.Join(strings.Fields(export("compose").expect(0, "set --host 0.0.0.0").stdout.String()), " ")
-	expectHolds(t, compose, "zephyr-server: image: example/zephyr:v1.2.3 entrypoint: - zephyrd", `--lanes - "4"`, `"127.0.0.1:7070:7070"`, "count: 2")
+	expectContains(t, compose, "zephyr-server: image: example/zephyr:v1.2.3 entrypoint: - zephyrd", `--lanes - "4"`, `"127.0.0.1:7070:7070"`, "count: 2")
 	export("vllm").expect(2, "this command runs zephyr")
 }

@@ -44,7 +44,7 @@ func (d *draft) hostPath(path string) string {
 }
 
 func (d *draft) interpolated(word string) string {
-	return d.spell(word, doubleDollars, func(name string) string { return "${" + name + ":?}" })
+	return d.escapeWord(word, doubleDollars, func(name string) string { return "${" + name + ":?}" })
 }
 
 func mapped(words []string, change func(string) string) (changed []string) {

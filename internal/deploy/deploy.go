@@ -74,7 +74,7 @@ type File struct {
 	Run   string // the command that launches with the file, where it holds only part of the launch
 }
 
-// draft is a file in the making.
+// draft is a file being written.
 type draft struct {
 	*Launch
 	Options

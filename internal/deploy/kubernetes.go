@@ -63,7 +63,7 @@ func (d *draft) kubernetes() (string, error) {
 }
 
 func (p *pod) expanded(word string) string {
-	return p.spell(word, doubleDollars, func(name string) string { return "$(" + p.holders[name] + ")" })
+	return p.escapeWord(word, doubleDollars, func(name string) string { return "$(" + p.holders[name] + ")" })
 }
 
 func (p *pod) gpuCount(c *service) int {

@@ -132,7 +132,7 @@ func ofBest(best report.Best) *Launch {
 	return l
 }
 
-// ofTrial claims nothing of the study's proof, which is about another command or other launches.
+// ofTrial claims nothing of the study's confirmation, which is about another command or other launches.
 func ofTrial(s *record.Snapshot, t *record.Trial, why string) *Launch {
 	l := &Launch{Configuration: report.TrialsOf(s)[t.Number-1].Configuration, Verdict: record.Unconfirmed, Trial: t.Number, Lossy: t.Lossy}
 	conclusion := fmt.Sprintf("Verdict: %s; this is trial %d, %s", l.Verdict, t.Number, why)

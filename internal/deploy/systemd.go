@@ -70,7 +70,7 @@ func (d *draft) unit() (string, error) {
 		args = slices.Concat([]string{envProgram}, late, args)
 	}
 	lines := byFlag(args, func(arg string) string {
-		return unitWord(d.spell(arg, doubleDollars, func(name string) string { return "${" + name + "}" }))
+		return unitWord(d.escapeWord(arg, doubleDollars, func(name string) string { return "${" + name + "}" }))
 	})
 	service = append(service, "ExecStart="+strings.Join(lines, continuation), "Restart=on-failure", "RestartSec=5")
 	d.usage = []string{fmt.Sprintf("Copy it to /etc/systemd/system/%s.service, then: systemctl enable --now %[1]s", d.name())}

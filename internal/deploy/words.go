@@ -10,7 +10,7 @@ import (
 	"autotune/spaces"
 )
 
-// readCommand undoes [spaces.Command.Shell]. Unlike the reader of a space it mends nothing, and needs no secret's value.
+// readCommand undoes [spaces.Command.Shell]. Unlike the reader of a space it repairs nothing, and needs no secret's value.
 func readCommand(text string) (spaces.Command, spaces.Secrets, error) {
 	// The parser drops a carriage return before a line feed, even within quotes.
 	standIn := '\ue000'
@@ -52,8 +52,8 @@ func readCommand(text string) (spaces.Command, spaces.Secrets, error) {
 	return command.Fill(string(standIn), "\r"), secrets, err
 }
 
-// spell writes a word in a format's own way: its text through escape, and each secret through refer.
-func (l *Launch) spell(word string, escape, refer func(string) string) string {
+// escapeWord writes a word in a format's own way: its text through escape, and each secret through refer.
+func (l *Launch) escapeWord(word string, escape, refer func(string) string) string {
 	marked := spaces.Secrets{}
 	for name := range l.secrets {
 		marked[name] = "\x00" + name + "\x00" // no argument can hold a NUL

@@ -118,7 +118,7 @@ func TestFlagsAreSpelledAsTheInstalledVersionSpellsThem(t *testing.T) {
 	}
 }
 
-func TestShippedSpacesFitWhatIsInstalled(t *testing.T) {
+func TestShippedSpacesAdaptToWhatIsInstalled(t *testing.T) {
 	for _, c := range []struct {
 		space, help   string
 		kept, dropped []string
@@ -198,7 +198,7 @@ func TestShellThatWouldSwallowTheFlagsIsNamed(t *testing.T) {
 	}
 }
 
-func TestFallbackFitsTheSymptom(t *testing.T) {
+func TestFallbackSuitsTheSymptom(t *testing.T) {
 	space, a := install(t, "command: vllm serve m --max-model-len 8K\nparams: {max-num-seqs: [1], gpu-memory-utilization: [1], tp: [1]}", "")
 	for symptom, want := range map[record.Symptom]string{record.MemoryFull: "[-1 -1 1] 4096", record.NoRoomForCache: "[-1 1 1] 4096", record.MemoryTaken: "[0 -1 0] 0", record.CacheFull: "[0 0 0] 0"} {
 		var directions []int

@@ -18,7 +18,7 @@ const newVLLMHelp = `
   --max-cudagraph-capture-size MAX_CUDAGRAPH_CAPTURE_SIZE
 `
 
-func TestCommandIsHeldAgainstTheHelp(t *testing.T) {
+func TestCommandIsCheckedAgainstTheHelp(t *testing.T) {
 	const sglangMore = sglangHelp + "  --quantization {awq,marlin}\n  --disable-decode-cuda-graph\n  --disable-prefill-cuda-graph\n"
 	for _, c := range []struct{ help, command, refused, noted, becomes string }{
 		{help: sglangMore, command: "sglang serve m --tp 8 --mem-frac 0.9 --quant=marlin"},

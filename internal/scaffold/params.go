@@ -19,7 +19,7 @@ type tuning struct {
 	params, constraints *yaml.Node
 }
 
-func (t *tuning) follow(advice engine.Advice) {
+func (t *tuning) apply(advice engine.Advice) {
 	for _, name := range advice.Dropped {
 		t.drop(name)
 	}
@@ -66,7 +66,7 @@ func mention(name string) *regexp.Regexp {
 	return regexp.MustCompile(`\b` + regexp.QuoteMeta(identifier(name)) + `\b`)
 }
 
-// drop removes a parameter, with the constraints and conditions that speak of it.
+// drop removes a parameter, with the constraints and conditions that use it.
 func (t *tuning) drop(name string) {
 	at := keyIndex(t.params, name)
 	if at < 0 {
@@ -77,12 +77,12 @@ func (t *tuning) drop(name string) {
 		t.params.Content[next].HeadComment = t.params.Content[at].HeadComment
 	}
 	unset(t.params, name)
-	speaksOf := func(expression *yaml.Node) bool {
+	mentions := func(expression *yaml.Node) bool {
 		return expression != nil && mention(name).MatchString(expression.Value)
 	}
-	t.constraints.Content = slices.DeleteFunc(t.constraints.Content, speaksOf)
+	t.constraints.Content = slices.DeleteFunc(t.constraints.Content, mentions)
 	for pair := range slices.Chunk(t.params.Content, 2) {
-		if speaksOf(field(pair[1], "when")) {
+		if mentions(field(pair[1], "when")) {
 			unset(pair[1], "when")
 		}
 	}

@@ -33,8 +33,8 @@ func (r *reader) decode(input []byte) (string, error) {
 	return fence.ReplaceAllString(termtext.StripEscapes(text), ""), nil
 }
 
-// withoutTerminal makes a shell script of what was copied from a terminal or a page. Lines keep their numbers.
-func withoutTerminal(text string) string {
+// stripPrompts makes a shell script of what was copied from a terminal or a page. Lines keep their numbers.
+func stripPrompts(text string) string {
 	lines := strings.Split(text, "\n")
 	var prompted, continued bool
 	var quote byte
@@ -58,7 +58,7 @@ func withoutTerminal(text string) string {
 		switch {
 		case continued && !wasQuoted && strings.TrimSpace(line) == "":
 			// A commented-out flag, or a page's double spacing, is not meant to end the command.
-			if continued = strings.TrimSpace(lines[i]) != "" || i+1 < len(lines) && goesOn(lines[i+1]); continued {
+			if continued = strings.TrimSpace(lines[i]) != "" || i+1 < len(lines) && isContinuation(lines[i+1]); continued {
 				line = ` \`
 			}
 		default:
@@ -70,7 +70,7 @@ func withoutTerminal(text string) string {
 	return strings.Join(lines, "\n") + "\n\n"
 }
 
-func goesOn(line string) bool {
+func isContinuation(line string) bool {
 	return strings.TrimSpace(line) == "" || line[0] == ' ' || line[0] == '\t' || flagLine.MatchString(line) || continuation.MatchString(line)
 }
 

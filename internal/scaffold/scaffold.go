@@ -54,7 +54,7 @@ func Write(ctx context.Context, name string, input []byte, options Options) (Res
 	if err := placeModel(space, installed, options.Model); err != nil {
 		return Result{}, err
 	}
-	text, err := compose(space, installed, options)
+	text, err := writeSpace(space, installed, options)
 	if err != nil {
 		return Result{}, err
 	}
@@ -62,7 +62,7 @@ func Write(ctx context.Context, name string, input []byte, options Options) (Res
 	if names := variablesOf(space); len(names) > 0 {
 		r.notef("the space holds no value for %s: export before a study", strings.Join(names, ", "))
 	}
-	return Result{Text: text, Notes: r.notes}, checkReadsBack(text, space, installed)
+	return Result{Text: text, Notes: r.notes}, checkRoundTrip(text, space, installed)
 }
 
 // inspect asks the installed engine, and does without one that cannot be run here.
@@ -114,8 +114,8 @@ func variablesOf(space *spaces.Space) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(space.Secrets)), func(name string) bool { return !space.Command.Holds("${" + name + "}") })
 }
 
-// checkReadsBack makes sure that no space is handed over whose baseline is another command.
-func checkReadsBack(text []byte, space *spaces.Space, installed *engine.Installed) error {
+// checkRoundTrip makes sure that no space is handed over whose baseline is another command.
+func checkRoundTrip(text []byte, space *spaces.Space, installed *engine.Installed) error {
 	var environ []string
 	standIns := spaces.Secrets{}
 	for name := range space.Secrets {
@@ -168,7 +168,7 @@ func (r *reader) read(input []byte) (*spaces.Space, error) {
 	if looksLikeManifest(text) {
 		text, err = r.scriptOfManifest(text)
 	} else {
-		text = withoutTerminal(text)
+		text = stripPrompts(text)
 	}
 	if err != nil {
 		return nil, err
@@ -181,7 +181,7 @@ func (r *reader) read(input []byte) (*spaces.Space, error) {
 		return nil, err
 	}
 	r.dropUnread(space)
-	settleReferences(space)
+	writeReferences(space)
 	return space, nil
 }
 

@@ -22,10 +22,10 @@ type step struct {
 }
 
 var (
-	// detachers keep a server running after its shell has gone, which is the opposite of what a trial needs.
-	detachers = []string{"nohup", "setsid", "exec", "time"}
-	// chores stand around a launch, and are never the server.
-	chores = []string{
+	// detachCommands keep a server running after its shell has gone, which is the opposite of what a trial needs.
+	detachCommands = []string{"nohup", "setsid", "exec", "time"}
+	// setupCommands come before or after a launch, and are never the server.
+	setupCommands = []string{
 		"cd", "source", ".", "conda", "mamba", "micromamba", "module", "set", "ulimit", "echo", "printf", "sleep", "wait", "disown", "curl",
 		"wget", "tail", "cat", "ls", "mkdir", "pip", "pip3", "git", "clear", "nvidia-smi", "trap", "unset", ":",
 	}
@@ -152,7 +152,7 @@ func (r *reader) addCall(steps []step, line int, call *syntax.CallExpr) ([]step,
 	for _, word := range call.Args {
 		text := sourceOf(word)
 		isOwnArguments := slices.Contains([]string{"$@", "${@}", "$*"}, strings.Trim(text, `"`))
-		if !isOwnArguments && (len(s.words) > 0 || !slices.Contains(detachers, filepath.Base(text))) {
+		if !isOwnArguments && (len(s.words) > 0 || !slices.Contains(detachCommands, filepath.Base(text))) {
 			s.words = append(s.words, text)
 		}
 	}
@@ -169,12 +169,12 @@ func (s step) launches() bool {
 	for _, word := range s.words {
 		args = append(args, strings.Trim(word, `"'`))
 	}
-	return len(args) > 0 && !slices.Contains(chores, args[0]) && engine.Launches(args)
+	return len(args) > 0 && !slices.Contains(setupCommands, args[0]) && engine.Launches(args)
 }
 
-// pickServer takes the one command that runs a known engine or, failing that, the one that is no chore.
+// pickServer takes the one command that runs a known engine or, failing that, the one that is no setup command.
 func (r *reader) pickServer(steps []step) (int, error) {
-	mayServe := func(s step) bool { return len(s.words) > 0 && !slices.Contains(chores, s.words[0]) }
+	mayServe := func(s step) bool { return len(s.words) > 0 && !slices.Contains(setupCommands, s.words[0]) }
 	for _, serves := range []func(step) bool{step.launches, mayServe} {
 		first := slices.IndexFunc(steps, serves)
 		if first < 0 {
@@ -230,10 +230,10 @@ func (r *reader) unwrapShell(space *spaces.Space) (*spaces.Space, error) {
 	}
 	r.pinnedLine = space.CommandLine
 	if !inContainer {
-		return r.readScript("export " + spaces.Command{Env: env}.Shell(nil) + "\n" + withoutTerminal(script))
+		return r.readScript("export " + spaces.Command{Env: env}.Shell(nil) + "\n" + stripPrompts(script))
 	}
 	inside := &reader{name: r.name, environ: env, pinnedLine: r.pinnedLine}
-	inner, err := inside.readScript(withoutTerminal(script))
+	inner, err := inside.readScript(stripPrompts(script))
 	if err != nil {
 		return nil, err
 	}

@@ -51,11 +51,11 @@ func (r *reader) withStandIns(file *syntax.File) []string {
 	return environ
 }
 
-// settleReferences writes stand-ins as ${NAME}, and hides a secret that also stands under a harmless name.
-func settleReferences(space *spaces.Space) {
+// writeReferences writes stand-ins as ${NAME}, and hides a secret that also stands under a harmless name.
+func writeReferences(space *spaces.Space) {
 	for name, value := range space.Secrets {
 		for i, assignment := range space.Command.Env {
-			if variable, given, _ := strings.Cut(assignment, "="); given == value && (len(value) >= shortestTelling || variable == name) {
+			if variable, given, _ := strings.Cut(assignment, "="); given == value && (len(value) >= shortestSecret || variable == name) {
 				space.Command.Env[i] = variable + "=${" + name + "}"
 			}
 		}
@@ -68,4 +68,4 @@ func settleReferences(space *spaces.Space) {
 }
 
 // A shorter secret, such as 1, may equal another value by chance.
-const shortestTelling = 4
+const shortestSecret = 4

@@ -17,8 +17,8 @@ import (
 
 const lineWidth = 110
 
-// compose writes the space: the engine's shipped parameters, changed as the command calls for.
-func compose(space *spaces.Space, installed *engine.Installed, options Options) ([]byte, error) {
+// writeSpace writes the engine's shipped parameters, changed as the command calls for.
+func writeSpace(space *spaces.Space, installed *engine.Installed, options Options) ([]byte, error) {
 	command := space.Command.Fill(engine.ModelPlaceholder, space.Model)
 	advice := installed.Advise(command)
 	shipped, err := readShipped(advice.Shipped)
@@ -29,7 +29,7 @@ func compose(space *spaces.Space, installed *engine.Installed, options Options) 
 	if constraints := field(shipped, "constraints"); constraints != nil {
 		t.constraints = constraints
 	}
-	t.follow(advice)
+	t.apply(advice)
 
 	root := mapping()
 	set(root, "engine", word(installed.Name)).HeadComment = heading(installed, device.Visible(command, options.Machine.Environ, options.GPUs), space)
