@@ -34,7 +34,7 @@ var growingKeys = []string{"findings", "header", "notes", "other_findings", "rem
 
 // noisyKeys are there or not, depending on the machine and how busy it is.
 var noisyKeys = []string{"activity", "cpu_model", "descriptor_limit", "drift", "expected_end", "high", "late_p99", "limited", "load", "low", "notes",
-	"physical_cores", "warnings"}
+	"physical_cores", "too_few", "warnings"}
 
 func typeOf(value any) string {
 	switch value.(type) {
