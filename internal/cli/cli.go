@@ -48,19 +48,16 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := newStudyCommand()
 	root.Version = buildVersion()
 	root.SetVersionTemplate("autotune {{.Version}}\n")
-	root.AddCommand(newCheckCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
-	root.AddCommand(newCompareCommand(), newBenchCommand(), newBestCommand(), newTrialsCommand(), newStatusCommand(), newProbeCommand(), newTrialCommand())
-	root.AddCommand(newInitCommand())
-	root.AddCommand(newExportCommand())
-	root.AddCommand(newReportCommand())
+	root.AddCommand(
+		newInitCommand(), newCheckCommand(), newCompareCommand(), newBenchCommand(), newDiagnoseCommand(), newProbeCommand(), newTrialCommand(),
+		newBestCommand(), newTrialsCommand(), newStatusCommand(), newReportCommand(), newExportCommand(), newServeCommand(), newSubmitCommand(root),
+	)
+	root.AddCommand(newStateCommands()...)
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	root.AddCommand(newDiagnoseCommand())
-	root.AddCommand(newServeCommand(), newSubmitCommand(root))
-	root.AddCommand(newSteerCommands()...)
 	root.SetFlagErrorFunc(explainFlagError)
 	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))

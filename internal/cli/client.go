@@ -37,7 +37,7 @@ func (c *clientFlags) connect(command *cobra.Command) (*daemon.Client, error) {
 	return daemon.Connect(c.resolve(command))
 }
 
-func newSteerCommands() []*cobra.Command {
+func newStateCommands() []*cobra.Command {
 	return []*cobra.Command{
 		newStateCommand("pause", "Stop a submitted study and free its GPUs, until it is resumed", queue.Queued, queue.Running),
 		newStateCommand("resume", "Put a paused study back in the queue, or a failed one whose cause is mended", queue.Paused),

@@ -23,7 +23,7 @@ func (f *studyFlags) registerController(command *cobra.Command) {
 	command.Flags().Lookup(queue.ControllerFlag).Hidden = true
 }
 
-func (f *studyFlags) obeyDaemon(command *cobra.Command) error {
+func (f *studyFlags) runAsController(command *cobra.Command) error {
 	controller, ctx, err := queue.NewController(command.Context(), command.InOrStdin(), command.OutOrStdout())
 	if err != nil {
 		return err

@@ -143,7 +143,7 @@ func nextTimeOfDay(text string, now time.Time) (time.Time, error) {
 
 func (f *studyFlags) tune(command *cobra.Command, _ []string) error {
 	if f.underDaemon && f.controller == nil {
-		return f.obeyDaemon(command)
+		return f.runAsController(command)
 	}
 	if err := f.check(command, time.Now()); err != nil {
 		return err

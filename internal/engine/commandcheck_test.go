@@ -92,7 +92,7 @@ func TestSGLangsMemoryFailuresAskForTheRightCure(t *testing.T) {
 		"RuntimeError: SWA pool cap (9 tokens, 1.00 GiB) leaves no room for the full KV pool": record.NoRoomForCache,
 		"RuntimeError: Hybrid (mamba/linear-attention) state cache is too small to serve any": record.NoRoomForCache,
 	} {
-		if got := Recognise(line).Symptom; got != want {
+		if got := NewLogParser().Symptom(line); got != want {
 			t.Errorf("%s: %s, want %s", line, got, want)
 		}
 	}

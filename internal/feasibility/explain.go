@@ -18,7 +18,7 @@ func (c *Checker) Narrow(baseline spaces.Config) (params []*spaces.Param, notes 
 	if !c.Restricts() {
 		return space.Params, nil
 	}
-	if c.in.Baseline == nil && c.Predicted(baseline).Shortfall() > 0 {
+	if c.in.Baseline == nil && c.Predicted(baseline).MissingBytes() > 0 {
 		lenient := *c
 		lenient.anyContext, c = true, &lenient // the context will be lowered until the baseline starts
 	}
@@ -72,7 +72,7 @@ func (c *Checker) Warnings(baseline spaces.Config) (warnings []string) {
 			warnings = append(warnings, "the baseline is not expected to start: "+why)
 		}
 	}
-	if estimate := c.Predicted(baseline); len(warnings) == 0 && c.gpuFor(needs).Total > 0 && estimate.Shortfall() > 0 {
+	if estimate := c.Predicted(baseline); len(warnings) == 0 && c.gpuFor(needs).Total > 0 && estimate.MissingBytes() > 0 {
 		warnings = append(warnings, "the baseline may not start: "+describeShortfall(estimate))
 	}
 	usesFP8 := needs.FP8 != ""

@@ -80,7 +80,7 @@ func (c *Checker) outOfMemory(config spaces.Config, needs engine.Requirements) s
 }
 
 func describeShortfall(estimate memory.Estimate) string {
-	if estimate.Room <= 0 {
+	if estimate.AvailableCacheBytes <= 0 {
 		return fmt.Sprintf("%s of weights on a GPU leave no memory for the KV cache", size(estimate.WeightsPerGPU))
 	}
 	return "the KV cache would not hold one request of full length"

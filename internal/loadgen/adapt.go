@@ -12,7 +12,7 @@ import (
 // adapt scales a workload to the server and learns how it counts tokens. A server that fails the probes leaves the
 // lengths uncorrected, and its failure for the measurement to report.
 func (d *driver) adapt(ctx context.Context, spec workload.Workload) (workload.Workload, []string, error) {
-	if spec.Fitted != nil {
+	if spec.Adaptation != nil {
 		return spec, nil, nil
 	}
 	count := func(s workload.Spec, r workload.Request) (int, error) { return d.countPrompt(ctx, s, r) }

@@ -18,8 +18,8 @@ var errStoppedEarly = errors.New("the outcome can no longer be good enough")
 
 // Cutoff stops a measurement once it is sure to end badly.
 type Cutoff struct {
-	// Hopeless is given the best that each metric can still become.
-	Hopeless func(bounds map[string]float64) bool
+	// ShouldStop is given the best that each metric can still become.
+	ShouldStop func(bounds map[string]float64) bool
 	// OutputTokens is about how many the whole run holds.
 	OutputTokens int
 }
@@ -59,7 +59,7 @@ func (p *phase) shouldStopEarly(now time.Duration) bool {
 		return false
 	}
 	o.checked, o.bounds = now, p.bounds(now)
-	if o.triggered == 0 && p.cutoff.Hopeless(o.bounds) {
+	if o.triggered == 0 && p.cutoff.ShouldStop(o.bounds) {
 		o.triggered = now
 	}
 	// Let a run that is nearly done finish.

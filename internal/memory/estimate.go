@@ -55,13 +55,13 @@ type Estimate struct {
 	Weights, WeightsPerGPU float64
 	Overhead               float64 // activations and the runtime, where they come out of the cache's room
 	BytesPerToken          float64 // averaged over a request of full length
-	// Room is the memory left for the cache, which is negative where the weights do not fit.
-	Room float64
-	// Sized is false where nothing says how much room there is. Room and Tokens then mean nothing.
+	// AvailableCacheBytes is the memory left for the cache, which is negative where the weights do not fit.
+	AvailableCacheBytes float64
+	// Sized is false where nothing says how much room there is. AvailableCacheBytes and Tokens then mean nothing.
 	Sized bool
 
 	needed      float64 // the least room with which the server starts
-	uncertainty float64 // the most by which Room may be too low
+	uncertainty float64 // the most by which AvailableCacheBytes may be too low
 	tokenCap    float64
 	allocated   bool // the cache has tokenCap tokens, whatever the room
 	uniform     bool
@@ -82,14 +82,14 @@ func (m *Model) Estimate(l Launch, gpu GPU) Estimate {
 	e.BytesPerToken = request / context
 	switch {
 	case l.CacheBytes > 0:
-		e.Room, e.Sized = l.CacheBytes, true
+		e.AvailableCacheBytes, e.Sized = l.CacheBytes, true
 	case l.Policy == ShareOfTotal:
 		if e.Overhead = m.activations(l) + runtime; l.tensor() > 1 {
 			e.Overhead += collectives
 		}
-		e.Room = min(l.Share*gpu.Total, gpu.Free()) - e.WeightsPerGPU - e.Overhead
+		e.AvailableCacheBytes = min(l.Share*gpu.Total, gpu.Free()) - e.WeightsPerGPU - e.Overhead
 	case l.Policy == ShareOfFree:
-		e.Room = l.Share*gpu.Free() - e.WeightsPerGPU
+		e.AvailableCacheBytes = l.Share*gpu.Free() - e.WeightsPerGPU
 		if m.stateBytes > 0 {
 			e.BytesPerToken *= 1 + l.StateRatio
 		}
@@ -97,7 +97,7 @@ func (m *Model) Estimate(l Launch, gpu GPU) Estimate {
 		onGPU := min(float64(l.GPULayers)/float64(m.Layers), 1)
 		request *= onGPU
 		e.WeightsPerGPU *= onGPU
-		e.Room, e.Sized, e.allocated, e.tokenCap = gpu.Free()-e.WeightsPerGPU, true, true, context
+		e.AvailableCacheBytes, e.Sized, e.allocated, e.tokenCap = gpu.Free()-e.WeightsPerGPU, true, true, context
 	}
 	if l.ContextMustFit && !m.unsupported && cmp.Or(l.Context, m.Context) > 0 {
 		e.needed = request
@@ -119,18 +119,18 @@ func (m *Model) weightUncertainty() float64 {
 
 // Tokens is the capacity of the cache.
 func (e Estimate) Tokens() int {
-	tokens := max(e.Room, 0) / e.BytesPerToken
+	tokens := max(e.AvailableCacheBytes, 0) / e.BytesPerToken
 	if e.allocated || e.tokenCap > 0 && tokens > e.tokenCap {
 		tokens = e.tokenCap
 	}
 	return int(tokens)
 }
 
-// Shortfall is the memory that the launch is expected to lack. It is not positive if the launch should start.
-func (e Estimate) Shortfall() float64 { return e.needed - e.Room }
+// MissingBytes is the memory that the launch is expected to lack. It is not positive if the launch should start.
+func (e Estimate) MissingBytes() float64 { return e.needed - e.AvailableCacheBytes }
 
 // SurelyFails reports whether the launch lacks more memory than the estimate could be wrong by.
-func (e Estimate) SurelyFails() bool { return e.Sized && e.Shortfall() > e.uncertainty }
+func (e Estimate) SurelyFails() bool { return e.Sized && e.MissingBytes() > e.uncertainty }
 
 // Corrected moves the estimate by the error that another one showed, whose server reported so many tokens.
 // Similar says that the two launches differ only in what the formulas cover. If they do not, or if the report may mean
@@ -140,12 +140,12 @@ func (e Estimate) Corrected(other Estimate, reported int, similar bool) Estimate
 	if !other.Sized || other.allocated || other.tokenCap > 0 || reported <= 0 {
 		return e
 	}
-	surplus := float64(reported)*other.BytesPerToken - other.Room
+	surplus := float64(reported)*other.BytesPerToken - other.AvailableCacheBytes
 	if !similar || !e.uniform {
-		e.Room += max(surplus, 0)
+		e.AvailableCacheBytes += max(surplus, 0)
 		return e
 	}
-	e.Room += surplus
+	e.AvailableCacheBytes += surplus
 	e.uncertainty = graphs + math.Abs(e.Overhead-other.Overhead)
 	return e
 }

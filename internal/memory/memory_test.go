@@ -78,7 +78,7 @@ func TestUncertaintyShrinksOnlyAfterASimilarLaunch(t *testing.T) {
 	at := func(share float64) Estimate {
 		return m.Estimate(Launch{Share: share, StepTokens: 512, Sequences: 8}, gpu)
 	}
-	if !at(0.001).SurelyFails() || at(0.03).SurelyFails() || at(0.03).Shortfall() <= 0 {
+	if !at(0.001).SurelyFails() || at(0.03).SurelyFails() || at(0.03).MissingBytes() <= 0 {
 		t.Errorf("a sure failure and a doubtful one: %+v, %+v", at(0.001), at(0.03))
 	}
 	baseline, lower := at(0.9), at(0.5)

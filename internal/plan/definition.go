@@ -48,7 +48,7 @@ func (p *Plan) Definition(stored *record.Study) record.Study {
 		study.Budget = defaultBudget
 	}
 	if p.Engine != nil {
-		study.Engine = strings.TrimSpace(p.Engine.Name + " " + p.Engine.Version)
+		study.Engine = p.Engine.Label()
 	}
 	study.Variables = variablesOf(p.Space)
 	if p.Second != nil {

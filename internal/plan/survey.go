@@ -43,7 +43,7 @@ func (b planner) survey(ctx context.Context, p *Plan, others ...*Plan) (*worker.
 	uncontacted := hosts[0].Offline
 	p.Machine = hosts[0].Machine
 	for _, side := range append([]*Plan{p}, others...) {
-		if err := b.adapt(ctx, side, hosts[0]); err != nil {
+		if err := b.adapt(ctx, side, hosts); err != nil {
 			return nil, err
 		}
 		side.Baseline = side.baseline()
@@ -94,17 +94,21 @@ func (b planner) machineOf(host worker.Host) engine.Machine {
 	return machine
 }
 
-func (b planner) adapt(ctx context.Context, p *Plan, host worker.Host) (err error) {
+func (b planner) adapt(ctx context.Context, p *Plan, hosts []worker.Host) (err error) {
+	var others []engine.Machine
+	for _, host := range hosts[1:] {
+		others = append(others, b.machineOf(host))
+	}
 	var adapted engine.Adapted
-	switch machine := b.machineOf(host); {
+	switch machine := b.machineOf(hosts[0]); {
 	case p.Engine == nil:
 		return nil
-	case host.Programs == nil:
+	case hosts[0].Programs == nil:
 		adapted, err = p.Engine.AdaptToDefaults(p.Space, machine)
 	case b.lenient:
 		adapted, err = p.Engine.AdaptIfInstalled(ctx, p.Space, machine)
 	default:
-		adapted, err = p.Engine.Adapt(ctx, p.Space, machine)
+		adapted, err = p.Engine.Adapt(ctx, p.Space, machine, others...)
 	}
 	p.Engine, p.Space = adapted.Installed, adapted.Space
 	for _, note := range adapted.Notes {

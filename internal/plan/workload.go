@@ -36,7 +36,7 @@ func readWorkload(space *spaces.Space, options Options) (workload.Spec, error) {
 	if old := options.stored; old != nil {
 		if calibration := old.Baseline().Calibration; calibration != nil {
 			spec = calibration.Spec
-			spec.Fitted = nil // the engine may count differently now
+			spec.Adaptation = nil // the engine may count differently now
 		}
 	}
 	spec, err := spec.Override(options.Workload).Resolve("")

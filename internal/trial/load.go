@@ -82,7 +82,7 @@ func (r *runner) runLoad(ctx context.Context) error {
 
 func (r *runner) send(ctx context.Context, target loadgen.Target, load workload.Spec, options loadgen.Options) (*loadgen.Result, error) {
 	if len(r.spec.Cutoffs) > 0 {
-		options.Cutoff = &loadgen.Cutoff{OutputTokens: r.spec.UsualTokens, Hopeless: func(bounds map[string]float64) bool {
+		options.Cutoff = &loadgen.Cutoff{OutputTokens: r.spec.UsualTokens, ShouldStop: func(bounds map[string]float64) bool {
 			return slices.ContainsFunc(r.spec.Cutoffs, func(cutoff objectives.SLO) bool {
 				_, bounded := bounds[cutoff.Reads()]
 				return bounded && !cutoff.Met(bounds)

@@ -60,7 +60,7 @@ var optionalFields = [][2]string{
 // that proves too small. With a nil count it sends nothing. The notes say what it changed.
 // On an error the Workload holds what was learned so far.
 func (w Workload) Adapt(contextTokens int, seed uint64, count Counter) (adapted Workload, notes []string, err error) {
-	w.Fitted = nil
+	w.Adaptation = nil
 	asked, err := w.classes()
 	if err != nil {
 		return w, nil, err
@@ -69,18 +69,18 @@ func (w Workload) Adapt(contextTokens int, seed uint64, count Counter) (adapted 
 	if w.File != "" {
 		probed = []class{w.fileClass()}
 	}
-	w.Fitted = &Adaptation{ContextTokens: contextTokens, Corrections: map[string]Correction{}}
+	w.Adaptation = &Adaptation{ContextTokens: contextTokens, Corrections: map[string]Correction{}}
 	p := prober{spec: w.Spec, count: count, stream: Stream{Seed: seed, Purpose: Probe}}
 	for _, c := range probed {
 		if count != nil && err == nil {
 			err = p.calibrate(c)
 		}
 	}
-	if len(w.Fitted.Refused) > 0 {
-		notes = append(notes, "the server refuses "+strings.Join(w.Fitted.Refused, " and ")+", so requests go without")
+	if len(w.Adaptation.Refused) > 0 {
+		notes = append(notes, "the server refuses "+strings.Join(w.Adaptation.Refused, " and ")+", so requests go without")
 	}
 	for _, c := range asked {
-		notes = append(notes, w.Fitted.notes(c)...)
+		notes = append(notes, w.Adaptation.notes(c)...)
 	}
 	if w.File != "" {
 		r, replayErr := w.replay()
@@ -130,7 +130,7 @@ func (p *prober) probe(c class, pieces, calls int) (int, error) {
 
 // negotiate probes, dropping each optional field that the server names in a refusal. If that does not help, none is dropped.
 func (p *prober) negotiate(c class, pieces, calls int) (int, error) {
-	adapted, before := p.spec.Fitted, p.spec.Fitted.Refused
+	adapted, before := p.spec.Adaptation, p.spec.Adaptation.Refused
 	tokens, firstErr := p.probe(c, pieces, calls)
 	for err := firstErr; err != nil; tokens, err = p.probe(c, pieces, calls) {
 		i := slices.IndexFunc(optionalFields, func(field [2]string) bool {
@@ -154,7 +154,7 @@ func (r Refusal) Unwrap() error { return r.Err }
 // calibrate fits a line through the counts of a short prompt and a long one.
 func (p *prober) calibrate(c class) error {
 	const calls = 2
-	adapted, withCalls := p.spec.Fitted, 0
+	adapted, withCalls := p.spec.Adaptation, 0
 	if c.agent { // first, as tools that are refused change every count
 		var err error
 		if withCalls, err = p.negotiate(c, shortProbe, calls); err != nil {
@@ -179,7 +179,7 @@ func (p *prober) calibrate(c class) error {
 
 // ratio sends the long probe. Where the context is unknown, it doubles as the test that the workload fits.
 func (p *prober) ratio(c class, short int) (float64, error) {
-	adapted, perPiece := p.spec.Fitted, c.language.worstRatio
+	adapted, perPiece := p.spec.Adaptation, c.language.worstRatio
 	tokens := min(max(c.prompt.quantile(0.5), int(minLongProbe*c.language.spread*c.language.spread)), int(maxLongProbe*c.language.spread))
 	if adapted.ContextTokens > 0 {
 		tokens = min(tokens, adapted.ContextTokens*3/4)

@@ -68,8 +68,8 @@ func (s Spec) classes() ([]class, error) {
 	for _, name := range names {
 		c := s.applySettings(name, presets[name])
 		c.share = mix[name] / total
-		if s.Fitted != nil {
-			c = c.scaledToContext(s.Fitted.ContextTokens)
+		if s.Adaptation != nil {
+			c = c.scaledToContext(s.Adaptation.ContextTokens)
 		}
 		classes = append(classes, c)
 	}
@@ -86,8 +86,8 @@ func (s Spec) applySettings(name string, c class) class {
 	if s.OutputTokens > 0 {
 		c.output = exactly(s.OutputTokens)
 	}
-	if s.Fitted != nil {
-		c.correction = s.Fitted.Corrections[name]
+	if s.Adaptation != nil {
+		c.correction = s.Adaptation.Corrections[name]
 	}
 	return c
 }

@@ -37,8 +37,8 @@ func (w Workload) fileClass() class {
 func (w Workload) replay() (*replay, error) {
 	r := &replay{spec: w.Spec, class: w.fileClass()}
 	usable, context := math.MaxInt, 0
-	if w.Fitted != nil && w.Fitted.ContextTokens > 0 {
-		usable, context = r.class.usableTokens(w.Fitted.ContextTokens), w.Fitted.ContextTokens
+	if w.Adaptation != nil && w.Adaptation.ContextTokens > 0 {
+		usable, context = r.class.usableTokens(w.Adaptation.ContextTokens), w.Adaptation.ContextTokens
 	}
 	cut := 0
 	for i, e := range w.entries {

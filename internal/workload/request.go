@@ -49,8 +49,8 @@ func (s Spec) Path() string {
 // Body encodes a request for the Spec's API.
 func (s Spec) Body(r Request, model string) ([]byte, error) {
 	var refused []string
-	if s.Fitted != nil {
-		refused = s.Fitted.Refused
+	if s.Adaptation != nil {
+		refused = s.Adaptation.Refused
 	}
 	if slices.Contains(refused, "tools") {
 		r = r.withoutTools()

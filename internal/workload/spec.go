@@ -65,8 +65,8 @@ type Spec struct {
 	Warmup      *int          `json:"warmup,omitempty"`
 	Timeout     time.Duration `json:"timeout,omitempty"`
 
-	// Fitted is the adaptation to a server. Once it is set, the requests no longer depend on the server.
-	Fitted *Adaptation `json:"fitted,omitempty"`
+	// Adaptation is what was learned of a server. Once it is set, the requests no longer depend on the server.
+	Adaptation *Adaptation `json:"fitted,omitempty"`
 }
 
 // Validate checks that no fields exclude each other. Set has checked each one alone.
@@ -140,7 +140,7 @@ func (s Spec) Override(flags Spec) Spec {
 	s.Arrival = cmp.Or(flags.Arrival, s.Arrival)
 	s.Warmup = cmp.Or(flags.Warmup, s.Warmup)
 	s.Timeout = cmp.Or(flags.Timeout, s.Timeout)
-	s.Fitted = cmp.Or(flags.Fitted, s.Fitted)
+	s.Adaptation = cmp.Or(flags.Adaptation, s.Adaptation)
 	return s
 }
 

@@ -7,8 +7,6 @@ import (
 	"autotune/internal/record"
 )
 
-// The sides of a pair, as a trial's role is stored.
-
 // launchesOf finds the measured launches of a confirmation, among those of other finalists and of single flags.
 func launchesOf(s *record.Snapshot, confirmation *record.Confirmation) (launches []*record.Trial) {
 	var key string

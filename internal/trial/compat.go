@@ -1,4 +1,0 @@
-package trial
-
-// Tidy is replaced by [CleanUp].
-var Tidy = CleanUp
