@@ -8,7 +8,8 @@ import (
 	"testing"
 )
 
-func manual() map[string]string {
+// docPages returns the text of the README and of each page in docs/, by path.
+func docPages() map[string]string {
 	pages := map[string]string{}
 	for _, path := range append(must(filepath.Glob("../docs/*.md")), "../README.md") {
 		pages[path] = string(must(os.ReadFile(path)))
@@ -16,8 +17,8 @@ func manual() map[string]string {
 	return pages
 }
 
-func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
-	pages := manual()
+func TestDocsHaveNoBrokenLinks(t *testing.T) {
+	pages := docPages()
 	link, heading, dropped := regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`), regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^\w -]`)
 	for path, text := range pages {
 		for _, match := range link.FindAllStringSubmatch(text, -1) {
@@ -30,16 +31,16 @@ func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 				found = found || strings.ReplaceAll(dropped.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-") == match[2]
 			}
 			if _, err := os.Stat(target); err != nil || !found {
-				t.Errorf("%s: %s leads nowhere", path, match[0])
+				t.Errorf("%s: broken link %s", path, match[0])
 			}
 		}
 	}
 }
 
-func TestManualAndHelpNameTheSameFlags(t *testing.T) {
+func TestDocsAndHelpNameTheSameFlags(t *testing.T) {
 	t.Parallel()
 	u, all := newUser(t), ""
-	for _, text := range manual() {
+	for _, text := range docPages() {
 		all += text
 	}
 	helps := map[string]string{"": u.start("--help").expect(0).stdout.String()}
