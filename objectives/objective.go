@@ -21,7 +21,7 @@ func Parse(text string, ownMetrics bool) (Objective, error) {
 	}
 	direction, name = strings.ToLower(strings.TrimSpace(direction)), strings.TrimSpace(name)
 	if name == "" || directed && direction != "min" && direction != "max" {
-		return Objective{}, fmt.Errorf("%q is no objective: write a metric, min:NAME or max:NAME", text)
+		return Objective{}, fmt.Errorf("invalid objective %q: write a metric, min:NAME or max:NAME", text)
 	}
 	if directed && ownMetrics {
 		return Objective{Metric: name, Maximize: direction == "max"}, nil
@@ -34,7 +34,7 @@ func Parse(text string, ownMetrics bool) (Objective, error) {
 	}
 	objective := Objective{Metric: metric, Maximize: builtIn[metric].maximize}
 	if directed && objective.Maximize != (direction == "max") {
-		return Objective{}, fmt.Errorf("%s asks for the worst %s: write %[2]s alone", text, metric)
+		return Objective{}, fmt.Errorf("%s would optimize for the worst %s: write %[2]s alone", text, metric)
 	}
 	return objective, nil
 }

@@ -30,14 +30,14 @@ var (
 func ParseSLO(text string, ownMetrics bool) (SLO, error) {
 	parts := sloSyntax.FindStringSubmatch(sloTypography.Replace(text))
 	if parts == nil {
-		return SLO{}, fmt.Errorf("%q is no SLO: write a metric, one of < <= > >=, and a limit, as in p99-itl < 80ms", text)
+		return SLO{}, fmt.Errorf("invalid SLO %q: write a metric, one of < <= > >=, and a limit, as in p99-itl < 80ms", text)
 	}
 	slo := SLO{Metric: parts[1], Op: parts[2]}
 	var err error
 	switch timing := strings.ToLower(slo.Metric); {
 	case ownMetrics:
 	case slices.Contains(timings, timing) && slo.Op[0] == '>':
-		return SLO{}, fmt.Errorf("SLO %q: a limit on each request is an upper one, as in %s < 2s", text, timing)
+		return SLO{}, fmt.Errorf("SLO %q: a per-request limit must be an upper bound, as in %s < 2s", text, timing)
 	case slices.Contains(timings, timing):
 		slo.Metric, slo.PerRequest = timing, true
 	default:
@@ -64,7 +64,7 @@ func parseLimit(metric, text string) (float64, error) {
 	}
 	switch {
 	case err != nil || math.IsNaN(limit) || math.IsInf(limit, 0):
-		return 0, fmt.Errorf("%q is no limit: write a number, a time such as 80ms or 2s, or a percentage", text)
+		return 0, fmt.Errorf("invalid limit %q: write a number, a time such as 80ms or 2s, or a percentage", text)
 	case !isBuiltIn:
 		return limit, nil
 	case given != plain && given != known.unit:

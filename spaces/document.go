@@ -139,7 +139,7 @@ func (s *Space) entries(node *yaml.Node, what string) ([]entry, error) {
 		}
 		name := strings.TrimSpace(key.Value)
 		if key.Kind != yaml.ScalarNode || name == "" {
-			return nil, s.Errorf(key.Line, "%s has a key that is no name", what)
+			return nil, s.Errorf(key.Line, "%s has a key that is not a name", what)
 		}
 		if first, twice := lines[name]; twice {
 			return nil, s.Errorf(key.Line, "%q is already set on line %d", name, first)

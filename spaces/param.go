@@ -139,7 +139,7 @@ func (s *Space) nameParam(e entry) (*Param, error) {
 	variable, isEnv := strings.CutPrefix(name, envPrefix)
 	switch {
 	case !paramName.MatchString(name) || isEnv && !variableName.MatchString(variable):
-		return nil, s.Errorf(e.line, "%q cannot name a parameter: write a flag's name, FLAG.KEY or env.NAME", e.key)
+		return nil, s.Errorf(e.line, "%q is not a valid parameter name: write a flag's name, FLAG.KEY or env.NAME", e.key)
 	case isEnv && isSecretVariable(variable) || !isEnv && isSecretFlag(name):
 		return nil, s.Errorf(e.line, "%s is a secret, and tuned values are stored; set it in the command or in env", name)
 	}

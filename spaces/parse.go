@@ -103,7 +103,7 @@ func (s *Space) parseEnv(node *yaml.Node, vars *variables) error {
 	for _, e := range entries {
 		if !variableName.MatchString(e.key) {
 			name, _, _ := strings.Cut(e.key, "=")
-			return s.Errorf(e.line, "%q cannot name an environment variable; write NAME: value", name)
+			return s.Errorf(e.line, "%q is not a valid environment variable name; write NAME: value", name)
 		}
 		setting, err := s.setting(e.value, e.key)
 		if err != nil {

@@ -46,7 +46,7 @@ var rules = []struct {
 		return diversity(answer) < min(minDiversity, diversity(baseline)/2)
 	}},
 	{"is nonsense", isNonsense},
-	{"has nothing to do with the baseline's", isUnrelated},
+	{"is unrelated to the baseline's", isUnrelated},
 }
 
 // diversity is the share of a text's four-letter runs that are new: near 1 for prose, and near 0 for a loop.

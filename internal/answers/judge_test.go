@@ -24,7 +24,7 @@ func TestJudge(t *testing.T) {
 		"The capital " + strings.Repeat("of France ", 14):                              "repeats itself",
 		"The capital ocado vessels Hib Palette ibus trig 的是 quot Rounded enz ffffield": "is nonsense",
 		"}{)(*&^%$#@!~`|\\?/><,.;:'\"][+=-_§±¶•ªº–≠œ∑´®†¥¨ˆøπ“‘«åß∂":                   "is nonsense",
-		"of with the a is by to that and for was it in on as":                          "has nothing to do with the baseline's",
+		"of with the a is by to that and for was it in on as":                          "is unrelated to the baseline's",
 	} {
 		if got := Judge(Questions(0)[0], record.Reference{Answers: [2]string{baseline, baseline}}, answer); got != want {
 			t.Errorf("%q %s, want %q", answer, got, want)

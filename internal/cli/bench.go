@@ -32,7 +32,7 @@ func newBenchCommand() *cobra.Command {
 	f := &benchFlags{}
 	command := &cobra.Command{
 		Use:     "bench --url URL",
-		Short:   "Run the load test alone, against a running server",
+		Short:   "Run only the load test, against a running server",
 		Example: "  autotune bench --url http://localhost:8000 --rate 4 --duration 1m",
 		RunE:    f.run,
 	}
@@ -42,7 +42,7 @@ func newBenchCommand() *cobra.Command {
 	flags.StringVar(&f.target.APIKey, "api-key", "", "the server's `key` (default: $AUTOTUNE_API_KEY, else $OPENAI_API_KEY)")
 	flags.Uint64Var(&f.seed, "seed", 0, "the seed of the requests (default: a new one, so that no prefix is cached)")
 	flags.Func("slo", "a `limit`: 'ttft<2s' on each request, for goodput, or 'p99-ttft<2s' on the run (repeatable)", f.addSLO)
-	flags.BoolVar(&f.maxRate, "max-rate", false, "search for the highest rate that keeps the limits")
+	flags.BoolVar(&f.maxRate, "max-rate", false, "search for the highest rate that meets the limits")
 	f.load.register(command)
 	f.register(command)
 	return command
@@ -56,7 +56,7 @@ func (f *benchFlags) addSLO(text string) error {
 
 func (f *benchFlags) check(command *cobra.Command) error {
 	if f.target.URL == "" {
-		return badInput("name the server, as in --url http://localhost:8000")
+		return badInput("--url is required, as in --url http://localhost:8000")
 	}
 	if _, err := f.target.APIRoot(); err != nil {
 		return badInput("--url must be an address such as http://localhost:8000")

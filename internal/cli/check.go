@@ -16,7 +16,7 @@ func newCheckCommand() *cobra.Command {
 	var gpuMemory string
 	command := &cobra.Command{
 		Use:   "check --space FILE",
-		Short: "Validate a space, and print the plan and the memory estimate, without a launch",
+		Short: "Validate a space, and print the plan and the memory estimate, without launching a server",
 		Example: "  autotune check --space my.yaml\n" +
 			"  autotune check --space vllm.yaml --model /models/Qwen3-8B --gpu-memory 80GiB --json",
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -26,7 +26,7 @@ func newCheckCommand() *cobra.Command {
 			gpuBytes, err := humanize.ParseBytes(gpuMemory)
 			const least, most = 1 << 20, 1 << 50
 			if command.Flags().Changed("gpu-memory") && (err != nil || gpuBytes < least || gpuBytes > most) {
-				return badInput("--gpu-memory: %q is no GPU's size; write it with its unit, as in 80GiB", gpuMemory)
+				return badInput("--gpu-memory: %q is not a valid GPU memory size; write it with its unit, as in 80GiB", gpuMemory)
 			}
 			f.AssumedGPUBytes = gpuBytes
 			checked, err := plan.Check(command.Context(), f.Options, newLogger(command.ErrOrStderr(), f.verbose))
@@ -38,14 +38,14 @@ func newCheckCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringVar(&f.Space, "space", "", "a space `file`, or the name of a shipped one")
-	flags.StringVar(&f.Model, "model", "", "the `model`, where the space names none or another")
-	flags.StringVar(&gpuMemory, "gpu-memory", "", "plan for GPUs of this `size`, such as 80GiB, in place of this machine's")
+	flags.StringVar(&f.Model, "model", "", "the `model` to serve (overrides the space's)")
+	flags.StringVar(&gpuMemory, "gpu-memory", "", "plan for GPUs of this `size`, such as 80GiB, instead of this machine's")
 	flags.IntVar(&f.Trials, "trials", 0, "plan for this many trials")
 	flags.DurationVar(&f.duration, "time", 0, "plan to end within this time, such as 8h")
 	flags.StringVar(&f.until, "until", "", "plan to end by this `time` of day, such as 07:00")
 	flags.BoolVar(&f.Lossless, "lossless", false, "leave out settings that may change the model's answers")
 	flags.StringVar(&f.Sampler, "sampler", "", "how to search")
-	flags.BoolVar(&f.KeepFlags, "keep-flags", false, "plan no launches for shortening the winner's command")
+	flags.BoolVar(&f.KeepFlags, "keep-flags", false, "plan without ablation of the winner's flags")
 	f.registerShared(command)
 	return command
 }

@@ -19,7 +19,7 @@ type clientFlags struct{ target daemon.Target }
 
 func (c *clientFlags) register(command *cobra.Command) {
 	flags := command.Flags()
-	flags.StringVar(&c.target.Server, "server", "", "the daemon's `URL` (default: $"+queue.ServerVariable+", else that of the daemon of --dir)")
+	flags.StringVar(&c.target.Server, "server", "", "the daemon's `URL` (default: $"+queue.ServerVariable+", else the address stored in --dir)")
 	flags.StringVar(&c.target.Dir, "dir", daemon.DefaultDir(), "the daemon's `folder`, which holds its address and token")
 	flags.StringVar(&c.target.CA, "ca", "", "trust the certificates in this PEM `file` (default: $"+queue.CAVariable+", else the system's)")
 }
@@ -40,8 +40,8 @@ func (c *clientFlags) connect(command *cobra.Command) (*daemon.Client, error) {
 func newStateCommands() []*cobra.Command {
 	return []*cobra.Command{
 		newStateCommand("pause", "Stop a submitted study and free its GPUs, until it is resumed", queue.Queued, queue.Running),
-		newStateCommand("resume", "Put a paused study back in the queue, or a failed one whose cause is mended", queue.Paused),
-		newStateCommand("cancel", "End a submitted study for good, and keep its results", queue.Queued, queue.Running, queue.Paused),
+		newStateCommand("resume", "Put a paused study back in the queue, or a failed one after you fix the cause", queue.Paused),
+		newStateCommand("cancel", "Cancel a submitted study permanently, and keep its results", queue.Queued, queue.Running, queue.Paused),
 	}
 }
 
@@ -69,7 +69,7 @@ func newStateCommand(action, summary string, from ...queue.State) *cobra.Command
 func studyID(least int) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		if len(args) < least {
-			return badInput("name a study by its ID, which autotune status lists")
+			return badInput("give a study's ID; autotune status lists them")
 		}
 		return noArguments(command, args[min(len(args), 1):])
 	}
@@ -100,7 +100,7 @@ func alsoAskDaemon(status *cobra.Command) *cobra.Command {
 		if _, err := os.Stat(plan.DefaultRoot); !explicit && (given("study") || err == nil || !c.resolve(command).Found()) {
 			return readFolder(command, args)
 		} else if given("study") {
-			return badInput("give --study for a folder, or ask the daemon, not both")
+			return badInput("give either --study or the daemon's options, not both")
 		}
 		return c.writeStatus(command, args)
 	}

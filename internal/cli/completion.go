@@ -20,7 +20,7 @@ func addCompletionCommand(root *cobra.Command) {
 	root.InitDefaultCompletionCmd("completion")
 	completion, _, _ := root.Find([]string{"completion"})
 	completion.Args = noArguments
-	completion.RunE = func(*cobra.Command, []string) error { return badInput("name a shell: bash, zsh, fish or powershell") }
+	completion.RunE = func(*cobra.Command, []string) error { return badInput("give a shell: bash, zsh, fish or powershell") }
 }
 
 // completeFlags completes a flag by its name, else by what its usage calls its value.

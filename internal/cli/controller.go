@@ -16,7 +16,7 @@ import (
 
 // registerController adds the flag by which the daemon runs a study. No later flag can unset it.
 func (f *studyFlags) registerController(command *cobra.Command) {
-	command.Flags().BoolFunc(queue.ControllerFlag, "take orders from the daemon", func(string) error {
+	command.Flags().BoolFunc(queue.ControllerFlag, "run under the daemon's control", func(string) error {
 		f.underDaemon = true
 		return nil
 	})
@@ -49,7 +49,7 @@ func (f *studyFlags) validate(command *cobra.Command) (err error) {
 	}
 	if f.SpaceText == nil {
 		if info, err := os.Stat(f.Space); err == nil && !info.Mode().IsRegular() { // a pipe would be waited on for ever
-			return badInput("%s is no plain file, and gave no text", f.Space)
+			return badInput("%s is not a regular file, and nothing could be read from it", f.Space)
 		}
 		if f.SpaceText, err = spaces.Read(f.Space); err != nil {
 			return err

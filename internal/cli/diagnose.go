@@ -14,10 +14,10 @@ import (
 
 func newDiagnoseCommand() *cobra.Command {
 	var o output
-	command := &cobra.Command{Use: "diagnose LOG", Short: "Say what a server's log shows to be wrong (- for standard input)"}
+	command := &cobra.Command{Use: "diagnose LOG", Short: "Diagnose problems from a server's log (- for standard input)"}
 	command.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) != 1 {
-			return badInput("name one log file, or - for standard input")
+			return badInput("give one log file, or - for standard input")
 		}
 		return nil
 	}

@@ -32,8 +32,8 @@ func newExportCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&f.format, "format", "", "the `format`: "+strings.Join(deploy.Formats(), ", ")+" (default: by the file's name, else shell)")
 	flags.StringVarP(&f.Path, "output", "o", "", "write to this `file` (default: standard output)")
-	flags.BoolVar(&f.force, "force", false, "replace the file even if it is no earlier export")
-	flags.IntVar(&f.Trial, "trial", 0, "export the command of trial `N` in place of the best")
+	flags.BoolVar(&f.force, "force", false, "replace the file even if it is not an earlier export")
+	flags.IntVar(&f.Trial, "trial", 0, "export the command of trial `N` instead of the best")
 	flags.BoolVar(&f.Lossless, "lossless", false, "export the best command that has no lossy setting")
 	flags.StringVar(&f.Image, "image", "", "the container's `image`, for compose and kubernetes (default: the command's, or the engine's own)")
 	_ = command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(deploy.Formats(), cobra.ShellCompDirectiveNoFileComp)) // the flag exists
@@ -125,7 +125,7 @@ func (f *exportFlags) render(s *record.Snapshot, format deploy.Format) (deploy.F
 func (f *exportFlags) save(text []byte, executable bool) error {
 	info, err := os.Stat(f.Path)
 	if err == nil && info.Mode().IsRegular() && info.Size() > 0 && !f.force && !isExport(f.Path) {
-		return badInput("%s exists, and is no earlier export; name another file, or give --force to replace it", f.Path)
+		return badInput("%s exists and is not an earlier export; choose another file, or give --force to replace it", f.Path)
 	}
 	mode := fs.FileMode(0o644)
 	if executable {

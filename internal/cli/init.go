@@ -40,7 +40,7 @@ func newInitCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVarP(&f.file, "output", "o", "", "write the space to this `file` (default: standard output)")
 	flags.BoolVar(&f.force, "force", false, "replace the file if it exists")
-	flags.StringVar(&f.Model, "model", "", "a `model` in place of the command's")
+	flags.StringVar(&f.Model, "model", "", "the `model` to serve (overrides the command's)")
 	flags.StringVar(&f.Objective, "objective", "", "the `metric` to improve (default: one that suits the command)")
 	flags.StringVar(&f.Workload, "workload", "", "a workload `preset` or file (default: one that suits the command)")
 	flags.StringVar(&f.Engine, "engine", "", "the `engine` behind a script or an image of your own")
@@ -56,7 +56,7 @@ func (f *initFlags) check(command *cobra.Command, args []string) error {
 		return badInput("give a launch command after --, or - to read one from standard input")
 	}
 	if command.ArgsLenAtDash() < 0 && len(args) > 1 {
-		return badInput("put -- before the launch command, so that its flags are not taken for autotune's")
+		return badInput("put -- before the launch command, so that its flags are not parsed as autotune's")
 	}
 	if _, err := os.Lstat(f.file); err == nil && !f.force {
 		return f.errExists()
@@ -75,7 +75,7 @@ func (f *initFlags) check(command *cobra.Command, args []string) error {
 }
 
 func (f *initFlags) errExists() error {
-	return badInput("%s exists; name another file, or give --force to replace it", f.file)
+	return badInput("%s exists; choose another file, or give --force to replace it", f.file)
 }
 
 func readLaunchCommand(stdin io.Reader, args []string) (name string, input []byte, err error) {
@@ -87,7 +87,7 @@ func readLaunchCommand(stdin io.Reader, args []string) (name string, input []byt
 		return "standard input", input, err
 	}
 	if info, err := os.Stat(args[0]); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 == 0 {
-		return "", nil, badInput("%s is no program; to read a command from it, write: autotune init - < %[1]s", args[0])
+		return "", nil, badInput("%s is not a program; to read a command from it, write: autotune init - < %[1]s", args[0])
 	}
 	return "the command", []byte(args[0]), nil
 }
@@ -128,7 +128,7 @@ func (f *initFlags) run(command *cobra.Command, args []string) error {
 		return err
 	}
 	next := spaces.Command{Args: []string{"autotune", "--space", f.file}}
-	fmt.Fprintf(command.ErrOrStderr(), "Wrote %s. Look it over, then run: %s\n", f.file, next.Shell(nil))
+	fmt.Fprintf(command.ErrOrStderr(), "Wrote %s. Review it, then run: %s\n", f.file, next.Shell(nil))
 	return nil
 }
 

@@ -20,7 +20,7 @@ func newLogger(out io.Writer, verbose bool) hclog.InterceptLogger {
 func alsoLogToFile(log hclog.InterceptLogger, dir string) (stop func()) {
 	file, err := os.OpenFile(filepath.Join(dir, "autotune.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
 	if err != nil {
-		log.Warn("the log is not kept", "error", err)
+		log.Warn("cannot write the log file", "error", err)
 		return func() {}
 	}
 	sink := hclog.NewSinkAdapter(&hclog.LoggerOptions{Output: file, Level: hclog.Debug})

@@ -26,7 +26,7 @@ func newTrialsCommand() *cobra.Command {
 }
 
 func newStatusCommand() *cobra.Command {
-	return alsoAskDaemon(newReadCommand("status", "Say where a study stands, or list the daemon's queue", func(o *output, command *cobra.Command, s *record.Snapshot) error {
+	return alsoAskDaemon(newReadCommand("status", "Show a study's progress, or list the daemon's queue", func(o *output, command *cobra.Command, s *record.Snapshot) error {
 		now := time.Now()
 		return o.write(command, report.StatusOf(s, now), func(w io.Writer) { report.WriteStatus(w, s, now) })
 	}))
@@ -62,9 +62,9 @@ func onlyStudy() (string, error) {
 	}
 	switch len(dirs) {
 	case 0:
-		return "", badInput("name the study's folder with --study")
+		return "", badInput("give the study's folder with --study")
 	case 1:
 		return dirs[0], nil
 	}
-	return "", badInput("name one of these with --study:\n  %s", strings.Join(dirs, "\n  "))
+	return "", badInput("choose one of these with --study:\n  %s", strings.Join(dirs, "\n  "))
 }

@@ -40,7 +40,7 @@ func newReportCommand() *cobra.Command {
 		case !known:
 			return badInput("cannot tell the format of %s: end its name in .html or .md, or give --format", path)
 		case o.json && (path == "-" || path == "" && name != ""):
-			return badInput("--json takes standard output: name a file for the report with -o, or leave one of them out")
+			return badInput("--json and the report cannot both use standard output: give a file for the report with -o")
 		}
 		data := evidence.Of(s, time.Now())
 		if o.json && path == "" {
@@ -56,7 +56,7 @@ func newReportCommand() *cobra.Command {
 		}
 		path = cmp.Or(path, filepath.Join(s.Dir, format.file))
 		if err := os.WriteFile(path, text.Bytes(), 0o644); err != nil {
-			return fmt.Errorf("writing the report: %w; name another place with -o", err)
+			return fmt.Errorf("writing the report: %w; choose another path with -o", err)
 		}
 		return o.write(command, data, func(w io.Writer) { fmt.Fprintln(w, path) })
 	})

@@ -20,10 +20,10 @@ func newServeCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run the daemon: a queue of studies, its API and its dashboard",
 		Long: "The daemon runs submitted studies as their GPUs come free, and resumes them after a crash or a reboot. It prints\n" +
-			"its URL. Its token is $" + queue.TokenVariable + ", else one that it makes in the file token in its folder.",
+			"its URL. Its token is $" + queue.TokenVariable + ", or else a generated one, saved in the file named token in its folder.",
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			if options.Tolerance, err = humanize.ParseBytes(tolerance); err != nil {
-				return badInput("--tolerate: %q is no size; write it as 2GiB", tolerance)
+				return badInput("--tolerate: %q is not a valid size; write it as 2GiB", tolerance)
 			}
 			options.Version, options.Hooks = buildVersion(), withWebhookVariable(options.Hooks)
 			log := newLogger(command.ErrOrStderr(), verbose)
@@ -39,8 +39,8 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&options.TLSCert, "tls-cert", "", "serve HTTPS with the certificate in this PEM `file`")
 	flags.StringVar(&options.TLSKey, "tls-key", "", "the PEM `file` of its key")
 	flags.StringArrayVar(&options.AllowedHosts, "allow-host", nil, "another host `name` that clients may use, such as a proxy's (repeatable)")
-	flags.StringVar(&tolerance, "tolerate", "1GiB", "a GPU is free while others hold no more than this `size` of it")
-	registerHooks(command, &options.Hooks, "a study that names none")
+	flags.StringVar(&tolerance, "tolerate", "1GiB", "treat a GPU as free while other processes use at most this `size` of its memory")
+	registerHooks(command, &options.Hooks, "any study that does not set its own")
 	flags.BoolVarP(&verbose, "verbose", "v", false, "log every step")
 	return command
 }

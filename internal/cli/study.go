@@ -50,7 +50,7 @@ func newStudyCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringVar(&f.Space, "space", "", "a space `file`, or a shipped one: vllm.yaml, sglang.yaml, llamacpp.yaml")
-	flags.StringVar(&f.Model, "model", "", "the `model`, where the space names none or another")
+	flags.StringVar(&f.Model, "model", "", "the `model` to serve (overrides the space's)")
 	flags.StringVar(&f.Dir, "study", "", "the study's `folder` (default: under "+plan.DefaultRoot+")")
 	flags.IntVar(&f.Trials, "trials", 0, "end the search after this many trials in all (default: at a deadline, else on convergence or at 40)")
 	flags.DurationVar(&f.duration, "time", 0, "end within this time, such as 8h")
@@ -58,8 +58,8 @@ func newStudyCommand() *cobra.Command {
 	flags.BoolVar(&f.Lossless, "lossless", false, "leave out settings that may change the model's answers")
 	flags.StringVar(&f.Sampler, "sampler", "", "how to search: "+strings.Join(search.Samplers(), ", ")+" (default: the first)")
 	flags.StringVar(&f.WarmStart, "warm-start", "", "learn from the study in this `folder`")
-	flags.BoolVar(&f.NoEarlyStop, "no-early-stop", false, "measure hopeless trials to their end")
-	flags.BoolVar(&f.KeepFlags, "keep-flags", false, "spend no launches on shortening the winner's command")
+	flags.BoolVar(&f.NoEarlyStop, "no-early-stop", false, "run every trial to the end, even if it can no longer win")
+	flags.BoolVar(&f.KeepFlags, "keep-flags", false, "skip ablation: keep every flag that the winner changed")
 	f.registerShared(command)
 	f.registerController(command)
 	return command
@@ -69,7 +69,7 @@ func newStudyCommand() *cobra.Command {
 func (f *studyFlags) registerShared(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&f.Objective, "objective", "", "the `metric` to improve, such as p99-ttft or throughput; two, with a comma, for a Pareto front")
-	flags.StringArrayVar(&f.SLOs, "slo", nil, "a `limit` that the winner must keep, such as 'p99-itl<80ms' (repeatable)")
+	flags.StringArrayVar(&f.SLOs, "slo", nil, "a `limit` that the winner must meet, such as 'p99-itl<80ms' (repeatable)")
 	flags.BoolVar(&f.NoGuardRails, "no-guard-rails", false, "set no limits besides the SLOs")
 	flags.BoolVar(&f.NoOutputCheck, "no-output-check", false, "do not compare answers with the baseline's")
 	flags.IntVar(&f.Confirm, "confirm", plan.DefaultPairs, "`pairs` of fresh launches that confirm a gain")
@@ -94,7 +94,7 @@ func (f *studyFlags) check(command *cobra.Command, now time.Time) (err error) {
 	given := command.Flags().Changed
 	switch {
 	case f.Space == "":
-		return badInput("name a space, as in --space vllm.yaml (see autotune --help)")
+		return badInput("--space is required, as in --space vllm.yaml (see autotune --help)")
 	case given("trials") && f.Trials < 1:
 		return badInput("--trials must be at least 1")
 	case f.Confirm < 0:
@@ -138,7 +138,7 @@ func nextTimeOfDay(text string, now time.Time) (time.Time, error) {
 		}
 		return next, nil
 	}
-	return time.Time{}, badInput("--until: %q is no time of day; write it as 07:00, or as 2030-01-31T07:00:00+01:00", text)
+	return time.Time{}, badInput("--until: %q is not a valid time of day; write it as 07:00, or as 2030-01-31T07:00:00+01:00", text)
 }
 
 func (f *studyFlags) tune(command *cobra.Command, _ []string) error {

@@ -62,10 +62,10 @@ func (s *server) submit(w http.ResponseWriter, r *http.Request) error {
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\ufeff"))))
 	decoder.DisallowUnknownFields()
 	if err = cmp.Or(err, decoder.Decode(&submission)); err == nil && decoder.More() {
-		err = errors.New("more follows the first value")
+		err = errors.New("unexpected data after the first JSON value")
 	}
 	if err != nil {
-		return queue.Errorf(queue.Invalid, `the body is no submission, such as {"args": ["--space", "my.yaml"], "dir": "/work"}: %v`, err)
+		return queue.Errorf(queue.Invalid, `the body is not a valid submission, such as {"args": ["--space", "my.yaml"], "dir": "/work"}: %v`, err)
 	}
 	study, err := s.queue.Submit(r.Context(), submission)
 	if err == nil {

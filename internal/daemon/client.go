@@ -44,14 +44,14 @@ func Connect(target Target) (*Client, error) {
 	own := stateDir.address()
 	server := strings.TrimRight(cmp.Or(target.Server, own), "/")
 	if server == "" {
-		return nil, fmt.Errorf("no daemon serves %s: start one with autotune serve, or name another with --server or --dir", target.Dir)
+		return nil, fmt.Errorf("no daemon serves %s: start one with autotune serve, or choose another with --server or --dir", target.Dir)
 	}
 	if !strings.Contains(server, "://") {
 		server = "http://" + server
 	}
 	address, err := url.Parse(server)
 	if err != nil || address.Hostname() == "" || address.User != nil || address.Scheme != "http" && address.Scheme != "https" {
-		return nil, badInput("--server is no URL; write it as http://%s", DefaultListen)
+		return nil, badInput("--server is not a valid URL; write it as http://%s", DefaultListen)
 	}
 	c := &Client{server: server}
 	c.token, err = tokenFromEnvironment()
@@ -63,7 +63,7 @@ func Connect(target Target) (*Client, error) {
 		return nil, err
 	}
 	if c.token == "" {
-		return nil, badInput("the daemon needs its token: set %s, or on its machine name its folder with --dir", queue.TokenVariable)
+		return nil, badInput("the daemon needs its token: set %s, or on its machine give its folder with --dir", queue.TokenVariable)
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	if target.CA != "" {
@@ -128,7 +128,7 @@ func (c *Client) call(ctx context.Context, method, path string, body []byte, int
 	request.Header.Set("Content-Type", "application/json")
 	response, err := c.http.Do(request)
 	if errors.As(err, new(x509.UnknownAuthorityError)) {
-		return fmt.Errorf("%s: %w; name its authority with --ca", c.server, errors.Unwrap(err))
+		return fmt.Errorf("%s: %w; give its CA certificate with --ca", c.server, errors.Unwrap(err))
 	} else if err != nil {
 		return fmt.Errorf("no answer from the daemon at %s: %w", c.server, errors.Unwrap(err))
 	}
@@ -145,7 +145,7 @@ func (c *Client) call(ctx context.Context, method, path string, body []byte, int
 	}
 	switch response.StatusCode {
 	case http.StatusUnauthorized:
-		return fmt.Errorf("the daemon at %s refused the token; set %s to its own", c.server, queue.TokenVariable)
+		return fmt.Errorf("the daemon at %s refused the token; set %s to the daemon's token", c.server, queue.TokenVariable)
 	case http.StatusBadRequest, http.StatusNotFound, http.StatusConflict, http.StatusRequestEntityTooLarge:
 		return badInput("%s", refused.Error)
 	}

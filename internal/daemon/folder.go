@@ -46,7 +46,7 @@ func (f folder) lock(ctx context.Context) (release func(), err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	if _, err := lock.TryLockContext(ctx, 10*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
-		return nil, fmt.Errorf("%s is locked: another daemon serves it", f)
+		return nil, fmt.Errorf("%s is locked: another daemon is using it", f)
 	} else if err != nil {
 		return nil, fmt.Errorf("locking the daemon's folder: %w", err)
 	}
@@ -108,7 +108,7 @@ func (f folder) ensureTokenFile() (string, error) {
 		return token, queue.WritePrivate(f.tokenFile(), []byte(token+"\n"))
 	}
 	if info, err := os.Stat(f.tokenFile()); err == nil && info.Mode().Perm()&0o077 != 0 {
-		return "", badInput("others may read %s; delete it for a new token, or chmod 600 it", f.tokenFile())
+		return "", badInput("other users can read %s; delete it for a new token, or chmod 600 it", f.tokenFile())
 	}
 	return token, nil
 }

@@ -31,7 +31,7 @@ func WriteStudy(w io.Writer, s queue.Study) {
 		lines = append(lines, [2]string{"", line})
 	}
 	if s.Resumable {
-		lines = append(lines, [2]string{"", "Once that is mended, run: autotune resume " + s.ID})
+		lines = append(lines, [2]string{"", "Once that is fixed, run: autotune resume " + s.ID})
 	}
 	lines = append(lines, [][2]string{
 		{"Folder", s.Folder}, {"Space", s.Space}, {"Model", s.Model}, {"Objective", s.Objective}, {"Claims", strings.Join(s.Resources, ", ")},

@@ -69,7 +69,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	gpus, _ := c.queue.GPUs()
 	for _, gpu := range gpus {
 		labels := prometheus.Labels{"uuid": gpu.UUID}
-		setKnown(g, "gpu_memory_used_bytes", "GPU memory in use, by anyone.", gpu.MemoryUsedBytes, 1, labels)
+		setKnown(g, "gpu_memory_used_bytes", "GPU memory in use by all processes.", gpu.MemoryUsedBytes, 1, labels)
 		setKnown(g, "gpu_memory_total_bytes", "GPU memory.", gpu.MemoryTotalBytes, 1, labels)
 		setKnown(g, "gpu_utilization_ratio", "The share of the last second in which a kernel ran.", gpu.Utilization, 0.01, labels)
 		setKnown(g, "gpu_power_watts", "The GPU's power draw.", gpu.PowerWatts, 1, labels)

@@ -31,7 +31,7 @@ func (s *server) protect(routes http.Handler) http.Handler {
 		case r.URL.EscapedPath() == healthPath:
 			routes.ServeHTTP(w, r)
 		case !s.hosts.allow(r.Host):
-			writeError(w, http.StatusForbidden, "the daemon does not go by this host name; start it with --allow-host")
+			writeError(w, http.StatusForbidden, "the daemon does not accept this host name; start it with --allow-host")
 		case isCrossOrigin(r):
 			writeError(w, http.StatusForbidden, "requests from other origins are refused")
 		case !s.hasToken(r) && !s.hasSession(r) && (r.Method != http.MethodPost || r.URL.EscapedPath() != signInPath):

@@ -3,7 +3,7 @@ info:
   title: autotune daemon
   version: "1"
   description: >
-    A queue of studies. A space runs commands, so the token gives all that the daemon's account can do.
+    A queue of studies. A space runs commands, so the token allows anything that the daemon's account can do.
     Any request may be refused with 401 (no token), 403 (a foreign Host or Origin) or 413 (a body over 4 MiB).
     Later releases may add keys.
 security:
@@ -17,7 +17,7 @@ paths:
         "200": {$ref: "#/components/responses/Text"}
   /signin:
     post:
-      summary: Trade the token for a cookie, which stands for it until sign-out, for a week, or until the daemon stops
+      summary: Exchange the token for a session cookie, which is valid for a week, or until sign-out or until the daemon stops
       security: []
       requestBody:
         content:
@@ -88,10 +88,10 @@ paths:
         default: {$ref: "#/components/responses/Error"}
   /api/v1/gpus:
     get:
-      summary: The machine's GPUs now, and who has them
+      summary: The machine's GPUs now, and what is using them
       responses:
         "200":
-          description: What was not read is absent.
+          description: Values that could not be read are omitted.
           content:
             application/json:
               schema:
@@ -148,7 +148,7 @@ paths:
       summary: The end of a trial's log, with secrets masked
       parameters:
         - {name: bytes, in: query, schema: {type: integer, minimum: 1, maximum: 1048576, default: 65536}}
-        - {name: name, in: query, description: By default the first that there is., schema: {type: string, enum: [server, measure]}}
+        - {name: name, in: query, description: By default the first that exists., schema: {type: string, enum: [server, measure]}}
       responses:
         "200": {$ref: "#/components/responses/Text"}
         default: {$ref: "#/components/responses/Error"}
@@ -167,21 +167,21 @@ paths:
   /api/v1/studies/{id}/pause:
     parameters: [$ref: "#/components/parameters/id"]
     post:
-      summary: Stop it until it is resumed. Answers once its server is gone; 409 if it has ended.
+      summary: Stop it until it is resumed. Responds once its server has stopped; 409 if it has ended.
       responses:
         "200": {$ref: "#/components/responses/Study"}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/studies/{id}/resume:
     parameters: [$ref: "#/components/parameters/id"]
     post:
-      summary: Put it back in its place in the queue; 409 if it has ended, unless it is resumable.
+      summary: Return it to its position in the queue; 409 if it has ended, unless it is resumable.
       responses:
         "200": {$ref: "#/components/responses/Study"}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/studies/{id}/cancel:
     parameters: [$ref: "#/components/parameters/id"]
     post:
-      summary: End it for good, and keep its results. Answers once its server is gone; 409 if it has ended otherwise, unless it is resumable.
+      summary: Cancel it permanently and keep its results. Responds once its server has stopped; 409 if it has ended otherwise, unless it is resumable.
       responses:
         "200": {$ref: "#/components/responses/Study"}
         default: {$ref: "#/components/responses/Error"}
@@ -192,7 +192,7 @@ components:
     id: {name: id, in: path, required: true, schema: {type: string}}
   responses:
     Page:
-      description: A page for people.
+      description: An HTML page.
       content:
         text/html: {schema: {type: string}}
     Text:
@@ -200,7 +200,7 @@ components:
       content:
         text/plain: {schema: {type: string}}
     Study:
-      description: The study as it now stands.
+      description: The study's current state.
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Study"}
@@ -223,8 +223,8 @@ components:
       properties:
         args: {type: array, items: {type: string}, description: "The study's flags, without --study."}
         dir: {type: string, description: The absolute path of the folder to run in. By default the daemon's working folder.}
-        env: {type: object, additionalProperties: {type: string}, description: Laid over the daemon's environment. Never shown again.}
-        space_text: {type: string, description: "Stands for the file that --space names, which then need not exist."}
+        env: {type: object, additionalProperties: {type: string}, description: Overrides variables of the daemon's environment. Never shown again.}
+        space_text: {type: string, description: "The contents of the file that --space names, which then need not exist."}
         webhook: {type: string, description: "Gets a POST of {event, text, study} when the study ends. Never shown again."}
         on_end: {type: string, description: "Run by sh -c when the study ends, with the same JSON on standard input."}
     Study:
@@ -234,13 +234,13 @@ components:
         id: {type: string}
         state: {type: string, enum: [queued, running, paused, finished, failed, cancelled, expired]}
         reason: {type: string, description: "Why it waits, or why it ended."}
-        resumable: {type: boolean, description: It failed for a cause that can be mended. Resume it then; cancel gives it up.}
+        resumable: {type: boolean, description: It failed for a cause that can be fixed. Fix the cause and resume it or cancel it.}
         folder: {type: string, description: For --study.}
         dir: {type: string, description: Where it runs.}
         space: {type: string}
         model: {type: string}
         objective: {type: string}
-        claims: {type: array, items: {type: string}, description: "What it has to itself while it runs, such as GPU UUIDs."}
+        claims: {type: array, items: {type: string}, description: "The resources reserved for it while it runs, such as GPU UUIDs."}
         submitted: {type: string, format: date-time}
         started: {type: string, format: date-time}
         deadline: {type: string, format: date-time}
@@ -302,7 +302,7 @@ components:
               properties: {code: {type: string}, message: {type: string}}
     GPU:
       type: object
-      description: As `autotune probe --json` writes it, and who has it.
+      description: As `autotune probe --json` writes it, and what is using it.
       required: [index, uuid]
       properties:
         index: {type: integer}
@@ -311,5 +311,5 @@ components:
         memory_total_bytes: {type: integer}
         memory_used_bytes: {type: integer}
         utilization: {type: number, description: Percent.}
-        study: {type: string, description: The ID of the study that has it.}
-        others: {type: string, description: "How it is used, where no study has it and it is not free."}
+        study: {type: string, description: The ID of the study that is using it.}
+        others: {type: string, description: "Why it is busy, if other processes are using it."}

@@ -82,7 +82,7 @@ func Serve(ctx context.Context, options Options, log hclog.Logger, ready func(ur
 	}
 	listener, err := net.Listen("tcp", options.Listen)
 	if err != nil {
-		return fmt.Errorf("%w; name another address with --listen", err)
+		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	defer listener.Close()
 	if s.queue, err = queue.Open(queue.Options{Dir: dir, Tolerance: options.Tolerance, Hooks: options.Hooks, Token: s.token, Log: log}); err != nil {
@@ -93,7 +93,7 @@ func Serve(ctx context.Context, options Options, log hclog.Logger, ready func(ur
 	address := listener.Addr().(*net.TCPAddr)
 	s.hosts = hostsFor(options, address.IP, secure)
 	if secure == nil && !address.IP.IsLoopback() {
-		log.Warn("plain HTTP beyond loopback: whoever sees the traffic has the token, and can run commands as you; give --tls-cert and --tls-key, or use an ssh port forward")
+		log.Warn("serving plain HTTP beyond loopback: anyone who sees the traffic can read the token and run commands as you; give --tls-cert and --tls-key, or use an ssh port forward")
 	}
 	url := urlOf(options.Listen, address, secure != nil)
 	if err := queue.WritePrivate(stateDir.addressFile(), []byte(url+"\n")); err != nil {
@@ -118,7 +118,7 @@ func (s *server) run(ctx context.Context, listener net.Listener, secure *tls.Con
 		return web.Serve(listener)
 	})
 	<-ctx.Done()
-	s.log.Info("stopping; studies go on when the daemon next starts")
+	s.log.Info("stopping; studies resume when the daemon next starts")
 	last, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	if web.Shutdown(last) != nil {
@@ -133,10 +133,10 @@ func (s *server) run(ctx context.Context, listener net.Listener, secure *tls.Con
 // check returns the TLS configuration, if there is to be one.
 func (o Options) check() (*tls.Config, error) {
 	if o.Dir == "" {
-		return nil, badInput("name the daemon's folder with --dir")
+		return nil, badInput("give the daemon's folder with --dir")
 	}
 	if _, err := net.ResolveTCPAddr("tcp", o.Listen); err != nil || o.Listen == "" {
-		return nil, badInput("--listen: %q is no address; write it as %s", o.Listen, DefaultListen)
+		return nil, badInput("--listen: %q is not a valid address; write it as %s", o.Listen, DefaultListen)
 	}
 	if err := o.Hooks.Check(); err != nil {
 		return nil, badInput("%w", err)

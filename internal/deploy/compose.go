@@ -39,7 +39,7 @@ func (d *draft) hostPath(path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}
-	d.notef("%s is taken to lie in %s", path, d.Dir)
+	d.notef("%s is assumed to be in %s", path, d.Dir)
 	return filepath.Join(d.Dir, path)
 }
 

@@ -122,7 +122,7 @@ func TestAnEngineWithNoImageNeedsOneNamed(t *testing.T) {
 	}
 	for _, format := range []Format{Compose, Kubernetes} {
 		_, err := launch.Write(format, Options{})
-		expectHolds(t, fmt.Sprint(err), "no image is known for imageless; name one with --image")
+		expectHolds(t, fmt.Sprint(err), "no image is known for imageless; give one with --image")
 		expectHolds(t, flat(written(t, s, format, Options{Image: "mine:1"})), "image: mine:1")
 	}
 }

@@ -28,13 +28,13 @@ func (d *draft) containerize() (container.Run, error) {
 	switch {
 	case run.Image != "":
 	case !isEngine:
-		return run, errors.New("no image is known to hold this command's program; name one with --image")
+		return run, errors.New("no known image contains this command's program; give one with --image")
 	case f.Image.Name == nil:
-		return run, fmt.Errorf("no image is known for %s; name one with --image", f.Name)
+		return run, fmt.Errorf("no image is known for %s; give one with --image", f.Name)
 	default:
 		var sameVersion bool
 		if run.Image, sameVersion = f.Image.Name(f, gpus); !sameVersion {
-			d.notef("no image is known for the version that was tuned, so this is the newest, which may differ; name one with --image")
+			d.notef("no image is known for the version that was tuned, so this is the newest, which may differ; give one with --image")
 		}
 	}
 	args, workdir := d.Argv, d.Dir
@@ -99,7 +99,7 @@ func (d *draft) programInImage(program []string) []string {
 	}
 	inImage[0] = filepath.Base(inImage[0])
 	if !slices.Equal(inImage, program) {
-		d.notef("the image runs %q in place of %q", strings.Join(inImage, " "), strings.Join(program, " "))
+		d.notef("the image runs %q instead of %q", strings.Join(inImage, " "), strings.Join(program, " "))
 	}
 	return inImage
 }
@@ -180,7 +180,7 @@ func (d *draft) mountPaths(run container.Run, paths []string, workdir string) co
 		}
 		if !filepath.IsAbs(path) && run.Value("workdir") == "" {
 			run = run.With("--workdir", workdir)
-			d.notef("relative paths are taken to begin in %s", d.Dir)
+			d.notef("relative paths are resolved from %s", d.Dir)
 		}
 	}
 	return run

@@ -56,7 +56,7 @@ func FormatOf(name, file string) (Format, error) {
 	case strings.Contains(file, "compose"):
 		return Compose, nil
 	}
-	return "", fmt.Errorf("say which YAML to write: %s, %s or %s", strings.Join(configFormats(), ", "), Compose, Kubernetes)
+	return "", fmt.Errorf("choose a YAML format: %s, %s or %s", strings.Join(configFormats(), ", "), Compose, Kubernetes)
 }
 
 // Options are what a file needs besides the study.

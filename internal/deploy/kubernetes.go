@@ -69,7 +69,7 @@ func (p *pod) expanded(word string) string {
 func (p *pod) gpuCount(c *service) int {
 	switch gpus := c.gpus; {
 	case gpus.IDs != nil:
-		p.notef("the cluster picks the GPUs, in place of %s", strings.Join(gpus.IDs, ", "))
+		p.notef("the cluster picks the GPUs, instead of %s", strings.Join(gpus.IDs, ", "))
 		return len(gpus.IDs)
 	case gpus.All || gpus.Count == 0 && slices.Contains(c.options, container.Option{Name: "runtime", Value: "nvidia"}):
 		return max(p.gpusNeeded(), 1)
@@ -117,7 +117,7 @@ func (p *pod) mount(mount container.Mount) {
 	if mount.OnHost {
 		path := p.hostPath(mount.Source)
 		source = field{"hostPath", object{{"path", path}}}
-		p.notef("%s must be on the pod's node; or put a volume of your own in its place", path)
+		p.notef("%s must be on the pod's node; or put a volume of your own instead", path)
 	} else if mount.Source != "" {
 		claim := strings.ToLower(strings.ReplaceAll(mount.Source, "_", "-"))
 		source = field{"persistentVolumeClaim", object{{"claimName", claim}}}
@@ -155,7 +155,7 @@ func (p *pod) apply(options []container.Option) {
 		case name == "cap-add":
 			capabilities = append(capabilities, strings.TrimPrefix(strings.ToUpper(value), "CAP_"))
 		case name == "publish":
-			p.notef("put a Service in front of the pod, in place of publishing %s", value)
+			p.notef("put a Service in front of the pod, instead of publishing %s", value)
 		case repeated:
 			leftOut = append(leftOut, option)
 		case name == "ipc" && value == "host": // it is there for a large /dev/shm, which a pod gets so

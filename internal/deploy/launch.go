@@ -120,7 +120,7 @@ func ofBest(best report.Best) *Launch {
 		l.Gain, conclusion = nil, string(best.Verdict)+"; this is the baseline, as nothing was shown to beat it on "+best.Objective
 	case record.Unconfirmed:
 		if best.Gain.Pairs < 2 && best.Gain.Estimate > 0 {
-			conclusion += fmt.Sprintf("; gain on %s %.3fx, which too few fresh launches stand behind", best.Objective, best.Gain.Estimate)
+			conclusion += fmt.Sprintf("; gain on %s %.3fx, with too few fresh launches to confirm it", best.Objective, best.Gain.Estimate)
 		}
 	case record.Regressed, record.NoDifference:
 		l.Notes = append(l.Notes, "this is the second command, which was not shown to be better; the first is trial 1")
@@ -145,7 +145,7 @@ func ofTrial(s *record.Snapshot, t *record.Trial, why string) *Launch {
 	case t.Failure != nil:
 		l.Notes = append(l.Notes, fmt.Sprintf("this trial failed (%s)", t.Failure.Code))
 	case t.State != record.OK:
-		l.Notes = append(l.Notes, fmt.Sprintf("this trial was not measured to its end (%s)", t.State))
+		l.Notes = append(l.Notes, fmt.Sprintf("this trial was not measured to the end (%s)", t.State))
 	case unmet != nil:
 		l.Notes = append(l.Notes, "this trial fails "+strings.Join(unmet, " and "))
 	}

@@ -36,7 +36,7 @@ func (d *draft) unit() (string, error) {
 			d.notef("left out %s: systemd keeps the container running", strings.Join(removed, ", "))
 		}
 		if slices.Contains(args, "--rm") && !slices.Contains(d.Argv, "--rm") {
-			d.notef("added --rm, so that each start makes the container anew")
+			d.notef("added --rm, so that each start creates a new container")
 		}
 		after += " docker.service"
 	}
@@ -47,12 +47,12 @@ func (d *draft) unit() (string, error) {
 	relative := func(arg string) bool { return strings.HasPrefix(arg, ".") || strings.HasPrefix(arg, "--env-file") }
 	if len(d.relativePaths()) > 0 || inContainer && slices.ContainsFunc(args, relative) {
 		service = append(service, "WorkingDirectory="+doublePercents(termtext.Printable(d.Dir)))
-		d.notef("relative paths are taken to begin in %s", d.Dir)
+		d.notef("relative paths are resolved from %s", d.Dir)
 	}
 	if len(d.Secrets) > 0 {
 		file := "/etc/" + d.name() + ".env"
 		service = append(service, "EnvironmentFile="+file)
-		d.notef("write %s=... in %s, for root alone to read", strings.Join(d.Secrets, "=... and "), file)
+		d.notef("write %s=... in %s, readable only by root", strings.Join(d.Secrets, "=... and "), file)
 	}
 	// Environment= expands nothing and yields to the file, so env sets what has to do with a secret.
 	var late []string

@@ -29,7 +29,7 @@ func Busy(gpus []probe.GPU, tolerance uint64) map[string]string {
 		for _, gpu := range append([]probe.GPU{whole}, whole.MIGInstances...) {
 			switch {
 			case MemoryBusy(gpu, tolerance):
-				reasons[gpu.UUID] = fmt.Sprintf("others hold %s of GPU %d", humanize.IBytes(*gpu.MemoryUsedBytes), gpu.Index)
+				reasons[gpu.UUID] = fmt.Sprintf("other processes use %s of GPU %d", humanize.IBytes(*gpu.MemoryUsedBytes), gpu.Index)
 			case len(gpu.Processes) > 0 && (gpu.MemoryUsedBytes == nil || gpu.Utilization != nil && *gpu.Utilization >= busyPercent):
 				reasons[gpu.UUID] = fmt.Sprintf("process %d computes on GPU %d", gpu.Processes[0].PID, gpu.Index)
 			}

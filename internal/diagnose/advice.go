@@ -26,36 +26,36 @@ func (a advice) forEngine(e *engine.Engine) string {
 }
 
 var (
-	onStarvation  = advise("Long prompts hold the batch while answers under way wait. Give prefill less of each step, and judge the result by p99-itl.", engine.ShorterPrefills)
+	onStarvation  = advise("Prefill of long prompts stalls the requests that are decoding. Limit the prefill tokens per step, and judge the result by p99-itl.", engine.ShorterPrefills)
 	onKVPressure  = advise("The KV cache is too small for the requests in flight. Give it more memory, or run fewer at once.", engine.MoreCache)
-	onThrash      = advise("Cached prefixes are lost before they are used again, so whole contexts are computed anew.", engine.KeepPrefixes)
-	onSpeculation = advise("Drafts cost time and are rarely accepted. Check that the draft model was made for this model and this kind of prompt; random tokens defeat any.", engine.FewerDrafts)
+	onThrash      = advise("Cached prefixes are evicted before they are reused, so whole contexts are recomputed.", engine.KeepPrefixes)
+	onSpeculation = advise("Drafts cost time and are rarely accepted. Check that the draft model was made for this model and this kind of prompt; no draft model can predict random tokens.", engine.FewerDrafts)
 	onLargeBatch  = advise("Batches larger than the captured CUDA graphs run eagerly, which slows every token.", engine.GraphLargerBatches)
 	onLongSeqs    = advise("Sequences longer than the captured CUDA graphs run eagerly, which slows every token.", engine.GraphLongerSequences)
 	onGraphsOff   = advise("Decoding runs without CUDA graphs, which slows every token.", engine.GraphsOn)
 	onIdleGPU     = advise("The GPU waits for the CPU. A server that runs one request at a time needs replacing by one that batches continuously.", engine.FillGPU)
-	onLayersOnCPU = advise("The layers left on the CPU set the pace. If they do not fit, use a smaller quantization or context.", engine.FillGPU)
-	onNoStreaming = advise("Only the whole latency can be measured. Make the server honour \"stream\": true and turn off any proxy's buffering, or tune for latency or throughput.")
-	onNoise       = advise("Other work shares this machine, so timings vary by more than the flags explain. Stop it or move away from it, and trust only confirmed gains.")
-	onSlowClient  = advise("These times are partly the load generator's own. Free some CPU cores for it, or lower the load.")
-	onThrottling  = advise("The clocks were held down, which no flag mends. Check cooling and the power limit (nvidia-smi -q -d PERFORMANCE,POWER). A power cap alone is usual at full load.")
+	onLayersOnCPU = advise("The layers left on the CPU limit the speed. If they do not fit, use a smaller quantization or context.", engine.FillGPU)
+	onNoStreaming = advise("Only end-to-end latency can be measured. Make the server honour \"stream\": true and turn off any proxy's buffering, or tune for latency or throughput.")
+	onNoise       = advise("Other work shares this machine, so timings vary by more than the flags explain. Stop it or use another machine, and trust only confirmed gains.")
+	onSlowClient  = advise("These latencies include delays in the load generator. Free some CPU cores for it, or lower the load.")
+	onThrottling  = advise("The GPU clocks were throttled, which no flag can fix. Check cooling and the power limit (nvidia-smi -q -d PERFORMANCE,POWER). A power cap alone is usual at full load.")
 )
 
 var onFailure = map[record.Code]advice{
-	record.OutOfMemory:   advise("An allocation failed.", engine.LessMemory),
-	record.BadFlag:       advise("This version refuses a flag, a value or a pair of them. Check the names, and the letter case of values, against its help.", engine.ListFlags),
-	record.Crashed:       advise("The first fault is quoted; later errors, and a status of -9, follow from it. Leave out the feature that it names, or try another version of the engine."),
+	record.OutOfMemory:   advise("A memory allocation failed.", engine.LessMemory),
+	record.BadFlag:       advise("This version rejects a flag, a value or a combination of them. Check the names, and the letter case of values, against its help.", engine.ListFlags),
+	record.Crashed:       advise("The first error is quoted; later errors, and an exit status of -9, result from it. Disable the feature that it mentions, or try another version of the engine."),
 	record.StartTimeout:  advise("Downloads and compilation make a first start slow. Fetch the model beforehand, or allow more time (timeouts.start in a space)."),
 	record.Hung:          advise("The server stopped making progress. Look for a GPU fault (Xid in dmesg) or a stuck link between GPUs, and rule out speculation and very long steps.", engine.ShorterPrefills),
-	record.RequestErrors: advise("The server failed requests. Lower the load, check that prompts and answers fit its context, and look at its log just before the first."),
+	record.RequestErrors: advise("The server failed requests. Lower the load, check that prompts and answers fit its context, and look at its log just before the first failure."),
 	record.BadOutput:     advise("The answers cannot be trusted. Undo lossy settings first, such as a quantized KV cache or float16, and check that each request has enough context."),
 }
 
 var onSymptom = map[record.Symptom]advice{
-	record.MemoryTaken:    advise("Other processes hold part of the memory that the server asks for. Stop them (see autotune probe), or ask for less.", engine.SmallerShare),
+	record.MemoryTaken:    advise("Other processes use part of the memory that the server asks for. Stop them (see autotune probe), or ask for less.", engine.SmallerShare),
 	record.CacheFull:      onKVPressure,
 	record.NoRoomForCache: advise("The weights leave no room for a KV cache in the server's share of memory.", engine.LargerShare),
-	record.ContextTooLong: advise("The KV cache cannot hold one request of full length.", engine.ShorterContext),
+	record.ContextTooLong: advise("The KV cache cannot hold one full-length request.", engine.ShorterContext),
 	record.NotInstalled:   advise("A model, module or device is missing. Check the name or path, the access token and the installation."),
 	record.PortTaken:      advise("Another program listens on that port. Stop it, or give another --port."),
 	record.DiskFull:       advise("A disk is full. Free some space where models and compiled kernels are cached."),

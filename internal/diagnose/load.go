@@ -146,7 +146,7 @@ func (l *load) reportFailures(found *findings) {
 		found.add(record.Hung, onFailure[record.Hung], "%s", l.noProgress())
 	}
 	if l.corrupted.count > 0 {
-		found.add(record.BadOutput, onFailure[record.BadOutput], "the engine found values that are not numbers: %s", quote(l.corrupted.example))
+		found.add(record.BadOutput, onFailure[record.BadOutput], "the engine found NaN values: %s", quote(l.corrupted.example))
 	}
 }
 

@@ -84,7 +84,7 @@ func (t Trial) requests(found *findings) {
 		found.add(record.RequestErrors, onFailure[record.RequestErrors], "%d of %d requests failed (%s), the first: %s", load.Failed, load.Sent, strings.Join(causes, ", "), quote(load.FirstError))
 	}
 	if 2*load.NotStreamed > load.OK {
-		found.add(record.NoStreaming, onNoStreaming, "%d of %d answers came in one piece", load.NotStreamed, load.OK)
+		found.add(record.NoStreaming, onNoStreaming, "%d of %d answers were not streamed", load.NotStreamed, load.OK)
 	}
 }
 
@@ -174,14 +174,14 @@ func (t Trial) utilization(found *findings) {
 func (t Trial) machine(found *findings) {
 	for _, gpu := range t.GPUs {
 		if held := gpu.OthersPeakMemoryBytes; held != nil && *held >= minOtherProcessBytes {
-			found.add(record.NoisyHost, onNoise, "other processes held %s on %s", humanize.IBytes(*held), gpu.UUID)
+			found.add(record.NoisyHost, onNoise, "other processes used %s on %s", humanize.IBytes(*held), gpu.UUID)
 		}
 		if len(gpu.Throttling) > 0 {
 			found.add(record.Throttled, onThrottling, "%s was throttled (%s)", gpu.UUID, strings.Join(gpu.Throttling, ", "))
 		}
 	}
 	if t.StolenCPU >= minStolenShare {
-		found.add(record.NoisyHost, onNoise, "the hypervisor gave %.0f%% of this machine's CPU time to others", 100*t.StolenCPU)
+		found.add(record.NoisyHost, onNoise, "the hypervisor gave %.0f%% of this machine's CPU time to other guests", 100*t.StolenCPU)
 	}
 	if client := t.Load.Client; client.Limited {
 		found.add(record.NoisyHost, onSlowClient, "the load generator sent late (p99 %.0f ms) and used %.0f%% of its CPU time", client.LateP99, 100*client.CPUShare)

@@ -104,7 +104,7 @@ func (a *Adviser) LoRANames(flag string) (names []string) {
 // TuneSpeculation makes one flag the switch of speculative decoding, with off among its values. The parameters, and
 // the command's other flags that match draftFlags, go when it is off.
 func (a *Adviser) TuneSpeculation(switchName string, draftFlags *regexp.Regexp, params ...Param) {
-	a.Tune(switchName, "Speculation. null is off, which wins where drafts miss or the load is high.", nil)
+	a.Tune(switchName, "Speculation. null is off, which wins when drafts are often rejected or the load is high.", nil)
 	for _, given := range a.flagsOf(a.Command) {
 		name := WithKey(given.Flag.ID, given.Key)
 		known := func(p Param) bool { return p.Name == name || a.Flag(p.Name).ID == name }

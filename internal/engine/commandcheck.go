@@ -70,11 +70,11 @@ func (a *Adapter) translate(w writtenFlag) (words []string, withValue, changed b
 		return words, false, true
 	}
 	if other, _ := in.counterpart(name); other != "" {
-		a.Notef("took --%s out of the command: %s has no such flag, and the nearest, --%s, takes other values", w.Name, a.Label(), other)
+		a.Notef("removed --%s from the command: %s has no such flag, and the nearest, --%s, takes other values", w.Name, a.Label(), other)
 		return nil, true, true
 	}
 	if slices.Contains(in.CLI.Obsolete, name) {
-		a.Notef("took --%s out of the command: %s no longer has or needs it", w.Name, a.Label())
+		a.Notef("removed --%s from the command: %s no longer has or needs it", w.Name, a.Label())
 		return nil, false, true
 	}
 	return nil, false, false
@@ -97,7 +97,7 @@ func (a *Adapter) flagProblem(w writtenFlag) (problem string, sure bool) {
 	case !asWritten && (strings.ToLower(w.Name) != w.Name || in.CLI.DashesOnly && proper != w.Name):
 		return fmt.Sprintf("%s has no flag %s%s; did you mean %q?", a.Label(), w.dashes, w.Name, proper), true
 	case w.Joined && in.CLI.Help.NoEquals:
-		return fmt.Sprintf("%s does not take %s%s=VALUE; write a space for the =", a.Label(), w.dashes, w.Name), true
+		return fmt.Sprintf("%s does not take %s%s=VALUE; use a space instead of =", a.Label(), w.dashes, w.Name), true
 	case entry.flag.Arity == spaces.NoValue && w.Key == "" && (w.Joined || isTruth):
 		off := cmp.Or(strings.Join(entry.flag.Off, " "), "leave it out")
 		return fmt.Sprintf("in %s, --%s takes no value (on: %s; off: %s)", a.Label(), w.Name, cmp.Or(strings.Join(entry.flag.On, " "), "leave it out"), off), true
@@ -135,7 +135,7 @@ func (a *Adapter) nameProblem(w writtenFlag) (problem string, sure bool) {
 	if !in.hasHad(name) && slices.ContainsFunc(known, func(other string) bool { return isTypo(name, other) }) {
 		return fmt.Sprintf("%s has no flag %s%s%s", a.Label(), w.dashes, w.Name, hint), true
 	}
-	return fmt.Sprintf("the help of %s does not list %s%s, so it may be refused%s", a.Label(), w.dashes, w.Name, hint), false
+	return fmt.Sprintf("the help of %s does not list %s%s, so it may be rejected%s", a.Label(), w.dashes, w.Name, hint), false
 }
 
 // isTypo allows for fewer typos in a short name, and for none at its start, where real flags often differ by a letter.

@@ -60,5 +60,5 @@ func (a *Adviser) guessParams() {
 	if a.Getenv("OMP_NUM_THREADS") == "" {
 		threads = append([]any{nil}, threads...)
 	}
-	a.Tune("env.OMP_NUM_THREADS", "Nothing is known of this server's flags: list its own here. autotune bench measures it as it is.", threads...)
+	a.Tune("env.OMP_NUM_THREADS", "This server's flags are not known: list the ones to tune here. autotune bench measures it as it is.", threads...)
 }

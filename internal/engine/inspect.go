@@ -129,7 +129,7 @@ func (in *Installed) findProgram(ctx context.Context, space *spaces.Space, machi
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case err != nil && machine.Name != "":
-		return nil, space.Errorf(space.CommandLine, "cannot run %q on %s: install it there, or give its whole path (%w)", name, machine.Name, notFoundError{err})
+		return nil, space.Errorf(space.CommandLine, "cannot run %q on %s: install it there, or give its full path (%w)", name, machine.Name, notFoundError{err})
 	case err != nil:
 		return nil, space.Errorf(space.CommandLine, "cannot run %q: install it, or activate its environment (%w)", name, notFoundError{err})
 	}

@@ -136,7 +136,7 @@ func (e *Engine) checkLaunchable(command spaces.Command) error {
 	case container.IsUnowned(command.Args):
 		return errors.New(`a server in that container would outlive its trial; give the "docker run" command, or run autotune inside the container`)
 	case inContainer && run.Image == "":
-		return errors.New("the command names no image")
+		return errors.New("the command has no image")
 	case network == "none" || strings.HasPrefix(network, "container:"):
 		return errors.New("with --network " + network + " no port can be published for a trial; use the default network, or --network host")
 	case swallowsFlags(run.Inner()):
@@ -146,7 +146,7 @@ func (e *Engine) checkLaunchable(command spaces.Command) error {
 		for _, known := range registered {
 			titles = append(titles, known.Title)
 		}
-		return fmt.Errorf("the command needs --port, or {port} where the server takes its port, as each trial gets a fresh one; for %s behind a script, name the engine", english.WordSeries(titles, "or"))
+		return fmt.Errorf("the command needs --port, or {port} where the server takes its port, as each trial gets a fresh one; for %s behind a script, set the engine", english.WordSeries(titles, "or"))
 	}
 	return nil
 }

@@ -138,12 +138,12 @@ func (z *Sizer) FindModel(secrets spaces.Secrets) (*memory.Model, error) {
 	f := z.installed.Read(z.command.Reveal(secrets))
 	name := cmp.Or(f.Text(f.CLI.ModelFlags[:min(1, len(f.CLI.ModelFlags))]...), f.positional(f.Command))
 	if name == "" || strings.Contains(name, ModelPlaceholder) {
-		return nil, errors.New("the command names no local model")
+		return nil, errors.New("the command has no local model")
 	}
 	onHost := func(path string) string { return container.HostPath(f.Command, path) }
 	if filepath.IsAbs(name) {
 		if name = onHost(name); name == "" {
-			return nil, errors.New("the model lies inside the image")
+			return nil, errors.New("the model is inside the image")
 		}
 	}
 	_, inContainer := container.Parse(f.Command.Args)

@@ -62,7 +62,7 @@ func (a *Adapter) tuneCounterpart(p *spaces.Param) bool {
 		return false
 	}
 	if slices.ContainsFunc(a.Space.Params, func(q *spaces.Param) bool { return Dashed(q.Name) == other }) {
-		a.Drop(a.Label()+" has "+other+" in its place", p.Name)
+		a.Drop(a.Label()+" has "+other+" instead", p.Name)
 		return true
 	}
 	old, place, constraints := p.Name, slices.Index(a.Space.Params, p), len(a.Space.Constraints())
@@ -72,7 +72,7 @@ func (a *Adapter) tuneCounterpart(p *spaces.Param) bool {
 		p.Values = append(p.Values, spaces.Number(value))
 	}
 	a.Space.Params = slices.Insert(a.Space.Params, place, p)
-	a.Notef("tuning %s over %s in place of %s, which %s does not have", other, p, old, a.Label())
+	a.Notef("tuning %s over %s instead of %s, which %s does not have", other, p, old, a.Label())
 	if len(a.Space.Constraints()) < constraints {
 		a.Notef("dropped the constraints on %s", old)
 	}

@@ -68,7 +68,7 @@ func (c *Checker) shareTaken(_ spaces.Config, needs engine.Requirements) string 
 	if !needs.ClaimsShare || needs.Share*gpu.Total <= gpu.Free()+driverReserve {
 		return ""
 	}
-	return fmt.Sprintf("others hold %s of the GPU's %s, which leaves less than the server's share", size(gpu.Used), size(gpu.Total))
+	return fmt.Sprintf("other processes use %s of the GPU's %s, which leaves less than the server asks for", size(gpu.Used), size(gpu.Total))
 }
 
 func (c *Checker) outOfMemory(config spaces.Config, needs engine.Requirements) string {
@@ -83,7 +83,7 @@ func describeShortfall(estimate memory.Estimate) string {
 	if estimate.AvailableCacheBytes <= 0 {
 		return fmt.Sprintf("%s of weights on a GPU leave no memory for the KV cache", size(estimate.WeightsPerGPU))
 	}
-	return "the KV cache would not hold one request of full length"
+	return "the KV cache would not hold one full-length request"
 }
 
 func size(bytes float64) string { return humanize.IBytes(uint64(max(bytes, 0))) }

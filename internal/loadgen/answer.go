@@ -163,7 +163,7 @@ func (a *answer) validate() error {
 	case a.finish == "error" || a.finish == "abort":
 		return &failure{causeStreamError, "the server ended the answer with the finish reason " + a.finish}
 	case a.chunks == 0:
-		return &failure{causeEmpty, "the answer held no token"}
+		return &failure{causeEmpty, "the answer had no tokens"}
 	case a.truncated():
 		return &failure{causeCutShort, fmt.Sprintf("the server cut an answer off at %d of %d tokens: its context is too small for the request", a.tokens(), a.asked)}
 	}

@@ -84,7 +84,7 @@ func (c *calibration) chooseWindow(goal Goal) (err error) {
 	if !c.Spec.HasSize() && c.Spec.Contents.Span.Seconds()/cmp.Or(c.Spec.Speedup, 1) > goal.Budget.Seconds() {
 		c.Spec.Duration = goal.Budget
 		if c.Spec, err = c.Spec.Resolve(""); err == nil {
-			c.note("each trial replays %s of the trace, which holds %d requests; name requests or duration to change that", goal.Budget, c.Spec.Contents.Chosen)
+			c.note("each trial replays %s of the trace, which has %d requests; set --requests or --duration to change that", wholeSeconds(goal.Budget), c.Spec.Contents.Chosen)
 		}
 	}
 	return err
@@ -129,11 +129,18 @@ func (c *calibration) chooseSize(pace level, goal Goal) {
 	steady := int(pace.rate * max(minRunTime, steadyRounds*pace.latency).Seconds())
 	affordable := int(pace.rate * goal.Budget.Seconds())
 	c.Spec.Requests = max(min(max(needed, defaultRequests, steady, 4*c.Spec.Concurrency), affordable), minRequests, 2*c.Spec.Concurrency)
-	if c.Spec.Requests < needed {
-		c.note("p%g will rest on %d requests, where %d are needed: more would not fit in %s a trial; name requests to change that",
-			goal.Percentile, c.Spec.Requests, needed, goal.Budget)
+	if needed > 0 && c.Spec.Requests < minSamples(goal.Percentile) {
+		c.note("Only %d requests fit in a %s trial. Set --requests to measure more. A p%g needs %d samples.",
+			c.Spec.Requests, wholeSeconds(goal.Budget), goal.Percentile, minSamples(goal.Percentile))
 	}
 }
+
+// minSamples is the fewest samples that give a percentile's 95% interval an upper end.
+func minSamples(percentile float64) int {
+	return int(math.Ceil(math.Log(0.025) / math.Log(percentile/100)))
+}
+
+func wholeSeconds(d time.Duration) string { return fmt.Sprintf("%.0f s", max(d.Seconds(), 1)) }
 
 // threeDigits rounds a measured rate to three significant digits.
 func threeDigits(x float64) float64 {

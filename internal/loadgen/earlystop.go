@@ -14,7 +14,7 @@ const (
 )
 
 // errStoppedEarly ends a measurement whose outcome can no longer be good.
-var errStoppedEarly = errors.New("the outcome can no longer be good enough")
+var errStoppedEarly = errors.New("the trial can no longer win or meet its limits")
 
 // Cutoff stops a measurement once it is sure to end badly.
 type Cutoff struct {

@@ -82,7 +82,7 @@ func (s *rateSearch) run(ctx context.Context, rate float64) (*Result, error) {
 		last, met, err = s.try(ctx, rate, 1)
 		// A level that overloaded the client says nothing about the server.
 		if best != nil && (errors.Is(err, ErrClientLimit) || (!met && last.Client.Limited)) {
-			best.Warnings = append(best.Warnings, fmt.Sprintf("the load generator could not carry %g requests/s, so max-rate is a lower bound", rate))
+			best.Warnings = append(best.Warnings, fmt.Sprintf("the load generator could not sustain %g requests/s, so max-rate is a lower bound", rate))
 			best.Client.Limited = true
 			break
 		}
@@ -114,7 +114,7 @@ func (s *rateSearch) run(ctx context.Context, rate float64) (*Result, error) {
 		best.Warnings = append(best.Warnings, "every rate that was tried met the limits, so max-rate is a lower bound")
 	}
 	if best.Sent < steadyLevel {
-		best.Warnings = append(best.Warnings, fmt.Sprintf("max-rate rests on a level of %d requests, and may be off by a quarter; name a longer duration", best.Sent))
+		best.Warnings = append(best.Warnings, fmt.Sprintf("max-rate is based on a step of only %d requests, and may be off by 25%%; set a longer --duration", best.Sent))
 	}
 	best.Metrics["max-rate"] = passing
 	return best, nil

@@ -69,25 +69,25 @@ func newResult(p *phase) *Result {
 	r.Client = p.monitor.report(r)
 	warn := func(format string, args ...any) { r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...)) }
 	if r.Client.Limited {
-		warn("the load generator could not keep up (p99 of sends %.0f ms late, %.0f%% of its CPU time used): these times are partly its own, not the server's",
+		warn("the load generator could not keep up (p99 of sends %.0f ms late, %.0f%% of its CPU time used): the latencies include its own delays",
 			r.Client.LateP99, 100*r.Client.CPUShare)
 	}
 	if r.Client.DescriptorLimit > 0 && r.Client.PeakInFlight > r.Client.DescriptorLimit*4/5 {
 		warn("the load generator had %d requests in flight, near its limit of %d file descriptors: raise ulimit -n", r.Client.PeakInFlight, r.Client.DescriptorLimit)
 	}
 	if t.notStreamed > 0 {
-		warn("no-streaming: %d of %d answers came in one piece, so they have a latency but no TTFT, TPOT or ITL", t.notStreamed, t.ok)
+		warn("no-streaming: %d of %d answers were not streamed, so they have a latency but no TTFT, TPOT or ITL", t.notStreamed, t.ok)
 	}
 	if t.noUsage > 0 {
 		warn("the server reported no token counts for %d of %d answers: their tokens are counted from chunks and words, and prompt lengths are estimates", t.noUsage, t.ok)
 	}
 	if t.endedEarly > 0 {
-		warn("the model ended %d of %d answers itself, as this server or API cannot fix their length: they hold %d of the %d tokens asked for",
+		warn("the model ended %d of %d answers itself, as this server or API cannot fix their length: they have %d of the %d requested tokens",
 			t.endedEarly, t.ok, t.outputTokens, t.askedTokens)
 	}
 	if p.spec.Concurrency > 0 {
 		if p.spec.Arrival != "" {
-			warn("arrival %s has no effect in a closed loop: name a rate", p.spec.Arrival)
+			warn("arrival %s has no effect in a closed loop: set a rate", p.spec.Arrival)
 		}
 	} else if early, late, grew := t.backlog(); grew && !r.Client.Limited {
 		warn("the rate is above the server's saturation: it served %.3g requests/s, and the wait for a first token grew from %s to %s, so latencies depend on the run's length",

@@ -58,7 +58,7 @@ func Discover(ctx context.Context, t Target) (Target, error) {
 	models, err := c.models(ctx)
 	if err != nil {
 		if t.Model == "" {
-			return t, fmt.Errorf("cannot learn the model's name from %s (%w); check the URL, or name the model",
+			return t, fmt.Errorf("cannot learn the model's name from %s (%w); check the URL, or give --model",
 				c.root.JoinPath("models").Redacted(), err)
 		}
 		return t, nil

@@ -28,7 +28,7 @@ func Find(at Location) (*Model, error) {
 	info, err := os.Stat(folder)
 	if err != nil {
 		if folder = at.snapshot(); folder == "" {
-			return nil, fmt.Errorf("%s is no file or folder here, and is not in the Hugging Face cache", at.Name)
+			return nil, fmt.Errorf("%s is not a file or folder here, and is not in the Hugging Face cache", at.Name)
 		}
 	} else if info.Mode().IsRegular() {
 		return readGGUF(at.Name)
@@ -72,7 +72,7 @@ func (at Location) snapshot() string {
 func readSmall(path string) ([]byte, error) {
 	const limit = 64 * MiB // the index of a large mixture of experts has tens
 	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > limit) {
-		return nil, fmt.Errorf("%s: not a plain file of at most 64 MiB", path)
+		return nil, fmt.Errorf("%s: not a regular file of at most 64 MiB", path)
 	}
 	return os.ReadFile(path)
 }

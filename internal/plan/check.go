@@ -82,23 +82,23 @@ func loadWithoutSecrets(path string) (space *spaces.Space, unset []string, err e
 // missing lists what a study would need.
 func (p *Plan) missing(pool *worker.Pool) (warnings []string) {
 	if p.Options.noObjective {
-		warnings = append(warnings, "no objective is named: a study needs one, such as --objective p99-ttft")
+		warnings = append(warnings, "no objective given: a study needs one, such as --objective p99-ttft")
 	}
 	if p.Space.Command.Holds(engine.ModelPlaceholder) {
-		warnings = append(warnings, "no model is named: a study needs --model")
+		warnings = append(warnings, "no model given: a study needs --model")
 	} else if err := p.Sizing.ModelErr; err != nil {
 		warnings = append(warnings, "memory is not estimated: "+err.Error())
 	}
 	realGPUs := p.Options.AssumedGPUBytes == 0
 	if p.Engine != nil && len(p.workers.baselineGPUs) == 0 && realGPUs && !p.workers.uncontacted {
-		warnings = append(warnings, cmp.Or(p.Machine.Notice, "no GPU is visible")+"; --gpu-memory 80GiB plans for one")
+		warnings = append(warnings, cmp.Or(p.Machine.Notice, "no GPU is visible")+"; use --gpu-memory 80GiB to plan for one")
 	}
 	if err := p.checkGPUMetrics(); err != nil {
 		warnings = append(warnings, err.Error())
 	}
 	if realGPUs {
 		for _, gpu := range p.BusyGPUs(pool) {
-			warnings = append(warnings, "others hold "+humanize.IBytes(*gpu.MemoryUsedBytes)+" of the memory of "+gpu.UUID)
+			warnings = append(warnings, "other processes use "+humanize.IBytes(*gpu.MemoryUsedBytes)+" of the memory of "+gpu.UUID)
 		}
 	}
 	return warnings

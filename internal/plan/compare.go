@@ -50,10 +50,10 @@ func NewRecheck(ctx context.Context, dir string, options Options, log hclog.Logg
 	baseline, winner := old.Result()
 	outcome := old.Study.Outcome
 	if outcome.Confirmation == nil && !outcome.Feasible || outcome.Confirmation != nil && outcome.Confirmation.Verdict == record.Infeasible {
-		return nil, nil, InputErrorf("the study in %s has no winner: nothing met its limits", dir)
+		return nil, nil, InputErrorf("the study in %s has no winner: no trial met its limits", dir)
 	}
 	if baseline.Command == winner.Command && baseline.Params.String() == winner.Params.String() {
-		return nil, nil, InputErrorf("the study in %s has no winner but its baseline", dir)
+		return nil, nil, InputErrorf("the study in %s has no winner: no trial beat its baseline", dir)
 	}
 	options.stored = old
 	var sides [2]*spaces.Space

@@ -41,7 +41,7 @@ func (p *Plan) describeDuration(study record.Study) string {
 	launches := min(trials+1, cmp.Or(float64(study.Budget), math.Inf(1))) + 2*float64(study.Confirm)
 	var further string
 	if n := p.maxAblationLaunches(); n > 0 {
-		further = fmt.Sprintf("; shortening a winner's command may take %d more", n)
+		further = fmt.Sprintf("; ablation of the winner's flags may take %d more", n)
 	}
 	if p.Space.Measure != "" {
 		if math.IsInf(launches, 1) {
@@ -59,7 +59,7 @@ func (p *Plan) describeDuration(study record.Study) string {
 	if fitting := max(math.Floor(float64(time.Until(study.Deadline))/float64(each)), 1); !study.Deadline.IsZero() && fitting < rounds {
 		rounds, launches, further = fitting, fitting+max(fitting-alone, 0)*(jobs-1), ""
 	}
-	return fmt.Sprintf("roughly %s: some %.0f launches of about %s each%s", roughly(rounds*each.Seconds()), launches, roughly(each.Seconds()), further)
+	return fmt.Sprintf("roughly %s: around %.0f launches of about %s each%s", roughly(rounds*each.Seconds()), launches, roughly(each.Seconds()), further)
 }
 
 func (p *Plan) measuringTime() time.Duration {

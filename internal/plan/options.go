@@ -64,7 +64,7 @@ func InputErrorf(format string, args ...any) error { return &InputError{fmt.Erro
 
 func checkSampler(name string) error {
 	if known := search.Samplers(); name != "" && !slices.Contains(known, name) {
-		return InputErrorf("--sampler: %q is none of %s%s", name, strings.Join(known, ", "), spaces.DidYouMean(name, known))
+		return InputErrorf("--sampler: %q is not one of %s%s", name, strings.Join(known, ", "), spaces.DidYouMean(name, known))
 	}
 	return nil
 }

@@ -122,7 +122,7 @@ func (b planner) fillModel(space *spaces.Space, server *engine.Engine) error {
 	case placed && space.Model == "" && b.lenient:
 		return nil
 	case placed && space.Model == "":
-		return InputErrorf("%s names no model: give --model MODEL, or write model: in a space file of your own", space.File)
+		return InputErrorf("%s does not set a model: give --model MODEL, or write model: in a space file of your own", space.File)
 	case !placed && b.options.Model != "" && server != nil && server.RequestModel(space) == "" && !space.Command.Holds(space.Model):
 		return space.Errorf(space.CommandLine, "--model has no effect, as the command has no {model}")
 	}

@@ -35,7 +35,7 @@ func (b planner) survey(ctx context.Context, p *Plan, others ...*Plan) (*worker.
 	setup := worker.Setup{Dir: p.Dir, Release: b.options.Release, GPUs: p.Engine.GPUsNeeded(command), Offline: b.offline, Log: b.log}
 	backend, hosts, err := b.options.OpenBackend(ctx, b.options.Workers, setup)
 	if errors.Is(err, ErrOutOfTime) {
-		return nil, errors.New("the deadline passed before any worker was to be had")
+		return nil, errors.New("the deadline passed before any worker was available")
 	} else if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ func readPrior(p *Plan) ([]*record.Trial, error) {
 	}
 	baseline := other.Baseline()
 	if baseline == nil {
-		return nil, InputErrorf("--warm-start: the study in %s has measured nothing", other.Dir)
+		return nil, InputErrorf("--warm-start: the study in %s has no measured trials", other.Dir)
 	}
 	for _, objective := range p.Goal.Objectives {
 		if _, measured := baseline.Metrics[objective.Metric]; !measured {

@@ -68,6 +68,6 @@ type SlowWorker struct {
 
 // Describe says how the worker differs in the objective's metric, and what follows from that.
 func (w SlowWorker) Describe(metric string) string {
-	return fmt.Sprintf("%s is slow: over %d trials its %s read %+.0f%% against the other workers'; the search allows for that, and confirmation keeps away from it",
+	return fmt.Sprintf("%s is slow: over %d trials its %s differed by %+.0f%% from the other workers'; the search corrects for this, and confirmation avoids this worker",
 		w.Where.String(), w.Trials, metric, 100*(w.Factors[metric]-1))
 }

@@ -70,7 +70,7 @@ func WriteBench(w io.Writer, b Bench) {
 		tooFew = writeTimings(w, fmt.Sprintf("%s (%d ok)", name, class.OK), class.Metrics, class.Intervals) || tooFew
 	}
 	if tooFew {
-		fmt.Fprintln(w, "\n* rests on too few requests to have an upper bound; a p99 needs 368, a p95 72 and a p90 36")
+		fmt.Fprintln(w, "\n* too few samples for a confidence interval: a p99 needs 368, a p95 72 and a p90 36")
 	}
 }
 
@@ -78,7 +78,7 @@ func WriteBench(w io.Writer, b Bench) {
 func writeTimings(w io.Writer, title string, metrics objectives.Metrics, intervals map[string]record.Interval) (tooFew bool) {
 	t := newTable(table.Row{title, "mean", "p50", "p90", "p95", "p99"}, 2, 3, 4, 5, 6)
 	for _, timing := range Timings {
-		values, ranges := table.Row{timing, reading(metrics, "mean-"+timing)}, table.Row{"  95% within", ""}
+		values, ranges := table.Row{timing, reading(metrics, "mean-"+timing)}, table.Row{"  95% interval", ""}
 		for _, percentile := range []string{"p50-", "p90-", "p95-", "p99-"} {
 			value, interval := reading(metrics, percentile+timing), intervals[percentile+timing]
 			if interval.TooFew {
@@ -96,11 +96,12 @@ func writeTimings(w io.Writer, title string, metrics objectives.Metrics, interva
 }
 
 func relativeInterval(value float64, interval record.Interval) string {
-	end := func(sign string, bound *float64) string {
-		if bound == nil || value == 0 {
-			return sign + "?"
-		}
-		return fmt.Sprintf("%s%.0f%%", sign, 100*math.Abs(*bound/value-1))
+	switch {
+	case interval.Low == nil || interval.High == nil:
+		return "too few samples"
+	case value == 0:
+		return "-"
 	}
-	return end("-", interval.Low) + " " + end("+", interval.High)
+	percent := func(bound float64) float64 { return 100 * math.Abs(bound/value-1) }
+	return fmt.Sprintf("-%.0f%% +%.0f%%", percent(*interval.Low), percent(*interval.High))
 }

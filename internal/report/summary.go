@@ -30,7 +30,7 @@ func WriteSummary(w io.Writer, s *record.Snapshot) {
 	writeAblations(w, best)
 	writeFront(w, s, best)
 	if len(best.Findings) > 0 {
-		fmt.Fprint(w, "What held the baseline back:\n\n")
+		fmt.Fprint(w, "Bottlenecks in the baseline:\n\n")
 		WriteFindings(w, best.Findings)
 		fmt.Fprintln(w)
 	}
@@ -89,7 +89,7 @@ func comparison(s *record.Snapshot, best Best) table.Writer {
 	} else if after != nil && before.Requests != nil && after.Requests != nil {
 		t.AppendRow(table.Row{"requests measured", before.Requests.OK, after.Requests.OK, ""})
 		if metric := names[0]; after.Intervals[metric].Samples > 0 {
-			t.AppendRow(table.Row{metric + ", 95% within", relativeInterval(before.Metrics[metric], before.Intervals[metric]), relativeInterval(after.Metrics[metric], after.Intervals[metric]), ""})
+			t.AppendRow(table.Row{metric + ", 95% interval", relativeInterval(before.Metrics[metric], before.Intervals[metric]), relativeInterval(after.Metrics[metric], after.Intervals[metric]), ""})
 		}
 	}
 	t.AppendSeparator()
@@ -103,7 +103,7 @@ func writeAblations(w io.Writer, best Best) {
 	if len(best.Ablations) < 2 {
 		return
 	}
-	t := newTable(table.Row{"flag", "worth about", ""}, 2)
+	t := newTable(table.Row{"flag", "estimated gain", ""}, 2)
 	for _, ablation := range best.Ablations {
 		gain, outcome := "-", "dropped"
 		if ablation.Gain > 0 {
@@ -122,7 +122,7 @@ func writeFront(w io.Writer, s *record.Snapshot, best Best) {
 		return
 	}
 	first, second := s.Study.Objective.Metric, s.Study.Second.Metric
-	t := newTable(table.Row{first, second, "the Pareto front, by the search's readings"}, 1, 2)
+	t := newTable(table.Row{first, second, "Pareto front (as measured in the search)"}, 1, 2)
 	for _, point := range best.Front {
 		t.AppendRow(table.Row{reading(point.Metrics, first), reading(point.Metrics, second), termtext.Printable(Result(point))})
 	}

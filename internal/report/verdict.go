@@ -55,17 +55,17 @@ func explainVerdict(s *record.Snapshot, best Best) (r remarks) {
 	case best.Unmet != nil:
 		r.addf("The second fails %s.", strings.Join(best.Unmet, " and "))
 	case best.Verdict == record.KeepBaseline && best.Gain.Pairs > 1 && len(outcome.Confirmation.Unmet) == 0:
-		r.addf("Fresh launches did not show the finalist to be a clear gain, so keep the command that you have.")
+		r.addf("Fresh launches did not confirm a gain for the finalist, so keep your current command.")
 	case best.Trial == outcome.Baseline:
 		r.addf("No trial did better than the baseline within the limits.")
 	case best.Verdict == record.Unconfirmed:
-		r.addf("Too few fresh launches stand behind this, and the best of many noisy trials looks better than it is.")
+		r.addf("There were too few fresh launches to confirm this, and the best of many noisy trials looks better than it is.")
 	}
 	if baselineUnmet != nil {
 		r.addf("The baseline fails %s.", strings.Join(baselineUnmet, " and "))
 	}
 	if best.Drift != 0 {
-		r.addf("Warning: drift. %s changed by %+.1f%% with each launch, whichever ran. The pairs allow for that, but the search did not.", s.Study.Objective.Metric, 100*best.Drift)
+		r.addf("Warning: drift. %s changed by %+.1f%% per launch, regardless of configuration. Confirmation corrects for this, but the search did not.", s.Study.Objective.Metric, 100*best.Drift)
 	}
 	return r
 }
@@ -85,7 +85,7 @@ func caveats(s *record.Snapshot, best Best) (r remarks) {
 		r.addf("The context length was lowered to %d tokens so that the server starts.", winner.Context)
 	}
 	if metric := s.Study.Objective.Metric; winner.Intervals[metric].TooFew {
-		r.addf("Note: %s rests on %d samples, too few to give it an upper bound; raise --requests.", metric, winner.Intervals[metric].Samples)
+		r.addf("Note: %s is based on %d samples, too few for a 95%% interval. Set --requests to measure more.", metric, winner.Intervals[metric].Samples)
 	}
 	for _, warning := range winner.Warnings {
 		r.addf("Note: %s", warning)
@@ -99,7 +99,7 @@ func caveats(s *record.Snapshot, best Best) (r remarks) {
 		r.addf("This is lossy, and may change the model's answers: %s.", strings.Join(best.Lossy, ", "))
 	}
 	if lossless, metric := best.Lossless, s.Study.Objective.Metric; lossless != nil {
-		r = append(r, Remark{Text: fmt.Sprintf("In the search, the best lossless one had %s %s:", metric, reading(lossless.Metrics, metric)), Command: Result(*lossless)})
+		r = append(r, Remark{Text: fmt.Sprintf("In the search, the best lossless configuration had %s %s:", metric, reading(lossless.Metrics, metric)), Command: Result(*lossless)})
 	}
 	if len(s.Study.Variables) > 0 && best.Command != "" {
 		r.addf("Secrets are left out of the command. Before you run it, export %s.", strings.Join(s.Study.Variables, " and "))

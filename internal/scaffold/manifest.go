@@ -49,7 +49,7 @@ func (r *reader) scriptOfManifest(text string) (string, error) {
 		containers = servers
 	}
 	if len(containers) == 0 {
-		return "", r.errorf(0, "it holds no container with a command or args")
+		return "", r.errorf(0, "it has no container with a command or args")
 	} else if len(containers) > 1 {
 		return "", r.errorf(containers[1].line, "this and the container on line %d could both be the server; give one", containers[0].line)
 	}
@@ -82,7 +82,7 @@ func (r *reader) scriptOfManifest(text string) (string, error) {
 			variable.Value = standInOpen + variable.Name + standInClose
 		}
 		if !assignment.MatchString(variable.Name + "=") {
-			return "", r.errorf(0, "%q cannot name a variable in a shell command", variable.Name)
+			return "", r.errorf(0, "%q is not a valid variable name in a shell command", variable.Name)
 		}
 		defined = defined.WithEnv(variable.Name, expand(variable.Value))
 	}

@@ -60,7 +60,7 @@ func Write(ctx context.Context, name string, input []byte, options Options) (Res
 	}
 	r.notes = append(r.notes, installed.Warnings(space)...)
 	if names := variablesOf(space); len(names) > 0 {
-		r.notef("the space holds no value for %s: export before a study", strings.Join(names, ", "))
+		r.notef("the space has no value for %s: export before a study", strings.Join(names, ", "))
 	}
 	return Result{Text: text, Notes: r.notes}, checkRoundTrip(text, space, installed)
 }
@@ -104,7 +104,7 @@ func placeModel(space *spaces.Space, installed *engine.Installed, wanted string)
 		return nil
 	}
 	if space.Model = space.Secrets.Hide(wanted); !space.Command.Holds(engine.ModelPlaceholder) && installed.RequestModel(space) == "" {
-		return space.Errorf(space.CommandLine, "--model has no place, as the command names no model; write {model} where it belongs")
+		return space.Errorf(space.CommandLine, "--model cannot be applied, as the command has no model; write {model} where it belongs")
 	}
 	return nil
 }

@@ -104,7 +104,7 @@ func TestPastedFormsGiveTheCommandAsBaseline(t *testing.T) {
 
 func TestBadInputIsBlamedOnItsLine(t *testing.T) {
 	for input, want := range map[string]string{
-		"# vllm serve m":                                      "pasted: it holds no launch command",
+		"# vllm serve m":                                      "pasted: it has no launch command",
 		"\nvllm serve 'm":                                     "pasted:2: not valid shell syntax",
 		"\nvllm serve <model> --port 1":                       "pasted:2: a server gets no standard input",
 		"vllm serve a\n\nvllm serve b":                        "pasted:3: this and the command on line 1",

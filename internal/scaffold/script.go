@@ -128,7 +128,7 @@ func (r *reader) flatten(steps []step, statements ...*syntax.Stmt) (_ []step, er
 			}
 		default:
 			if !slices.ContainsFunc(steps, step.launches) { // after the launch, it is a wait for the server
-				err = r.errorf(line, "conditions, loops and functions are not followed; give only the launch command and its variables")
+				err = r.errorf(line, "conditions, loops and functions are not supported; give only the launch command and its variables")
 			}
 		}
 		if err != nil {
@@ -141,7 +141,7 @@ func (r *reader) flatten(steps []step, statements ...*syntax.Stmt) (_ []step, er
 func (r *reader) checkAssigns(assigns []*syntax.Assign) error {
 	for _, assign := range assigns {
 		if assign.Array != nil || assign.Index != nil || assign.Append {
-			return r.errorf(int(assign.Pos().Line()), "arrays and += are not followed; write the value of %s out", assign.Name.Value)
+			return r.errorf(int(assign.Pos().Line()), "arrays and += are not supported; write the value of %s out", assign.Name.Value)
 		}
 	}
 	return nil
@@ -181,10 +181,10 @@ func (r *reader) pickServer(steps []step) (int, error) {
 			continue
 		}
 		if other := slices.IndexFunc(steps[first+1:], serves); other >= 0 {
-			return 0, r.errorf(steps[first+1+other].line, "this and the command on line %d could both be the server; give one, or end a line that goes on with \\", r.line(steps[first].line))
+			return 0, r.errorf(steps[first+1+other].line, "this and the command on line %d could both be the server; give one, or end a continued line with \\", r.line(steps[first].line))
 		}
 		if flagLine.MatchString(steps[first].words[0]) {
-			return 0, r.errorf(steps[first].line, "these are flags alone; give the whole command, with its program")
+			return 0, r.errorf(steps[first].line, "these are only flags; give the whole command, with its program")
 		}
 		// A container's image, on a line of its own after a lost backslash, would be dropped with all that follows it.
 		for _, later := range steps[first+1:] {
@@ -194,7 +194,7 @@ func (r *reader) pickServer(steps []step) (int, error) {
 		}
 		return first, nil
 	}
-	return 0, r.errorf(0, "it holds no launch command (a line that begins with # is a comment)")
+	return 0, r.errorf(0, "it has no launch command (a line that begins with # is a comment)")
 }
 
 // FromWords writes arguments that a shell has already split as the command that was typed.

@@ -37,7 +37,7 @@ func writeSpace(space *spaces.Space, installed *engine.Installed, options Option
 		set(root, "model", word(space.Model))
 	}
 	adapt := scalar(true)
-	adapt.LineComment = "fit the parameters to the installed engine and this machine, and say so"
+	adapt.LineComment = "adapt the parameters to the installed engine and this machine, and log each change"
 	set(root, "adapt", adapt)
 	set(root, "command", &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Style: yaml.LiteralStyle, Value: wrap(space)})
 	set(root, "params", t.params)
@@ -74,7 +74,7 @@ func heading(installed *engine.Installed, gpus []probe.GPU, space *spaces.Space)
 			about += " (" + humanize.IBytes(*total) + ")"
 		}
 	}
-	text := "Written by autotune init for " + about + ". The baseline is the command as it stands."
+	text := "Written by autotune init for " + about + ". The baseline is the command as written."
 	if names := variablesOf(space); len(names) > 0 {
 		text += "\nExport before a study: " + strings.Join(names, ", ")
 	}
@@ -90,7 +90,7 @@ func workloadFor(shipped *yaml.Node, advice engine.Advice, chosen string) (load 
 	if preset := cmp.Or(chosen, advice.Preset); preset != "" || field(load, "preset") == nil {
 		set(load, "preset", word(cmp.Or(preset, "chat")))
 	}
-	why = "Make this like your traffic: another preset (rag, long-context, ...), a file of requests, a rate or a concurrency."
+	why = "Match this to your traffic: use another preset (rag, long-context, ...), a file of requests, a rate or a concurrency."
 	if chosen == "" && advice.PresetWhy != "" {
 		why = advice.PresetWhy
 	}

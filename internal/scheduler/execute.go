@@ -73,7 +73,7 @@ func (s *Scheduler) complete(job *activeJob, c completion) {
 	var fault error // of the worker
 	faulty := *t.Where
 	if c.interference != "" {
-		c.interference = "somebody else came to its GPU: " + c.interference
+		c.interference = "another process used the GPU: " + c.interference
 		c.Warnings = append(c.Warnings, c.interference)
 	}
 	switch {

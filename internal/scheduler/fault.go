@@ -73,9 +73,9 @@ func (s *Scheduler) judgeBaselineCheck(t *record.Trial) (invalidated []*record.T
 	if s.State.Baseline() == nil || t.Phase != record.PhaseBaseline || t.State != record.Failed {
 		return nil, nil
 	}
-	fault = fmt.Errorf("the baseline no longer runs, so the fault is this machine's; mend it and run the same command again: %s", t.Failure.Message)
+	fault = fmt.Errorf("the baseline no longer runs, so the problem is with this machine; fix it and run the same command again: %s", t.Failure.Message)
 	if s.Workers.Spread() {
-		fault = fmt.Errorf("the baseline does not run on %s, so the fault is that worker's: %s", t.Where, t.Failure.Message)
+		fault = fmt.Errorf("the baseline does not run on %s, so the problem is with that worker: %s", t.Where, t.Failure.Message)
 	}
 	return invalidate(append(s.startFailures(t.Where, t), t)), fault
 }

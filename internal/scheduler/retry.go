@@ -34,7 +34,7 @@ func (s *Scheduler) retry(job *activeJob, cause error) {
 	case job.lost < limit:
 		s.Log.Warn("the trial will run again", "settings", job.Config.String())
 	case job.Phase == record.PhaseSearch && (ended > job.endedBefore || remote && len(s.abandoned) < ended):
-		s.Log.Warn(fmt.Sprintf("a trial is put aside, as it was lost %d times", job.lost), "settings", job.Config.String())
+		s.Log.Warn(fmt.Sprintf("skipping a trial that was lost %d times", job.lost), "settings", job.Config.String())
 		s.abandoned = append(s.abandoned, job.Config)
 		s.remove(job)
 	default:
@@ -90,6 +90,6 @@ func (s *Scheduler) retire(where record.Where, why error) bool {
 	if !s.Pool.Retire(where) {
 		return false
 	}
-	s.Log.Warn("a worker is left out for the rest of this run", "worker", where.String(), "why", why)
+	s.Log.Warn("a worker is excluded for the rest of this run", "worker", where.String(), "why", why)
 	return true
 }

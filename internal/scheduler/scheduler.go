@@ -185,7 +185,7 @@ func (s *Scheduler) rejectTooWide(job *activeJob) bool {
 	case job.Phase == record.PhaseBaseline && s.State.Baseline() == nil: // its failure leads on to the next that may run
 		return false
 	case job.Phase != record.PhaseSearch: // not wrapped, as the input is not at fault
-		s.fail(job, errors.New(tooWide.Error()+"; run the same command again where there are enough"))
+		s.fail(job, errors.New(tooWide.Error()+"; run the same command again on a machine with enough GPUs"))
 	case s.Feasible(job.Config): // the search would only propose its like again, so a launch must teach it
 		return false
 	default:

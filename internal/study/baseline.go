@@ -23,7 +23,7 @@ const (
 )
 
 // errNoBaseline means that no baseline was found, and that more launches would not find one.
-var errNoBaseline = errors.New("no tuned flag can mend this failure")
+var errNoBaseline = errors.New("no tuned flag can fix this failure")
 
 // baselineLaunch repeats the baseline that was measured.
 func (h *history) baselineLaunch() plan.Launch {

@@ -49,5 +49,5 @@ func truncated(baseline, t *record.Trial) *record.Failure {
 	if share >= least {
 		return nil
 	}
-	return &record.Failure{Code: record.BadOutput, Message: fmt.Sprintf("its answers held %.0f%% of the tokens asked for, and the baseline's %.0f%%", 100*share, 100*usual)}
+	return &record.Failure{Code: record.BadOutput, Message: fmt.Sprintf("its answers had %.0f%% of the requested tokens, against %.0f%% for the baseline", 100*share, 100*usual)}
 }

@@ -34,7 +34,7 @@ func (l launcher) Launch(ctx context.Context, launches ...plan.Launch) ([]record
 			return []record.Trial{first, second}, err
 		}
 		h := l.recorder.history
-		h.log.Warn("a pair starts again on another worker", "pair", first.Role.Pair, "why", err)
+		h.log.Warn("restarting a confirmation pair on another worker", "pair", first.Role.Pair, "why", err)
 		unpaired := *first.Role
 		unpaired.Unpaired = true
 		h.Trial(first.Number).Role = &unpaired

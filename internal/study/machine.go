@@ -36,12 +36,12 @@ func (m *machine) prepare(ctx context.Context, log hclog.Logger) error {
 		return err
 	}
 	for _, gpu := range m.plan.BusyGPUs(m.pool) {
-		log.Warn("others are using this GPU, so trials may run out of memory and timings may vary", "gpu", gpu.Index, "uuid", gpu.UUID, "in_use", humanize.IBytes(*gpu.MemoryUsedBytes))
+		log.Warn("other processes are using this GPU, so trials may run out of memory and timings may vary", "gpu", gpu.Index, "uuid", gpu.UUID, "in_use", humanize.IBytes(*gpu.MemoryUsedBytes))
 	}
 	gpus := m.plan.Machine.GPUs
 	order, _ := spaces.Command{Env: slices.Concat(m.plan.Space.Command.Env, m.plan.Machine.Environ)}.Getenv(device.OrderVariable)
 	if order != "PCI_BUS_ID" && m.plan.Options.Workers.GPUs == "" && slices.ContainsFunc(gpus, func(gpu probe.GPU) bool { return gpu.Name != gpus[0].Name }) {
-		log.Warn("this machine has unlike GPUs, which CUDA may number differently; set CUDA_DEVICE_ORDER=PCI_BUS_ID so that the right ones are read")
+		log.Warn("this machine has different GPU models, which CUDA may number differently; set CUDA_DEVICE_ORDER=PCI_BUS_ID so that the right ones are read")
 	}
 	return nil
 }

@@ -48,7 +48,7 @@ func (s searcher) next() (job scheduler.Job, ended string, err error) {
 	case errors.Is(err, errNoBaseline):
 		return job, err.Error(), nil
 	case h.Study.Budget > 0 && len(h.Ended())+s.scheduler.Active() >= h.Study.Budget:
-		return job, "the budget of trials is spent", nil
+		return job, "the trial budget is used up", nil
 	case !end.IsZero() && time.Until(end) <= h.launchTime():
 		return job, plan.ErrOutOfTime.Error(), nil
 	case h.Baseline() != nil:
@@ -63,7 +63,7 @@ func (s searcher) next() (job scheduler.Job, ended string, err error) {
 func (s searcher) nextInSearch() (job scheduler.Job, ended string, err error) {
 	h := s.history
 	if suspect, found := s.scheduler.SuspectWorker(); found && h.plan.Engine != nil {
-		h.log.Info("launching the baseline again, to see whether these failures are the machine's")
+		h.log.Info("launching the baseline again, to check whether the machine is causing these failures")
 		return scheduler.Job{Launch: h.baselineLaunch(), Prefer: suspect, Pinned: h.plan.Options.Workers.Spread()}, "", nil
 	}
 	domain := h.domain()

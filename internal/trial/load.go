@@ -37,7 +37,7 @@ func (r *runner) runLoad(ctx context.Context) error {
 		calibration, err := loadgen.Calibrate(ctx, target, load, *r.spec.Calibrate, options)
 		r.reading.CalibrationSeconds = time.Since(start).Seconds()
 		if err != nil && !load.HasLoad() {
-			r.reading.Warnings = append(r.reading.Warnings, "this happened while the load was raised to find the server's saturation; name --rate or --concurrency to skip that")
+			r.reading.Warnings = append(r.reading.Warnings, "this happened while the load was raised to find the server's saturation; set --rate or --concurrency to skip that")
 		}
 		switch {
 		case ctx.Err() != nil || errors.Is(err, loadgen.ErrClientLimit):
@@ -119,7 +119,7 @@ func (r *runner) addGPUMetrics() {
 }
 
 func (r *runner) failHung() {
-	r.fail(record.Hung, fmt.Sprintf("the server stopped sending tokens (the limit for silence is %v)", r.spec.Stall))
+	r.fail(record.Hung, fmt.Sprintf("the server stopped sending tokens (the stall timeout is %v)", r.spec.Stall))
 }
 
 func (r *runner) failRequests(message, response string) {

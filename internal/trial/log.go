@@ -133,7 +133,7 @@ func (l *logFile) takeLine(raw string) {
 		return
 	}
 	if l.written += len(line) + 1; l.written > maxLogBytes {
-		line = "autotune: the log is cut here, at 64 MiB"
+		line = "autotune: the log is truncated here, at 64 MiB"
 	}
 	_, l.err = l.file.WriteString(line + "\n")
 }

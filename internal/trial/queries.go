@@ -109,7 +109,7 @@ func adoptUserEnv(user Join) (slots string, err error) {
 	}
 	info, err := os.Lstat(slots)
 	if err == nil && (!info.IsDir() || info.Mode().Perm()&0o022 != 0 || int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid()) {
-		err = fmt.Errorf("%s is not this user's alone; remove it, or set TMPDIR", slots)
+		err = fmt.Errorf("%s is not private to this user; remove it, or set TMPDIR", slots)
 	}
 	return slots, err
 }

@@ -34,7 +34,7 @@ const (
 // run launches the server, measures it and stops it. When it returns, nothing that it started is left.
 func run(ctx context.Context, spec Spec, queue *sendQueue) Result {
 	if err := setAffinity(spec.Cores); err != nil {
-		return Result{Error: "taking the trial's CPU cores: " + err.Error()}
+		return Result{Error: "pinning the trial to its CPU cores: " + err.Error()}
 	}
 	var result Result
 	for range portAttempts {
@@ -149,7 +149,7 @@ func (r *runner) launchAndMeasure(ctx context.Context) error {
 		err = r.runLoad(ctx)
 	}
 	if r.server != nil && r.serverDied() {
-		r.fail(record.Crashed, fmt.Sprintf("the server ended under %s, with %s", cmp.Or(r.stressTest, "load"), r.server.Ending()))
+		r.fail(record.Crashed, fmt.Sprintf("the server exited under %s, with %s", cmp.Or(r.stressTest, "load"), r.server.Ending()))
 		return nil
 	}
 	return err
@@ -180,7 +180,7 @@ func (r *runner) launch(ctx context.Context, args []string) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, launcher.ErrExited):
-		r.fail(record.Crashed, "the server ended before it was ready, with "+r.server.Ending())
+		r.fail(record.Crashed, "the server exited before it was ready, with "+r.server.Ending())
 	case err != nil:
 		r.fail(record.StartTimeout, fmt.Sprintf("the server was not ready after %v", r.spec.Timeouts.Start))
 	default:

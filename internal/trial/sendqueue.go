@@ -99,7 +99,7 @@ func (q *sendQueue) close() error {
 			return err
 		case <-q.written:
 		case <-time.After(HeartbeatTimeout):
-			return errors.New("the controller does not read")
+			return errors.New("the controller is not reading")
 		}
 	}
 }

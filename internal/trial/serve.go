@@ -52,7 +52,7 @@ func serve(ctx context.Context, hello Hello, in io.Reader, out io.Writer, run fu
 }
 
 func listen(ctx context.Context, decoder *json.Decoder, requests chan<- Message, stop context.CancelCauseFunc) {
-	silence := time.AfterFunc(HeartbeatTimeout, func() { stop(errors.New("the controller has fallen silent")) })
+	silence := time.AfterFunc(HeartbeatTimeout, func() { stop(errors.New("the controller stopped responding")) })
 	defer silence.Stop()
 	for {
 		message, err := Read(decoder)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/dustin/go-humanize/english"
+
 	"autotune/internal/engine"
 	"autotune/internal/loadgen"
 	"autotune/internal/record"
@@ -25,13 +27,13 @@ func (r *runner) stress(ctx context.Context, target loadgen.Target, load workloa
 	r.report(Progress{Stage: StageStress})
 	users := min(max(burstOverPeak*r.reading.Client.PeakInFlight, smallestBurst), largestBurst)
 	burst := load.Override(workload.Spec{Concurrency: users, Requests: users, Warmup: new(0)})
-	tests := []stressTest{{fmt.Sprintf("a burst of %d requests", users), burst}}
+	tests := []stressTest{{fmt.Sprintf("a burst of %d requests", users), "Burst test", burst}}
 	if target.ContextTokens > 0 {
 		full := workload.Spec{
 			API: load.API, Models: load.Models, ExtraBody: load.ExtraBody, Timeout: load.Timeout,
 			PromptTokens: max(target.ContextTokens-2*stressOutputTokens, 1), OutputTokens: stressOutputTokens, Concurrency: 1, Requests: 1, Warmup: new(0),
 		}
-		tests = append([]stressTest{{"a request of full length", full}}, tests...)
+		tests = append([]stressTest{{"a full-length request", "Full-length request test", full}}, tests...)
 	}
 	for i, test := range tests {
 		r.stressTest = test.name
@@ -43,7 +45,7 @@ func (r *runner) stress(ctx context.Context, target loadgen.Target, load workloa
 			r.measured = false
 			return ctx.Err()
 		case errors.Is(err, context.DeadlineExceeded):
-			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("%s was cut off after %v; the server had survived it so far", test.name, r.spec.Stress))
+			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("%s passed (%s, %.3g s).", test.title, english.Plural(test.load.Requests, "request", ""), r.spec.Stress.Seconds()))
 		case err != nil:
 			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("%s could not be sent: %v", test.name, err))
 		case result.Failed > 0 && r.failedUnderStress(ctx, result.FirstError):
@@ -55,8 +57,8 @@ func (r *runner) stress(ctx context.Context, target loadgen.Target, load workloa
 }
 
 type stressTest struct {
-	name string
-	load workload.Spec
+	name, title string
+	load        workload.Spec
 }
 
 func (r *runner) failedUnderStress(ctx context.Context, firstError string) bool {

@@ -130,5 +130,5 @@ var (
 	// ErrTimeLimit is an ErrLost that is likely to repeat.
 	ErrTimeLimit = fmt.Errorf("%w, at its job's time limit (raise --time among the options of --slurm)", ErrLost)
 	// ErrGone means that the worker to which a trial is pinned is no longer available.
-	ErrGone = errors.New("its worker is gone")
+	ErrGone = errors.New("its worker was lost")
 )

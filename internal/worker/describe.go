@@ -22,7 +22,7 @@ func DescribeJobs(jobs int) string {
 // OverrideWarnings has a warning if the command chooses GPUs of the host, for a backend that overrides that choice.
 func (h Host) OverrideWarnings(command spaces.Command) []string {
 	if granted, isLimited := device.Limit(command, h.Machine.GPUs); isLimited && granted > 0 {
-		return []string{fmt.Sprintf("the command chooses %d of the GPUs: trials run on the workers' instead, and on no more than that", granted)}
+		return []string{fmt.Sprintf("the command chooses %d of the GPUs: trials use the workers' GPUs instead, and at most that many", granted)}
 	}
 	return nil
 }
@@ -42,10 +42,10 @@ func (m *Machines) Describe(baseline Request) (lines, warnings []string) {
 		warnings = first.OverrideWarnings(baseline.Command)
 	}
 	if count := len(capacity.Trial); warnings == nil && first.managed != nil && baseline.Engine != nil && baseline.Engine.TakesAllGPUs() && count < len(first.Machine.GPUs) {
-		warnings = append(warnings, fmt.Sprintf("this server may spread over every GPU that it sees, and a trial's sees %d (--gpus-per-trial): launch the winner with as many", count))
+		warnings = append(warnings, fmt.Sprintf("this server may use every visible GPU, and each trial sees %d (--gpus-per-trial): launch the winner with the same number", count))
 	}
 	if m.jobs > 1 && slices.ContainsFunc(m.hosts, func(h *machine) bool { return h.managed == nil && h.slots > 1 }) {
-		warnings = append(warnings, "servers without GPUs of their own slow each other, so the search's readings are rough; confirmation runs alone")
+		warnings = append(warnings, "servers without GPUs of their own slow each other, so the search's measurements are noisy; confirmation runs alone")
 	}
 	if m.options.Jobs > m.jobs {
 		warnings = append(warnings, fmt.Sprintf("--jobs is %d, but no two trials share a GPU, and there are %d", m.options.Jobs, m.jobs))

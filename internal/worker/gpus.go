@@ -37,11 +37,11 @@ func chooseGPUs(list string, h Host) ([]probe.GPU, error) {
 	for entry := range strings.SplitSeq(list, ",") {
 		found := gpusNamed(strings.TrimSpace(entry), visible)
 		if len(found) == 0 {
-			return nil, Refusef("--gpus: %q names no GPU; give all, or numbers from 0 to %d%s, or UUIDs", entry, len(visible)-1, within)
+			return nil, Refusef("--gpus: %q is not a GPU; give all, or numbers from 0 to %d%s, or UUIDs", entry, len(visible)-1, within)
 		}
 		for _, gpu := range found {
 			if slices.ContainsFunc(chosen, hasUUID(gpu.UUID)) {
-				return nil, Refusef("--gpus names %s twice", gpu.UUID)
+				return nil, Refusef("--gpus lists %s twice", gpu.UUID)
 			}
 			chosen = append(chosen, gpu)
 		}

@@ -82,10 +82,10 @@ func (p *Pool) ConnectFailed(a *Allocation, cause error, log hclog.Logger) error
 	h.fail()
 	p.failing[h] = true
 	if len(p.held) == 0 && !slices.ContainsFunc(p.backend.Capacity(a.Request).Candidates, (*Health).mayRecover) {
-		return fmt.Errorf("no worker could be reached for %v; run the same command again to go on: %w", MaxOutage, cause)
+		return fmt.Errorf("no worker could be reached for %v; run the same command again to resume: %w", MaxOutage, cause)
 	}
 	if h.failures <= maxLoggedFailures {
-		log.Warn("a trial could not be started, and will be asked for again", "on", h.Name, "why", cause)
+		log.Warn("a trial could not be started, and will be retried", "on", h.Name, "why", cause)
 	}
 	return nil
 }

@@ -96,9 +96,9 @@ func (m *Machines) checkSameModel(byHost map[string][]probe.GPU) error {
 	if !m.options.Spread() || m.options.MixedGPUs || len(used) == 0 {
 		return nil
 	}
-	const advice = "so their trials would not be comparable; choose alike ones, or give --mixed-gpus"
+	const advice = "so their trials would not be comparable; choose GPUs of one model, or give --mixed-gpus"
 	if !AllSameModel(used, used[0]) {
-		return Refusef("the GPUs are unlike (%s), %s", Models(used...), advice)
+		return Refusef("the GPU models differ (%s), %s", Models(used...), advice)
 	}
 	for _, h := range m.hosts {
 		if len(byHost[h.Name]) == 0 {
@@ -185,7 +185,7 @@ func (h *machine) dropBusyGPUs(minGPUs int, log hclog.Logger) {
 	}
 	for _, gpu := range h.managed {
 		if busy(gpu) {
-			log.Warn("others are using this GPU, so it is left out", "host", h.Name, "gpu", gpu.Index, "in_use", humanize.IBytes(*gpu.MemoryUsedBytes))
+			log.Warn("other processes are using this GPU, so it is skipped", "host", h.Name, "gpu", gpu.Index, "in_use", humanize.IBytes(*gpu.MemoryUsedBytes))
 		}
 	}
 	h.managed = idle

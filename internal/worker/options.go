@@ -41,7 +41,7 @@ func (o Options) Validate() error {
 	case o.Jobs < 0 || o.Jobs > MaxJobs:
 		return Refusef("--jobs must be from 1 to %d", MaxJobs)
 	case len(o.SSH) > MaxJobs:
-		return Refusef("--ssh names more than the limit of %d hosts", MaxJobs)
+		return Refusef("--ssh lists more than the limit of %d hosts", MaxJobs)
 	case o.GPUsPerTrial < 0:
 		return Refusef("--gpus-per-trial must be at least 1")
 	case o.Slurm != nil && len(o.SSH) > 0:
@@ -53,7 +53,7 @@ func (o Options) Validate() error {
 	}
 	for _, host := range o.SSH {
 		if host == "" || host[0] == '-' || strings.ContainsFunc(host, func(r rune) bool { return r == ',' || unicode.IsSpace(r) || unicode.IsControl(r) }) {
-			return Refusef("--ssh: %q is no host; give one host to each --ssh, and ssh's own options in ~/.ssh/config", host)
+			return Refusef("--ssh: %q is not a valid host; give one host to each --ssh, and ssh's own options in ~/.ssh/config", host)
 		}
 	}
 	if o.Slurm != nil {

@@ -90,7 +90,7 @@ func matchColumns(fields []string, named map[string]string) (columns, error) {
 			return c, nil
 		}
 	}
-	return c, fmt.Errorf("none of %s is known to hold a prompt or its length; name the columns, as in "+
+	return c, fmt.Errorf("none of %s is recognized as a prompt or its length; specify the columns, as in "+
 		"columns time=NAME,prompt-tokens=NAME,output-tokens=NAME or columns prompt=NAME", quoteAll(fields))
 }
 

@@ -64,7 +64,7 @@ func findTable(head string, named map[string]string, namedAsTable bool) (*table,
 	}
 	_, err := matchColumns(widest, named)
 	if err == nil {
-		err = errors.New("this looks like a table, but its header could not be told from its rows: name its columns")
+		err = errors.New("this looks like a table, but its header could not be detected: specify its columns")
 	}
 	return nil, lineError{max(widestLine, 1), err}
 }

@@ -53,7 +53,7 @@ func scanJSON(text io.Reader, array bool, named map[string]string, visit func(*r
 		}
 	}
 	if _, err := decoder.Token(); err == nil {
-		return lineError{nextLine(""), errors.New("more follows the end of the JSON array")}
+		return lineError{nextLine(""), errors.New("unexpected data after the JSON array")}
 	} else if err != io.EOF {
 		return parseError(err)
 	}

@@ -107,8 +107,8 @@ func TestBadFilesNameTheLineAndTheCause(t *testing.T) {
 	const header, good = "time,prompt_tokens,output_tokens\n", `{"prompt":"a"}` + "\n"
 	huge := strings.Repeat("x", maxRecordBytes+2*sniffBytes)
 	for _, tc := range []struct{ content, settings, want string }{
-		{"", "", "data: the file holds no request"},
-		{header, "", "data: the file holds no request"},
+		{"", "", "data: the file has no requests"},
+		{header, "", "data: the file has no requests"},
 		{"PK\x03\x04\x00\x00", "", "data: it is not text"},
 		{"Title\n" + header + "1,2,3\n2,many,3\n", "", `data:4: prompt_tokens: "many" is not a whole number`},
 		{header + "1,2,-3\n", "", `data:2: output_tokens: "-3"`},
@@ -117,7 +117,7 @@ func TestBadFilesNameTheLineAndTheCause(t *testing.T) {
 		{header + "01/02/2024 10:00:00,2,3\n", "", `data:2: time: "01/02/2024 10:00:00" is not a time`},
 		{header + "NaN,2,3\n", "", `data:2: time: "NaN"`},
 		{header + "1,2,3\n\"1,2,3\n", "", "data:3: extraneous or missing \""},
-		{header + "1,2,3\n", "window=1h", "no request lies in the window"},
+		{header + "1,2,3\n", "window=1h", "there are no requests in the window"},
 		{"at,in,out\n1,2,3\n4,5,6\n", "", `data:1: none of ["at" "in" "out"]`},
 		{"at,in,out\n1,2,3\n", "columns=prompt-tokens=inn", `data:1: there is no column "inn"`},
 		{good + good + `{"prompt":}` + "\n" + good, "", "data:3: the record that starts here is not valid JSON"},
@@ -128,7 +128,7 @@ func TestBadFilesNameTheLineAndTheCause(t *testing.T) {
 		{`{"url":"/v1/embeddings","body":{"input":"a"}}`, "", `data:1: url: "/v1/embeddings" generates no text`},
 		{`{"messages":[{"content":"a"}]}`, "", "data:1: message 1 has no role"},
 		{`{"conversations":[{"from":"Mensch","value":"a"}]}`, "", `data:1: the conversation has no turn from human, but one from "mensch"`},
-		{`{"messages":[{"role":"user","content":null}]}`, "", "the file holds no request"},
+		{`{"messages":[{"role":"user","content":null}]}`, "", "the file has no requests"},
 		{good, "speedup=2", "need a column of times"},
 		{"a\n" + huge, "", "data:2: the record is larger than the limit of 16 MiB"},
 		{header + huge, "", "data:2: the record is larger"},

@@ -55,7 +55,7 @@ func (s *Spec) keys() []Key {
 			return &n, err
 		})},
 		{"arrival", "spacing of requests at a rate: poisson, constant, gamma or trace (default poisson)", into(&s.Arrival, oneOf(Poisson, Constant, Gamma, Trace))},
-		{"burstiness", "how much gamma gaps vary: their deviation over their mean, 1 being Poisson's (default 2)",
+		{"burstiness", "coefficient of variation of the gaps in gamma arrivals; 1 is Poisson (default 2)",
 			into(&s.Burstiness, number(0.1, 5))},
 		{"timeout", "time allowed for one request (default 5m)", into(&s.Timeout, duration)},
 		{"models", "model names to send requests to in turn, such as LoRA adapters, separated by commas", into(&s.Models, list)},

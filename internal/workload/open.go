@@ -66,9 +66,9 @@ func Open(s Spec) (Workload, error) {
 	case s.Contents != nil && s.Contents.Digest != found.Digest:
 		return w, fmt.Errorf("%s: the file has changed since the study began", s.File)
 	case found.Requests == 0:
-		return w, fmt.Errorf("%s: the file holds no request", s.File)
+		return w, fmt.Errorf("%s: the file has no requests", s.File)
 	case !found.Timed && (s.Arrival == Trace || s.Speedup > 0 || s.Window != "" || s.TimeUnit != ""):
-		return w, fmt.Errorf("%s: arrival trace, speedup, window and time-unit need a column of times; name it, as in columns time=NAME", s.File)
+		return w, fmt.Errorf("%s: arrival trace, speedup, window and time-unit need a column of times; specify it, as in columns time=NAME", s.File)
 	}
 	w.Contents, w.API = &found.Contents, cmp.Or(s.API, found.api)
 	if found.skipped > 0 {
@@ -79,16 +79,16 @@ func Open(s Spec) (Workload, error) {
 		return w, err
 	}
 	if len(w.entries) == 0 {
-		return w, fmt.Errorf("%s: no request lies in the window at %s; the trace lasts %s", s.File, s.Window, found.last-found.first)
+		return w, fmt.Errorf("%s: there are no requests in the window at %s; the trace lasts %s", s.File, s.Window, found.last-found.first)
 	}
 	if s.OutputTokens == 0 && slices.ContainsFunc(w.entries, func(e entry) bool { return e.outputTokens == 0 }) {
-		w.Notes = append(w.Notes, filepath.Base(s.File)+" has requests with no output length: they get the chat preset's, unless you name output-tokens")
+		w.Notes = append(w.Notes, filepath.Base(s.File)+" has requests with no output length: they get the chat preset's, unless you set output-tokens")
 	}
 	first, last := w.entries[0].at, w.entries[len(w.entries)-1].at
 	found.Chosen, found.Offset, found.Span = len(w.entries), first-found.first, last-first
 	if w.Timed() && found.Span == 0 && found.Chosen > 1 && (s.Rate > 0 || s.Speedup > 0) {
-		w.Notes = append(w.Notes, fmt.Sprintf("the %d requests in the window of %s all have one time, so they are sent at once whatever the rate or speedup; "+
-			"name more requests, another window, or a rate with arrival poisson", found.Chosen, filepath.Base(s.File)))
+		w.Notes = append(w.Notes, fmt.Sprintf("the %d requests in the window of %s all have the same timestamp, so they are sent at once whatever the rate or speedup; "+
+			"set more requests, another window, or a rate with arrival poisson", found.Chosen, filepath.Base(s.File)))
 	}
 	return w, nil
 }
@@ -219,7 +219,7 @@ func (s Spec) readSelection(p selection) ([]entry, error) {
 			trim()
 		}
 		if held > maxHeldBytes {
-			return fmt.Errorf("the prompts up to here pass the limit of %d MiB; name fewer requests", maxHeldBytes>>20)
+			return fmt.Errorf("the prompts up to here exceed the limit of %d MiB; set fewer requests", maxHeldBytes>>20)
 		}
 		return nil
 	})

@@ -73,13 +73,13 @@ type Spec struct {
 func (s Spec) Validate() error {
 	switch {
 	case s.Rate > 0 && s.Concurrency > 0:
-		return errors.New("rate and concurrency exclude each other: name rate for an open loop, or concurrency for a closed one")
+		return errors.New("rate and concurrency are mutually exclusive: set rate for an open loop, or concurrency for a closed one")
 	case s.Requests > 0 && s.Duration > 0:
-		return errors.New("requests and duration exclude each other: name one of them")
+		return errors.New("requests and duration are mutually exclusive: set only one")
 	case s.Rate*s.Duration.Seconds() > maxRequests:
 		return fmt.Errorf("rate %g for %s is more than the limit of %d requests", s.Rate, s.Duration, maxRequests)
 	case s.File != "" && s.Preset != "":
-		return errors.New("preset and file exclude each other: name one of them")
+		return errors.New("preset and file are mutually exclusive: set only one")
 	case s.Speedup > 0 && (s.Rate > 0 || s.Concurrency > 0 || cmp.Or(s.Arrival, Trace) != Trace):
 		return errors.New("speedup replays the file's own times, so it excludes rate, concurrency and another arrival")
 	}
@@ -227,9 +227,9 @@ func (s Spec) describeLoad() string {
 	case s.Concurrency > 0:
 		return fmt.Sprintf("concurrency %d", s.Concurrency)
 	case s.Speedup > 0:
-		return fmt.Sprintf("its own times, %g times as fast", s.Speedup)
+		return fmt.Sprintf("recorded times, %g times as fast", s.Speedup)
 	case s.Timed():
-		return "its own times"
+		return "recorded times"
 	}
 	return "load to be calibrated"
 }

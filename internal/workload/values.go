@@ -56,7 +56,7 @@ func pairs(value string, choices []string) (map[string]string, error) {
 		return nil, err
 	}
 	if len(items) == 0 {
-		return nil, fmt.Errorf("the value is empty; name some of %s", strings.Join(choices, ", "))
+		return nil, fmt.Errorf("the value is empty; choose from %s", strings.Join(choices, ", "))
 	}
 	found := map[string]string{}
 	for _, item := range items {
@@ -68,7 +68,7 @@ func pairs(value string, choices []string) (map[string]string, error) {
 			return nil, err
 		}
 		if _, repeated := found[key]; repeated {
-			return nil, fmt.Errorf("%s is named twice", key)
+			return nil, fmt.Errorf("%s is listed twice", key)
 		}
 		found[key] = strings.TrimSpace(rest)
 	}
@@ -111,7 +111,7 @@ func columnNames(value string) (map[string]string, error) {
 	names, err := pairs(value, roleNames[:namedRoles])
 	for role, name := range names {
 		if name == "" {
-			return nil, fmt.Errorf("%s names no column: write %s=NAME", role, role)
+			return nil, fmt.Errorf("%s has no column name: write %s=NAME", role, role)
 		}
 	}
 	return names, err
@@ -129,7 +129,7 @@ func extraBody(value string) (string, error) {
 		"model": "models", "max_tokens": "output-tokens", "max_completion_tokens": "output-tokens", "prompt": "file", "messages": "file",
 	} {
 		if _, present := fields[field]; present {
-			return "", fmt.Errorf("%s is the load test's own field: use the key %s", field, key)
+			return "", fmt.Errorf("%s is set by the load test: use the key %s", field, key)
 		}
 	}
 	canonical, err := json.Marshal(fields)

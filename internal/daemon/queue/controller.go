@@ -69,7 +69,7 @@ type Controller struct {
 func NewController(ctx context.Context, in io.Reader, out io.Writer) (*Controller, context.Context, error) {
 	c := &Controller{out: json.NewEncoder(out), running: map[int]Activity{}, readGPUs: readGPUs}
 	if err := json.NewDecoder(in).Decode(&c.ControllerConfig); err != nil {
-		return nil, nil, fmt.Errorf("reading the daemon's order: %w", err)
+		return nil, nil, fmt.Errorf("reading the daemon's request: %w", err)
 	}
 	if !c.ValidateOnly {
 		syscall.CloseOnExec(controllersLockFD)

@@ -23,7 +23,7 @@ func TestInterferenceChecksDoNotWaitForEachOther(t *testing.T) {
 		for uuid, want := range map[string]struct {
 			reason string
 			after  time.Duration
-		}{"idle": {}, "taken": {"others hold 2.0 GiB of GPU 0", utilizationLag}, "lagging": {"", utilizationLag}} {
+		}{"idle": {}, "taken": {"other processes use 2.0 GiB of GPU 0", utilizationLag}, "lagging": {"", utilizationLag}} {
 			checks.Go(func() {
 				if got := c.Interference([]probe.Usage{{UUID: uuid}}); got != want.reason || time.Since(begun) != want.after {
 					t.Errorf("%s: %q after %v", uuid, got, time.Since(begun))

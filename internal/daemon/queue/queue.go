@@ -96,7 +96,7 @@ func (q *Queue) restore(id string) {
 // damagedStudy keeps listing a study whose record cannot be read. It is never saved, and its submission is left alone,
 // so the study goes on if the record is put back.
 func (q *Queue) damagedStudy(id string, loadErr error) storedStudy {
-	q.log.Error("study "+id+" cannot go on", "error", loadErr)
+	q.log.Error("study "+id+" cannot continue", "error", loadErr)
 	study := Study{ID: id, State: Failed, Reason: loadErr.Error(), Folder: filepath.Join(q.storage.studies(), id), Resources: []string{}, Ended: time.Now()}
 	if snapshot, err := store.Read(study.Folder); err == nil {
 		p := report.StatusOf(snapshot, study.Ended)

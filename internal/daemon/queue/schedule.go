@@ -137,7 +137,7 @@ func decide(entries []*entry, gpus []probe.GPU, tolerance uint64, now time.Time)
 	}
 	for _, e := range entries {
 		if e.run != nil {
-			reserve(e, "study %s has %s", true)
+			reserve(e, "study %s is using %s", true)
 		}
 	}
 	var decisions []decision
@@ -153,7 +153,7 @@ func decide(entries []*entry, gpus []probe.GPU, tolerance uint64, now time.Time)
 		} else if i := slices.IndexFunc(e.Resources, func(resource string) bool { return unavailable[resource] != "" }); i >= 0 {
 			d.wait = "waiting: " + unavailable[e.Resources[i]]
 		}
-		reserve(e, "study %s is ahead for %s", false)
+		reserve(e, "study %s is ahead in the queue for %s", false)
 		decisions = append(decisions, d)
 	}
 	return decisions

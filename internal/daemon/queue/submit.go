@@ -84,7 +84,7 @@ func (q *Queue) validate(ctx context.Context, s Submission) (validation Validati
 	case err != nil:
 		return validation, errors.New(exitReason(stderr.String(), err))
 	case json.Unmarshal(stdout.Bytes(), &validation) != nil: // as after --help
-		return validation, Errorf(Invalid, "the arguments are not those of a study")
+		return validation, Errorf(Invalid, "the arguments do not describe a study")
 	}
 	return validation, nil
 }

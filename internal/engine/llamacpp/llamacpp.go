@@ -104,7 +104,7 @@ func adapt(a *engine.Adapter) {
 	}
 	if model, ok := space.Command.Flag(a, "model"); ok && isHubRepository(model.String()) && !a.Lacks("hf-repo") {
 		space.Command = space.Command.WithoutFlag(a, "model").WithFlag(a, "hf-repo", model.String())
-		a.Notef("%s is no file, so it is taken for a Hugging Face repository", model)
+		a.Notef("%s is not a file, so it is treated as a Hugging Face repository", model)
 	}
 }
 

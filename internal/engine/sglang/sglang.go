@@ -35,7 +35,7 @@ func init() {
 			SplitOff: map[string]string{"disable-cuda-graph": "disable-prefill-cuda-graph"},
 			Obsolete: []string{"disable-outlines-disk-cache", "show-time-cost", "triton-attention-reduce-in-fp32"},
 			Removed: map[string]string{
-				"enable-dp-attention":                "write --attn-dp-size N in place of it and --dp-size N",
+				"enable-dp-attention":                "write --attn-dp-size N instead of it and --dp-size N",
 				"enable-flashinfer-allreduce-fusion": "write --flashinfer-allreduce-fusion-backend auto",
 				"disable-fast-image-processor":       "write --image-processor-backend pil",
 			},

@@ -19,7 +19,7 @@ func advise(a *engine.Adviser) {
 		a.Drop("enable-chunked-prefill")
 	}
 	if a.Preset == "agent" {
-		a.Tune("long-prefill-token-threshold", "Caps one prompt's share of a step, so that others go on decoding. 0 is no cap.", 0, 512, 1024, 2048, 4096)
+		a.Tune("long-prefill-token-threshold", "Caps one prompt's share of a step, so that other requests keep decoding. 0 is no cap.", 0, 512, 1024, 2048, 4096)
 		if a.Text("enable-prefix-caching") != "false" { // every turn repeats the last
 			a.Drop("enable-prefix-caching")
 		}

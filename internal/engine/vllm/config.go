@@ -101,7 +101,7 @@ func keptOutOfConfig(in *engine.Installed, a spaces.Argument, words []string, se
 	readsAsFlag := func(value string) bool { return strings.HasPrefix(value, "-") && !negativeInteger.MatchString(value) }
 	switch {
 	case a.Name == "" || a.Flag.ID == "config":
-		return stays + "a file has no key for it"
+		return stays + "the config file has no key for it"
 	case slices.ContainsFunc(words, holdsSecret):
 		return stays + "it holds a secret"
 	case !strings.HasPrefix(words[0], "--") && in.CLI.Aliases[a.Name] == "":

@@ -13,24 +13,24 @@ import (
 )
 
 func comparison(r *evidence.Report) Section {
-	s := Section{ID: "comparison", Title: "Baseline against best"}
+	s := Section{ID: "comparison", Title: "Baseline vs. best"}
 	switch {
 	case len(r.Sides) == 0:
 		return s
 	case len(r.Sides) == 1:
-		s.Title, s.Blocks = "The baseline", []Block{{Text: "No other configuration stands against it. A range below a reading is its 95% interval within that one launch."}}
+		s.Title, s.Blocks = "The baseline", []Block{{Text: "There is no other configuration to compare it with. The range below a value is its 95% interval within that one launch."}}
 	case r.Pairs > 1:
-		s.Blocks = []Block{{Text: fmt.Sprintf("Both were launched afresh in %s, in alternating order, each pair on new requests. Readings are means over the pairs, geometric where they are positive. "+
-			"A change counts as better or worse only if its whole interval says so. The verdict rests on the objective and the limits.", count(r.Pairs, "pair"))}}
+		s.Blocks = []Block{{Text: fmt.Sprintf("Both were launched again in %s, in alternating order, each pair with new requests. Values are means over the pairs, geometric where they are positive. "+
+			"A change counts as better or worse only if its whole interval is on that side. The verdict is based on the objective and the limits.", count(r.Pairs, "pair"))}}
 	default:
-		s.Blocks = []Block{{Text: "Too few pairs of fresh launches stand behind these changes to give them an interval, so none is proven. " +
-			"A range below a reading is its 95% interval within one launch; launches differ by more."}}
+		s.Blocks = []Block{{Text: "There are too few pairs of fresh launches to compute intervals, so none of these changes is confirmed. " +
+			"The range below a value is its 95% interval within one launch. Variation between launches is larger."}}
 	}
 	if best := r.Status.Best; slices.ContainsFunc(best.Ablations, func(w record.Ablation) bool { return !w.Kept }) {
-		s.Blocks[0].Text += fmt.Sprintf(" The best is trial %d without the flags that were worth too little.", best.Trial)
+		s.Blocks[0].Text += fmt.Sprintf(" The best is trial %d without the flags that gained too little.", best.Trial)
 	}
 	if r.Compared {
-		s.Title = "First against second"
+		s.Title = "First vs. second"
 	}
 	s.addTables(changeTable(r), limitTable(r), settingTable(r))
 	return s
@@ -172,9 +172,9 @@ func distributions(r *evidence.Report) Section {
 	if len(t.Rows) == 0 {
 		return Section{}
 	}
-	text := "How long requests took, from the quickest to the slowest, in one launch. Lower is better."
+	text := "How long requests took, from fastest to slowest, in one launch. Lower is better."
 	if r.Pairs > 1 {
-		text = "How long requests took, from the quickest to the slowest. Lower is better. Each percentile is a geometric mean over the launches, which the charts also show singly, as thin lines."
+		text = "How long requests took, from fastest to slowest. Lower is better. Each percentile is a geometric mean over the launches, and the thin lines show each launch."
 	}
 	return Section{ID: "latency", Title: "Latency distributions", Blocks: []Block{{Text: text}, plots(charts...), {Table: t}}}
 }

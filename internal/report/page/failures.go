@@ -28,10 +28,10 @@ func failures(r *evidence.Report) Section {
 		text = "No launch failed."
 	}
 	if discarded > 0 {
-		text += " That leaves out " + count(discarded, "launch") + " of a false start, after which the study began anew."
+		text += " This excludes " + count(discarded, "launch") + " from a failed first attempt, after which the study restarted."
 	}
 	if stopped := r.Status.Trials[record.Stopped]; stopped > 0 {
-		text += " The search stopped " + count(stopped, "trial") + " early, with no chance left to win."
+		text += " The search stopped " + count(stopped, "trial") + " early that could no longer win."
 	}
 	s.Blocks = []Block{{Text: text}, {Facts: factsOf(r.Failures)}}
 	t := &Table{Columns: []Column{{Title: "Failed requests, by cause"}, {Title: "in all launches", Numeric: true}}}
@@ -53,15 +53,15 @@ func findings(r *evidence.Report) Section {
 			s.Blocks = append(s.Blocks, Block{Heading: heading}, Block{Facts: facts})
 		}
 	}
-	add("What held the baseline back", r.Findings)
+	add("Bottlenecks in the baseline", r.Findings)
 	if len(r.Sides) > 1 {
-		add("What holds back the "+r.Sides[1].Title, r.Sides[1].Findings)
+		add("Bottlenecks in the "+r.Sides[1].Title, r.Sides[1].Findings)
 	}
 	if len(r.OtherFindings) > 0 {
 		s.Blocks = append(s.Blocks, Block{Heading: "Seen in other launches"}, Block{Facts: factsOf(r.OtherFindings)})
 	}
 	if s.Blocks == nil && len(r.Sides) > 0 {
-		s.Blocks = []Block{{Text: "The logs and readings showed none of the known faults."}}
+		s.Blocks = []Block{{Text: "The logs and metrics showed no known problems."}}
 	}
 	return s
 }

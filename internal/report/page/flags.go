@@ -10,22 +10,22 @@ import (
 )
 
 func flags(r *evidence.Report) Section {
-	s := Section{ID: "flags", Title: "What each flag is worth"}
+	s := Section{ID: "flags", Title: "Effect of each flag"}
 	if len(r.Flags) == 0 {
 		return s
 	}
 	metric := r.Objectives[0].Metric
 	if ablation := r.Status.Best.Ablations; len(ablation) > 0 {
-		text := "Each changed flag was put back to the baseline's value in turn, for a launch or two. That gives a rough figure, with no interval."
+		text := "Each changed flag was reset to its baseline value in turn, for one or two launches. This gives a rough estimate, with no interval."
 		if len(ablation) == 1 && ablation[0].Gain == r.Status.Best.Gain.Estimate {
-			text = "Only one flag differs from the baseline, so the whole gain is its own, with the interval above."
+			text = "Only one flag differs from the baseline, so it accounts for the whole gain, with the interval above."
 		}
 		s.Blocks = append(s.Blocks, Block{Heading: "Measured on the winner"}, Block{Text: text}, Block{Table: ablationTable(r)})
 	}
-	text := "The search's readings of " + metric + ", by each flag's value, with the widest differences first. " +
-		"The other flags varied too, and the search favours what reads well: these are hints, not measured effects."
+	text := "Search results for " + metric + ", grouped by each flag's value, largest differences first. " +
+		"The other flags varied too, and the search favours good configurations, so these are hints, not measured effects."
 	if len(r.Status.Best.Slow) > 0 {
-		text += " Readings from a slow worker stand as they were measured."
+		text += " Results from a slow worker are shown uncorrected."
 	}
 	s.Blocks = append(s.Blocks, Block{Heading: "Seen in the search"}, Block{Text: text}, Block{Table: groupTable(r)})
 	return s
@@ -34,7 +34,7 @@ func flags(r *evidence.Report) Section {
 func ablationTable(r *evidence.Report) *Table {
 	t := &Table{Columns: []Column{{Title: "Flag"}, {Title: "gain, roughly", Numeric: true}, {Title: "In the command"}, {Title: "worse ← no change → better", Drawn: true}}}
 	for _, ablation := range r.Status.Best.Ablations {
-		flag, gain, outcome, drawn := Cell{Text: ablation.Param, Code: true}, Cell{Text: absent}, Cell{Text: "dropped", Detail: "worth too little"}, Cell{}
+		flag, gain, outcome, drawn := Cell{Text: ablation.Param, Code: true}, Cell{Text: absent}, Cell{Text: "dropped", Detail: "gain too small"}, Cell{}
 		if ablation.Kept {
 			flag.Detail = report.Setting(r.Sides[0].Params, ablation.Param) + " → " + report.Setting(r.Status.Best.Params, ablation.Param)
 			outcome = Cell{Text: "kept", Detail: ablation.Needed}

@@ -20,7 +20,7 @@ const (
 
 var (
 	sideTones   = []chart.Tone{chart.Baseline, chart.Best}
-	timingNames = map[string]string{"ttft": "Time to first token", "tpot": "Time per output token", "itl": "Gap between tokens", "latency": "Time for the whole answer"}
+	timingNames = map[string]string{"ttft": "Time to first token", "tpot": "Time per output token", "itl": "Inter-token latency", "latency": "End-to-end latency"}
 	// The built-in metrics that are no times, for a reader who has not used autotune.
 	metricNames = map[string]string{
 		"throughput": "output tokens per second", "request-rate": "requests per second", "error-rate": "failed requests",

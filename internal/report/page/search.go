@@ -14,7 +14,7 @@ import (
 // scatter draws the search's trials, and marks those of the two sides. It skips a trial for which place returns false.
 func scatter(r *evidence.Report, place func(evidence.Trial) (chart.Point, bool)) []chart.Series {
 	series := []chart.Series{
-		{Name: "trial", Tone: chart.Plain, Shape: chart.Dots}, {Name: "breaks a limit", Tone: chart.Bad, Shape: chart.Rings},
+		{Name: "trial", Tone: chart.Plain, Shape: chart.Dots}, {Name: "misses a limit", Tone: chart.Bad, Shape: chart.Rings},
 		{Name: "on a slow worker", Tone: chart.Caution, Shape: chart.Dots},
 	}
 	for n, side := range r.Sides {
@@ -93,10 +93,10 @@ func progress(r *evidence.Report) Section {
 	if n := len(steps.Points); n > 0 {
 		steps.Points = append(steps.Points, chart.Point{X: searchEnd / unit, Y: steps.Points[n-1].Y})
 	}
-	plot := chart.Plot{Title: "Every trial's reading", X: axis, Y: metricAxis(r.Objectives[0]), Series: append([]chart.Series{steps}, scatter(r, place)...)}
+	plot := chart.Plot{Title: "All trials", X: axis, Y: metricAxis(r.Objectives[0]), Series: append([]chart.Series{steps}, scatter(r, place)...)}
 	plot.Series = append(plot.Series, relaunches(r, place)...)
 	s := Section{ID: "progress", Title: "Best so far", Blocks: []Block{
-		{Text: "Each trial of the search is one launch. The best of many single readings looks better than it is, so the verdict rests on fresh launches alone."}, plots(plot),
+		{Text: "Each trial of the search is one launch. The best of many noisy results looks better than it is, so the verdict uses only fresh launches."}, plots(plot),
 	}}
 	s.addTables(t)
 	return s
@@ -121,7 +121,7 @@ func tradeOff(r *evidence.Report) Section {
 		t.add(Cell{Text: fmt.Sprint("#", number)}, Cell{Text: reading(trial.Metrics, y)}, Cell{Text: reading(trial.Metrics, x)}, Cell{Text: trial.Params.String(), Code: true})
 	}
 	s := Section{ID: "trade-off", Title: "The trade-off", Blocks: []Block{
-		{Text: "Single readings from the search, unconfirmed. The Pareto front holds the trials within the limits that no other beats on both " + y + " and " + x + "."},
+		{Text: "These are single, unconfirmed results from the search. The Pareto front shows the trials that meet the limits and that no other trial beats on both " + y + " and " + x + "."},
 		plots(chart.Plot{Title: "The search's trials", X: metricAxis(trade.X), Y: metricAxis(trade.Y), Series: append([]chart.Series{front}, scatter(r, place)...)}),
 	}}
 	s.addTables(t)
@@ -147,7 +147,7 @@ func TrialTable(r *evidence.Report) *Table {
 			state.Detail += ", slow"
 		}
 		if trial.FalseStart {
-			trial.Part += ", false start"
+			trial.Part += ", discarded"
 		}
 		if trial.State == record.Failed {
 			state.Tone = chart.Bad

@@ -22,7 +22,7 @@ func setup(r *evidence.Report) Section {
 	s := Section{ID: "setup", Title: "Repeating the run"}
 	setup, identity, host := r.Setup, r.Setup.Identity, r.Setup.Host
 	if setup.Repeat != "" {
-		s.Blocks = append(s.Blocks, Block{Text: "Run this in the folder where the study ran. It begins anew, and leaves this study as it is."}, Block{Command: setup.Repeat})
+		s.Blocks = append(s.Blocks, Block{Text: "Run this in the folder where the study ran. It starts a new study and leaves this one unchanged."}, Block{Command: setup.Repeat})
 	}
 	var limits, workload, places []string
 	for _, limit := range r.Limits {

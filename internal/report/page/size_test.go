@@ -27,7 +27,7 @@ func largeStudy() *record.Snapshot {
 	s := &record.Snapshot{Study: record.Study{
 		Model: "Qwen/Qwen3-8B", Engine: "vllm 0.32.0", Objective: objectives.Objective{Metric: "p99-ttft"}, FirstTrial: 1,
 		Invocation: "autotune --space vllm.yaml", Version: "v1.2.3",
-		Outcome: record.Outcome{Baseline: 1, Best: 2, Feasible: true, Ended: "the budget of trials is spent"},
+		Outcome: record.Outcome{Baseline: 1, Best: 2, Feasible: true, Ended: "the trial budget is used up"},
 	}}
 	for number := 1; number <= manyTrials; number++ {
 		t := record.Trial{

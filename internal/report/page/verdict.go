@@ -21,9 +21,9 @@ func verdictOf(r *evidence.Report) Verdict {
 	lead := "The command"
 	switch {
 	case best.Verdict == record.Improved && !slices.ContainsFunc(r.Objectives, func(o objectives.Objective) bool { return r.Change(o.Metric).Better }):
-		v.Headline, lead = "Switch to the tuned configuration: it keeps the limits and the baseline does not, though no gain is proven", "The tuned command"
+		v.Headline, lead = "Switch to the tuned configuration: it meets the limits and the baseline does not, though no gain is confirmed", "The tuned command"
 		if r.Compared {
-			v.Headline, lead = "Only the second command keeps the limits, though no gain is proven", "The second command"
+			v.Headline, lead = "Only the second command meets the limits, though no gain is confirmed", "The second command"
 		}
 	case r.Compared:
 		lead = "The second command"
@@ -33,13 +33,13 @@ func verdictOf(r *evidence.Report) Verdict {
 	case best.Verdict == record.Improved:
 		v.Headline, lead = "Switch to the tuned configuration: fresh launches confirm it", "The tuned command"
 	case best.Verdict == record.KeepBaseline:
-		v.Headline, lead = "Keep the configuration that you have", "The baseline's command"
+		v.Headline, lead = "Keep your current configuration", "The baseline's command"
 	case best.Verdict == record.Infeasible:
 		v.Headline = "Nothing met the limits"
 	case len(r.Sides) == 1:
 		v.Headline, lead = "Nothing has beaten the baseline", "The baseline's command"
 	default:
-		v.Headline, lead = "The search has a favourite, but its gain is not confirmed", "The search's best command, unconfirmed"
+		v.Headline, lead = "The search found a candidate, but its gain is not confirmed", "The search's best command, unconfirmed"
 	}
 	switch best.Verdict {
 	case record.Improved:
@@ -86,7 +86,7 @@ func remarks(r *evidence.Report) (blocks []Block) {
 	case state == report.Interrupted && r.Compared:
 		list = append(list, "It was interrupted, and a comparison cannot be resumed.")
 	case state == report.Interrupted:
-		list = append(list, "The study has not run to its end, so this may change if it is resumed.")
+		list = append(list, "The study has not finished, so this may change if it is resumed.")
 	}
 	for _, remark := range r.Remarks {
 		if list = append(list, remark.Text); remark.Command != "" {
@@ -109,7 +109,7 @@ func figures(r *evidence.Report) (all []Figure) {
 		if len(r.Sides) < 2 {
 			continue
 		}
-		gain := Figure{Label: "gain on " + objective.Metric, Value: absent, Basis: "no ratio, as a reading is missing or not positive", Tone: chart.Plain}
+		gain := Figure{Label: "gain on " + objective.Metric, Value: absent, Basis: "no ratio, because a value is missing or not positive", Tone: chart.Plain}
 		if estimate, isRatio := objective.Gain(r.Sides[0].Metrics, r.Sides[1].Metrics); isRatio {
 			gain.Value, gain.Basis = formatRatio(estimate), "unconfirmed: too few fresh launches for an interval"
 		}

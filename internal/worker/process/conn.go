@@ -92,7 +92,7 @@ func (c *conn) receive(ctx context.Context, maxSilence time.Duration) (trial.Mes
 		}
 		return message, nil
 	case <-silence:
-		return trial.Message{}, fmt.Errorf("nothing was heard for %v", maxSilence)
+		return trial.Message{}, fmt.Errorf("no response for %v", maxSilence)
 	case <-ctx.Done():
 		return trial.Message{}, context.Cause(ctx)
 	}
@@ -104,7 +104,7 @@ func (c *conn) readHello(ctx context.Context, maxSilence time.Duration) (trial.H
 	if err != nil {
 		return trial.Hello{}, err
 	} else if message.Hello == nil {
-		return trial.Hello{}, errors.New("its first message was no hello")
+		return trial.Hello{}, errors.New("its first message was not a handshake")
 	}
 	go c.write()
 	return *message.Hello, nil
@@ -115,7 +115,7 @@ func (c *conn) Ask(ctx context.Context, question trial.Question) (trial.Answer, 
 	select {
 	case c.outgoing <- trial.Message{Question: &question}:
 	default:
-		return trial.Answer{}, fmt.Errorf("%w: its earlier questions were not read", worker.ErrLost)
+		return trial.Answer{}, fmt.Errorf("%w: its earlier requests were not read", worker.ErrLost)
 	}
 	for {
 		switch message, err := c.receive(ctx, c.maxSilence); {

@@ -26,7 +26,7 @@ func (c *cluster) firstJob(ctx context.Context) (worker.Host, error) {
 		return worker.Host{}, worker.Refusef("--slurm: %w; run autotune on a login node", err)
 	}
 	log := c.setup.Log
-	log.Info("asking Slurm for a first job, to look at a node")
+	log.Info("asking Slurm for a first job, to inspect a node")
 	submit := func() (*job, error) {
 		j, err := c.submit(ctx, srun.Job{GPUs: max(c.setup.GPUs, c.options.GPUsPerTrial)}, func(news string) { log.Info(news) })
 		if errors.As(err, new(rejection)) || errors.As(err, new(worker.Refusal)) {
@@ -36,7 +36,7 @@ func (c *cluster) firstJob(ctx context.Context) (worker.Host, error) {
 	}
 	j, err := backoff.Retry(ctx, submit, backoff.WithBackOff(worker.NewBackOff()), backoff.WithMaxTries(firstJobAttempts),
 		backoff.WithMaxElapsedTime(0), // a job may wait in the queue all night
-		backoff.WithNotify(func(err error, _ time.Duration) { log.Warn("the job will be asked for again", "why", err) }))
+		backoff.WithNotify(func(err error, _ time.Duration) { log.Warn("the job will be resubmitted", "why", err) }))
 	switch {
 	case err == nil:
 		return worker.Host{Name: j.Hello.Node, Machine: j.machine, Remote: true, Programs: j, Close: j.stop, Connect: c.connect}, nil
@@ -59,7 +59,7 @@ func (c *cluster) connect(ctx context.Context, a *worker.Allocation, notify func
 	if first := c.host.GPUs(); len(first) > 0 && !c.options.MixedGPUs && (len(gpus) == 0 || !worker.AllSameModel(gpus, first[0])) {
 		j.stop()
 		why := fmt.Sprintf("it has %s, and the study runs on %s; --mixed-gpus allows that", worker.Models(gpus...), worker.Models(first[0]))
-		c.setup.Log.Warn("a node is left out", "node", j.Hello.Node, "why", why)
+		c.setup.Log.Warn("excluding a node", "node", j.Hello.Node, "why", why)
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.excluded = append(c.excluded, j.Hello.Node)
@@ -93,7 +93,7 @@ func (c *cluster) submitFailed(spec srun.Job, err error, waited time.Duration) e
 		}
 		return fmt.Errorf("%w: %w", worker.ErrGone, err)
 	case rejected && c.srun.Sized() && spec.GPUs > c.minGPUs:
-		c.setup.Log.Warn(fmt.Sprintf("Slurm grants no job of %d GPUs, so the search skips what needs as many", spec.GPUs), "why", err)
+		c.setup.Log.Warn(fmt.Sprintf("Slurm grants no job of %d GPUs, so the search skips configurations that need that many", spec.GPUs), "why", err)
 		c.maxGPUs = min(c.maxGPUs, spec.GPUs-1)
 		return worker.ErrReallocate
 	case rejected:

@@ -37,7 +37,7 @@ func (j *job) stop() {
 	if id == "" || j.cluster.cancel(id) {
 		return
 	}
-	j.cluster.setup.Log.Warn("Slurm does not answer, so a job is not yet given back; if autotune ends first, run: scancel " + id)
+	j.cluster.setup.Log.Warn("Slurm does not answer, so a job is not cancelled yet; if autotune ends first, run: scancel " + id)
 	go func() {
 		for range time.Tick(pollInterval) {
 			if j.cluster.cancel(id) {

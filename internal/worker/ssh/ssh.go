@@ -92,7 +92,7 @@ func (h *host) open(ctx context.Context) (worker.Host, error) {
 	if incompatible := (incompatibleBinary{}); errors.As(err, &incompatible) {
 		h.installed = true
 		if remote, err = h.login(ctx); err != nil && ctx.Err() == nil {
-			err = worker.Refusef("this autotune does not run there: %w\nInstall autotune %s on its PATH; now, %w", incompatible, h.setup.Release, err)
+			err = worker.Refusef("this build of autotune does not run there: %w\nInstall autotune %s on its PATH; currently, %w", incompatible, h.setup.Release, err)
 		}
 	}
 	if err != nil {
@@ -125,7 +125,7 @@ func (h *host) login(ctx context.Context) (process.Remote, error) {
 	}
 	switch {
 	case err != nil && status == sshFailed && strings.Contains(err.Error(), "Permission denied"), err != nil && strings.Contains(err.Error(), "Host key verification failed"):
-		return process.Remote{}, fmt.Errorf("%w\nssh must log in without a question: try ssh -o BatchMode=yes %s true", err, h.name)
+		return process.Remote{}, fmt.Errorf("%w\nssh must log in without prompting: try ssh -o BatchMode=yes %s true", err, h.name)
 	case err != nil && status > 0 && status != sshFailed:
 		return process.Remote{}, incompatibleBinary{err}
 	case err != nil:

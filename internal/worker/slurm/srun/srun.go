@@ -30,7 +30,7 @@ func Parse(text string) (Options, error) {
 	for i, word := range words {
 		followsOption := i > 0 && strings.HasPrefix(words[i-1], "-") && !strings.Contains(words[i-1], "=")
 		if !strings.HasPrefix(word, "-") && !followsOption || word == "--" {
-			return nil, fmt.Errorf("--slurm: %q is no option; give only srun's options, as in --slurm '--partition=gpu --gres=gpu:1'", word)
+			return nil, fmt.Errorf("--slurm: %q is not an option; give only srun's options, as in --slurm '--partition=gpu --gres=gpu:1'", word)
 		}
 	}
 	for _, names := range [][]string{{"--label", "-l"}, {"--output", "-o"}, {"--input", "-i"}, {"--pty"}, {"--multi-prog"}, {"--test-only"}} {
