@@ -59,7 +59,7 @@ objective: p99-ttft`)
 		t.Errorf("%+v", e)
 	}
 	expectContains(t, u.start("check", "--space", "space.yaml", "--gpu-memory", "48GiB").expect(0).stdout.String(),
-		"32 GiB of weights", "256 KiB of KV cache", "not expected to start", "roughly 3.1 h: some 15 launches")
+		"32 GiB of weights", "256 KiB of KV cache", "not expected to start", "roughly 3.1 h: around 15 launches")
 	u.start("check", "--space", "space.yaml", "--gpu-memory", "80").expect(2, "80GiB")
 	if _, err := os.Stat(filepath.Join(u.dir, "autotune-studies")); err == nil || len(u.launches()) > 0 {
 		t.Errorf("a check made a study, or %d launches", len(u.launches()))
@@ -71,7 +71,7 @@ func TestPlanCountsAblationLaunches(t *testing.T) {
 	u := newUser(t)
 	u.write("space.yaml", "command: vllm serve m\nparams: {max-num-seqs: [8, 64], max-num-batched-tokens: [2048, 4096]}\nobjective: p99-ttft")
 	for flags, want := range map[string]string{
-		"--confirm 3":  "each; shortening a winner's command may take 10 more\n",
+		"--confirm 3":  "each; ablation of the winner's flags may take 10 more\n",
 		"--confirm 0":  "each\n",
 		"--keep-flags": "each\n",
 		"--time 10m":   "each\n",

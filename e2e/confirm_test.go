@@ -51,7 +51,7 @@ func TestConfirmationIsOnByDefaultAndSurvivesAKill(t *testing.T) {
 
 func TestWinnerMustSurviveABurstAndAFullLengthRequest(t *testing.T) {
 	t.Parallel()
-	for test, fragile := range map[string]rule{"a burst": {DieAtInFlight: 8}, "a request of full length": {DieAtWords: 4000}} {
+	for test, fragile := range map[string]rule{"a burst": {DieAtInFlight: 8}, "a full-length request": {DieAtWords: 4000}} {
 		u := newUser(t)
 		u.write("space.yaml", twoSeqsSpace+steadyLoad)
 		fragile.FirstTokenMS = 100

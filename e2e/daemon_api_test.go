@@ -222,7 +222,7 @@ func TestDaemonServesTLS(t *testing.T) {
 	writeCertificate(u, donor.TLS.Certificates[0])
 	u.start("serve", "--dir", "d", "--tls-cert", "cert.pem").expect(2, "give both")
 	u.start("serve", "--dir", "d", "--tls-cert", "key.pem", "--tls-key", "key.pem").expect(2, "key.pem")
-	u.start("serve", "--dir", "d", "--listen", "7470").expect(2, "is no address")
+	u.start("serve", "--dir", "d", "--listen", "7470").expect(2, "is not a valid address")
 	d := u.serve("--tls-cert", "cert.pem", "--tls-key", "key.pem")
 	d.start("status").expect(1, "--ca")
 	d.start("status", "--server", strings.Replace(d.url, "https", "http", 1)).expect(1, "400")
@@ -232,7 +232,7 @@ func TestDaemonServesTLS(t *testing.T) {
 
 	d.kill()
 	check(t, os.Chmod(filepath.Join(d.dir, "autotune/token"), 0o644))
-	d.start("serve", "--listen", "127.0.0.1:0").expect(2, "others may read")
+	d.start("serve", "--listen", "127.0.0.1:0").expect(2, "other users can read")
 }
 
 func writeCertificate(u *user, certificate tls.Certificate) {

@@ -51,8 +51,8 @@ func TestDaemonSharesGPUsInOrder(t *testing.T) {
 	expectContains(t, d.ask("GET", "/metrics", "").body, `autotune_studies{state="running"} 3`, `autotune_studies{state="queued"} 2`, `autotune_gpu_claimed{uuid="GPU-bbbb"} 1`)
 
 	d.start("cancel", second).expect(0)
-	d.awaitStudy(last, "queued", "study "+both+" is ahead for GPU 1")
-	d.awaitStudy(both, "queued", "study "+first+" has GPU 0")
+	d.awaitStudy(last, "queued", "study "+both+" is ahead in the queue for GPU 1")
+	d.awaitStudy(both, "queued", "study "+first+" is using GPU 0")
 	d.write("open", "")
 	if d.awaitStudy(last, "finished", "").Started.Before(d.awaitStudy(both, "finished", "").Ended) || d.study(both).Started.Before(d.study(first).Ended) {
 		t.Error("two studies had one GPU")
@@ -71,7 +71,7 @@ func TestDaemonWaitsForOtherGPUProcesses(t *testing.T) {
 	d.write("space.yaml", seqsSpace)
 	d.script(rule{Launch: 2, Busy: withOtherProcess(), Say: "torch.OutOfMemoryError: CUDA out of memory", Exit: 1})
 	id := d.submit(3)
-	d.awaitStudy(id, "queued", "others hold 70 GiB of GPU 0")
+	d.awaitStudy(id, "queued", "other processes use 70 GiB of GPU 0")
 	if len(d.launches()) > 0 {
 		t.Error("a server started beside the other process")
 	}

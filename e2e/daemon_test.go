@@ -18,7 +18,7 @@ func TestDaemonRunsAStudyAsItWasSubmitted(t *testing.T) {
 	t.Parallel()
 	d := newUser(t).serve()
 	expectContains(t, d.start("status").expect(0).stdout.String(), "The queue is empty")
-	d.start("serve", "--listen", "127.0.0.1:0").expect(1, "another daemon serves it")
+	d.start("serve", "--listen", "127.0.0.1:0").expect(1, "another daemon is using it")
 	d.write("space.yaml", gatedSpace)
 	first := d.submit(1)
 
@@ -33,7 +33,7 @@ func TestDaemonRunsAStudyAsItWasSubmitted(t *testing.T) {
 	expectContains(t, d.start("status").expect(0).stdout.String(), "running", "queued", "waiting: study "+first)
 
 	d.write("open", "")
-	study := d.awaitStudy(second, "finished", "the budget of trials is spent")
+	study := d.awaitStudy(second, "finished", "the trial budget is used up")
 	if study.Folder != filepath.Join(d.dir, "autotune/studies", second) || study.Started.Before(d.study(first).Ended) {
 		t.Errorf("%+v", study)
 	}
@@ -63,7 +63,7 @@ func TestDaemonRefusesABadStudyAtOnce(t *testing.T) {
 		d.start(strings.Fields("submit "+flags)...).expect(2, alone[strings.LastIndex(alone, "autotune: "):])
 	}
 	d.start("submit", "--space", "space.yaml", "--study", "mine").expect(2, "leave out --study")
-	d.start("submit", "--space", "/dev/stdin").expect(2, "gave no text")
+	d.start("submit", "--space", "/dev/stdin").expect(2, "nothing could be read")
 	d.start("submit", "--space", "space.yaml", "--trails", "3").expect(2, "--trials")
 	d.start("submit", "--space", "space.yaml", "--webhook", "example.com/x").expect(2, "not an http")
 	d.start("submit", "--space", "space.yaml", "--remote-dir", filepath.Join(d.dir, "none")).expect(2, "not the absolute path of a folder")
@@ -161,7 +161,7 @@ func TestDaemonPausesResumesAndCancels(t *testing.T) {
 	d.start("best", "--study", d.study(id).Folder).expect(0)
 	d.start("resume", id).expect(2, "it is cancelled")
 	d.start("pause", "99").expect(2, `no study "99"`)
-	d.start("pause").expect(2, "name a study")
+	d.start("pause").expect(2, "give a study's ID")
 }
 
 func TestDaemonKeepsDeadlines(t *testing.T) {
@@ -243,7 +243,7 @@ func TestDaemonResumesAFailedStudyOnceItIsFixed(t *testing.T) {
 	if told := d.read("told"); told != "failed\nfinished\n" {
 		t.Errorf("the hook was told %q", told)
 	}
-	expectContains(t, d.report(d.study(fixed).Folder), "No launch failed", "of a false start")
+	expectContains(t, d.report(d.study(fixed).Folder), "No launch failed", "from a failed first attempt")
 
 	d.start("cancel", abandoned).expect(0)
 	d.start("resume", abandoned).expect(2, "it is cancelled")

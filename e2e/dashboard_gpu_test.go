@@ -17,7 +17,7 @@ func TestDashboardShowsTheGPUsAndWhyAStudyWaits(t *testing.T) {
 	d.write("space.yaml", "env: {CUDA_VISIBLE_DEVICES: 1}\n"+seqsSpace)
 	id := d.submit(1)
 	b.signIn(d.url, "/", d.token)
-	b.awaitText("#study-"+id+" .outcome", "others hold 20 GiB of GPU 1")
+	b.awaitText("#study-"+id+" .outcome", "other processes use 20 GiB of GPU 1")
 	expectContains(t, b.text(".gpu:nth-child(2)"), "20 GiB of 80 GiB", "35%")
 	if bars := b.eval(`[...document.querySelectorAll(".gpu progress")].map((bar) => bar.value)`); bars != "87.5,99,25,35" {
 		t.Errorf("the bars show %s", bars)

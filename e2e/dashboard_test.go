@@ -43,7 +43,7 @@ func TestDashboardFollowsAndControlsAStudy(t *testing.T) {
 	d.write("space.yaml", steppedSpace)
 	step := func(n int) { d.write(fmt.Sprint("step-", n), "") }
 	b.signIn(d.url, "/", d.token)
-	b.awaitText("#active", "Nothing runs or waits")
+	b.awaitText("#active", "The queue is empty")
 
 	first, second := d.submit(10, "--sampler", "random"), d.submit(10)
 	b.awaitText("#study-"+first+" .state", "running")
@@ -106,12 +106,12 @@ func TestDashboardFollowsAndControlsAStudy(t *testing.T) {
 		t.Errorf("copied %s\nwant   %s", pasted, want)
 	}
 
-	b.click("#steer-" + first)
-	b.awaitText("#steer-"+first, "Resume")
+	b.click("#pause-resume-" + first)
+	b.awaitText("#pause-resume-"+first, "Resume")
 	d.awaitStudy(first, "paused", "")
 	b.awaitText("#trial-5", "interrupted")
 	b.expectEscapedAndResponsive()
-	b.click("#steer-" + first)
+	b.click("#pause-resume-" + first)
 	b.awaitText("#trial-6", "running")
 
 	b.click("#report-" + first)
@@ -150,7 +150,7 @@ func TestDashboardSaysWhenItIsOutOfDateAndRecovers(t *testing.T) {
 
 	target.Store(nil)
 	awaitBanners("unreachable")
-	b.click("#steer-" + id)
+	b.click("#pause-resume-" + id)
 	b.awaitText("#refused", "Pause failed")
 	b.click("h1")
 	d.write("step-1", "")

@@ -64,7 +64,7 @@ func TestDiagnoseAJournal(t *testing.T) {
 	}
 	expectContains(t, u.spawn("sh", "-c", "autotune diagnose - < stalled.log").expect(0).stdout.String(), "kv-pressure\n  Evidence: ")
 
-	u.start("diagnose").expect(2, "name one log file")
+	u.start("diagnose").expect(2, "give one log file")
 	u.start("diagnose", "absent.log").expect(2, "absent.log", "no such file")
 	u.start("diagnose", ".").expect(2, "is a directory")
 	u.start("diagnose", filepath.Join(binDir, "autotune")).expect(2, "not a text file")
@@ -78,7 +78,7 @@ func TestStudyReportsTheBaselinesFindings(t *testing.T) {
 		rule{Launch: 1, Say: "INFO 01-07 09:00:00 api_server.py:652] args: Namespace(max_seq_len_to_capture=16)\nINFO 01-07 09:00:01 llm_engine.py:249] Initializing an LLM engine (v0.6.5)"},
 		rule{Launch: 2, Say: "torch.OutOfMemoryError: CUDA out of memory", Exit: 1},
 	)
-	u.tune(2).expect(0, "What held the baseline back", "--max-seq-len-to-capture", "asks for --max-model-len 16384, but the engine applied 8192")
+	u.tune(2).expect(0, "Bottlenecks in the baseline", "--max-seq-len-to-capture", "asks for --max-model-len 16384, but the engine applied 8192")
 
 	trials := u.trials()
 	trials[0].Findings.expect(t, "graphs-missed", "sequences of 16 tokens")

@@ -68,7 +68,7 @@ func TestTwoStudiesTakeTurnsOnAGPU(t *testing.T) {
 	await(t, "the second study waits", time.Minute, func() bool { return strings.Contains(second.stderr.String(), "wait for a GPU") })
 	first.signal(syscall.SIGKILL)
 	first.wait()
-	second.expect(0, "others are using this GPU")
+	second.expect(0, "other processes are using this GPU")
 	if left := u.launches()[1].Leftovers; len(left) > 0 {
 		t.Errorf("the second study's server met %v", left)
 	}

@@ -329,7 +329,7 @@ func TestFaultOfTheMachineIsNotBlamedOnConfigurations(t *testing.T) {
 	u.tune(2).expect(0)
 
 	u.script(taken)
-	u.tune(100).expect(1, "the fault is this machine's", "on startup is less than")
+	u.tune(100).expect(1, "the problem is with this machine", "on startup is less than")
 	u.script()
 	u.tune(4).expect(0)
 	var states []string

@@ -77,7 +77,7 @@ func TestOtherGPUProcessesNarrowASpaceUntilTheyLeave(t *testing.T) {
 	setGPUs := u.withIdleGPUs()
 	setGPUs(20<<30, 9)
 	u.write("space.yaml", "adapt: true\ncommand: vllm serve model --gpu-memory-utilization 0.6\nparams: {gpu-memory-utilization: [0.6, 0.7, 0.9]}"+quickLoad)
-	u.tune(9).expect(0, "dropped 0.9 from gpu-memory-utilization: others hold 20 GiB", "gpu-memory-utilization: 0.6, 0.7\n")
+	u.tune(9).expect(0, "dropped 0.9 from gpu-memory-utilization: other processes use 20 GiB", "gpu-memory-utilization: 0.6, 0.7\n")
 	u.expectLaunched("--gpu-memory-utilization", "0.6", "0.7")
 	setGPUs(0, 9)
 	u.tune(9).expect(0, "resuming after trial 2")

@@ -56,7 +56,7 @@ func TestTrialKeepsTheEnginesMetricsAndEachClass(t *testing.T) {
 	u := newUser(t)
 	u.write("space.yaml", seqsSpace)
 	u.script(rule{Say: "INFO GPU KV cache size: 46,592 tokens", FirstTokenMS: 500})
-	u.tune(1, "--workload", "chat=1,rag=1", "--warmup", "2", "--objective", "p99-ttft").expect(0, "p99-ttft rests on 4 samples")
+	u.tune(1, "--workload", "chat=1,rag=1", "--warmup", "2", "--objective", "p99-ttft").expect(0, "p99-ttft is based on 4 samples")
 	trial := u.trials()[0]
 	// The scripted server counts each request as a preemption, so this also shows that the warm-up is left out.
 	if engine := trial.Engine; engine.KVCapacityTokens != 46592 || engine.PeakRunning != 2 || *engine.Preemptions != 4 || trial.Classes["rag"].OK != 2 {

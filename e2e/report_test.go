@@ -50,8 +50,8 @@ func TestReportGivesTheEvidenceForEachVerdict(t *testing.T) {
 			"Verdict: improved", "95% interval 3.", "from 3 pairs", `{"a":4}`, "This is lossy", `{"a":2}`, "| size | 1 | 4 |", "Measured on the winner", "Seen in the search",
 		}, []string{"Latency distributions"}},
 		"unconfirmed":    {"min:cost", 0, []string{"Verdict: unconfirmed", "not confirmed", "change, unconfirmed"}, []string{"Switch", "(better)", "Measured on the winner"}},
-		"no difference":  {"min:flat --confirm 2", 0, []string{"Verdict: keep-baseline", "Keep the configuration", `{"a":1}`, "finalist"}, []string{"Switch"}},
-		"unfit baseline": {"min:flat --slo size>3 --confirm 2", 0, []string{"Verdict: improved", "no gain is proven", "| broken | kept |"}, []string{"confirm it"}},
+		"no difference":  {"min:flat --confirm 2", 0, []string{"Verdict: keep-baseline", "Keep your current configuration", `{"a":1}`, "finalist"}, []string{"Switch"}},
+		"unfit baseline": {"min:flat --slo size>3 --confirm 2", 0, []string{"Verdict: improved", "no gain is confirmed", "| broken | kept |"}, []string{"confirm it"}},
 		"no challenger":  {"min:size --confirm 2", 0, []string{"Verdict: keep-baseline", "## The baseline"}, []string{"gain on"}},
 		"infeasible":     {"min:cost --slo size>9", 3, []string{"Verdict: infeasible", "nearest miss", "| broken | broken |"}, []string{"Its parameters"}},
 		"not positive":   {"min:loss --confirm 2", 0, []string{"Verdict: improved", "no ratio", "| -1 | -4 | (better) |"}, nil},
@@ -95,7 +95,7 @@ func TestReportOfAComparison(t *testing.T) {
 		u.start("compare", "vllm serve model --max-num-seqs 1", "vllm serve model --max-num-seqs "+second, "--objective", "p50-latency", "--confirm", "3",
 			"--concurrency", "2", "--requests", "2", "--warmup", "0", "--prompt-tokens", "32", "--output-tokens", "4", "--no-output-check", "--no-guard-rails").expect(0)
 		dir := must(filepath.Glob(filepath.Join(u.dir, "autotune-studies", "*")))[0]
-		expectContains(t, u.report(dir), append(want, "First against second", "only 2 samples", "--max-num-seqs 1\n", "--max-num-seqs "+second+"\n")...)
+		expectContains(t, u.report(dir), append(want, "First vs. second", "only 2 samples", "--max-num-seqs 1\n", "--max-num-seqs "+second+"\n")...)
 		check(t, os.RemoveAll(dir))
 	}
 }

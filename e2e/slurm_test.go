@@ -256,7 +256,7 @@ func TestPairGoesToANodeWithEnoughGPUsForBothSides(t *testing.T) {
 	u.withSlurm("[4]d CPUs=1 Gres=gpu:2", "[4]d CPUs=1 Gres=gpu:1", "east,west Name=gpu File=/dev/zero", "west Name=gpu File=/dev/zero")
 	u.openGate()
 	u.write("space.yaml", widerIsBetterSpace)
-	u.tune(2, "--slurm", "--gres=gpu:{gpus}", "--confirm", "2").expect(0, "a pair starts again")
+	u.tune(2, "--slurm", "--gres=gpu:{gpus}", "--confirm", "2").expect(0, "restarting a confirmation pair")
 	if trials := u.trials(); len(trials) != 7 || u.best().Verdict != "improved" {
 		t.Errorf("%+v", trials)
 	}
@@ -271,7 +271,7 @@ func TestPairStartsAgainWhenItsNodeIsDrained(t *testing.T) {
 	node := u.awaitMeasuring(3)[2].node
 	c.run("scontrol", "update", "nodename="+node, "state=drain", "reason=test")
 	u.openGate()
-	tuner.expect(0, "a pair starts again")
+	tuner.expect(0, "restarting a confirmation pair")
 	trials := u.trials()
 	if len(trials) != 7 || trials[2].Role != "baseline, unpaired" || slices.ContainsFunc(trials[3:], func(t trialJSON) bool { return t.Where.Host == node }) {
 		t.Errorf("%+v", trials)

@@ -37,7 +37,7 @@ func TestEachTrialHasItsOwnGPUPortAndCache(t *testing.T) {
 	u.env = append(u.env, "CUDA_VISIBLE_DEVICES=5,4,3,2")
 	u.write("space.yaml", "env: {CUDA_VISIBLE_DEVICES: 0}\n"+gatedServerSpace)
 	u.tune(2, "--gpus", "0,4").expect(2, "numbers from 0 to 3 within CUDA_VISIBLE_DEVICES=5,4,3,2")
-	u.tune(2, "--gpus", "GPU-1").expect(2, "names no GPU")
+	u.tune(2, "--gpus", "GPU-1").expect(2, "is not a GPU")
 	tuner := u.tune(4, "--gpus", "0-1,GPU-2", "--confirm", "2")
 	u.awaitMeasuring(4)
 	u.openGate()
@@ -108,7 +108,7 @@ func TestBusyGPUIsLeftOutOfAll(t *testing.T) {
 	u := newGatedUser(t)
 	u.openGate()
 	u.withGPUs()
-	u.tune(3, "--gpus", "all").expect(0, "so it is left out")
+	u.tune(3, "--gpus", "all").expect(0, "so it is skipped")
 	for _, trial := range u.expectMeasured(3, 0) {
 		if trial.GPUs[0].UUID != "GPU-bbbb" {
 			t.Errorf("%+v", trial)
@@ -124,7 +124,7 @@ func TestBrokenGPUIsExcludedAndItsFailuresInvalidated(t *testing.T) {
 	check(t, os.WriteFile(filepath.Join(u.dir, "serve"), []byte(script), 0o755))
 	u.write("space.yaml", "command: ./serve --port {port}\nparams: {a: {min: 1, max: 1000, default: 1}}\n"+gatedMeasure)
 	tuner := u.tune(7, "--gpus", "all")
-	await(t, "the GPU is excluded", time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "a worker is left out") })
+	await(t, "the GPU is excluded", time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "a worker is excluded") })
 	u.openGate()
 	tuner.expect(0, "GPU 1", "ECC error")
 	if trials := ended(u.trials()); len(trials) != 7 || slices.ContainsFunc(trials, func(t trialJSON) bool { return t.State != "ok" }) {
@@ -161,7 +161,7 @@ func TestSlurmNodeWithOtherGPUsIsLeftOut(t *testing.T) {
 	prolog := "#!/bin/sh\ncase $SLURMD_NODENAME in east) echo export CUDA_VISIBLE_DEVICES=0;; *) echo export CUDA_VISIBLE_DEVICES=1;; esac\necho print a greeting\n"
 	check(t, os.WriteFile(filepath.Join(u.dir, "prolog"), []byte(prolog), 0o755))
 	tuner := u.tune(3, "--slurm", "--task-prolog="+u.dir+"/prolog", "--jobs", "2")
-	await(t, "a node is left out", time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "a node is left out") })
+	await(t, "excluding a node", time.Minute, func() bool { return strings.Contains(tuner.stderr.String(), "excluding a node") })
 	u.openGate()
 	tuner.expect(0, "--mixed-gpus")
 	trials := u.expectMeasured(3, 0)
@@ -225,7 +225,7 @@ func TestDaemonUsesEveryKindOfWorker(t *testing.T) {
 		d.restart()
 		u.awaitMeasuring(7)
 		u.openGate()
-		d.awaitStudy(id, "finished", "the budget of trials is spent")
+		d.awaitStudy(id, "finished", "the trial budget is used up")
 		expectNoJob()
 		trials := d.trialsOf(id)
 		if len(trials) != 8 || len(ended(trials)) != 4 {
@@ -255,7 +255,7 @@ func TestComparisonThatNeedsMoreGPUsIsRefused(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.withGPUCount(4)
-	u.start("compare", "--gpus", "2,3", "--objective", "p50-ttft", "vllm serve m", "vllm serve m -tp 4").expect(2, "the second command: a trial needs 4 GPUs, and there are 2")
+	u.start("compare", "--gpus", "2,3", "--objective", "p50-ttft", "vllm serve m", "vllm serve m -tp 4").expect(2, "the second command: a trial needs 4 GPUs, but only 2 can be used")
 }
 
 const slowGPUSpace = `params: {a: {min: 1, max: 1000, default: 1}}
@@ -299,7 +299,7 @@ func TestWinnerIsNotFailedForGPUsThatHaveGone(t *testing.T) {
 	u.openGate()
 	u.write("space.yaml", widerIsBetterSpace)
 	u.tune(2, "--gpus", "all").expect(0)
-	u.tune(2, "--gpus", "0", "--confirm", "2").expect(1, "needs 2 GPUs, and there are 1", "run the same command again")
+	u.tune(2, "--gpus", "0", "--confirm", "2").expect(1, "needs 2 GPUs, but only 1 can be used", "run the same command again")
 	u.tune(2, "--gpus", "all", "--confirm", "2").expect(0)
 	if u.expectMeasured(6, 0); u.best().Params["tensor-parallel-size"] != 2.0 {
 		t.Errorf("%+v", u.best())

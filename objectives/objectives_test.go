@@ -24,7 +24,7 @@ func TestParseObjective(t *testing.T) {
 		{"min:cost", false, "unknown metric"},
 		{"cost", true, "needs a direction"},
 		{"ttft", false, "needs a statistic"},
-		{"best:cost", true, "no objective"},
+		{"best:cost", true, "invalid objective"},
 	} {
 		objective, err := Parse(c.text, c.own)
 		got := fmt.Sprintf("{%s %v}", objective.Metric, objective.Maximize)

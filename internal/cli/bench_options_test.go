@@ -43,7 +43,7 @@ func TestBenchSendsAFileAndCountsGoodput(t *testing.T) {
 
 func TestBenchShowsEachClassOfAMixture(t *testing.T) {
 	status, stdout, _ := benchInstantServer(t, "--workload", "chat=3,rag=1", "--requests", "16")
-	for _, want := range []string{"chat (12 ok)", "rag (4 ok)", "95% interval", "too few requests"} {
+	for _, want := range []string{"chat (12 ok)", "rag (4 ok)", "95% interval", "too few samples for a confidence interval"} {
 		if status != 0 || !strings.Contains(stdout, want) {
 			t.Errorf("status %d, and no %q in\n%s", status, want, stdout)
 		}

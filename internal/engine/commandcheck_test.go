@@ -33,11 +33,11 @@ func TestCommandIsCheckedAgainstTheHelp(t *testing.T) {
 		{help: sglangMore, command: "sglang serve m --disable-cuda-graph", noted: "wrote", becomes: "sglang serve m --disable-decode-cuda-graph --disable-prefill-cuda-graph"},
 		{help: newVLLMHelp, command: "vllm serve m --max_num_seqs 1 --speculative-config.method ngram -O3"},
 		{help: newVLLMHelp, command: "vllm serve m --enable-prefix-caching=False", refused: "off: --no-enable-prefix-caching"},
-		{help: newVLLMHelp, command: "vllm serve --disable-log-requests m --max-seq-len-to-capture 32768", noted: "took --max-seq-len-to-capture out", becomes: "vllm serve m"},
+		{help: newVLLMHelp, command: "vllm serve --disable-log-requests m --max-seq-len-to-capture 32768", noted: "removed --max-seq-len-to-capture from", becomes: "vllm serve m"},
 		{help: oldVLLMHelp, command: "vllm serve m --enable-chunked-prefill=False --max-seq-len-to-capture 32768 -tp 2"},
 		{help: llamaCppHelp, command: "taskset -c 0 llama-server -fa 1 -C 3 -t -1"},
 		{help: llamaCppHelp, command: "llama-server -ctk Q4_0", refused: `did you mean "q4_0"?`},
-		{help: llamaCppHelp, command: "llama-server --ctx-size=512", refused: "write a space"},
+		{help: llamaCppHelp, command: "llama-server --ctx-size=512", refused: "use a space"},
 	} {
 		space, a := install(t, "command: "+c.command+"\nparams: {env.A: [1, 2]}", c.help)
 		err, notes := a.run(), noteText(a.Notes)

@@ -48,7 +48,7 @@ func TestCalibrationFindsSaturationAtAnySpeed(t *testing.T) {
 				if took := time.Since(start); took > tc.within {
 					t.Errorf("took %s", took)
 				}
-				if (c.Spec.Requests >= 500) != tc.enough || mentions(c.Notes, "p99 will rest on") == tc.enough {
+				if (c.Spec.Requests >= 500) != tc.enough || mentions(c.Notes, "Set --requests to measure more. A p99 needs 368 samples.") == tc.enough {
 					t.Errorf("%d requests, notes %q", c.Spec.Requests, c.Notes)
 				}
 				if c.Spec.Requests > minRequests && float64(c.Spec.Requests)/c.Spec.Rate > defaultBudget.Seconds() {

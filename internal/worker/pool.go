@@ -85,7 +85,7 @@ func (p *Pool) CheckGPUCount(request Request) error {
 }
 
 func tooFewGPUs(needed, available int) error {
-	return Refusef("a trial needs %d GPUs, but only %d are available", needed, available)
+	return Refusef("a trial needs %d GPUs, but only %d can be used", needed, available)
 }
 
 // Visible lists the most GPUs that a trial of a command could have.
