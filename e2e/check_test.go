@@ -98,7 +98,7 @@ func TestLongContextDoesNotNarrowASpaceToItsLossyValues(t *testing.T) {
 	u.writeModel()
 	u.write("space.yaml", "adapt: true\ncommand: vllm serve model --max-model-len 256k\nparams: {kv-cache-dtype: [auto, fp8], gpu-memory-utilization: [0.2, 0.9, 0.92]}")
 	expectContains(t, u.start("check", "--space", "space.yaml", "--gpu-memory", "80GiB").expect(0).stdout.String(),
-		"would not hold one request", "kv-cache-dtype: auto, fp8", "dropped 0.2 from gpu-memory-utilization")
+		"would not hold one full-length request", "kv-cache-dtype: auto, fp8", "dropped 0.2 from gpu-memory-utilization")
 }
 
 func shippedSpaces(pattern string) (names []string) {
@@ -134,7 +134,7 @@ func TestRemovedGraphFlagIsReplacedByItsSuccessor(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.write("space.yaml", "command: vllm serve model --max-seq-len-to-capture 8192\nparams: {max-seq-len-to-capture: [8192, 32768]}"+quickLoad)
-	u.tune(2).expect(0, "took --max-seq-len-to-capture out", "tuning max-cudagraph-capture-size")
+	u.tune(2).expect(0, "removed --max-seq-len-to-capture from", "tuning max-cudagraph-capture-size")
 	args := u.launches()[1].Args
 	if size, _ := strconv.Atoi(flagOf(args, "--max-cudagraph-capture-size")); size < 64 || size > 1024 || slices.Contains(args, "--max-seq-len-to-capture") {
 		t.Errorf("launched with %v", args)

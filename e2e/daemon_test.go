@@ -29,7 +29,7 @@ func TestDaemonRunsAStudyAsItWasSubmitted(t *testing.T) {
 	other.write("space.yaml", "engine: openai\ncommand: python --port {port} --max-num-seqs $SEQS\nparams: {max-num-seqs: [7, 8, 9]}"+quickLoad)
 	second := strings.TrimSpace(other.start("submit", "--server", d.url, "--space", "space.yaml", "--trials", "2", "--confirm=0", "--no_early_stop", "--requests", "3").expect(0).stdout.String())
 	other.write("space.yaml", "edited: [")
-	d.awaitStudy(second, "queued", "study "+first+" has this machine")
+	d.awaitStudy(second, "queued", "study "+first+" is using this machine")
 	expectContains(t, d.start("status").expect(0).stdout.String(), "running", "queued", "waiting: study "+first)
 
 	d.write("open", "")

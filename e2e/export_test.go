@@ -84,7 +84,7 @@ func TestReleasedStudiesExportWithNoEngineInstalled(t *testing.T) {
 	u.write("compose.yaml", "services: {mine: {}}\n")
 	for flags, said := range map[string]string{
 		"--format compse": `did you mean "compose"`, "--trial 99": "no trial 99", "--trial 0": "from 1", "--trial 1 --lossless": "not both",
-		"--json --format csv": "not both", "--image x": "--image is for", "-o x.yaml": "which YAML", "--format vllm -o x.txt": "*.yaml",
+		"--json --format csv": "not both", "--image x": "--image is for", "-o x.yaml": "choose a YAML format", "--format vllm -o x.txt": "*.yaml",
 		"-o no/such/folder": "no such file", "-o compose.yaml": "--force",
 	} {
 		u.export(strings.Fields(flags)...).expect(2, said)
