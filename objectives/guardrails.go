@@ -7,8 +7,8 @@ const (
 )
 
 // GuardRails returns the limits that rule out a false gain, such as a first token that comes sooner because the server
-// drops requests. With no SLOs they are: under 1% failed requests and, for a latency objective, at most 10% less
-// throughput and 50% more time per token than the baseline. SLOs replace them, except that failures stay bounded
+// drops requests. They are relative to the baseline: at most 1 more failed request in 100 and, for a latency objective,
+// at most 10% less throughput and 50% more time per token. SLOs replace them, except that failures stay bounded
 // unless an SLO limits them. No guard rail is set on a metric that the baseline lacks.
 func GuardRails(objective Objective, slos []SLO, baseline Metrics) []SLO {
 	var rails []SLO
@@ -17,14 +17,10 @@ func GuardRails(objective Objective, slos []SLO, baseline Metrics) []SLO {
 			rails = append(rails, SLO{Metric: metric, Op: op, Limit: limit})
 		}
 	}
-	if len(slos) > 0 {
-		if !limitsErrors(slos) {
-			add("error-rate", "<=", max(maxErrorRate, baseline["error-rate"]))
-		}
-		return rails
+	if !limitsErrors(slos) {
+		add("error-rate", map[bool]string{true: "<", false: "<="}[len(slos) == 0], baseline["error-rate"]+maxErrorRate)
 	}
-	add("error-rate", "<", maxErrorRate)
-	if objective.IsLatency() {
+	if len(slos) == 0 && objective.IsLatency() {
 		add("throughput", ">=", minThroughputShare*baseline["throughput"])
 		add("mean-tpot", "<=", maxTimePerTokenRise*baseline["mean-tpot"])
 	}

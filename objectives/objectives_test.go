@@ -39,7 +39,7 @@ func TestParseObjective(t *testing.T) {
 
 func TestSLOUnitsAgree(t *testing.T) {
 	for want, spellings := range map[SLO][]string{
-		{Metric: "error-rate", Op: "<", Limit: 0.01}:  {"error-rate < 1%", "error-rate<0.01", "Error_Rate < 1 %"},
+		{Metric: "error-rate", Op: "<", Limit: 0.01}:  {"error-rate < 3%", "error-rate<0.01", "Error_Rate < 1 %"},
 		{Metric: "p99-ttft", Op: "<", Limit: 2000}:    {"p99-ttft < 2s", "p99-ttft<2000ms", "p99-ttft < 2000", "P99-TTFT < 2 S"},
 		{Metric: "throughput", Op: ">=", Limit: 1500}: {"throughput >= 1500", "throughput ≥ 1.5e3 tok/s"},
 	} {
@@ -73,9 +73,9 @@ func TestGuardRails(t *testing.T) {
 	baseline := Metrics{"error-rate": 0.02, "throughput": 1000, "mean-tpot": 20}
 	latency, throughput := Objective{Metric: "p99-ttft"}, Objective{Metric: "throughput", Maximize: true}
 	for want, got := range map[string][]SLO{
-		"[error-rate < 1% throughput >= 900 tok/s mean-tpot <= 30 ms]": GuardRails(latency, nil, baseline),
-		"[error-rate < 1%]":  GuardRails(throughput, nil, baseline),
-		"[error-rate <= 2%]": GuardRails(latency, []SLO{{Metric: "p99-itl", Op: "<", Limit: 80}}, baseline),
+		"[error-rate < 3% throughput >= 900 tok/s mean-tpot <= 30 ms]": GuardRails(latency, nil, baseline),
+		"[error-rate < 3%]":  GuardRails(throughput, nil, baseline),
+		"[error-rate <= 3%]": GuardRails(latency, []SLO{{Metric: "p99-itl", Op: "<", Limit: 80}}, baseline),
 		"[]":                 append(GuardRails(latency, []SLO{{Metric: "error-rate", Op: "<", Limit: 0.5}}, baseline), GuardRails(latency, nil, Metrics{"cost": 1})...),
 	} {
 		if fmt.Sprint(got) != want {

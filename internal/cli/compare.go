@@ -26,7 +26,7 @@ func newCompareCommand() *cobra.Command {
 			switch {
 			case old == "" && len(commands) != 2 || old != "" && len(commands) > 0:
 				return badInput("give two commands, each in quotes, or --study FOLDER")
-			case f.Confirm < 2:
+			case command.Flags().Changed("confirm") && f.Confirm < 2:
 				return badInput("--confirm must be at least 2: an interval needs two pairs")
 			}
 			if err := f.checkShared(command); err != nil {

@@ -27,7 +27,7 @@ type exportFlags struct {
 
 func newExportCommand() *cobra.Command {
 	f := &exportFlags{}
-	command := newReadCommand("export", "Write a study's best command as a file that deploys it, or its trials as CSV", f.run)
+	command := newRankCommand("export", "Write a study's best command as a file that deploys it, or its trials as CSV", f.run)
 	command.Example = "  autotune export --study D -o serve.sh\n  autotune export --study D --format kubernetes --lossless"
 	flags := command.Flags()
 	flags.StringVar(&f.format, "format", "", "the `format`: "+strings.Join(deploy.Formats(), ", ")+" (default: by the file's name, else shell)")

@@ -13,10 +13,11 @@ import (
 	"autotune/internal/record"
 	"autotune/internal/report"
 	"autotune/internal/store"
+	"autotune/internal/study"
 )
 
 func newBestCommand() *cobra.Command {
-	return newReadCommand("best", "Print a study's best command so far", (*output).writeBest)
+	return newRankCommand("best", "Print a study's best command so far", (*output).writeBest)
 }
 
 func newTrialsCommand() *cobra.Command {
@@ -49,6 +50,24 @@ func newReadCommand(name, summary string, show func(*output, *cobra.Command, *re
 	}}
 	command.Flags().StringVar(&dir, "study", "", "the study's `folder` (default: the only one under "+plan.DefaultRoot+")")
 	o.register(command)
+	return command
+}
+
+// newRankCommand is a read command whose flags may rank the stored trials under another goal.
+func newRankCommand(name, summary string, show func(*output, *cobra.Command, *record.Snapshot) error) *cobra.Command {
+	var goal plan.Options
+	command := newReadCommand(name, summary, func(o *output, command *cobra.Command, s *record.Snapshot) (err error) {
+		if goal.Objective != "" || goal.SLOs != nil || goal.NoGuardRails {
+			if s, err = study.Rerank(s, goal); err != nil {
+				return err
+			}
+		}
+		return show(o, command, s)
+	})
+	flags := command.Flags()
+	flags.StringVar(&goal.Objective, "objective", "", "rank the stored trials by this `metric` instead; launches nothing")
+	flags.StringArrayVar(&goal.SLOs, "slo", nil, "add this `limit`, or replace the study's on the same metric (repeatable)")
+	flags.BoolVar(&goal.NoGuardRails, "no-guard-rails", false, "rank with no limits besides the SLOs")
 	return command
 }
 

@@ -32,7 +32,7 @@ var (
 
 func newReportCommand() *cobra.Command {
 	var path, name string
-	command := newReadCommand("report", "Write a study's report, as one HTML file or as Markdown", func(o *output, command *cobra.Command, s *record.Snapshot) error {
+	command := newRankCommand("report", "Write a study's report, as one HTML file or as Markdown", func(o *output, command *cobra.Command, s *record.Snapshot) error {
 		format, known := reportFormats[strings.ToLower(cmp.Or(name, strings.TrimPrefix(filepath.Ext(path), ".")))]
 		switch {
 		case !known && name != "":
@@ -53,6 +53,9 @@ func newReportCommand() *cobra.Command {
 		if path == "-" {
 			_, err := text.WriteTo(command.OutOrStdout())
 			return err
+		}
+		if s.Study.Outcome.Reranked { // the study's own report stays
+			format.file = "reranked-" + format.file
 		}
 		path = cmp.Or(path, filepath.Join(s.Dir, format.file))
 		if err := os.WriteFile(path, text.Bytes(), 0o644); err != nil {

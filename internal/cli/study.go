@@ -57,6 +57,7 @@ func newStudyCommand() *cobra.Command {
 	flags.StringVar(&f.until, "until", "", "end by this `time` of day, such as 07:00, or by an RFC 3339 instant")
 	flags.BoolVar(&f.Lossless, "lossless", false, "leave out settings that may change the model's answers")
 	flags.StringVar(&f.Sampler, "sampler", "", "how to search: "+strings.Join(search.Samplers(), ", ")+" (default: the first)")
+	flags.StringArrayVar(&f.Try, "try", nil, "launch these `settings` next, as in 'a=1,b=2'; other parameters keep the baseline's values (repeatable)")
 	flags.StringVar(&f.WarmStart, "warm-start", "", "learn from the study in this `folder`")
 	flags.BoolVar(&f.NoEarlyStop, "no-early-stop", false, "run every trial to the end, even if it can no longer win")
 	flags.BoolVar(&f.KeepFlags, "keep-flags", false, "skip ablation: keep every flag that the winner changed")
@@ -72,7 +73,7 @@ func (f *studyFlags) registerShared(command *cobra.Command) {
 	flags.StringArrayVar(&f.SLOs, "slo", nil, "a `limit` that the winner must meet, such as 'p99-itl<80ms' (repeatable)")
 	flags.BoolVar(&f.NoGuardRails, "no-guard-rails", false, "set no limits besides the SLOs")
 	flags.BoolVar(&f.NoOutputCheck, "no-output-check", false, "do not compare answers with the baseline's")
-	flags.IntVar(&f.Confirm, "confirm", plan.DefaultPairs, "`pairs` of fresh launches that confirm a gain")
+	flags.IntVar(&f.Confirm, "confirm", 0, fmt.Sprintf("run exactly this many `pairs` of fresh launches to confirm a gain (default: %d to %d, until the answer is clear)", plan.MinPairs, plan.MaxPairs))
 	flags.Uint64Var(&f.seed, "seed", 1, "the seed of the search and of the requests")
 	f.load.register(command)
 	registerWorkers(command, &f.Workers)
@@ -81,6 +82,9 @@ func (f *studyFlags) registerShared(command *cobra.Command) {
 }
 
 func (f *studyFlags) checkShared(command *cobra.Command) (err error) {
+	if f.Sequential = !command.Flags().Changed("confirm"); f.Sequential {
+		f.Confirm = plan.DefaultPairs
+	}
 	if command.Flags().Changed("seed") {
 		f.Seed = &f.seed
 	}

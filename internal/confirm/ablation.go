@@ -32,32 +32,33 @@ type ablation struct {
 
 // ablate puts the winner's settings back to the baseline's one at a time, and keeps those that it cannot do without.
 // The shorter command was chosen by noisy readings too, so it is emitted only if pairs of its own confirm it.
-func (c Confirmer) ablate(ctx context.Context, result *record.Confirmation, winner plan.Launch) (*record.Confirmation, error) {
-	gain, changed := result.Gains[0], c.changedParams(winner.Config)
-	if result.Verdict != record.Improved || gain.Low == 0 || !c.Plan.Ablates() {
+func (c Confirmer) ablate(ctx context.Context, result *record.Confirmation, gain estimate, winner plan.Launch) (*record.Confirmation, error) {
+	changed := c.changedParams(winner.Config)
+	if !gain.isLog || gain.n < 2 || !c.Plan.Ablates() {
 		return result, nil
 	}
 	if len(changed) == 1 {
-		result.Ablations = []record.Ablation{{Param: changed[0], Gain: gain.Estimate, Kept: true}}
+		result.Ablations = []record.Ablation{{Param: changed[0], Gain: result.Gains[0].Estimate, Kept: true}}
 		return result, nil
 	}
 	a := ablation{
 		confirmer: c, result: result, winner: winner, current: winner, reference: result.Finalist.Metrics,
-		tolerance: max(expendableShare*math.Log(gain.Estimate), expendableLoss), launches: min(plan.MaxLaunchesPerAblation, gain.Pairs),
+		tolerance: max(expendableShare*gain.mean, expendableLoss), launches: min(plan.MaxLaunchesPerAblation, gain.n),
 	}
 	// One launch is enough to tell a loss of the tolerance only where the pairs agreed that closely.
-	if math.Log(gain.High/gain.Estimate) < a.tolerance {
+	uncertainty := gain.halfWidth(objectiveError, gain.n)
+	if uncertainty < a.tolerance {
 		a.launches = 1
 	}
 	for _, name := range changed {
 		if err := a.revert(ctx, name); errors.Is(err, plan.ErrOutOfTime) {
-			result.Notes = append(result.Notes, "the deadline left no time to try the winner without each of its flags")
+			result.Notes = append(result.Notes, "the deadline left no time to test the winner without each of its flags")
 			break
 		} else if err != nil {
 			return nil, err
 		}
 	}
-	return a.confirmShorter(ctx)
+	return a.confirmShorter(ctx, gain.mean-uncertainty-a.tolerance)
 }
 
 // changedParams names the settings in which a configuration differs from the baseline.
@@ -78,7 +79,7 @@ func (a *ablation) revert(ctx context.Context, name string) error {
 		return nil // it went with the setting that it depends on
 	}
 	entry := record.Ablation{Param: name, Kept: true}
-	config, allowed := a.without(name)
+	config, allowed := c.without(a.current.Config, name)
 	shorter, isBaseline := c.finalist(config), len(c.changedParams(config)) == 0
 	var readings []objectives.Metrics
 	switch {
@@ -103,7 +104,7 @@ func (a *ablation) revert(ctx context.Context, name string) error {
 		entry.Gain, _ = objective.Gain(metrics, a.reference)
 		total, isRatio := objective.Gain(metrics, a.result.Finalist.Metrics)
 		if unmet := objectives.Unmet(c.Plan.Goal.Limits(a.result.Baseline.Metrics), metrics); unmet != nil {
-			entry.Needed = "it keeps " + strings.Join(unmet, " and ")
+			entry.Needed = "it is needed to meet " + strings.Join(unmet, " and ")
 		} else if isRatio && math.Log(total) <= a.tolerance && !isBaseline {
 			entry.Kept, a.current, a.reference = false, shorter, metrics
 		}
@@ -112,9 +113,9 @@ func (a *ablation) revert(ctx context.Context, name string) error {
 	return nil
 }
 
-// without returns the current configuration with one setting as the baseline has it, and whether that is allowed.
-func (a *ablation) without(name string) (spaces.Config, bool) {
-	space, baseline, config := a.confirmer.Plan.Space, a.confirmer.Baseline.Config, maps.Clone(a.current.Config)
+// without returns a configuration with one setting as the baseline has it, and whether that is allowed.
+func (c Confirmer) without(config spaces.Config, name string) (spaces.Config, bool) {
+	space, baseline, config := c.Plan.Space, c.Baseline.Config, maps.Clone(config)
 	value, known := baseline[name]
 	if !known { // left to the engine, so the settings that depend on it stand
 		delete(config, name)
@@ -134,25 +135,24 @@ func (a *ablation) without(name string) (spaces.Config, bool) {
 	return config, allowed
 }
 
-func (a *ablation) confirmShorter(ctx context.Context) (*record.Confirmation, error) {
+// confirmShorter emits the current command if its own pairs show a gain whose logarithm is at least floor.
+func (a *ablation) confirmShorter(ctx context.Context, floor float64) (*record.Confirmation, error) {
 	c, full := a.confirmer, a.result
 	if key(a.current) == key(a.winner) {
 		return full, nil
 	}
-	c.Log.Info("confirming the shorter command against the baseline", "pairs", c.Plan.Options.Confirm)
-	samples, err := c.runPairs(ctx, a.current)
+	c.Log.Info("confirming the shorter command against the baseline")
+	e, err := c.runPairs(ctx, a.current, 1) // the verdict is already "improved", so this adds no false win
 	if err != nil {
 		return nil, err
 	}
-	short := c.summarize(samples, a.current)
-	// Its estimate must reach the winner's interval, give or take what a shorter command may cost.
-	if short.Verdict = studyVerdict(short); short.Verdict == record.Improved && math.Log(short.Gains[0].Estimate/full.Gains[0].Low) >= -a.tolerance {
+	if short := c.result(e, a.current); short.Verdict == record.Improved && e.gains[0].mean >= floor {
 		short.Trial, short.Ablations, short.Notes = full.Trial, full.Ablations, append(full.Notes, short.Notes...)
 		return short, nil
 	}
 	for i := range full.Ablations {
 		full.Ablations[i].Kept = true
 	}
-	full.Notes = append(full.Notes, "a shorter command was not confirmed to keep the gain, so every flag stays")
+	full.Notes = append(full.Notes, "a shorter command was not confirmed to keep the gain, so all flags are kept")
 	return full, nil
 }

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/go-hclog"
@@ -38,7 +39,9 @@ type Confirmer struct {
 	Baseline plan.Launch
 	// Searched lists the trials before confirmation, the baseline's first.
 	Searched []*record.Trial
-	Log      hclog.Logger
+	// MeasureLossless says that the search has no lossless alternative to a lossy winner but the baseline.
+	MeasureLossless bool
+	Log             hclog.Logger
 }
 
 // Confirm tries the search trials that pick returns, given the configurations rejected so far, until one holds up.
@@ -46,41 +49,53 @@ type Confirmer struct {
 func (c Confirmer) Confirm(ctx context.Context, pick func(rejected []spaces.Config) *record.Trial) (result *record.Confirmation, _ error) {
 	var rejected []spaces.Config
 	var notes []string
-	for len(rejected) < maxFinalists || result.Verdict == record.Infeasible && len(rejected) < maxFinalistsIfInfeasible {
+	for tested := 0; len(rejected) < maxFinalists || result.Verdict == record.Infeasible && len(rejected) < maxFinalistsIfInfeasible; {
 		picked := pick(rejected)
 		if picked == nil {
 			break
 		}
 		finalist := c.finalist(picked.Params)
-		c.Log.Info("confirming against the baseline", "trial", picked.Number, "pairs", c.Plan.Options.Confirm)
-		samples, err := c.runPairs(ctx, finalist)
+		c.Log.Info("confirming against the baseline", "trial", picked.Number)
+		e, err := c.runPairs(ctx, finalist, finalistShare(tested))
 		if err != nil {
 			return nil, err
 		}
-		if samples.finalistLaunches() == 0 && samples.finalistFailed == nil {
+		if len(e.pairs) == 0 && e.finalistFailed == nil {
 			break // the deadline left no room
 		}
-		result = c.summarize(samples, finalist)
-		result.Trial, result.Verdict = picked.Number, studyVerdict(result)
-		if len(result.Unmet) == 0 {
-			result.Notes = append(notes, result.Notes...)
-			return c.ablate(ctx, result, finalist)
+		result = c.result(e, finalist)
+		if result.Trial, result.Notes = picked.Number, slices.Concat(notes, result.Notes); !e.isRejected() {
+			return c.refine(ctx, result, e, finalist)
+		}
+		if len(e.pairs) > 1 { // one that crashed sooner had no chance to win
+			tested++
 		}
 		rejected = append(rejected, picked.Params)
-		notes = append(notes, fmt.Sprintf("trial %d was set aside, as on a fresh launch it failed %s", picked.Number, strings.Join(result.Unmet, " and ")))
-	}
-	if result != nil {
-		result.Notes = append(notes, result.Notes...)
+		notes = append(notes, fmt.Sprintf("trial %d was rejected, as on fresh launches it failed %s", picked.Number, strings.Join(result.Unmet, " and ")))
+		result.Notes = append(result.Notes, notes[len(notes)-1])
 	}
 	return result, nil
+}
+
+// refine shortens a winner's command, and finds a lossless alternative to it.
+func (c Confirmer) refine(ctx context.Context, result *record.Confirmation, e evidence, finalist plan.Launch) (_ *record.Confirmation, err error) {
+	if result.Verdict != record.Improved {
+		return result, nil
+	}
+	if result, err = c.ablate(ctx, result, e.gains[0], finalist); err == nil && c.MeasureLossless && result.Lossy != nil {
+		result.Lossless, err = c.measureLossless(ctx, result, finalist)
+	}
+	return result, err
 }
 
 // Compare says whether a second command is better than the baseline, worse or no different. With an error, it still
 // returns what the pairs so far showed.
 func (c Confirmer) Compare(ctx context.Context, second plan.Launch) (*record.Confirmation, error) {
-	samples, err := c.runPairs(ctx, second)
-	result := c.summarize(samples, second)
-	result.Verdict = comparisonVerdict(result)
+	e, err := c.runPairs(ctx, second, 1)
+	result := c.result(e, second)
+	if earlier := c.Plan.Earlier(); earlier != nil {
+		result.Recheck = c.recheck(e, earlier)
+	}
 	return result, err
 }
 

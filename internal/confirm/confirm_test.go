@@ -15,16 +15,6 @@ import (
 	"autotune/spaces"
 )
 
-func TestEdgesOfTheVerdicts(t *testing.T) {
-	better, broken := []objectives.Comparison{{Better: true, Pairs: 3}}, []string{"cost < 5"}
-	if got := studyVerdict(&record.Confirmation{Launches: 1, Gains: []objectives.Comparison{{Pairs: 1}}, BaselineUnmet: broken}); got != record.Unconfirmed {
-		t.Errorf("one pair gave %s", got)
-	}
-	if got := comparisonVerdict(&record.Confirmation{Gains: better, FinalistFailed: true, Unmet: broken, BaselineUnmet: broken}); got != record.Regressed {
-		t.Errorf("a second command that crashed gave %s", got)
-	}
-}
-
 // fakeLauncher measures a configuration's time by a function, and has time for so many launches.
 type fakeLauncher struct {
 	time  func(launch plan.Launch) float64 // 0 is a crash

@@ -10,16 +10,55 @@ import (
 	"autotune/objectives"
 )
 
+// pair is a launch of the baseline and one of the finalist, which was measured.
+type pair struct{ baseline, finalist record.Trial }
+
+func (p pair) isComplete() bool { return p.baseline.State == record.OK }
+
 // pairedSamples are the launches of the baseline and one finalist.
 type pairedSamples struct {
-	baseline, finalist []objectives.Metrics // of the pairs in which both were measured
-	order              []record.Trial       // those pairs' trials, as launched
-	finalistFailed     *record.Trial
-	baselineFailed     []record.Trial
-	finalistAlone      []objectives.Metrics // of the pairs whose baseline failed
+	pairs          []pair
+	finalistFailed *record.Trial      // which ends them
+	firstBaseline  objectives.Metrics // from before the search
 }
 
-func (s pairedSamples) finalistLaunches() int { return len(s.finalist) + len(s.finalistAlone) }
+func (s pairedSamples) complete() []pair {
+	return slices.DeleteFunc(slices.Clone(s.pairs), func(p pair) bool { return !p.isComplete() })
+}
+
+// readings lists a metric over the complete pairs.
+func (s pairedSamples) readings(metric string) (baseline, finalist []float64) {
+	for _, p := range s.complete() {
+		baseline, finalist = append(baseline, p.baseline.Metrics[metric]), append(finalist, p.finalist.Metrics[metric])
+	}
+	return baseline, finalist
+}
+
+// baselineLaunches falls back on the first where no later one was measured.
+func (s pairedSamples) baselineLaunches() (launches []objectives.Metrics) {
+	for _, p := range s.complete() {
+		launches = append(launches, p.baseline.Metrics)
+	}
+	if launches == nil {
+		return []objectives.Metrics{s.firstBaseline}
+	}
+	return launches
+}
+
+func (s pairedSamples) finalistLaunches() (launches []objectives.Metrics) {
+	for _, p := range s.pairs {
+		launches = append(launches, p.finalist.Metrics)
+	}
+	return launches
+}
+
+func readingsOf(launches []objectives.Metrics, metric string) []float64 {
+	readings := make([]float64, len(launches))
+	for i, metrics := range launches {
+		readings[i] = metrics[metric]
+	}
+	return readings
+}
 
 // key tells finalists apart, with or without a server. It is stored in their trials' roles.
 func key(finalist plan.Launch) string {
@@ -31,34 +70,52 @@ func withRole(launch plan.Launch, role record.Role) plan.Launch {
 	return launch
 }
 
-// runPairs alternates which side goes first, so that a machine that drifts favours neither. It ends early only for
-// a failed finalist or the deadline, never for what the readings show: that would bias the interval.
-func (c Confirmer) runPairs(ctx context.Context, finalist plan.Launch) (s pairedSamples, _ error) {
-	for pair := 1; pair <= c.Plan.Options.Confirm; pair++ {
-		launches := []plan.Launch{
-			withRole(c.Baseline, record.Role{Finalist: key(finalist), Side: record.SideBaseline, Pair: pair}),
-			withRole(finalist, record.Role{Finalist: key(finalist), Side: record.SideFinalist, Pair: pair}),
-		}
-		finalistAt := pair % 2
-		if finalistAt == 0 {
-			slices.Reverse(launches)
-		}
-		trials, err := c.Launcher.Launch(ctx, launches...)
-		if errors.Is(err, plan.ErrOutOfTime) {
-			break
-		} else if err != nil {
-			return s, err
-		}
-		after := trials[finalistAt]
-		if after.State != record.OK {
-			s.finalistFailed = &after
+// runPairs launches pairs until the finalist fails, the time or the pairs run out or, in a sequential confirmation,
+// the answer is clear. share is this finalist's part of the error budget. The evidence is good even with an error.
+func (c Confirmer) runPairs(ctx context.Context, finalist plan.Launch, share float64) (_ evidence, err error) {
+	s, options := pairedSamples{firstBaseline: c.Searched[0].Metrics}, c.Plan.Options
+	for number := 1; number <= options.MostPairs() && s.finalistFailed == nil; number++ {
+		var p pair
+		if p, err = c.runPair(ctx, finalist, number); err != nil {
 			break
 		}
-		if before := trials[1-finalistAt]; before.State != record.OK {
-			s.baselineFailed, s.finalistAlone = append(s.baselineFailed, before), append(s.finalistAlone, after.Metrics)
-		} else {
-			s.baseline, s.finalist, s.order = append(s.baseline, before.Metrics), append(s.finalist, after.Metrics), append(s.order, trials...)
+		if p.finalist.State != record.OK {
+			s.finalistFailed = &p.finalist
+			break
+		}
+		s.pairs = append(s.pairs, p)
+		// A baseline that fails gives no pair to look at, so it gets as many launches as a fixed confirmation would.
+		if complete := len(s.complete()); options.Sequential && (complete >= plan.MinPairs || number >= plan.DefaultPairs) {
+			if e := c.weigh(s, share*lookShare(complete, false)); e.isClear() {
+				return e, nil
+			}
 		}
 	}
-	return s, nil
+	if options.Sequential {
+		share *= lookShare(len(s.complete()), true)
+	}
+	if errors.Is(err, plan.ErrOutOfTime) {
+		err = nil
+	}
+	return c.weigh(s, share), err
+}
+
+// runPair alternates which side goes first, so that a machine that drifts favours neither.
+func (c Confirmer) runPair(ctx context.Context, finalist plan.Launch, number int) (p pair, _ error) {
+	launches := []plan.Launch{
+		withRole(c.Baseline, record.Role{Finalist: key(finalist), Side: record.SideBaseline, Pair: number}),
+		withRole(finalist, record.Role{Finalist: key(finalist), Side: record.SideFinalist, Pair: number}),
+	}
+	if number%2 == 0 {
+		slices.Reverse(launches)
+	}
+	trials, err := c.Launcher.Launch(ctx, launches...)
+	for _, t := range trials {
+		if t.Role.Is(record.SideBaseline) {
+			p.baseline = t
+		} else {
+			p.finalist = t
+		}
+	}
+	return p, err
 }

@@ -1,119 +1,101 @@
 package confirm
 
 import (
-	"fmt"
 	"slices"
 
-	"autotune/internal/plan"
 	"autotune/internal/record"
 	"autotune/objectives"
 )
 
-const confidence = 0.95
+// evidence is what the pairs so far show. Every verdict, and every decision to stop, is read from it.
+type evidence struct {
+	pairedSamples
+	twoSided bool       // a comparison, which also looks for a loss
+	chance   float64    // of a false win on each objective
+	gains    []estimate // for each objective
+	limits   []limitEvidence
+	// better and worse say that the finalist is shown to be so on some objective.
+	better, worse bool
+}
 
-// summarize fills in all of a confirmation but its verdict.
-func (c Confirmer) summarize(s pairedSamples, finalist plan.Launch) *record.Confirmation {
-	goal, launches := c.Plan.Goal, s.baseline
-	if len(launches) == 0 {
-		launches = []objectives.Metrics{c.Searched[0].Metrics}
-	}
-	before, after := objectives.Mean(launches), objectives.Mean(slices.Concat(s.finalist, s.finalistAlone))
-	limits := goal.Limits(before)
-	result := &record.Confirmation{
-		Baseline: c.Baseline.Configuration(before), Finalist: finalist.Configuration(after), Lossy: finalist.Space.Lossy(finalist.Config),
-		BaselineUnmet: baselineUnmet(goal.SLOs, limits, launches), FinalistFailed: s.finalistFailed != nil, Launches: s.finalistLaunches(),
-	}
-	if t := s.finalistFailed; t != nil {
-		result.Unmet = []string{fmt.Sprintf("its launch (%s: %s)", t.Failure.Code, t.Failure.Message)}
-	} else if len(after) > 0 {
-		result.Unmet = objectives.Unmet(limits, after)
-	}
-	if failed := len(s.baselineFailed); failed > 0 {
-		first := s.baselineFailed[0].Failure
-		result.Notes = append(result.Notes, fmt.Sprintf("the baseline failed in %d of its launches (%s: %s)", failed, first.Code, first.Message))
-		if failed > len(s.baseline) {
-			result.BaselineUnmet = append(result.BaselineUnmet, "most of its launches")
-		}
-	}
-	// Either of two objectives can win the verdict, so each gets half of the chance of a false one.
-	each := 1 - (1-confidence)/float64(len(goal.Objectives))
+// weigh spends a share of the error budget on the samples.
+func (c Confirmer) weigh(s pairedSamples, share float64) evidence {
+	goal := c.Plan.Goal
+	e := evidence{pairedSamples: s, twoSided: c.Plan.Second != nil, chance: share * objectiveError / float64(len(goal.Objectives))}
 	for _, objective := range goal.Objectives {
-		result.Gains = append(result.Gains, objective.Compare(readingsOf(s.baseline, objective.Metric), readingsOf(s.finalist, objective.Metric), each))
+		before, after := s.readings(objective.Metric)
+		gain := advantage(objective, before, after)
+		e.gains, e.better, e.worse = append(e.gains, gain), e.better || gain.isPositive(e.chance), e.worse || gain.negated().isPositive(e.chance)
 	}
-	if better, worse := direction(result); better && worse {
-		result.Notes = append(result.Notes, "this is a trade-off: better on one objective, and worse on the other")
+	winChance := share * limitError / float64(max(len(goal.Limits(nil)), 1))
+	for _, limit := range goal.Limits(objectives.Mean(s.baselineLaunches())) {
+		e.limits = append(e.limits, judgeLimit(goal, limit, s, share*objectiveError, winChance))
 	}
-	var readings []float64
-	var isFinalist []bool
-	for _, t := range s.order {
-		readings, isFinalist = append(readings, t.Metrics[goal.First().Metric]), append(isFinalist, t.Role.Is(record.SideFinalist))
-	}
-	if drift, found := objectives.Drift(readings, isFinalist); found {
-		result.Drift = drift
-	}
-	return result
+	return e
 }
 
-func readingsOf(launches []objectives.Metrics, metric string) []float64 {
-	readings := make([]float64, len(launches))
-	for i, metrics := range launches {
-		readings[i] = metrics[metric]
-	}
-	return readings
+func (e evidence) anyLimit(holds func(limitEvidence) bool) bool {
+	return slices.ContainsFunc(e.limits, holds)
 }
 
-// baselineUnmet is cautious, as a baseline that breaks a limit loses to any finalist that does not, even a slower one.
-// An SLO is judged by the launches that measured it, and a guard rail must break in most launches.
-func baselineUnmet(slos, limits []objectives.SLO, launches []objectives.Metrics) (unmet []string) {
-	for _, limit := range limits {
-		measured := slices.DeleteFunc(slices.Clone(launches), func(m objectives.Metrics) bool { _, has := m[limit.Reads()]; return !has })
-		broken := !limit.Met(objectives.Mean(measured))
-		if !slices.Contains(slos, limit) {
-			broken = len(slices.DeleteFunc(slices.Clone(launches), limit.Met)) > len(launches)/2
-		}
-		if broken {
-			unmet = append(unmet, limit.String())
-		}
-	}
-	return unmet
+func (e evidence) baselineMostlyFails() bool { return 2*len(e.complete()) < len(e.pairs) }
+
+func (e evidence) baselineBreaks() bool {
+	return e.baselineMostlyFails() || e.anyLimit(func(l limitEvidence) bool { return l.Baseline.Status == record.LimitBroken })
 }
 
-// direction says whether the finalist is surely better on some objective, and surely worse on some.
-func direction(result *record.Confirmation) (better, worse bool) {
-	for _, gain := range result.Gains {
-		better, worse = better || gain.Better, worse || gain.Worse
-	}
-	return better, worse
+// isRejected reports whether the finalist may not be emitted, whatever it gains.
+func (e evidence) isRejected() bool {
+	return e.finalistFailed != nil || e.anyLimit(func(l limitEvidence) bool { return !l.isAcceptable() })
 }
 
-func studyVerdict(result *record.Confirmation) record.Verdict {
-	better, worse := direction(result)
-	switch meets, baselineMeets := len(result.Unmet) == 0, len(result.BaselineUnmet) == 0; {
-	case !meets && !baselineMeets:
+func (e evidence) wins() bool {
+	return e.better && !e.worse || e.anyLimit(limitEvidence.rescues) || e.baselineMostlyFails() && len(e.pairs) > 1
+}
+
+// objectivesAreClear reports whether more pairs would change nothing about the objectives.
+func (e evidence) objectivesAreClear() bool {
+	return e.better || e.worse || !slices.ContainsFunc(e.gains, func(gain estimate) bool {
+		return !gain.isRuledOut() || e.twoSided && !gain.negated().isRuledOut()
+	})
+}
+
+// isClear reports whether a sequential confirmation may stop.
+func (e evidence) isClear() bool {
+	broken := e.anyLimit(limitEvidence.finalistBreaks)
+	switch {
+	case e.wins() && !broken:
+		return !e.anyLimit(limitEvidence.finalistInDoubt)
+	case e.anyLimit(limitEvidence.baselineInDoubt):
+		return false
+	case broken && (!e.twoSided || e.anyLimit(limitEvidence.harms)):
+		return true
+	}
+	return e.objectivesAreClear() && !e.anyLimit(limitEvidence.mayYetRescue)
+}
+
+func (e evidence) studyVerdict() record.Verdict {
+	switch {
+	case e.isRejected() && e.baselineBreaks():
 		return record.Infeasible
-	case !meets:
+	case e.isRejected():
 		return record.KeepBaseline
-	case result.Launches < 2:
-		return record.Unconfirmed
-	case !baselineMeets, better && !worse:
+	case e.wins():
 		return record.Improved
-	case result.Gains[0].Pairs < 2: // the baseline's launches failed
+	case len(e.complete()) < 2, e.baselineBreaks(): // the finalist is the one to run, but too few pairs say so
 		return record.Unconfirmed
 	}
 	return record.KeepBaseline
 }
 
-func comparisonVerdict(result *record.Confirmation) record.Verdict {
-	better, worse := direction(result)
-	switch meets, firstMeets := len(result.Unmet) == 0, len(result.BaselineUnmet) == 0; {
-	case result.FinalistFailed:
+func (e evidence) comparisonVerdict() record.Verdict {
+	switch {
+	case e.finalistFailed != nil, e.anyLimit(limitEvidence.harms):
 		return record.Regressed
-	case meets && !firstMeets:
+	case e.wins() && !e.isRejected(), e.better && !e.worse && e.baselineBreaks():
 		return record.Improved
-	case !meets && firstMeets, worse && !better:
+	case e.worse && !e.better:
 		return record.Regressed
-	case better && !worse:
-		return record.Improved
 	}
 	return record.NoDifference
 }

@@ -99,11 +99,13 @@ func choose(s *record.Snapshot, choice Choice) (*Launch, error) {
 	case best.Verdict == record.Infeasible:
 		return nil, fmt.Errorf("nothing started or met the limits, so %w", ErrInfeasible)
 	case choice.Lossless && len(best.Lossy) > 0:
-		t := s.Trial(outcome.Lossless)
-		if t == nil || len(t.Lossy) > 0 || objectives.Unmet(outcome.Limits, t.Metrics) != nil {
+		t := s.Lossless()
+		if t == nil || len(t.Lossy) > 0 || t.Role == nil && objectives.Unmet(outcome.Limits, t.Metrics) != nil {
 			return nil, fmt.Errorf("no lossless trial met the limits, so %w", ErrInfeasible)
 		}
-		return ofTrial(s, t, "the best with no lossy setting"), nil
+		l := ofTrial(s, t, "the best with no lossy setting")
+		l.Configuration = *best.Lossless
+		return l, nil
 	}
 	l := ofBest(best)
 	if outcome.Ended == "" {

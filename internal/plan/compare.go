@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -130,3 +131,9 @@ func (b planner) compare(ctx context.Context, sides [2]*spaces.Space) (*Plan, *w
 	p.Second, p.changes, p.warnings = &second.Baseline, append(p.changes, second.changes...), append(p.warnings, second.warnings...)
 	return p, pool, nil
 }
+
+// Earlier is the study whose winner a comparison checks again, or nil.
+func (p *Plan) Earlier() *record.Snapshot { return p.Options.stored }
+
+// SameLoadAsEarlier reports whether the flags leave that study's load as it was.
+func (p *Plan) SameLoadAsEarlier() bool { return reflect.ValueOf(p.Options.Workload).IsZero() }

@@ -18,29 +18,25 @@ import (
 func (p *Plan) Definition(stored *record.Study) record.Study {
 	stored = cmp.Or(stored, &record.Study{Seed: defaultSeed})
 	study := record.Study{
-		Space:        p.Options.Space,
-		Model:        p.Space.Model,
-		Objective:    p.Goal.First(),
-		SLOs:         p.Goal.SLOs,
-		NoGuardRails: !p.Goal.guardRails,
-		Timeouts:     p.Space.Timeouts,
-		Confirm:      p.Options.Confirm,
-		Seed:         *cmp.Or(p.Options.Seed, &stored.Seed),
-		Host:         p.Machine.Host,
-		Sampler:      cmp.Or(p.Options.Sampler, stored.Sampler, search.Samplers()[0]),
-		Budget:       p.Options.Trials,
-		Deadline:     p.Options.Deadline,
-		Version:      p.Options.Release,
-		Invocation:   p.invocation(),
-		Compared:     p.Second != nil,
-		Outcome:      record.Outcome{Limits: p.Goal.SLOs},
+		Space:      p.Options.Space,
+		Model:      p.Space.Model,
+		Timeouts:   p.Space.Timeouts,
+		Confirm:    p.Options.Confirm,
+		Sequential: p.Options.Sequential,
+		Seed:       *cmp.Or(p.Options.Seed, &stored.Seed),
+		Host:       p.Machine.Host,
+		Sampler:    cmp.Or(p.Options.Sampler, stored.Sampler, search.Samplers()[0]),
+		Budget:     p.Options.Trials,
+		Deadline:   p.Options.Deadline,
+		Version:    p.Options.Release,
+		Invocation: p.invocation(),
+		Compared:   p.Second != nil,
+		Outcome:    record.Outcome{Limits: p.Goal.SLOs},
 	}
 	if jobs := p.workers.jobs; jobs > 1 {
 		study.Jobs = jobs
 	}
-	if len(p.Goal.Objectives) > 1 {
-		study.Second = &p.Goal.Objectives[1]
-	}
+	p.Goal.Store(&study)
 	if p.Space.Measure != "" {
 		study.SpacePath, _ = filepath.Abs(p.Space.File)
 	}

@@ -54,10 +54,15 @@ func (p *Plan) Describe(state *record.Snapshot, checker *feasibility.Checker) (l
 	add("Workload", p.describeWorkload(state))
 	add("Search", fmt.Sprintf("%s, seed %d", study.Sampler, study.Seed))
 	if p.Prior != nil {
-		add("", fmt.Sprintf("warmed by %d trials of %s", len(p.Prior), p.Options.WarmStart))
+		add("", fmt.Sprintf("warm-started from %d trials of %s", len(p.Prior), p.Options.WarmStart))
 	}
+	var tries []string
+	for _, changes := range p.Tries {
+		tries = append(tries, changes.String())
+	}
+	add("Try", tries...)
 	if study.Confirm > 0 {
-		add("Confirm", fmt.Sprintf("the winner against the baseline, in %d pairs of fresh launches", study.Confirm))
+		add("Confirm", "the winner against the baseline, in "+p.describePairs())
 	}
 	add("Ends", p.describeEnd(state))
 	if len(state.Ended()) == 0 {
@@ -70,9 +75,16 @@ func (p *Plan) Describe(state *record.Snapshot, checker *feasibility.Checker) (l
 func (p *Plan) describeComparison(state *record.Snapshot) [][2]string {
 	return [][2]string{
 		{"Logs", state.Dir}, {"First", p.Baseline.String()}, {"Second", p.Second.String()}, {"Objective", p.Goal.String()},
-		{"Workload", p.describeWorkload(state)}, {"Launches", fmt.Sprintf("one to fix the load, then %d pairs", p.Options.Confirm)},
+		{"Workload", p.describeWorkload(state)}, {"Launches", "one to calibrate the load, then " + p.describePairs()},
 		{"Notes", strings.Join(p.changes, "; ")}, {"Warnings", strings.Join(p.warnings, "; ")},
 	}
+}
+
+func (p *Plan) describePairs() string {
+	if p.Options.Sequential {
+		return fmt.Sprintf("%d to %d pairs of fresh launches, until the answer is clear", MinPairs, MaxPairs)
+	}
+	return fmt.Sprintf("%d pairs of fresh launches", p.Options.Confirm)
 }
 
 func (p *Plan) describeObjectives() string {
@@ -90,7 +102,7 @@ func (p *Plan) describeLimits(outcome record.Outcome) (lines []string) {
 	if !p.Goal.guardRails || outcome.Baseline != 0 || len(lines) > 0 || p.Space.Measure != "" {
 		return lines
 	}
-	lines = append(lines, "guard rails (--no-guard-rails lifts them): under 1% failed requests")
+	lines = append(lines, "guard rails (--no-guard-rails removes them): at most 1% more failed requests than the baseline")
 	if p.Goal.First().IsLatency() && len(p.Goal.Objectives) == 1 && !p.Options.noObjective {
 		lines = append(lines, "at most 10% less throughput and 50% more time per token than the baseline")
 	}

@@ -25,7 +25,7 @@ func (p *Plan) maxAblationLaunches() int {
 	if !p.Ablates() || flags < 2 || pairs < 2 { // one pair gives no interval
 		return 0
 	}
-	return MaxLaunchesPerAblation*flags + 2*pairs
+	return MaxLaunchesPerAblation*flags + 2*p.Options.MostPairs()
 }
 
 // describeDuration guesses how long a study will take before any trial has shown it.

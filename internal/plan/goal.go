@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"autotune/internal/loadgen"
+	"autotune/internal/record"
 	"autotune/objectives"
 	"autotune/spaces"
 )
@@ -21,35 +22,38 @@ type Goal struct {
 }
 
 func readGoal(space *spaces.Space, options Options) (g Goal, err error) {
-	ownMetrics := space.Measure != ""
-	g.ownMetrics, g.guardRails = ownMetrics, space.GuardRails && !options.NoGuardRails
-	switch {
-	case options.Objective != "":
-		if g.Objectives, err = parseObjectives(options.Objective, ownMetrics); err != nil {
-			return g, InputErrorf("--objective: %w", withSuggestion(err))
-		}
-	case options.stored != nil:
-		g.Objectives = options.stored.Study.Objectives()
-	case space.Objective.Value != "":
-		if g.Objectives, err = parseObjectives(space.Objective.Value, ownMetrics); err != nil {
+	g.ownMetrics, g.guardRails = space.Measure != "", space.GuardRails
+	if options.stored != nil {
+		return goalOf(options.stored.Study).override(options)
+	}
+	if options.Objective == "" && space.Objective.Value == "" {
+		return g, InputErrorf("give an objective, as in --objective p99-ttft or --objective throughput")
+	} else if options.Objective == "" {
+		if g.Objectives, err = parseObjectives(space.Objective.Value, g.ownMetrics); err != nil {
 			return g, space.Errorf(space.Objective.Line, "objective: %w", withSuggestion(err))
 		}
-	default:
-		return g, InputErrorf("name what to improve, as in --objective p99-ttft or --objective throughput")
 	}
 	for _, setting := range space.SLOs {
-		slo, err := objectives.ParseSLO(setting.Value, ownMetrics)
+		slo, err := objectives.ParseSLO(setting.Value, g.ownMetrics)
 		if err != nil {
 			return g, space.Errorf(setting.Line, "%w", withSuggestion(err))
 		}
 		g.SLOs = append(g.SLOs, slo)
 	}
-	if old := options.stored; old != nil {
-		g.SLOs, g.guardRails = slices.Clone(old.Study.SLOs), !old.Study.NoGuardRails && !options.NoGuardRails
+	return g.override(options)
+}
+
+// override applies the flags. An --slo replaces one on the same metric and side.
+func (g Goal) override(flags Options) (_ Goal, err error) {
+	g.SLOs, g.guardRails = slices.Clone(g.SLOs), g.guardRails && !flags.NoGuardRails
+	if flags.Objective != "" {
+		if g.Objectives, err = parseObjectives(flags.Objective, g.ownMetrics); err != nil {
+			return g, InputErrorf("--objective: %w", withSuggestion(err))
+		}
 	}
 	var flagged []objectives.SLO
-	for _, text := range options.SLOs {
-		slo, err := objectives.ParseSLO(text, ownMetrics)
+	for _, text := range flags.SLOs {
+		slo, err := objectives.ParseSLO(text, g.ownMetrics)
 		if err != nil {
 			return g, InputErrorf("--slo: %w", withSuggestion(err))
 		}
@@ -58,6 +62,19 @@ func readGoal(space *spaces.Space, options Options) (g Goal, err error) {
 	}
 	g.SLOs = append(g.SLOs, flagged...)
 	return g, g.check()
+}
+
+// Store writes the goal into a study's record.
+func (g Goal) Store(study *record.Study) {
+	study.Objective, study.Second, study.SLOs, study.NoGuardRails = g.First(), nil, g.SLOs, !g.guardRails
+	if len(g.Objectives) > 1 {
+		study.Second = &g.Objectives[1]
+	}
+}
+
+// Is reports whether a stored study has this goal.
+func (g Goal) Is(study record.Study) bool {
+	return slices.Equal(g.Objectives, study.Objectives()) && identityOf(g.SLOs) == identityOf(study.SLOs) && g.guardRails != study.NoGuardRails
 }
 
 func parseObjectives(text string, ownMetrics bool) ([]objectives.Objective, error) {
@@ -70,7 +87,7 @@ func parseObjectives(text string, ownMetrics bool) ([]objectives.Objective, erro
 		parsed = append(parsed, objective)
 	}
 	if len(parsed) > 2 || len(parsed) == 2 && parsed[0].Metric == parsed[1].Metric {
-		return nil, errors.New("give one objective or two different ones, and hold the others with --slo")
+		return nil, errors.New("give one objective or two different ones, and limit other metrics with --slo")
 	}
 	return parsed, nil
 }
@@ -95,7 +112,7 @@ func (g Goal) check() error {
 	case g.SearchesLoad() && !slices.ContainsFunc(g.SLOs, onLoad):
 		return InputErrorf("max-rate needs a limit that load would break, as in --slo 'p99-ttft<2s'")
 	case g.SearchesLoad() && g.uses("tokens-per-joule"):
-		return InputErrorf("tokens-per-joule is measured at one load, so it cannot stand beside max-rate")
+		return InputErrorf("tokens-per-joule is measured at one load, so it cannot be combined with max-rate")
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -12,22 +11,20 @@ import (
 
 	"autotune/internal/record"
 	"autotune/internal/workload"
+	"autotune/objectives"
 	"autotune/spaces"
 )
 
-const measureKey, gpusKey = "measure command", "GPUs"
-
-// Redefine returns the definition with which a stored study goes on, and what has changed that makes its trials
-// incomparable with new ones.
-func (p *Plan) Redefine(stored record.Study) (definition record.Study, changes []string) {
-	definition = p.Definition(&stored)
-	before := maps.Clone(stored.Identity)
-	hideStoredSecrets(before)
-	if gpus := before[gpusKey]; gpus != "" && p.mayResumeOn(gpus) {
-		definition.Identity[gpusKey] = gpus
-	}
-	return definition, differences(before, definition.Identity)
-}
+// The keys of an identity that other code reads.
+const (
+	measureKey     = "measure command"
+	gpusKey        = "GPUs"
+	objectiveKey   = "objective"
+	slosKey        = "SLOs"
+	guardRailsKey  = "guard rails"
+	constraintsKey = "constraints"
+	paramKeyPrefix = "space parameter "
+)
 
 // identity leaves out what may change freely: the budget, the sampler, timeouts, and the values of secrets.
 // Its keys and their texts are part of the store's format.
@@ -38,23 +35,19 @@ func (p *Plan) identity(study record.Study) map[string]string {
 		"engine version": study.Engine,
 		"model":          study.Model,
 		"command":        command.Shell(p.Space.Secrets),
-		"objective":      p.Goal.String(),
-		"guard rails":    map[bool]string{true: "on", false: "off"}[p.Goal.guardRails],
+		objectiveKey:     p.Goal.String(),
+		guardRailsKey:    map[bool]string{true: "on", false: "off"}[p.Goal.guardRails],
 		"seed":           strconv.FormatUint(study.Seed, 10),
 		gpusKey:          p.gpuIdentity(),
-		"constraints":    joinSorted(p.Space.Constraints()),
+		slosKey:          identityOf(p.Goal.SLOs),
+		constraintsKey:   joinSorted(p.Space.Constraints()),
 	}
-	var slos []string
-	for _, slo := range p.Goal.SLOs {
-		slos = append(slos, fmt.Sprintf("%s %s %.12g", slo.Metric, slo.Op, slo.Limit))
-	}
-	identity["SLOs"] = joinSorted(slos)
 	for _, param := range p.Space.Params {
 		description := param.String()
 		if param.Default != nil {
 			description += ", default " + param.Default.String()
 		}
-		identity["space parameter "+param.Name] = description
+		identity[paramKeyPrefix+param.Name] = description
 	}
 	if p.Space.Measure != "" {
 		// A script can hide a secret in ways that masking would miss, so only its digest is kept.
@@ -86,20 +79,16 @@ func (p *Plan) workloadIdentity() map[string]string {
 	return identity
 }
 
-func joinSorted(texts []string) string {
-	return strings.Join(slices.Sorted(slices.Values(texts)), "; ")
+func identityOf(slos []objectives.SLO) string {
+	var texts []string
+	for _, slo := range slos {
+		texts = append(texts, fmt.Sprintf("%s %s %.12g", slo.Metric, slo.Op, slo.Limit))
+	}
+	return joinSorted(texts)
 }
 
-func differences(before, after map[string]string) []string {
-	all := maps.Clone(after)
-	maps.Copy(all, before)
-	var changes []string
-	for _, key := range slices.Sorted(maps.Keys(all)) {
-		if before[key] != after[key] {
-			changes = append(changes, fmt.Sprintf("%s: was %s, is now %s", key, cmp.Or(before[key], "not set"), cmp.Or(after[key], "not set")))
-		}
-	}
-	return changes
+func joinSorted(texts []string) string {
+	return strings.Join(slices.Sorted(slices.Values(texts)), "; ")
 }
 
 // hideStoredSecrets lets a study resume whose extra-body was stored as it was written.

@@ -16,10 +16,11 @@ import (
 )
 
 const (
-	// DefaultPairs is how many pairs of launches confirm a gain.
-	DefaultPairs  = 5
-	defaultBudget = 40
-	defaultSeed   = 1
+	// A sequential confirmation takes from MinPairs to MaxPairs pairs of launches, and plans for DefaultPairs.
+	MinPairs, MaxPairs = 3, 10
+	DefaultPairs       = 5
+	defaultBudget      = 40
+	defaultSeed        = 1
 )
 
 // Options are a study's flags. They override the space file.
@@ -33,7 +34,9 @@ type Options struct {
 	Seed                   *uint64
 	Lossless               bool
 	Trials                 int
-	Confirm                int // pairs
+	Confirm                int  // pairs
+	Sequential             bool // Confirm is only what to plan for
+	Try                    []string
 	KeepFlags, NoEarlyStop bool
 	NoOutputCheck          bool
 	WarmStart              string
@@ -51,6 +54,14 @@ type Options struct {
 
 	noObjective bool             // a check may go without
 	stored      *record.Snapshot // an earlier study, whose goal and load stand where the flags name none
+}
+
+// MostPairs is how many pairs one finalist may get.
+func (o Options) MostPairs() int {
+	if o.Sequential {
+		return MaxPairs
+	}
+	return o.Confirm
 }
 
 // InputError is a fault in what the user asked for.

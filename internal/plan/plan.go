@@ -41,6 +41,7 @@ type Plan struct {
 	Baseline Launch          // the user's own command
 	Second   *Launch         // of a comparison
 	Prior    []*record.Trial // of the study that --warm-start names, its baseline first
+	Tries    []spaces.Config // the changes to the baseline that --try names
 
 	// Sizing is what was known of the model and the GPUs before any launch.
 	Sizing  feasibility.Input
@@ -88,6 +89,13 @@ func (b planner) search(ctx context.Context, space *spaces.Space) (*Plan, *worke
 	p.Prior, priorErr = readPrior(p)
 	if err := errors.Join(metricsErr, p.checkSearchable(), priorErr); err != nil {
 		return nil, nil, err
+	}
+	for _, text := range b.options.Try {
+		changes, err := p.readTry(text)
+		if err != nil {
+			return nil, nil, InputErrorf("--try %q: %w", text, err)
+		}
+		p.Tries = append(p.Tries, changes)
 	}
 	return p, pool, nil
 }

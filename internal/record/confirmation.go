@@ -38,12 +38,32 @@ type Confirmation struct {
 	Launches       int  `json:"launches,omitempty"`
 	FinalistFailed bool `json:"finalist_failed,omitempty"`
 	// Unmet and BaselineUnmet are the limits that each side broke.
-	Unmet         []string `json:"unmet,omitempty"`
-	BaselineUnmet []string `json:"baseline_unmet,omitempty"`
+	Unmet         []string     `json:"unmet,omitempty"`
+	BaselineUnmet []string     `json:"baseline_unmet,omitempty"`
+	Limits        []LimitCheck `json:"limits,omitempty"`
+	// PairsNeeded, if positive, says that the pairs were inconclusive, and about how many would decide.
+	PairsNeeded int `json:"pairs_needed,omitempty"`
+	// Lossless is a trial of the winner with its lossy settings put back, where that beat the baseline.
+	Lossless int      `json:"lossless,omitempty"`
+	Recheck  *Recheck `json:"recheck,omitempty"`
 	// Drift is the share by which the objective changed with each launch, where that was more than noise.
 	Drift     float64    `json:"drift,omitempty"`
 	Ablations []Ablation `json:"worth,omitempty"`
 	Notes     []string   `json:"notes,omitempty"`
+}
+
+// IsConfirmed reports whether pairs have decided it. Such a result stands while the search goes on. c may be nil.
+func (c *Confirmation) IsConfirmed() bool {
+	return c != nil && (c.Verdict == Improved || c.Verdict == KeepBaseline && c.Launches > 1)
+}
+
+// Recheck is what an earlier study measured of the two commands that a comparison has launched again.
+type Recheck struct {
+	Engine   string             `json:"engine,omitempty"` // with its version then
+	Baseline objectives.Metrics `json:"baseline"`
+	Winner   objectives.Metrics `json:"winner"`
+	// Change is the winner now against the winner then, above 1 when better. It is zero where the load differs.
+	Change objectives.Comparison `json:"change,omitzero"`
 }
 
 // Ablation is what putting one of the winner's settings back to the baseline's showed.

@@ -3,6 +3,7 @@ package record
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 )
 
 // Snapshot is a study at one moment.
@@ -28,11 +29,18 @@ func (s *Snapshot) Baseline() *Trial { return s.Trial(s.Study.Outcome.Baseline) 
 func (s *Snapshot) Ended() []*Trial {
 	var ended []*Trial
 	for i := range s.Trials {
-		if t := &s.Trials[i]; t.Number >= s.Study.FirstTrial && t.Phase != PhaseConfirm && t.State != Running && t.State != Interrupted {
+		if t := &s.Trials[i]; t.Number >= s.Study.FirstTrial && t.Phase != PhaseConfirm && t.State != Running && t.State != Interrupted && t.Excluded == "" {
 			ended = append(ended, t)
 		}
 	}
 	return ended
+}
+
+// FailedAgain reports whether a trial's configuration later failed as a finalist.
+func (s *Snapshot) FailedAgain(t *Trial) bool {
+	return slices.ContainsFunc(s.Trials[t.Number:], func(later Trial) bool {
+		return later.State == Failed && later.Role.Is(SideFinalist) && later.Has(t.Params)
+	})
 }
 
 // HasResult is false until a search has measured something or ended, and until a comparison has ended.
@@ -52,6 +60,18 @@ func (s *Snapshot) Result() (baseline, best Configuration) {
 	default:
 		return confirmation.Baseline, confirmation.Finalist
 	}
+}
+
+// Lossless returns the best trial with no lossy setting that meets the limits, or nil.
+func (s *Snapshot) Lossless() *Trial {
+	outcome := s.Study.Outcome
+	switch c := outcome.Confirmation; {
+	case c != nil && c.Lossless != 0:
+		return s.Trial(c.Lossless)
+	case c != nil && c.BaselineUnmet != nil && outcome.Lossless == outcome.Baseline:
+		return nil
+	}
+	return s.Trial(outcome.Lossless)
 }
 
 // LogDir is the folder of a trial's logs.

@@ -30,11 +30,13 @@ type Study struct {
 	// Variables are the secrets that commands refer to.
 	Variables []string `json:"variables,omitempty"`
 
-	Sampler  string    `json:"sampler"`
-	Budget   int       `json:"budget,omitempty"`  // 0 when only the deadline bounds it
-	Confirm  int       `json:"confirm,omitempty"` // pairs
-	Deadline time.Time `json:"deadline,omitzero"`
-	Jobs     int       `json:"jobs,omitempty"` // search trials at once, where that is more than one
+	Sampler string `json:"sampler"`
+	Budget  int    `json:"budget,omitempty"`  // 0 when only the deadline bounds it
+	Confirm int    `json:"confirm,omitempty"` // pairs
+	// Sequential says that confirmation stops when the answer is clear. Confirm is then the pairs to plan for.
+	Sequential bool      `json:"sequential,omitempty"`
+	Deadline   time.Time `json:"deadline,omitzero"`
+	Jobs       int       `json:"jobs,omitempty"` // search trials at once, where that is more than one
 
 	// Compared marks a comparison of two commands. An earlier release's shows only by its confirmation.
 	Compared bool `json:"compared,omitempty"`
@@ -57,6 +59,10 @@ type Outcome struct {
 	Front        []int            `json:"front,omitempty"`    // of two objectives
 	Confirmation *Confirmation    `json:"proof,omitempty"`
 	Slow         []SlowWorker     `json:"slow_workers,omitempty"`
+	// SearchEnded says why the search ended, for as long as its confirmation is unfinished.
+	SearchEnded string `json:"search_ended,omitempty"`
+	// Reranked marks an outcome that was worked out for another goal than the study's. It is never stored.
+	Reranked bool `json:"-"`
 	// Ended says why the last run ended by itself.
 	Ended string `json:"ended,omitempty"`
 }

@@ -28,6 +28,15 @@ const (
 	Interrupted State = "interrupted" // says nothing about its configuration
 )
 
+// Exclusion says why a trial stopped counting when its study's goal or space changed.
+type Exclusion string
+
+// The exclusions.
+const (
+	OutsideSpace          Exclusion = "outside-space"
+	StoppedForAnotherGoal Exclusion = "stopped-for-another-goal"
+)
+
 // Trial is one launch.
 type Trial struct {
 	Number   int           `json:"number"`
@@ -39,10 +48,11 @@ type Trial struct {
 	Role     *Role         `json:"role,omitempty"`
 	Lossy    []string      `json:"lossy,omitempty"`
 	// Context is the context length, where it had to be lowered for the server to start.
-	Context int       `json:"context,omitempty"`
-	Where   *Where    `json:"where,omitempty"`
-	Started time.Time `json:"started"`
-	Seconds float64   `json:"seconds,omitempty"`
+	Context  int       `json:"context,omitempty"`
+	Where    *Where    `json:"where,omitempty"`
+	Started  time.Time `json:"started"`
+	Seconds  float64   `json:"seconds,omitempty"`
+	Excluded Exclusion `json:"excluded,omitempty"`
 	// Interference marks a trial that was interrupted as another process used its GPU.
 	Interference bool `json:"interference,omitempty"`
 	Reading

@@ -56,6 +56,13 @@ type Best struct {
 	Notes      []string               `json:"notes,omitempty"`
 	Slow       []record.SlowWorker    `json:"slow_workers,omitempty"`
 	Findings   []record.Finding       `json:"findings"` // the baseline's
+
+	Limits []record.LimitCheck `json:"limits,omitempty"`
+	// PairsNeeded, if positive, marks an inconclusive result, and says about how many pairs would decide it.
+	PairsNeeded int             `json:"pairs_needed,omitempty"`
+	Recheck     *record.Recheck `json:"recheck,omitempty"`
+	// OwnCommandFailed says that the baseline is not the user's command, but the first configuration that ran.
+	OwnCommandFailed bool `json:"own_command_failed,omitempty"`
 }
 
 // BestOf returns a study's result so far.
@@ -70,6 +77,9 @@ func BestOf(s *record.Snapshot) Best {
 	}
 	best.Gain.Estimate, _ = s.Study.Objective.Gain(baseline.Metrics, chosen.Metrics)
 	best.Lossy = winner.Lossy
+	if ended := s.Ended(); len(ended) > 0 {
+		best.OwnCommandFailed = ended[0].Failure != nil && (ended[0].Command != s.Baseline().Command || !ended[0].Has(s.Baseline().Params))
+	}
 	switch {
 	case outcome.Confirmation != nil:
 		best.applyConfirmation(s, outcome.Confirmation)
@@ -78,8 +88,10 @@ func BestOf(s *record.Snapshot) Best {
 	default:
 		best.Unmet = objectives.Unmet(outcome.Limits, chosen.Metrics)
 	}
-	if lossless := s.Trial(outcome.Lossless); lossless != nil && best.Lossy != nil {
-		best.Lossless = new(withEmptyMaps(lossless.Configuration()))
+	if lossless := s.Lossless(); lossless != nil && best.Lossy != nil {
+		if best.Lossless = new(withEmptyMaps(lossless.Configuration())); lossless == s.Baseline() {
+			best.Lossless = new(best.Baseline) // one command has one figure
+		}
 	}
 	for _, number := range outcome.Front {
 		best.Front = append(best.Front, s.Trial(number).Configuration())
@@ -90,6 +102,7 @@ func BestOf(s *record.Snapshot) Best {
 func (b *Best) applyConfirmation(s *record.Snapshot, confirmation *record.Confirmation) {
 	b.Verdict, b.Trial, b.Lossy, b.Unmet = confirmation.Verdict, confirmation.Trial, confirmation.Lossy, confirmation.Unmet
 	b.Ablations, b.Drift, b.Notes = confirmation.Ablations, confirmation.Drift, confirmation.Notes
+	b.Limits, b.PairsNeeded, b.Recheck = confirmation.Limits, confirmation.PairsNeeded, confirmation.Recheck
 	if confirmation.Verdict == record.KeepBaseline {
 		baseline := s.Trial(s.Study.Outcome.Baseline)
 		b.Trial, b.Lossy, b.Unmet = baseline.Number, baseline.Lossy, nil

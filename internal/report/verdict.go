@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"autotune/internal/record"
@@ -12,6 +13,9 @@ import (
 // Conclusion is the verdict and the gain, in one line.
 func Conclusion(best Best) string {
 	line := string(best.Verdict)
+	if best.PairsNeeded > 0 {
+		line += " (inconclusive)"
+	}
 	for i, gain := range []*Gain{&best.Gain, best.SecondGain} {
 		if gain == nil || gain.Pairs < 2 || gain.Estimate == 0 {
 			continue
@@ -48,29 +52,89 @@ func explainVerdict(s *record.Snapshot, best Best) (r remarks) {
 	if outcome.Confirmation != nil {
 		baselineUnmet = outcome.Confirmation.BaselineUnmet
 	}
+	keep := "keep your current command"
+	if best.OwnCommandFailed {
+		keep = "use the baseline"
+		r.addf("Your own command failed (%s), so trial %d is the baseline.", s.Ended()[0].Failure.Code, outcome.Baseline)
+	}
 	switch {
 	case best.Verdict == record.Infeasible:
 		r.addf("Nothing met every limit. The nearest miss fails %s: %s", strings.Join(best.Unmet, " and "), Result(best.Configuration))
-		return r
+		return append(r, closeLimits(s, best)...)
 	case best.Unmet != nil:
 		r.addf("The second fails %s.", strings.Join(best.Unmet, " and "))
+	case best.PairsNeeded > 0:
+		r.addf("The result is inconclusive: %d pairs neither show a difference nor rule one out. About %d would decide it: add --confirm %[2]d.", best.Gain.Pairs, best.PairsNeeded)
 	case best.Verdict == record.KeepBaseline && best.Gain.Pairs > 1 && len(outcome.Confirmation.Unmet) == 0:
-		r.addf("Fresh launches did not confirm a gain for the finalist, so keep your current command.")
+		r.addf("Fresh launches did not confirm a gain for the finalist, so %s.", keep)
 	case best.Trial == outcome.Baseline:
 		r.addf("No trial did better than the baseline within the limits.")
-	case best.Verdict == record.Unconfirmed:
+	case best.Verdict == record.Unconfirmed && !outcome.Reranked:
 		r.addf("There were too few fresh launches to confirm this, and the best of many noisy trials looks better than it is.")
 	}
 	if baselineUnmet != nil {
 		r.addf("The baseline fails %s.", strings.Join(baselineUnmet, " and "))
 	}
+	r = slices.Concat(r, closeLimits(s, best), sinceStudy(s, best))
 	if best.Drift != 0 {
 		r.addf("Warning: drift. %s changed by %+.1f%% per launch, regardless of configuration. Confirmation corrects for this, but the search did not.", s.Study.Objective.Metric, 100*best.Drift)
 	}
 	return r
 }
 
+func closeLimits(s *record.Snapshot, best Best) (r remarks) {
+	baseline, other := SidesOf(s, best)
+	for _, check := range best.Limits {
+		for i, side := range []record.Standing{check.Baseline, check.Finalist} {
+			if format := func(value *float64) string { return objectives.Format(check.SLO.Reads(), *value) }; side.Status == record.LimitClose && side.Low != nil {
+				r.addf("%s is too close to call for the %s: it reads %s, with an interval of %s to %s.",
+					check.SLO, []Side{baseline, other}[i].Title, format(side.Mean), format(side.Low), format(side.High))
+			}
+		}
+	}
+	return r
+}
+
+// sinceStudy sets a repeated comparison against the study that it came from.
+func sinceStudy(s *record.Snapshot, best Best) (r remarks) {
+	then, metric := best.Recheck, s.Study.Objective.Metric
+	if then == nil {
+		return nil
+	}
+	if then.Engine != s.Study.Engine {
+		r.addf("The study ran on %s, and this comparison on %s.", then.Engine, s.Study.Engine)
+	}
+	r.addf("In the study, %s was %s for the baseline and %s for the winner. Now it is %s and %s.", metric,
+		reading(then.Baseline, metric), reading(then.Winner, metric), reading(best.Baseline.Metrics, metric), reading(best.Metrics, metric))
+	c := then.Change
+	ratio := fmt.Sprintf("%.2fx its earlier result, 95%% interval %.2f to %.2f", c.Estimate, c.Low, c.High)
+	switch {
+	case c.Low == 0:
+		r.addf("Whether the winner itself has changed cannot be told: that needs two fresh launches in the study, and the same load.")
+	case c.Worse:
+		r.addf("The winner itself has become slower: %s.", ratio)
+	case c.Better:
+		r.addf("The winner itself has become faster: %s.", ratio)
+	default:
+		r.addf("The winner itself shows no clear change: %s.", ratio)
+	}
+	return r
+}
+
+// reranked says what a ranking under another goal rests on.
+func reranked(s *record.Snapshot) (r remarks) {
+	r.addf("This ranks the study's stored trials again, by one reading each. To confirm it, run the study again with this goal and --study %s.", s.Dir)
+	stopped := slices.DeleteFunc(s.Ended(), func(t *record.Trial) bool { return t.State != record.Stopped })
+	if len(stopped) > 0 {
+		r.addf("Note: %d of the trials had been stopped early under the study's own goal, and cannot be ranked.", len(stopped))
+	}
+	return r
+}
+
 func caveats(s *record.Snapshot, best Best) (r remarks) {
+	if s.Study.Outcome.Reranked {
+		r = reranked(s)
+	}
 	for _, note := range best.Notes {
 		r.addf("Note: %s", note)
 	}
@@ -78,9 +142,6 @@ func caveats(s *record.Snapshot, best Best) (r remarks) {
 		r.addf("Note: %s", slow.Describe(s.Study.Objective.Metric))
 	}
 	winner := s.Trial(cmp.Or(best.Trial, s.Study.Outcome.Baseline))
-	if first := s.Ended()[0]; first.Failure != nil && (first.Command != best.Baseline.Command || first.Command == "") {
-		r.addf("Your own command failed (%s), so trial %d is the baseline.", first.Failure.Code, s.Study.Outcome.Baseline)
-	}
 	if winner.Context > 0 {
 		r.addf("The context length was lowered to %d tokens so that the server starts.", winner.Context)
 	}
@@ -99,7 +160,7 @@ func caveats(s *record.Snapshot, best Best) (r remarks) {
 		r.addf("This is lossy, and may change the model's answers: %s.", strings.Join(best.Lossy, ", "))
 	}
 	if lossless, metric := best.Lossless, s.Study.Objective.Metric; lossless != nil {
-		r = append(r, Remark{Text: fmt.Sprintf("In the search, the best lossless configuration had %s %s:", metric, reading(lossless.Metrics, metric)), Command: Result(*lossless)})
+		r = append(r, Remark{Text: fmt.Sprintf("The best lossless configuration had %s %s:", metric, reading(lossless.Metrics, metric)), Command: Result(*lossless)})
 	}
 	if len(s.Study.Variables) > 0 && best.Command != "" {
 		r.addf("Secrets are left out of the command. Before you run it, export %s.", strings.Join(s.Study.Variables, " and "))

@@ -11,14 +11,18 @@ import (
 	"autotune/spaces"
 )
 
-// hopelessGain is a reading in the search so far behind the baseline's that pairs would be wasted on it.
-const hopelessGain = 0.8
+const (
+	// hopelessGain is a reading in the search so far behind the baseline's that pairs would be wasted on it.
+	hopelessGain = 0.8
+	// nearMiss is how far past a limit one reading may be by chance, as a log ratio: twice the usual noise.
+	nearMiss = 0.16
+)
 
 // decide brings the outcome up to date with the trials.
 func (h *history) decide() {
 	goal, outcome := h.plan.Goal, &h.Study.Outcome
 	knownSlow := outcome.Slow
-	*outcome = record.Outcome{Limits: goal.SLOs}
+	*outcome = record.Outcome{Limits: goal.SLOs, Confirmation: outcome.Confirmation, SearchEnded: outcome.SearchEnded}
 	trials := h.trainingSet()
 	if len(trials) == 0 || trials[0].State != record.OK {
 		return
@@ -50,6 +54,13 @@ func (h *history) decide() {
 	}
 }
 
+// dropUnconfirmed lets the search's own result show again, unless pairs have decided another.
+func (h *history) dropUnconfirmed() {
+	if outcome := &h.Study.Outcome; !outcome.Confirmation.IsConfirmed() {
+		outcome.Confirmation = nil
+	}
+}
+
 // normalize returns a trial's readings as a usual worker would have given them. What is stored and shown stays as measured.
 func (h *history) normalize(t *record.Trial, readings objectives.Metrics) objectives.Metrics {
 	if h.Trial(t.Number) != t { // another study's trial says nothing of its workers now
@@ -68,7 +79,7 @@ func (h *history) recommend(among []*record.Trial) (*record.Trial, bool) {
 }
 
 // pickFinalist returns the best trial but the baseline, by the search's readings alone. It does so even where the
-// baseline read best: a machine that slows down would have favoured it.
+// baseline read best: a machine that slows down would have favoured it. The first finalist may be a near miss.
 func (h *history) pickFinalist(rejected []spaces.Config) *record.Trial {
 	trials := h.comparable()
 	baseline := trials[0]
@@ -79,14 +90,18 @@ func (h *history) pickFinalist(rejected []spaces.Config) *record.Trial {
 	if pick == baseline {
 		pick, feasible = h.recommend(slices.DeleteFunc(trials, func(t *record.Trial) bool { return t.Has(baseline.Params) }))
 	}
-	if !feasible {
+	if pick == nil {
+		return nil
+	}
+	before, after, limits := h.normalize(baseline, baseline.Metrics), h.normalize(pick, pick.Metrics), h.Study.Outcome.Limits
+	if !feasible && (len(rejected) > 0 || slices.ContainsFunc(limits, func(limit objectives.SLO) bool { return limit.Excess(after) > nearMiss })) {
 		return nil
 	}
 	hasChance := func(objective objectives.Objective) bool {
-		gain, isRatio := objective.Gain(baseline.Metrics, pick.Metrics)
+		gain, isRatio := objective.Gain(before, after)
 		return !isRatio || gain >= hopelessGain
 	}
-	if !slices.ContainsFunc(h.plan.Goal.Objectives, hasChance) && objectives.Unmet(h.Study.Outcome.Limits, baseline.Metrics) == nil {
+	if !slices.ContainsFunc(h.plan.Goal.Objectives, hasChance) && objectives.Unmet(limits, before) == nil {
 		return nil
 	}
 	return pick

@@ -34,6 +34,9 @@ func (r *recorder) Begin(launch plan.Launch, where *record.Where) (*record.Trial
 	if launch.Engine != nil && launch.Command.Holds(engine.PortPlaceholder) {
 		t.Template = launch.Command.Shell(launch.Space.Secrets)
 	}
+	if t.Phase != record.PhaseConfirm {
+		h.dropUnconfirmed()
+	}
 	h.log.Debug("trial begins", "number", t.Number, "where", where.String(), "command", t.Command)
 	return t, trialSpec(h, launch, t), r.save(t)
 }

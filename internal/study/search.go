@@ -3,12 +3,14 @@ package study
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"autotune/internal/plan"
 	"autotune/internal/record"
 	"autotune/internal/scheduler"
 	"autotune/search"
+	"autotune/spaces"
 )
 
 // searcher chooses the launches of the baseline and the search.
@@ -44,13 +46,16 @@ func (s searcher) next() (job scheduler.Job, ended string, err error) {
 	if h.Baseline() == nil {
 		job.Launch, err = h.nextBaseline()
 	}
+	tried := h.nextTry(s.scheduler.Pending())
 	switch end := h.searchEnd(); {
 	case errors.Is(err, errNoBaseline):
 		return job, err.Error(), nil
-	case h.Study.Budget > 0 && len(h.Ended())+s.scheduler.Active() >= h.Study.Budget:
+	case tried == nil && h.Study.Budget > 0 && len(h.Ended())+s.scheduler.Active() >= h.Study.Budget:
 		return job, "the trial budget is used up", nil
 	case !end.IsZero() && time.Until(end) <= h.launchTime():
 		return job, plan.ErrOutOfTime.Error(), nil
+	case tried != nil:
+		job.Launch = h.plan.Launch(record.PhaseSearch, tried, h.context())
 	case h.Baseline() != nil:
 		job, ended, err = s.nextInSearch()
 	}
@@ -72,4 +77,28 @@ func (s searcher) nextInSearch() (job scheduler.Job, ended string, err error) {
 		ended, _ = search.Converged(h.searchArgs(domain, h.comparable()))
 	}
 	return scheduler.Job{Launch: h.plan.Launch(record.PhaseSearch, config, h.context())}, ended, err
+}
+
+// nextTry returns the first configuration of --try that has no result and is not pending, or nil.
+func (h *history) nextTry(pending []spaces.Config) spaces.Config {
+	baseline := h.Baseline()
+	if baseline == nil {
+		return nil
+	}
+	for _, changes := range h.plan.Tries {
+		config, _ := h.plan.Try(baseline.Params, changes)
+		if !slices.ContainsFunc(h.comparable(), func(t *record.Trial) bool { return t.Has(config) && t.State != record.Stopped }) &&
+			!slices.ContainsFunc(pending, func(other spaces.Config) bool { return other.String() == config.String() }) {
+			return config
+		}
+	}
+	return nil
+}
+
+// isTry reports whether the user asked for a trial, which is then measured to its end.
+func (h *history) isTry(t *record.Trial) bool {
+	return slices.ContainsFunc(h.plan.Tries, func(changes spaces.Config) bool {
+		config, _ := h.plan.Try(h.Baseline().Params, changes)
+		return t.Has(config)
+	})
 }

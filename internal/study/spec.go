@@ -39,7 +39,8 @@ func trialSpec(h *history, launch plan.Launch, t *record.Trial) trial.Spec {
 		// Silence for ten of the baseline's slowest requests is a hang. The floor allows for a late compilation.
 		slowest := time.Duration(baseline.Metrics["p99-latency"] * float64(time.Millisecond))
 		spec.Stall = min(timeout, max(10*slowest, time.Minute))
-		if launch.Phase == record.PhaseSearch && !bias.IsSlow(h.Study.Outcome.Slow, t.Where) { // it would be judged by faster workers' readings
+		// On a slow worker, a trial would be judged by faster workers' readings.
+		if launch.Phase == record.PhaseSearch && !bias.IsSlow(h.Study.Outcome.Slow, t.Where) && !h.isTry(t) {
 			spec.Cutoffs, spec.UsualTokens = cutoffs(h), baseline.OutputTokens
 		}
 		if launch.Stress {

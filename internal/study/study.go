@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -56,11 +57,12 @@ func Open(ctx context.Context, p *plan.Plan, pool *worker.Pool, log hclog.Logger
 	if err != nil {
 		return nil, err
 	}
+	var changed []*record.Trial
 	state, err := opened.Load()
 	if errors.Is(err, store.ErrNoStudy) {
 		state, err = newState(p), nil
 	} else if err == nil {
-		err = resume(p, state)
+		changed, err = resume(p, state, log)
 	}
 	if err != nil {
 		opened.Close()
@@ -70,11 +72,9 @@ func Open(ctx context.Context, p *plan.Plan, pool *worker.Pool, log hclog.Logger
 	if !p.Options.Workers.Remote() {
 		s.machine.reader = probe.Open()
 	}
-	confirmed := state.Study.Outcome.Confirmation
 	s.machine.refresh(s.history)
 	s.history.decide()
-	state.Study.Outcome.Confirmation = confirmed // it stands until the search goes on
-	if err := opened.Save(&state.Study); err != nil {
+	if err := opened.Save(&state.Study, changed...); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -120,22 +120,50 @@ func (s *Study) Run(ctx context.Context, hooks Hooks) error {
 	return r.save()
 }
 
-func (s *Study) searchAndConfirm(ctx context.Context, r *recorder) error {
-	ended, err := searcher{history: s.history, machine: s.machine, scheduler: r.scheduler}.run(ctx)
-	if err = cmp.Or(r.flush(), err); err != nil {
-		return err
-	}
-	outcome := &s.history.Study.Outcome
-	if outcome.Baseline != 0 && s.plan.Options.Confirm > 0 {
-		s.log.Info("the search is over: " + ended)
-		outcome.Confirmation = nil
-		result, err := s.confirmer(r, s.history.baselineLaunch()).Confirm(ctx, s.history.pickFinalist)
-		if err != nil {
+// searchAndConfirm goes straight on with a confirmation that an earlier run left unfinished.
+func (s *Study) searchAndConfirm(ctx context.Context, r *recorder) (err error) {
+	h, outcome := s.history, &s.history.Study.Outcome
+	ended := outcome.SearchEnded
+	if ended == "" || h.nextTry(nil) != nil {
+		outcome.SearchEnded = ""
+		ended, err = searcher{history: h, machine: s.machine, scheduler: r.scheduler}.run(ctx)
+		if err = cmp.Or(r.flush(), err); err != nil {
 			return err
 		}
-		outcome.Confirmation = cmp.Or(result, s.history.unchallenged())
 	}
-	outcome.Ended = ended
+	if outcome.Baseline != 0 && s.plan.Options.Confirm > 0 {
+		s.log.Info("the search is over: " + ended)
+		outcome.SearchEnded = ended
+		if err := s.confirm(ctx, r); err != nil {
+			return err
+		}
+	}
+	outcome.SearchEnded, outcome.Ended = "", ended
+	return nil
+}
+
+// confirm replaces a confirmed result only by a larger confirmed gain, or by a new judgement of the same finalist.
+func (s *Study) confirm(ctx context.Context, r *recorder) error {
+	h := s.history
+	h.dropUnconfirmed()
+	standing, outcome := h.Study.Outcome.Confirmation, &h.Study.Outcome
+	judgedAgain := false
+	result, err := s.confirmer(r, h.baselineLaunch()).Confirm(ctx, func(rejected []spaces.Config) *record.Trial {
+		picked := h.pickFinalist(rejected)
+		judgedAgain = judgedAgain || standing != nil && picked != nil && picked.Number == standing.Trial
+		return picked
+	})
+	switch {
+	case err != nil:
+		return err
+	case standing == nil:
+		outcome.Confirmation = cmp.Or(result, h.unchallenged())
+	case result == nil, result.Verdict == record.Unconfirmed:
+	case judgedAgain, standing.Verdict != record.Improved, result.Verdict == record.Improved && result.Gains[0].Estimate >= standing.Gains[0].Estimate:
+		outcome.Confirmation = result
+	default:
+		s.log.Info(fmt.Sprintf("trial %d was not confirmed to gain more than trial %d, whose result stands", result.Trial, standing.Trial))
+	}
 	return nil
 }
 
@@ -154,5 +182,9 @@ func (s *Study) compare(ctx context.Context, r *recorder) error {
 }
 
 func (s *Study) confirmer(r *recorder, baseline plan.Launch) confirm.Confirmer {
-	return confirm.Confirmer{Plan: s.plan, Launcher: launcher{r}, Baseline: baseline, Searched: s.history.comparable(), Log: s.log}
+	outcome := s.history.Study.Outcome
+	return confirm.Confirmer{
+		Plan: s.plan, Launcher: launcher{r}, Baseline: baseline, Searched: s.history.comparable(), Log: s.log,
+		MeasureLossless: outcome.Lossless == 0 || outcome.Lossless == outcome.Baseline,
+	}
 }

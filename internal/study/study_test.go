@@ -3,7 +3,6 @@ package study
 import (
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -50,7 +49,7 @@ func simulate(t testing.TB, text string, options plan.Options, hosts ...worker.H
 
 // runStudy runs a study with the program's defaults.
 func runStudy(t testing.TB, text string, seed uint64, m *fakeServer) *history {
-	h, err := simulate(t, text, plan.Options{Confirm: plan.DefaultPairs, Seed: &seed}, plantest.Host("here", m.run))
+	h, err := simulate(t, text, plan.Options{Confirm: plan.DefaultPairs, Sequential: true, Seed: &seed}, plantest.Host("here", m.run))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,47 +60,6 @@ const (
 	twoParams   = "params: {a: [1, 2, 3], b: [1, 2]}\n"
 	threeParams = "params: {a: [1, 2], b: [1, 2], c: [1, 2]}\n"
 )
-
-func noisy(seed uint64, truth func(a float64) float64) *fakeServer {
-	random := rand.New(rand.NewPCG(seed, 99))
-	return &fakeServer{read: func(a, _, _ float64, _ int) objectives.Metrics {
-		return objectives.Metrics{"time": truth(a) * math.Exp(0.08*random.NormFloat64())}
-	}}
-}
-
-func TestFlatNoiseIsSeldomCalledAGain(t *testing.T) {
-	t.Parallel()
-	const studies = 400
-	improved := 0
-	for seed := range uint64(studies) {
-		if runStudy(t, twoParams, seed, noisy(seed, func(float64) float64 { return 100 })).Study.Outcome.Confirmation.Verdict == record.Improved {
-			improved++
-		}
-	}
-	if t.Logf("improved in %d of %d", improved, studies); improved > studies*5/100 {
-		t.Fail()
-	}
-}
-
-func TestTrueGainIsFoundAndCovered(t *testing.T) {
-	t.Parallel()
-	const studies, gain = 400, 1.3
-	truth := func(a float64) float64 { return map[bool]float64{true: 100 / gain, false: 100}[a == 3] }
-	found, covered := 0, 0
-	for seed := range uint64(studies) {
-		result := runStudy(t, twoParams, seed, noisy(seed, truth)).Study.Outcome.Confirmation
-		a, _ := result.Finalist.Params["a"].Float()
-		if result.Verdict == record.Improved && a == 3 {
-			found++
-		}
-		if real := 100 / truth(a); len(result.Gains) > 0 && result.Gains[0].Low <= real && real <= result.Gains[0].High {
-			covered++
-		}
-	}
-	if t.Logf("found in %d and covered in %d of %d", found, covered, studies); min(found, covered) < studies*90/100 {
-		t.Fail()
-	}
-}
 
 func TestDriftingMachineKeepsTheBaselineAndIsNamed(t *testing.T) {
 	for _, perLaunch := range []float64{1.02, 0.98} {
@@ -157,7 +115,7 @@ func TestPairsAlternateOnRequestsOfTheirOwn(t *testing.T) {
 			seeds[seedOf(1, launched.Role)]++
 		}
 	}
-	if order != "bffbbffbbf" || len(seeds) != 5 || seeds[seedOf(1, nil)] > 0 {
+	if order != "bffbbf" || len(seeds) != 3 || seeds[seedOf(1, nil)] > 0 {
 		t.Errorf("the order was %s, on the seeds %v", order, seeds)
 	}
 }

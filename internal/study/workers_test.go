@@ -11,11 +11,16 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
+
+	"autotune/internal/feasibility"
 	"autotune/internal/plan"
 	"autotune/internal/plan/plantest"
+	"autotune/internal/record"
 	"autotune/internal/trial"
 	"autotune/internal/worker"
 	"autotune/objectives"
+	"autotune/spaces"
 )
 
 func took(time float64) (result trial.Result, _ error) {
@@ -106,5 +111,23 @@ func TestHostWithAFullDiskIsLeftOut(t *testing.T) {
 	full = fourHosts.SSH
 	if _, err := runOnHosts(t, "params: {a: [1, 2]}", plan.Options{Workers: fourHosts}, read); fmt.Sprint(err) != "a disk is full" {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestWinnerOnASlowWorkerIsConfirmed(t *testing.T) {
+	p, _ := plantest.New(t, "params: {a: [1, 2]}", plan.Options{})
+	h := &history{Snapshot: newState(p), plan: p, feasible: feasibility.New(p.Sizing), log: hclog.NewNullLogger()}
+	for i, time := range []float64{100, 140} {
+		h.Trials = append(h.Trials, record.Trial{
+			Number: i + 1, State: record.OK, Params: spaces.Config{"a": spaces.Number(float64(i + 1))}, Where: &record.Where{Host: fourHosts.SSH[i]},
+			Reading: record.Reading{Metrics: objectives.Metrics{"time": time}},
+		})
+	}
+	if h.pickFinalist(nil) != nil {
+		t.Error("a trial 40% behind got pairs")
+	}
+	h.Study.Outcome.Slow = []record.SlowWorker{{Where: *h.Trials[1].Where, Factors: map[string]float64{"time": 2}}}
+	if h.pickFinalist(nil) != h.Trial(2) {
+		t.Error("it got none on a worker of half the speed")
 	}
 }
