@@ -12,7 +12,7 @@ import (
 	"autotune/internal/nvmlstub"
 )
 
-// These follow docs/cases.md, from a pasted command to a study.
+// These follow docs/troubleshooting.md, from a pasted command to a study.
 
 func (u *user) initFrom(pasted string, flags ...string) {
 	u.Helper()

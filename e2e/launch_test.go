@@ -144,7 +144,7 @@ func TestWrongModelEndsTheStudyAtOnce(t *testing.T) {
 
 func TestNoCrashIsLaunchedTwiceAndTheSpaceIsExhausted(t *testing.T) {
 	t.Parallel()
-	for _, sampler := range []string{"random", "grid", "tpe", "gp"} {
+	for _, sampler := range []string{"random", "grid", "tpe", "gp", "cmaes", "sobol"} {
 		u := newUser(t)
 		u.write("space.yaml", "engine: openai\ncommand: server --port {port} --size 1 --mode a\nparams: {size: [1, 2, 3], mode: [a, b]}"+quickLoad)
 		u.script(rule{When: "size 3", Exit: 1})

@@ -39,7 +39,7 @@ func TestParseObjective(t *testing.T) {
 
 func TestSLOUnitsAgree(t *testing.T) {
 	for want, spellings := range map[SLO][]string{
-		{Metric: "error-rate", Op: "<", Limit: 0.01}:  {"error-rate < 3%", "error-rate<0.01", "Error_Rate < 1 %"},
+		{Metric: "error-rate", Op: "<", Limit: 0.01}:  {"error-rate < 1%", "error-rate<0.01", "Error_Rate < 1 %"},
 		{Metric: "p99-ttft", Op: "<", Limit: 2000}:    {"p99-ttft < 2s", "p99-ttft<2000ms", "p99-ttft < 2000", "P99-TTFT < 2 S"},
 		{Metric: "throughput", Op: ">=", Limit: 1500}: {"throughput >= 1500", "throughput ≥ 1.5e3 tok/s"},
 	} {
