@@ -59,7 +59,9 @@ func (in *Installed) GPUsNeeded(command spaces.Command) int {
 		return count
 	}
 	for _, c := range in.candidates() {
-		count = max(count, c.Read(command).Parallelism().GPUs())
+		p := c.Read(command).Parallelism()
+		p.SharedReplicas = p.SharedReplicas || !in.IsKnown() // we cannot tell where an unknown server's replicas run
+		count = max(count, p.GPUs())
 	}
 	if named, _ := device.Named(command); count == 1 && in.TakesAllGPUs() {
 		return max(named, 1)

@@ -17,6 +17,11 @@ func TestGPUsNeeded(t *testing.T) {
 		"llama-server --tensor-split 3,1,1":                 3,
 		"CUDA_VISIBLE_DEVICES=2,3 llama-server":             2,
 		"./serve.sh --port {port} --tensor-parallel-size 4": 4,
+
+		// An unknown server's replicas may share their GPUs, or run on other machines.
+		"./serve.sh --port {port} --tp 8 --dp 8 --enable-dp-attention":                  8,
+		"./serve.sh --port {port} --data-parallel-size 16 --data-parallel-size-local 1": 1,
+		"CUDA_VISIBLE_DEVICES=0,1,2,3 ./serve.sh --port {port} --data-parallel-size 2":  4,
 	} {
 		space, a := install(t, "command: "+command+"\nparams: {a: [1]}", "")
 		if got := a.GPUsNeeded(space.Command); got != want {
