@@ -79,6 +79,10 @@ func TestContainers(t *testing.T) {
 			compose: []string{"server-cuda-b9222 entrypoint: - /app/llama-server", dir + "/models:/app/models", `"8080:8080"`, "count: 1"},
 			pod:     []string{"path: " + dir + "/models"}, notes: []string{"not --host"},
 		},
+		"paths in variables": {
+			engine: "llamacpp 9222", command: "LLAMA_ARG_MODEL=/a/m.gguf LLAMA_ARG_MMPROJ=/b/p.gguf llama-server",
+			compose: []string{"/a/m.gguf:/a/m.gguf", "/b/p.gguf:/b/p.gguf"}, pod: []string{"path: /b/p.gguf"},
+		},
 		"another server": {
 			engine: "openai", command: "python serve.py --port 8000", image: "mine:1",
 			compose: []string{"image: mine:1 entrypoint: - python command: - serve.py", dir + "/serve.py:"}, pod: []string{"tcpSocket"}, notes: []string{"must listen on 0.0.0.0"},

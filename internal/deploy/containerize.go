@@ -117,7 +117,7 @@ func (d *draft) portMapping() string {
 }
 
 var (
-	namesPath  = regexp.MustCompile(`(?i)(model|path|dir|file|template|lora|modules|config|tokenizer|home|cache|root)(-draft)?$`)
+	namesPath  = regexp.MustCompile(`(?i)(model|path|dir|file|template|lora|modules|mmproj|config|tokenizer|home|cache|root)(-draft)?$`)
 	pathShaped = regexp.MustCompile(`^\.{0,2}/[^\n:]*$|^[^\n:]*\.(gguf|ya?ml|jinja|py)$`)
 	pathInJSON = regexp.MustCompile(`"(?:model|path|lora_path)"\s*:\s*"([^"\\]+)"`)
 )
@@ -127,7 +127,7 @@ var (
 func (d *draft) localPaths() (paths []string) {
 	f := d.flags
 	consider := func(name, value string) {
-		isPath := namesPath.MatchString(name) && !strings.HasSuffix(name, "root-path") || f.NamesPath(name) // a root path is a URL's
+		isPath := namesPath.MatchString(name) && !strings.HasSuffix(name, "root-path") // a root path is a URL's
 		if !isPath || strings.ContainsAny(value, ":\n") || value == "" || slices.Contains(paths, value) {
 			return
 		}

@@ -55,8 +55,3 @@ func (in *Installed) flagsOf(command spaces.Command) []spaces.Argument {
 func (in *Installed) GreedyArguments(command spaces.Command) []spaces.Argument {
 	return command.Arguments(withArity{in, func(spaces.Flag) spaces.Arity { return spaces.ManyValues }})
 }
-
-// NamesPath reports whether a flag is known to take a file.
-func (in *Installed) NamesPath(flag string) bool {
-	return slices.ContainsFunc(in.candidates(), func(c *Installed) bool { return slices.Contains(c.CLI.PathFlags, flag) })
-}

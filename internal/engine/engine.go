@@ -63,7 +63,6 @@ type CLI struct {
 	PositionalModel bool     // a bare argument may name it instead
 	RevisionFlag    string   // of a model on Hugging Face
 	DownloadFlag    string   // names the folder that such a model is kept in
-	PathFlags       []string // name a file, though their names do not show it
 }
 
 // Server is how an engine listens. Every engine takes --host and --port.

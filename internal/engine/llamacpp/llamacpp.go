@@ -31,7 +31,6 @@ func init() {
 			},
 			Renamed:    map[string]string{"draft-max": "spec-draft-n-max", "draft-min": "spec-draft-n-min"},
 			ModelFlags: []string{"model", "hf-repo", "hf", "hfr"},
-			PathFlags:  []string{"mmproj"},
 		},
 		Server: engine.Server{
 			Port: 8080, PortVariable: "LLAMA_ARG_PORT",
