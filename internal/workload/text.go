@@ -1,9 +1,12 @@
 package workload
 
 import (
+	_ "embed"
 	"math/rand/v2"
 	"regexp"
 	"strings"
+
+	"gopkg.in/yaml.v3"
 )
 
 // language writes text from sentence patterns. Random tokens would not do: they make every speculative draft miss,
@@ -17,7 +20,31 @@ type language struct {
 	worstRatio float64      // tokens per piece under an unsuited vocabulary
 }
 
-var languages = map[string]*language{"english": english, "code": code, "cjk": chinese}
+//go:embed languages.yaml
+var languagesFile []byte
+
+var (
+	languages     = readLanguages()
+	english, code = languages["english"], languages["code"]
+)
+
+func readLanguages() map[string]*language {
+	var file map[string]struct {
+		Spread     float64
+		WorstRatio float64 `yaml:"worst-ratio"`
+		Question   string
+		Sentences  []string
+		Words      map[string]string
+	}
+	if err := yaml.Unmarshal(languagesFile, &file); err != nil {
+		panic(err) // the file is part of the program
+	}
+	all := map[string]*language{}
+	for name, l := range file {
+		all[name] = &language{compile(l.Sentences, l.Words), piecePattern.FindAllString(l.Question, -1), l.Spread, l.WorstRatio}
+	}
+	return all
+}
 
 // A piece is a slot such as <noun>, a word, or a single mark, with the space before it; or a line break with its indent.
 var piecePattern = regexp.MustCompile(`\n[ \n]*|\s*(?:<[a-z]+>|\p{Han}{1,2}|[A-Za-z]+|\S)`)
