@@ -25,8 +25,11 @@ func applyCgroups(host *Host, root fs.FS) {
 		controllers := strings.Split(fields[1], ",")
 		// Any ancestor may hold the limit. In a container only the top one may be mounted.
 		for group := path.Join("/", fields[2]); ; group = path.Dir(group) {
-			if fields[1] == "" {
-				cgroup{root, path.Join(cgroupMount, group)}.applyV2(host)
+			if fields[1] == "" { // version 2
+				c := cgroup{root, path.Join(cgroupMount, group)}
+				c.limitMemory(host, "memory.max", "memory.current", "")
+				quota, period, _ := strings.Cut(c.read("cpu.max"), " ")
+				limitCores(host, quota, period)
 			}
 			if slices.Contains(controllers, "memory") {
 				cgroup{root, path.Join(cgroupMount, "memory", group)}.limitMemory(host, "memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
@@ -51,12 +54,6 @@ type cgroup struct {
 func (c cgroup) read(name string) string {
 	content, _ := fs.ReadFile(c.root, path.Join(c.dir, name))
 	return strings.TrimSpace(string(content))
-}
-
-func (c cgroup) applyV2(host *Host) {
-	c.limitMemory(host, "memory.max", "memory.current", "")
-	quota, period, _ := strings.Cut(c.read("cpu.max"), " ")
-	limitCores(host, quota, period)
 }
 
 func (c cgroup) limitMemory(host *Host, limitFile, usageFile, statPrefix string) {

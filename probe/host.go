@@ -36,9 +36,7 @@ type Host struct {
 // ReadHost reads the host without waiting for anything.
 func ReadHost(ctx context.Context) Host {
 	host := Host{OS: runtime.GOOS, Arch: runtime.GOARCH, AVX512F: features.X86.HasAVX512F, Cores: runtime.NumCPU()}
-	if name, err := os.Hostname(); err == nil {
-		host.Hostname = name
-	}
+	host.Hostname, _ = os.Hostname()
 	if cpus, err := cpu.InfoWithContext(ctx); err == nil && len(cpus) > 0 {
 		host.CPUModel = strings.TrimSpace(cpus[0].ModelName)
 	}

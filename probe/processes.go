@@ -10,14 +10,6 @@ type otherProcesses struct {
 	othersPeak, unattributedPeak *uint64
 }
 
-func newOtherProcesses(ours func(pid int) bool, atStart []Process) otherProcesses {
-	t := otherProcesses{ours: ours, recognised: map[int]bool{}, earlier: map[int]bool{}}
-	for _, p := range atStart {
-		t.earlier[p.PID] = true
-	}
-	return t
-}
-
 func (t *otherProcesses) add(processes []Process) {
 	var others, unattributed *uint64
 	for _, p := range processes {

@@ -58,7 +58,10 @@ type window struct {
 }
 
 func newAccumulator(uuid string, ours func(pid int) bool, first reading) *accumulator {
-	t := &accumulator{uuid: uuid, otherProcesses: newOtherProcesses(ours, first.Processes)}
+	t := &accumulator{uuid: uuid, otherProcesses: otherProcesses{ours: ours, recognised: map[int]bool{}, earlier: map[int]bool{}}}
+	for _, p := range first.Processes {
+		t.otherProcesses.earlier[p.PID] = true
+	}
 	t.mark(0, first)
 	return t
 }

@@ -1,6 +1,7 @@
 package spaces
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -160,10 +161,7 @@ func (s *Space) fields(node *yaml.Node, what string, known ...string) (map[strin
 	for _, e := range entries {
 		key := foldKey(e.key)
 		if !slices.Contains(known, key) {
-			hint := DidYouMean(key, known)
-			if hint == "" {
-				hint = "; the keys are " + strings.Join(known, ", ")
-			}
+			hint := cmp.Or(DidYouMean(key, known), "; the keys are "+strings.Join(known, ", "))
 			return nil, s.Errorf(e.line, "unknown key %q in %s%s", e.key, what, hint)
 		}
 		if first, twice := lines[key]; twice {

@@ -17,6 +17,7 @@ import (
 	"autotune/search"
 
 	"golang.org/x/sync/errgroup"
+	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 )
 
@@ -79,7 +80,7 @@ type family struct {
 
 func report(families []family, s settings) error {
 	fmt.Printf("gap to the optimum in %%, after %v launches\n", s.checkpoints)
-	bySeed := grid(len(s.checkpoints), s.seeds) // means over the families
+	bySeed := mat.NewDense(len(s.checkpoints), s.seeds, nil) // means over the families
 	launches := 0.0
 	for _, f := range families {
 		outcomes, err := measure(f, s)
@@ -91,14 +92,14 @@ func report(families []family, s settings) error {
 			launches += float64(o.launches) / float64(s.seeds*len(families))
 			for c, gap := range o.gaps {
 				means[c] += gap / float64(s.seeds)
-				bySeed[c][seed] += gap / float64(len(families))
+				bySeed.RawRowView(c)[seed] += gap / float64(len(families))
 			}
 		}
 		printRow(f.name, means)
 	}
 	var means, standardErrors []float64
-	for _, gaps := range bySeed {
-		mean, stdDev := stat.MeanStdDev(gaps, nil)
+	for c := range s.checkpoints {
+		mean, stdDev := stat.MeanStdDev(bySeed.RawRowView(c), nil)
 		means, standardErrors = append(means, mean), append(standardErrors, stat.StdErr(stdDev, float64(s.seeds)))
 	}
 	printRow("mean", means)
@@ -115,14 +116,6 @@ func printRow(name string, shares []float64) {
 		fmt.Printf("%6.1f", 100*share)
 	}
 	fmt.Println()
-}
-
-func grid(rows, columns int) [][]float64 {
-	g := make([][]float64, rows)
-	for i := range g {
-		g[i] = make([]float64, columns)
-	}
-	return g
 }
 
 // measure runs a study for each seed.

@@ -7,6 +7,8 @@ import (
 	"path"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"autotune/search"
 )
 
@@ -69,11 +71,7 @@ func powersOfTwo(first float64, n int) search.Dimension {
 }
 
 func integers(n int) search.Dimension {
-	var d search.Dimension
-	for k := range n {
-		d.Values = append(d.Values, float64(k+1))
-	}
-	return d
+	return search.Dimension{Values: floats.Span(make([]float64, n), 1, float64(n))}
 }
 
 func choices(n int) search.Dimension { return search.Dimension{Choices: n} }

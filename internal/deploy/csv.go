@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"maps"
 	"regexp"
@@ -22,23 +23,16 @@ type column struct {
 }
 
 var trailingColumns = []column{
-	{"failure_code", func(t *record.Trial) string { return string(orZero(t.Failure).Code) }},
-	{"failure_message", func(t *record.Trial) string { return orZero(t.Failure).Message }},
-	{"role", func(t *record.Trial) string { return orZero(t.Role).Label() }},
-	{"pair", func(t *record.Trial) string { return ifPositive(float64(orZero(t.Role).Pair)) }},
+	{"failure_code", func(t *record.Trial) string { return string(cmp.Or(t.Failure, &record.Failure{}).Code) }},
+	{"failure_message", func(t *record.Trial) string { return cmp.Or(t.Failure, &record.Failure{}).Message }},
+	{"role", func(t *record.Trial) string { return cmp.Or(t.Role, &record.Role{}).Label() }},
+	{"pair", func(t *record.Trial) string { return ifPositive(float64(cmp.Or(t.Role, &record.Role{}).Pair)) }},
 	{"lossy", func(t *record.Trial) string { return strings.Join(t.Lossy, " ") }},
 	{"where", func(t *record.Trial) string { return t.Where.String() }},
 	{"started", func(t *record.Trial) string { return t.Started.UTC().Format(time.RFC3339) }},
 	{"seconds", func(t *record.Trial) string { return ifPositive(t.Seconds) }},
 	{"start_seconds", func(t *record.Trial) string { return ifPositive(t.StartSeconds) }},
 	{"command", func(t *record.Trial) string { return t.Command }},
-}
-
-func orZero[T any](pointer *T) (value T) {
-	if pointer != nil {
-		value = *pointer
-	}
-	return value
 }
 
 func decimal(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }

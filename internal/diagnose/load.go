@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 
 	"autotune/internal/record"
@@ -46,9 +47,8 @@ type occurrences struct {
 }
 
 func (o *occurrences) add(text string) {
-	if o.count++; o.example == "" {
-		o.example = text
-	}
+	o.count++
+	o.example = cmp.Or(o.example, text)
 }
 
 type drafts struct {

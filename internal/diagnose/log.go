@@ -33,7 +33,9 @@ func (l *Log) Add(e *serverlog.Event) {
 	case serverlog.Starting:
 		l.load.replicas = nil // a new process has an empty cache
 	case serverlog.Config:
-		e.UpdateGraphs(&l.Graphs)
+		if e.Format != nil && e.Format.ReadGraphs != nil {
+			e.Format.ReadGraphs(&l.Graphs, e.Text)
+		}
 	case serverlog.LayersOnCPU:
 		l.layersOnCPU = e.Text
 	case serverlog.Throttled:

@@ -80,7 +80,7 @@ func (a *Adviser) chooseWorkload() {
 
 // LoRANames returns the names in a flag that lists LoRA adapters as NAME=PATH, PATH or JSON.
 func (a *Adviser) LoRANames(flag string) (names []string) {
-	for _, given := range a.flagsOf(a.Command) {
+	for _, given := range a.GreedyArguments(a.Command) {
 		if given.Flag.ID != flag {
 			continue
 		}
@@ -105,7 +105,7 @@ func (a *Adviser) LoRANames(flag string) (names []string) {
 // the command's other flags that match draftFlags, go when it is off.
 func (a *Adviser) TuneSpeculation(switchName string, draftFlags *regexp.Regexp, params ...Param) {
 	a.Tune(switchName, "Speculation. null is off, which wins when drafts are often rejected or the load is high.", nil)
-	for _, given := range a.flagsOf(a.Command) {
+	for _, given := range a.GreedyArguments(a.Command) {
 		name := WithKey(given.Flag.ID, given.Key)
 		known := func(p Param) bool { return p.Name == name || a.Flag(p.Name).ID == name }
 		if draftFlags.MatchString(name) && !known(Param{Name: switchName}) && !slices.ContainsFunc(params, known) {

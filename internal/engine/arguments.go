@@ -29,13 +29,12 @@ func (e *Engine) likelyArity(flag spaces.Flag) spaces.Arity {
 	return flag.Arity
 }
 
-func isPositional(a spaces.Argument) bool { return a.Name == "" }
-
 // PositionalAt finds the first of the engine's arguments that is neither a flag nor a flag's value.
 func (in *Installed) PositionalAt(command spaces.Command) (int, bool) {
-	arguments := command.Arguments(withArity{in, in.likelyArity})
-	if i := slices.IndexFunc(arguments, isPositional); i >= 0 {
-		return arguments[i].Start, true
+	for _, a := range command.Arguments(withArity{in, in.likelyArity}) {
+		if a.Name == "" {
+			return a.Start, true
+		}
 	}
 	return 0, false
 }
@@ -45,10 +44,6 @@ func (in *Installed) positional(command spaces.Command) string {
 		return command.Args[i]
 	}
 	return ""
-}
-
-func (in *Installed) flagsOf(command spaces.Command) []spaces.Argument {
-	return slices.DeleteFunc(in.GreedyArguments(command), isPositional)
 }
 
 // GreedyArguments gives each flag all the words up to the next, as no help may be there to say which flags take lists.

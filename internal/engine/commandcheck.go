@@ -92,7 +92,7 @@ func (a *Adapter) flagProblem(w writtenFlag) (problem string, sure bool) {
 	}
 	_, asWritten := in.help[w.Name]
 	proper, value := strings.ToLower(Dashed(w.Name)), strings.Join(w.Values, "")
-	_, isTruth := map[string]bool{"true": true, "false": false}[strings.ToLower(value)]
+	isTruth := strings.EqualFold(value, "true") || strings.EqualFold(value, "false")
 	switch {
 	case !asWritten && (strings.ToLower(w.Name) != w.Name || in.CLI.DashesOnly && proper != w.Name):
 		return fmt.Sprintf("%s has no flag %s%s; did you mean %q?", a.Label(), w.dashes, w.Name, proper), true

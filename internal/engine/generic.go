@@ -46,7 +46,7 @@ var (
 
 // guessParams advises an engine that ships no space, from the command alone.
 func (a *Adviser) guessParams() {
-	for _, given := range a.flagsOf(a.Command) {
+	for _, given := range a.GreedyArguments(a.Command) {
 		name := WithKey(given.Name, given.Key)
 		if n := a.Number(name); n >= 1 && n == math.Trunc(n) && soundsTunable.MatchString(name) {
 			own := int(n)

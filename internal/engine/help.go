@@ -116,7 +116,7 @@ func longForm(spellings []string) string {
 func switchForms(on, off, metavar string, choices []string) (arity spaces.Arity, onWords, offWords []string) {
 	switch {
 	case metavar == "":
-		return spaces.NoValue, wordOrNone(on), wordOrNone(off)
+		return spaces.NoValue, slices.Collect(strings.FieldsSeq(on)), slices.Collect(strings.FieldsSeq(off)) // nil for a form that it lacks
 	case strings.HasSuffix(metavar, " ...]"):
 		return spaces.ManyValues, nil, nil
 	case slices.Contains(choices, "off"):
@@ -127,13 +127,6 @@ func switchForms(on, off, metavar string, choices []string) (arity spaces.Arity,
 		return spaces.OneValue, []string{on}, []string{on + "=False"}
 	}
 	return spaces.OneValue, []string{on, "true"}, []string{on, "false"}
-}
-
-func wordOrNone(word string) []string {
-	if word == "" {
-		return nil
-	}
-	return []string{word}
 }
 
 // choicesIn leaves out ['a', 'b'], which lists known values of a flag that takes others too.

@@ -47,17 +47,13 @@ func (w *clientMonitor) report(r *Result) record.Client {
 
 func processCPUTime() time.Duration {
 	var used syscall.Rusage
-	if syscall.Getrusage(syscall.RUSAGE_SELF, &used) != nil {
-		return 0
-	}
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &used) // a failure leaves it at 0
 	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
 }
 
 // descriptorLimit is the soft limit, which Go has already raised as far as it may; 0 if unknown.
 func descriptorLimit() int {
 	var limit syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
-		return 0
-	}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // a failure leaves it at 0
 	return int(min(limit.Cur, math.MaxInt32))
 }

@@ -5,6 +5,7 @@
 package scaffold
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -149,12 +150,7 @@ func (r *reader) notef(format string, args ...any) {
 	}
 }
 
-func (r *reader) line(line int) int {
-	if r.pinnedLine > 0 {
-		return r.pinnedLine
-	}
-	return line
-}
+func (r *reader) line(line int) int { return cmp.Or(r.pinnedLine, line) }
 
 func (r *reader) errorf(line int, format string, args ...any) error {
 	return &spaces.Error{File: r.name, Line: r.line(line), Err: fmt.Errorf(format, args...)}

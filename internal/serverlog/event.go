@@ -16,7 +16,7 @@ const (
 	IdleSlotEvicted       // the next Preemption only took the cache of an idle slot
 	PromptRecomputed      // a cached prefix could not be used
 	LayersOnCPU           // part of the model is not on the GPU
-	Config                // a dump of settings; see [Event.UpdateGraphs]
+	Config                // a dump of settings; see [Format.ReadGraphs]
 	Starting              // the first message of a new process
 	Listening             // the start succeeded
 	Stopping              // the server was told to stop
@@ -68,11 +68,4 @@ type Graphs struct {
 	CacheTokens int
 	// AskedLength and BlockSize are kept from one message to a later one that needs them.
 	AskedLength, BlockSize int
-}
-
-// UpdateGraphs applies what a [Config] event says of CUDA graphs.
-func (e *Event) UpdateGraphs(graphs *Graphs) {
-	if e.Format != nil && e.Format.ReadGraphs != nil {
-		e.Format.ReadGraphs(graphs, e.Text)
-	}
 }

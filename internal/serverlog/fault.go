@@ -111,6 +111,8 @@ func (p *Parser) findExit(lower string) (_ ExitCause, at int) {
 	return NoExit, -1
 }
 
+func containsAny(text string, phrases []string) bool { return indexAny(text, phrases) >= 0 }
+
 // indexAny is the index of the first of the phrases that the text has, or -1.
 func indexAny(text string, phrases []string) int {
 	for _, phrase := range phrases {

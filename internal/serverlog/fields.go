@@ -1,7 +1,6 @@
 package serverlog
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -48,8 +47,4 @@ func HasShape(text string, at int, shape string) bool {
 		}
 	}
 	return true
-}
-
-func containsAny(text string, phrases []string) bool {
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 }

@@ -66,6 +66,10 @@ func matchColumns(fields []string, named map[string]string) (columns, error) {
 	for i, field := range fields {
 		folded[i] = foldName(field)
 	}
+	taken := map[string]bool{} // the user gave it a role: "input" may be a prompt, or its length
+	for _, name := range named {
+		taken[foldName(name)] = true
+	}
 	var c columns
 	for role := range roles {
 		name, isNamed := named[roleNames[role]]
@@ -76,7 +80,7 @@ func matchColumns(fields []string, named map[string]string) (columns, error) {
 		c.at[role] = -1
 		for _, candidate := range candidates {
 			i := slices.Index(folded, candidate)
-			if i >= 0 && (isNamed || !hasRole(named, candidate)) {
+			if i >= 0 && (isNamed || !taken[candidate]) {
 				c.at[role], c.names[role] = i, strings.TrimSpace(fields[i])
 				break
 			}
@@ -92,16 +96,6 @@ func matchColumns(fields []string, named map[string]string) (columns, error) {
 	}
 	return c, fmt.Errorf("none of %s is recognized as a prompt or its length; specify the columns, as in "+
 		"columns time=NAME,prompt-tokens=NAME,output-tokens=NAME or columns prompt=NAME", quoteAll(fields))
-}
-
-// hasRole reports whether the user gave this column a role: "input" may be a prompt, or its length.
-func hasRole(named map[string]string, folded string) bool {
-	for _, name := range named {
-		if foldName(name) == folded {
-			return true
-		}
-	}
-	return false
 }
 
 func quoteAll(names []string) string { return fmt.Sprintf("%.40q", names[:min(len(names), 20)]) }
