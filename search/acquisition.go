@@ -51,7 +51,6 @@ func newAcquisition(s *surrogate, explorationScale float64) *acquisition {
 	return a
 }
 
-// predict returns the posteriors of each objective.
 func (s *surrogate) predict(features []float64) []gp.Posteriors {
 	posteriors := make([]gp.Posteriors, len(s.objectives))
 	for k, objective := range s.objectives {

@@ -76,7 +76,6 @@ func (a axis) level(k int) float64 {
 	return min(x, a.Max) + 0 // adding 0 turns -0 into 0
 }
 
-// nearestLevel returns the index of the level closest to x.
 func (a axis) nearestLevel(x float64) int {
 	return int(clamp(math.Round(a.position(x)), 0, float64(a.levels-1)))
 }

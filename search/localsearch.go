@@ -13,7 +13,6 @@ const (
 	climbPasses = 2 // over every axis
 )
 
-// A candidate is a point with its acquisition value.
 type candidate struct {
 	point Point
 	value float64

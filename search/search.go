@@ -89,7 +89,6 @@ type Options struct {
 	Logger goptuna.Logger
 }
 
-// A sampler is a way to search.
 type sampler struct {
 	name string
 	// propose returns a resolved point that the domain allows.

@@ -15,7 +15,6 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// tools are the two programs under comparison.
 type tools struct{ autotune, vllm, tokenizer, scratch string }
 
 // load is one run, in terms that both tools have: even arrivals at a rate, or a closed loop.

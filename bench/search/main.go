@@ -118,7 +118,6 @@ func printRow(name string, shares []float64) {
 	fmt.Println()
 }
 
-// measure runs a study for each seed.
 func measure(f family, s settings) ([]outcome, error) {
 	outcomes := make([]outcome, s.seeds)
 	var group errgroup.Group

@@ -90,7 +90,6 @@ func (s *service) add(option container.Option, client spaces.Command) {
 	}
 }
 
-// port is the one that the server listens on.
 func (d *draft) port() string {
 	f := d.flags
 	if port := cmp.Or(f.Text("port"), f.Getenv(f.Server.PortVariable)); port != "" {

@@ -116,7 +116,6 @@ func withPython(ctx context.Context, space *spaces.Space, machines []Machine) *s
 	return space
 }
 
-// notFoundError is the failure to find a command's program.
 type notFoundError struct{ error }
 
 func (e notFoundError) Unwrap() error { return e.error }

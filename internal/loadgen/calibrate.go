@@ -144,7 +144,6 @@ func minSamples(percentile float64) int {
 
 func wholeSeconds(d time.Duration) string { return fmt.Sprintf("%.0f s", max(d.Seconds(), 1)) }
 
-// threeDigits rounds a measured rate to three significant digits.
 func threeDigits(x float64) float64 {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 3, 64), 64)
 	return rounded

@@ -24,7 +24,6 @@ const (
 
 type dialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
-// client speaks to one server.
 type client struct {
 	root     *url.URL
 	apiKey   string

@@ -11,7 +11,6 @@ import (
 	"autotune/internal/worker"
 )
 
-// completion is how a job's trial ended.
 type completion struct {
 	trial.Result
 	err          error // the worker gave no result

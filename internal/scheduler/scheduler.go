@@ -198,7 +198,6 @@ func (s *Scheduler) remove(job *activeJob) {
 	s.active, s.drained = slices.DeleteFunc(s.active, func(other *activeJob) bool { return other == job }), false
 }
 
-// fail removes a job, and ends the run.
 func (s *Scheduler) fail(job *activeJob, cause error) {
 	s.abort(cause)
 	s.remove(job)

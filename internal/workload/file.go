@@ -27,7 +27,6 @@ const (
 
 var errRecordTooLarge = fmt.Errorf("the record is larger than the limit of %d MiB", maxRecordBytes>>20)
 
-// lineError is an error at a line of the file.
 type lineError struct {
 	line int
 	err  error

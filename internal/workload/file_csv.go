@@ -14,7 +14,6 @@ import (
 // Titles and comments may take this many lines before a table's header.
 const maxTitleLines = 30
 
-// table is the layout of a CSV file.
 type table struct {
 	skip      int // lines before the header
 	delimiter rune

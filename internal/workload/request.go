@@ -118,7 +118,6 @@ func (r Request) withoutTools() Request {
 	return r
 }
 
-// flattened is the conversation as one prompt.
 func (r Request) flattened() string {
 	texts := make([]string, len(r.Messages))
 	for i, m := range r.withoutTools().Messages {

@@ -43,7 +43,6 @@ func (st Stream) random(use, item int) *rand.Rand {
 	return rand.New(rand.NewPCG(key, splitMix64(key^uint64(item))))
 }
 
-// hashName numbers an item that has a name.
 func hashName(name string) int {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(name))
