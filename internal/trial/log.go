@@ -2,8 +2,10 @@ package trial
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -80,11 +82,21 @@ type logSink interface {
 	io.Closer
 }
 
+// MakeLogDir creates a trial's folder and its parent, but not the study's folder above: that may have been moved away.
+func MakeLogDir(dir string) error {
+	for _, path := range []string{filepath.Dir(dir), dir} {
+		if err := os.Mkdir(path, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}
+
 func (r *runner) openLog(name string) (logSink, error) {
 	if r.spec.LogDir == "" {
 		return remoteLog{r.queue, name}, nil
 	}
-	if err := os.MkdirAll(r.spec.LogDir, 0o755); err != nil {
+	if err := MakeLogDir(r.spec.LogDir); err != nil {
 		return nil, err
 	}
 	return os.Create(filepath.Join(r.spec.LogDir, name))

@@ -9,11 +9,14 @@ import (
 	"autotune/internal/termtext"
 )
 
-// Result is how a trial ended. With Interrupted or Error, the configuration is not to blame.
+// Result is how a trial ended. With Interrupted, Error or Discarded, the configuration is not to blame.
 type Result struct {
 	record.Reading
 	Interrupted bool   `json:"interrupted,omitempty"`
 	Error       string `json:"error,omitempty"` // a fault of this machine or of the tuner
+	// Frozen says that the trial's process did not run for a while. Discarded says that only a warning is left of its reading.
+	Frozen    bool `json:"frozen,omitempty"`
+	Discarded bool `json:"discarded,omitempty"`
 }
 
 // result is called once every process is gone and the logs are complete.

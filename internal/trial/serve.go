@@ -21,7 +21,7 @@ func Serve(ctx context.Context, release string, in io.Reader, out io.Writer) err
 	ctx, stop := signal.NotifyContext(ctx, StopSignal)
 	defer stop()
 	hello := Hello{Release: release, Node: os.Getenv("SLURMD_NODENAME"), Job: os.Getenv("SLURM_JOB_ID"), Step: os.Getenv("SLURM_STEP_ID")}
-	return serve(ctx, hello, in, out, run)
+	return serve(ctx, hello, in, out, runUnlessFrozen)
 }
 
 func serve(ctx context.Context, hello Hello, in io.Reader, out io.Writer, run func(context.Context, Spec, *sendQueue) Result) error {

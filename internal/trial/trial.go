@@ -48,6 +48,8 @@ type Spec struct {
 	Stress time.Duration `json:"stress"`
 
 	Timeouts spaces.Timeouts `json:"timeouts"`
+	// KeepIfFrozen lets a trial that was frozen go on, and keep its reading.
+	KeepIfFrozen bool `json:"keep_if_frozen"`
 
 	// Where it runs.
 	GPUs  []string `json:"gpus"` // UUIDs
