@@ -58,7 +58,7 @@ func (s *Scheduler) begin(job *activeJob, where *record.Where) *trial.Spec {
 		s.abort(err)
 		return nil
 	}
-	job.number = t.Number
+	job.number, spec.KeepIfFrozen = t.Number, s.stalls || job.frozen >= maxFrozen
 	return &spec
 }
 
@@ -80,10 +80,13 @@ func (s *Scheduler) complete(job *activeJob, c completion) {
 		t.Warnings = []string{c.err.Error()}
 	case c.Error != "":
 		fault, faulty.GPUs = errors.New(c.Error), nil
+	case c.Discarded:
+		t.Warnings = c.Warnings
+		job.frozen++
 	case c.interference != "" && s.interferedInARow() < maxInterfered:
 		t.Interference, t.Warnings = true, []string{c.interference}
 	case c.err == nil:
-		t.Reading = c.Reading
+		t.Reading, s.stalls = c.Reading, c.Frozen
 		s.Recorder.Grade(t)
 		invalidated, fault = s.judgeBaselineCheck(t)
 	}
@@ -101,7 +104,7 @@ func (s *Scheduler) complete(job *activeJob, c completion) {
 		s.fail(job, c.err)
 	case fault != nil && !s.retire(faulty, fault):
 		s.fail(job, fault)
-	case t.Interference: // it waits to run again
+	case t.Interference, c.Discarded: // it waits to run again
 	case c.Error == "" || job.Pinned && job.Role == nil:
 		s.remove(job)
 	}

@@ -17,6 +17,9 @@ const (
 	// maxInterfered is how many trials in a row run again as another process used their GPU. Where one is always
 	// there, or only seems to be, the study must still go on.
 	maxInterfered = 2
+	// maxFrozen is how often one launch runs again as it was frozen. A machine that stalls in every trial must still
+	// finish a study, so after that frozen trials are kept, until one runs without a freeze.
+	maxFrozen = maxLost - 1
 )
 
 // retry leaves a lost job waiting for another worker. One that is lost time after time while others end is abandoned

@@ -63,6 +63,7 @@ type Scheduler struct {
 
 	active    []*activeJob    // oldest first
 	abandoned []spaces.Config // lost too often to try again in this run
+	stalls    bool            // the last trial that was kept had been frozen
 
 	// Of the current Run.
 	ctx    context.Context
@@ -76,9 +77,9 @@ type Scheduler struct {
 // activeJob is a job that waits for a worker or runs on one.
 type activeJob struct {
 	Job
-	allocation *worker.Allocation // nil while it waits
-	number     int                // of its trial, once that has begun
-	lost       int
+	allocation   *worker.Allocation // nil while it waits
+	number       int                // of its trial, once that has begun
+	lost, frozen int
 	// endedBefore counts the study's ended trials when it was first lost.
 	endedBefore int
 }

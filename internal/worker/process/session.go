@@ -126,7 +126,7 @@ type receivedLogs struct {
 
 func (l *receivedLogs) write(chunk trial.Chunk) {
 	if l.err == nil {
-		l.err = os.MkdirAll(l.dir, 0o755)
+		l.err = trial.MakeLogDir(l.dir)
 	}
 	if l.err == nil {
 		l.err = chunk.AppendTo(filepath.Join(l.dir, filepath.Base(chunk.Name)), 0o644)
