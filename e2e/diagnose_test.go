@@ -95,10 +95,10 @@ func TestStudyReportsTheBaselinesFindings(t *testing.T) {
 
 func TestRealLlamaCppReportsEffectiveSettings(t *testing.T) {
 	u, dir := withEngine(t, "llamacpp")
-	u.write("space.yaml", "command: llama-server -m {model} -c 2048 -np 1 -b 256 -ub 256 -lv 4 --api-key real-key-123\nparams: {parallel: [1, 2]}\nworkload: {concurrency: 1}")
-	u.tuneShipped("space.yaml", filepath.Join(dir, "model.gguf"), 2).expect(0, "applied 1024 to each of 2 slots")
+	u.write("space.yaml", "command: llama-server -m {model} -c 16384 -np 1 -b 256 -ub 256 -lv 4 --api-key real-key-123\nparams: {parallel: [1, 2]}\nworkload: {concurrency: 1}")
+	u.tuneShipped("space.yaml", filepath.Join(dir, "model.gguf"), 2).expect(0, "asks for --ctx-size 16384, but the engine applied 8192")
 	trials := u.trials()
-	if changed := fmt.Sprint(trials[0].Effective, trials[1].Effective); changed != "[] [{ctx-size 2048 1024}]" {
+	if changed := fmt.Sprint(trials[0].Effective, trials[1].Effective); changed != "[{ctx-size 16384 8192}] []" {
 		t.Errorf("effective is %s", changed)
 	}
 	if findings := u.diagnose(filepath.Join(trials[1].Logs, "server.log")); len(findings) > 0 {

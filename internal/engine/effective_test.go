@@ -15,6 +15,9 @@ func TestOverriddenSettings(t *testing.T) {
 	vllmPages := map[string]string{"/metrics": cacheInfo, "/v1/models": `{"data":[{"max_model_len":8192}]}`}
 	const sglangInfo = `{"api_key":"hush","chunked_prefill_size":2048,"enable_mixed_chunk":false,"kv_cache_dtype":"bfloat16","page_size":null,"max_running_requests":512,
 		"dp_size":1,"internal_states":[{"effective_max_running_requests_per_dp":96}]}`
+	props := func(slots, context int) map[string]string {
+		return map[string]string{"/props": fmt.Sprintf(`{"total_slots":%d,"default_generation_settings":{"n_ctx":%d}}`, slots, context)}
+	}
 	for name, c := range map[string]struct {
 		command, log string
 		pages        map[string]string
@@ -41,7 +44,14 @@ func TestOverriddenSettings(t *testing.T) {
 		"llama.cpp": {
 			command: "llama-server -c 4096 -np 4 -b 64 -ub 512 -ngl 99", pages: map[string]string{"/slots": `[{"n_ctx":1024},{},{},{}]`},
 			log:  "warning: no usable GPU found, --gpu-layers option will be ignored",
-			want: "ctx-size 4096>1024 n-gpu-layers 99>0 ubatch-size 512>64",
+			want: "n-gpu-layers 99>0 ubatch-size 512>64",
+		},
+		"llama.cpp pads each slot":     {command: "llama-server -c 8192 -np 3", pages: props(3, 2816)},
+		"llama.cpp shares the context": {command: "llama-server -c 8000 -np 4 -kvu", pages: props(4, 8192)},
+		"llama.cpp caps each slot":     {command: "llama-server -c 25000 -np 3", pages: props(3, 8192), want: "ctx-size 25000>8192"},
+		"llama.cpp caps a shared context to what looks like a share": {
+			command: "llama-server -c 32768 -np 4 -kvu", pages: props(4, 8192), want: "ctx-size 32768>8192",
+			log: "0.00.512.345 W srv    load_model: the slot context (32768) exceeds the training context of the model (8192) - capping",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

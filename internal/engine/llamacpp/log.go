@@ -34,6 +34,7 @@ var logFormat = serverlog.Format{
 		serverlog.SettingIn(": n_batch ", "batch-size", `: n_batch += (\d+)`),
 		serverlog.SettingIn(": n_ubatch ", "ubatch-size", `: n_ubatch += (\d+)`),
 		serverlog.SettingIn("setting n_batch = n_ubatch", "batch-size", `n_ubatch = (\d+) to avoid`),
+		serverlog.SettingIn("exceeds the training context", "ctx-size", `of the model \((\d+)\) - capping`),
 		{Phrase: "--gpu-layers option will be ignored", Kind: serverlog.Setting, Flag: "n-gpu-layers", Value: "0"},
 		{Phrase: "flash_attn is not compatible", Kind: serverlog.Setting, Flag: "flash-attn", Value: "off"},
 		{Phrase: "cache_reuse is not supported", Kind: serverlog.Setting, Flag: "cache-reuse", Value: "0"},
