@@ -1,6 +1,8 @@
 package study
 
 import (
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +24,7 @@ type recorder struct {
 	stale bool // trials have ended since the outcome was decided
 	// nextDecision keeps deciding to a tenth of the time, so that many workers do not wait for it.
 	nextDecision time.Time
+	warned       []string // the warnings shown so far, without their figures
 }
 
 func (r *recorder) Begin(launch plan.Launch, where *record.Where) (*record.Trial, trial.Spec, error) {
@@ -63,9 +66,7 @@ func (r *recorder) End(t *record.Trial, invalidated []*record.Trial) error {
 	}
 	r.observer.TrialEnded(h.Snapshot, t)
 	h.log.Debug("trial ended", "number", t.Number, "state", t.State, "failure", t.Failure)
-	for _, warning := range t.Warnings {
-		h.log.Warn(warning, "trial", t.Number)
-	}
+	r.logWarnings(t)
 	for _, gpu := range t.GPUs {
 		if len(gpu.Throttling) > 0 {
 			h.log.Debug("the GPU was throttled", "trial", t.Number, "gpu", gpu.UUID, "by", strings.Join(gpu.Throttling, ","))
@@ -76,6 +77,22 @@ func (r *recorder) End(t *record.Trial, invalidated []*record.Trial) error {
 		h.logBaseline()
 	}
 	return nil
+}
+
+var numbers = regexp.MustCompile(`\d[\d.,]*`)
+
+// logWarnings shows each warning once in a run, whatever its figures; repeats go to the debug log. An interrupted
+// trial's are always shown, as they say why it runs again.
+func (r *recorder) logWarnings(t *record.Trial) {
+	for _, warning := range t.Warnings {
+		kind, log := numbers.ReplaceAllString(warning, ""), r.history.log.Warn
+		if !slices.Contains(r.warned, kind) {
+			r.warned = append(r.warned, kind)
+		} else if t.State != record.Interrupted {
+			log = r.history.log.Debug
+		}
+		log(warning, "trial", t.Number)
+	}
 }
 
 func (r *recorder) decide() {
