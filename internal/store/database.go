@@ -14,6 +14,10 @@ import (
 // applicationID marks a SQLite file as a study. It spells "atun".
 const applicationID = 0x6174756e
 
+const restoreAdvice = "Nothing was changed. Restore " + databaseFile + " from a copy, or start a new study in another folder with --study"
+
+var errDamaged = errors.New("is damaged")
+
 // migrations[n] takes the store from format n to n+1. A released one is never edited.
 // Records are JSON, so a new optional field needs none.
 var migrations = []string{
@@ -44,7 +48,7 @@ func formatVersion(db *sql.DB) (int, error) {
 	case err != nil:
 		return 0, err
 	case id != applicationID && tables > 0:
-		return 0, errors.New("it is another program's database")
+		return 0, errors.New("it is another program's database; choose another folder with --study")
 	case version > len(migrations):
 		return 0, fmt.Errorf("it has format %d, and this autotune reads up to %d; upgrade autotune", version, len(migrations))
 	}
@@ -91,7 +95,14 @@ func explain(dir string, err error) error {
 			return fmt.Errorf("cannot write %s: the disk is full; %s", path, intact)
 		case sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN:
 			return fmt.Errorf("cannot use %s: %w; if the disk is full or a quota is reached, %s", path, err, intact)
+		case sqlite3.SQLITE_CORRUPT:
+			err = fmt.Errorf("%w: it was cut short or partly overwritten, as by an unfinished copy", errDamaged)
+		case sqlite3.SQLITE_NOTADB:
+			err = fmt.Errorf("%w: it is not a database", errDamaged)
 		}
+	}
+	if errors.Is(err, errDamaged) {
+		return fmt.Errorf("%s %w. %s", path, err, restoreAdvice)
 	}
 	return fmt.Errorf("%s: %w", path, err)
 }

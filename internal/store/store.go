@@ -4,6 +4,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -32,15 +33,24 @@ const (
 // ErrNoStudy means that a folder holds no study.
 var ErrNoStudy = errors.New("no study")
 
+// ErrDatabaseLost means that a folder has a study's logs, but its database is missing or empty.
+var ErrDatabaseLost = errors.New("the study's results are lost")
+
 // Store is a study's folder, held for writing.
 type Store struct {
 	dir  string
 	db   *sql.DB
 	lock *flock.Flock
+	// path is the database's, made absolute, and file is what was there when it was opened.
+	path string
+	file fs.FileInfo
 }
 
 // Open takes the study in dir, which it creates if need be. It fails if another process has taken it.
 func Open(ctx context.Context, dir string) (*Store, error) {
+	if err := checkNotLost(dir); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, fmt.Errorf("creating the study's folder: %w", err)
 	}
@@ -55,6 +65,10 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 	var err error
 	if s.db, err = openDatabase(dir, "rwc"); err == nil {
 		err = migrate(s.db)
+	}
+	if err == nil {
+		s.path, _ = filepath.Abs(filepath.Join(dir, databaseFile)) // as openDatabase has done
+		s.file, err = os.Stat(s.path)
 	}
 	if err != nil {
 		s.Close()
@@ -73,7 +87,7 @@ func (s *Store) Close() {
 
 // Save writes the study and some trials in one transaction.
 func (s *Store) Save(study *record.Study, trials ...*record.Trial) error {
-	return explain(s.dir, inTransaction(s.db, func(tx *sql.Tx) error {
+	err := inTransaction(s.db, func(tx *sql.Tx) error {
 		if err := put(tx, "study", 1, study); err != nil {
 			return err
 		}
@@ -83,7 +97,16 @@ func (s *Store) Save(study *record.Study, trials ...*record.Trial) error {
 			}
 		}
 		return nil
-	}))
+	})
+	if err == nil {
+		return nil
+	}
+	// SQLite refuses to write to a file that is no longer at its path.
+	if now, statErr := os.Stat(s.path); errors.Is(statErr, fs.ErrNotExist) || statErr == nil && !os.SameFile(now, s.file) {
+		return fmt.Errorf("%s or its folder was moved or deleted while the study ran. If it was moved, the trials saved so far are intact: "+
+			"run the same command again with --study set to the new folder. If it was deleted, the same command starts over", filepath.Join(s.dir, databaseFile))
+	}
+	return cmp.Or(checkNotLost(s.dir), explain(s.dir, err))
 }
 
 func put(tx *sql.Tx, table string, id int, value any) error {
@@ -110,6 +133,9 @@ func (s *Store) Load() (*record.Snapshot, error) {
 
 // Read returns a study as it is now, also while it runs. It needs no room on the disk.
 func Read(dir string) (*record.Snapshot, error) {
+	if err := checkNotLost(dir); err != nil {
+		return nil, err
+	}
 	if _, err := os.Stat(filepath.Join(dir, databaseFile)); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w in %s", ErrNoStudy, dir)
 	}
@@ -128,6 +154,21 @@ func Read(dir string) (*record.Snapshot, error) {
 		interruptRunning(snapshot)
 	}
 	return snapshot, nil
+}
+
+// checkNotLost keeps a new study from overwriting the logs of one whose database has gone. A trial is stored before
+// its folder is made, so a first run that was killed early has none.
+func checkNotLost(dir string) error {
+	if logs, _ := fs.Glob(os.DirFS(dir), "trials/[0-9][0-9][0-9][0-9]"); len(logs) == 0 {
+		return nil
+	}
+	path, state := filepath.Join(dir, databaseFile), "missing"
+	if info, err := os.Stat(path); err == nil && info.Size() <= 1 { // SQLite takes one byte for an empty file too
+		state = "empty"
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return fmt.Errorf("%w: %s is %s, but trials have run in that folder. %s", ErrDatabaseLost, path, state, restoreAdvice)
 }
 
 func isLocked(dir string) bool {
@@ -171,10 +212,10 @@ func scan(db *sql.DB, s *record.Snapshot) error {
 			into = &s.Trials[len(s.Trials)-1]
 		}
 		if number != len(s.Trials) {
-			return fmt.Errorf("trial %d is missing", len(s.Trials))
+			return fmt.Errorf("%w: trial %d is missing", errDamaged, len(s.Trials))
 		}
 		if err := json.Unmarshal(encoded, into); err != nil {
-			return fmt.Errorf("record %d is damaged: %w", number, err)
+			return fmt.Errorf("%w: record %d cannot be read", errDamaged, number)
 		}
 		if t := s.Trial(number); t != nil && t.State == record.Interrupted && len(t.Warnings) == 1 {
 			t.Interference = t.Interference || strings.HasPrefix(t.Warnings[0], legacyInterference)

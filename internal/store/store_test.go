@@ -62,6 +62,37 @@ func TestWhatIsNotOursIsRefusedAndLeftAsItIs(t *testing.T) {
 	}
 }
 
+func TestDatabaseCutAnywhereIsNamedAndLeftAsItIs(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, databaseFile)
+	s, err := Open(t.Context(), dir)
+	check(t, err)
+	for number := 1; number <= 5; number++ {
+		check(t, s.Save(&record.Study{FirstTrial: 1}, &record.Trial{Number: number, State: record.OK, Command: strings.Repeat("x", 1500)}))
+	}
+	s.Close()
+	check(t, os.MkdirAll(filepath.Join(dir, "trials", "0001"), 0o755))
+	whole, err := os.ReadFile(path)
+	check(t, err)
+	for size := 1; size < len(whole); size += 1 + min(size, 300) {
+		check(t, os.WriteFile(path, whole[:size], 0o644))
+		_, readErr := Read(dir)
+		s, err := Open(t.Context(), dir)
+		if err == nil {
+			_, err = s.Load()
+			s.Close()
+		}
+		for _, err := range []error{err, readErr} {
+			if err == nil || !strings.Contains(err.Error(), restoreAdvice) {
+				t.Errorf("cut to %d of %d bytes: %v", size, len(whole), err)
+			}
+		}
+		if after, _ := os.ReadFile(path); string(after) != string(whole[:size]) {
+			t.Errorf("cut to %d bytes, it was changed", size)
+		}
+	}
+}
+
 func TestExpectedEnd(t *testing.T) {
 	now := time.Unix(1000, 0)
 	s := record.Snapshot{Study: record.Study{FirstTrial: 1, Budget: 5}, Trials: []record.Trial{
