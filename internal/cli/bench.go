@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -26,6 +27,7 @@ type benchFlags struct {
 	seed    uint64
 	slos    []objectives.SLO
 	maxRate bool
+	failOn  gate
 }
 
 func newBenchCommand() *cobra.Command {
@@ -43,6 +45,7 @@ func newBenchCommand() *cobra.Command {
 	flags.Uint64Var(&f.seed, "seed", 0, "the seed of the requests (default: a new one, so that no prefix is cached)")
 	flags.Func("slo", "a `limit`: 'ttft<2s' on each request, for goodput, or 'p99-ttft<2s' on the run (repeatable)", f.addSLO)
 	flags.BoolVar(&f.maxRate, "max-rate", false, "search for the highest rate that meets the limits")
+	f.failOn.register(command, onSLO)
 	f.load.register(command)
 	f.register(command)
 	return command
@@ -79,7 +82,7 @@ func (f *benchFlags) check(command *cobra.Command) error {
 
 func (f *benchFlags) run(command *cobra.Command, _ []string) error {
 	spec, err := f.load.spec()
-	if err = cmp.Or(err, f.check(command)); err != nil {
+	if err = cmp.Or(err, f.check(command), f.failOn.check(command), f.failOn.checkSLOs(f.slos)); err != nil {
 		return err
 	}
 	if spec, err = spec.Resolve(""); err != nil {
@@ -89,6 +92,9 @@ func (f *benchFlags) run(command *cobra.Command, _ []string) error {
 	spec.Hidden(secrets) // a server may quote a request in its error
 	mask := secrets.Masker(nil)
 	result, runErr := f.measure(command.Context(), spec, command.ErrOrStderr())
+	if runErr != nil && command.Context().Err() == nil {
+		runErr = cmp.Or(f.failOn.judge(onSLO, "the server could not be measured: "+mask.Replace(runErr.Error())), runErr)
+	}
 	if result == nil {
 		return runErr
 	}
@@ -106,13 +112,27 @@ func (f *benchFlags) run(command *cobra.Command, _ []string) error {
 		log.Warn(warning)
 	}
 	bench := report.BenchOf(f.target.Model, result)
-	if err := cmp.Or(f.write(command, bench, func(w io.Writer) { report.WriteBench(w, bench) }), runErr); err != nil {
+	if err := cmp.Or(f.write(command, bench, func(w io.Writer) { report.WriteBench(w, bench) }), runErr, f.failOn.judge(onSLO, f.whySLOMissed(result))); err != nil {
 		return err
 	}
 	if result.OK == 0 {
 		return errors.New("no request succeeded: " + result.FirstError)
 	}
 	return nil
+}
+
+// whySLOMissed also gives a reason for a run that would fail a trial, as its metrics cover only the requests that ended well.
+func (f *benchFlags) whySLOMissed(result *loadgen.Result) string {
+	_, foundRate := result.Metrics["max-rate"]
+	switch {
+	case result.Hung:
+		return "the server stopped sending tokens"
+	case result.OK == 0 || result.Failed > result.OK:
+		return fmt.Sprintf("%d of %d requests failed: %s", result.Failed, result.Sent, result.FirstError)
+	case f.maxRate && !foundRate:
+		return "no rate met the limits"
+	}
+	return missedSLOs("the run", f.slos, result.Metrics)
 }
 
 func (f *benchFlags) measure(ctx context.Context, spec workload.Spec, progress io.Writer) (*loadgen.Result, error) {

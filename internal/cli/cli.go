@@ -30,6 +30,7 @@ const (
 	exitFailure     = 1
 	exitBadInput    = 2
 	exitInfeasible  = 3
+	exitGateFailed  = 4
 	exitInterrupted = 130
 )
 
@@ -81,7 +82,11 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return exitInterrupted
 	}
 	fmt.Fprintln(stderr, "autotune:", err)
-	if errors.As(err, new(*plan.InputError)) || errors.As(err, new(*spaces.Error)) || errors.As(err, new(worker.Refusal)) || errors.Is(err, store.ErrNoStudy) {
+	if errors.As(err, new(gateError)) {
+		return exitGateFailed
+	}
+	if errors.As(err, new(*plan.InputError)) || errors.As(err, new(*spaces.Error)) || errors.As(err, new(worker.Refusal)) ||
+		errors.Is(err, store.ErrNoStudy) || errors.Is(err, store.ErrDatabaseLost) {
 		return exitBadInput
 	}
 	return exitFailure

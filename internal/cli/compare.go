@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -16,6 +18,7 @@ import (
 func newCompareCommand() *cobra.Command {
 	f := &studyFlags{}
 	var old string
+	var failOn gate
 	command := &cobra.Command{
 		Use:   "compare 'COMMAND' 'COMMAND' --objective METRIC",
 		Short: "Say whether the second of two launch commands is better, worse or no different",
@@ -29,26 +32,35 @@ func newCompareCommand() *cobra.Command {
 			case command.Flags().Changed("confirm") && f.Confirm < 2:
 				return badInput("--confirm must be at least 2: an interval needs two pairs")
 			}
-			if err := f.checkShared(command); err != nil {
+			if err := cmp.Or(f.checkShared(command), failOn.check(command)); err != nil {
 				return err
 			}
-			snapshot, err := f.run(command, func(ctx context.Context, log hclog.Logger) (*plan.Plan, *worker.Pool, error) {
+			snapshot, err := f.run(command, func(ctx context.Context, log hclog.Logger) (p *plan.Plan, pool *worker.Pool, err error) {
 				if old != "" {
-					return plan.NewRecheck(ctx, old, f.Options, log)
+					p, pool, err = plan.NewRecheck(ctx, old, f.Options, log)
+				} else {
+					p, pool, err = plan.NewComparison(ctx, [2]string(commands), f.Options, log)
 				}
-				return plan.NewComparison(ctx, [2]string(commands), f.Options, log)
+				if err != nil {
+					return nil, nil, err
+				}
+				return p, pool, failOn.checkSLOs(p.Goal.SLOs)
 			})
 			if err != nil {
 				return err
 			}
 			err = f.writeResult(command, snapshot, func(w io.Writer, best report.Best) { fmt.Fprintln(w, report.Conclusion(best)) })
-			if proof := snapshot.Study.Outcome.Confirmation; err == nil && proof != nil && proof.Unmet != nil && proof.BaselineUnmet != nil {
-				return errInfeasible
+			if err != nil && !errors.Is(err, errInfeasible) {
+				return err
 			}
-			return err
+			if c := snapshot.Study.Outcome.Confirmation; c != nil && c.Unmet != nil && c.BaselineUnmet != nil {
+				err = errInfeasible
+			}
+			return cmp.Or(failOn.judge(onSLO, whySLOMissed(snapshot.Study)), failOn.judge(onRegressed, whyRegressed(snapshot.Study)), err)
 		},
 	}
 	command.Flags().StringVar(&old, "study", "", "compare the baseline and the winner of the study in this `folder`")
+	failOn.register(command, onRegressed, onSLO)
 	f.registerShared(command)
 	return command
 }
