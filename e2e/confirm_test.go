@@ -34,18 +34,18 @@ func TestConfirmationIsOnByDefaultAndSurvivesAKill(t *testing.T) {
 	if verdict := u.best().Verdict; verdict != "unconfirmed" {
 		t.Errorf("half a confirmation gave the verdict %s", verdict)
 	}
-	if emitted := u.start(args...).expect(0, "Verdict: improved", "from 5 pairs").stdout.String(); emitted != "vllm serve model --max-num-seqs 2\n" {
+	if emitted := u.start(args...).expect(0, "Verdict: improved", "until the answer is clear").stdout.String(); emitted != "vllm serve model --max-num-seqs 2\n" {
 		t.Errorf("emitted %s", emitted)
 	}
 	u.start(args...).expect(0, "Verdict: improved")
-	if best := u.best(); len(u.launches()) != 2+10+1 || len(inPhase(u.trials(), "confirm")) != 10 || !(1 < best.Gain.Low && best.Gain.Low < best.Gain.Estimate && best.Gain.Estimate < best.Gain.High) {
+	if best := u.best(); best.Gain.Pairs < 3 || len(u.launches()) != 2+2*best.Gain.Pairs+1 || len(inPhase(u.trials(), "confirm")) != 2*best.Gain.Pairs || !(1 < best.Gain.Low && best.Gain.Low < best.Gain.Estimate && best.Gain.Estimate < best.Gain.High) {
 		t.Errorf("%d launches; best is %+v", len(u.launches()), best)
 	}
 	prompts := func(launch int) string {
 		return strings.Join(slices.Sorted(strings.Lines(u.read(fmt.Sprintf("prompts-%d.log", launch)))), "")
 	}
-	if prompts(1) != prompts(2) || prompts(8) != prompts(9) || prompts(8) == prompts(1) || prompts(8) == prompts(10) {
-		t.Errorf("the search's requests, and each pair's, should be alike within and differ between:\n%s\n%s\n%s", prompts(1), prompts(8), prompts(10))
+	if prompts(1) != prompts(2) || prompts(8) != prompts(9) || prompts(8) == prompts(1) || prompts(8) == prompts(7) {
+		t.Errorf("the search's requests, and each pair's, should be alike within and differ between:\n%s\n%s\n%s", prompts(1), prompts(8), prompts(7))
 	}
 }
 
@@ -144,7 +144,7 @@ func TestCompareAStudysWinnerAfterAnUpgrade(t *testing.T) {
 	u.tune(2).expect(0)
 	before := u.trials()
 	u.script(rule{When: "seqs 2", FirstTokenMS: 300}, rule{FirstTokenMS: 30})
-	expectContains(t, u.start("compare", "--study", "study").expect(0, "concurrency 2").stdout.String(), "regressed; gain on p50-latency 0.")
+	expectContains(t, u.start("compare", "--study", "study").expect(0, "concurrency 2", "In the study, p50-latency was").stdout.String(), "regressed; gain on p50-latency 0.")
 	if diff := diffTrials(before, u.trials()); diff != "" {
 		t.Errorf("the study changed:\n%s", diff)
 	}
@@ -189,7 +189,7 @@ func TestWarmStartFindsAnOldOptimumAtOnce(t *testing.T) {
 	u.write("space.yaml", bowlSpace)
 	u.tune(20, "--study", "old").expect(0)
 	u.tune(3, "--warm-start", "nowhere").expect(2, "--warm-start")
-	u.tune(3, "--warm-start", "old").expect(0, "warmed by 20 trials")
+	u.tune(3, "--warm-start", "old").expect(0, "warm-started from 20 trials")
 	if best := u.best(); best.Metrics["cost"] > 15 || len(u.trials()) != 3 {
 		t.Errorf("best is %+v", best)
 	}

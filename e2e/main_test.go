@@ -245,9 +245,12 @@ type bestJSON struct {
 	Verdict string
 	configuration
 	Baseline, Lossless configuration
-	Gain               struct{ Estimate, Low, High float64 }
-	Front              []configuration
-	Lossy              []string
+	Gain               struct {
+		Estimate, Low, High float64
+		Pairs               int
+	}
+	Front []configuration
+	Lossy []string
 }
 
 func (u *user) trials() (trials []trialJSON) {

@@ -123,9 +123,8 @@ func TestResumeIsRefusedWithWhatChanged(t *testing.T) {
 	before := u.trials()
 
 	u.tune(3, "--concurrency", "3").expect(2, "workload concurrency: was 2, is now 3")
-	u.tune(3, "--objective", "throughput").expect(2, "objective: was p50-ttft, is now throughput")
-	u.write("space.yaml", strings.Replace(seqsSpace, "1000", "500", 1))
-	u.tune(3).expect(2, "max-num-seqs: was 1 to 1000 by 1, is now 1 to 500 by 1")
+	u.tune(3, "--objective", "max-rate", "--slo", "p50-ttft<1s").expect(2, "max-rate was not measured", "--warm-start study")
+	u.tune(3, "--objective", "goodput", "--slo", "ttft<1s").expect(2, "goodput was counted under other limits")
 	u.write("space.yaml", "# Neither a comment nor a timeout matters.\ntimeouts: {start: 1h}\n"+seqsSpace)
 	u.env = append(u.env, "SCRIPTED_VERSION=0.35.0")
 	u.tune(3).expect(2, "engine version: was vllm 0.32.0, is now vllm 0.35.0")

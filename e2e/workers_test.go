@@ -232,13 +232,13 @@ func TestBadWorkerFlagsAreRefused(t *testing.T) {
 		"--jobs must be at least 1":     {"--jobs", "0"},
 		"from 1 to 256":                 {"--jobs", "100000"},
 		"needs GPUs that NVML can see":  {"--gpus", "all"},
-		"is not a valid host":                    {"--ssh", "-oProxyCommand=touch x"},
+		"is not a valid host":           {"--ssh", "-oProxyCommand=touch x"},
 		"one host to each --ssh":        {"--ssh", "a,b"},
 		"not both":                      {"--ssh", "a", "--slurm", ""},
 		"Slurm chooses the GPUs":        {"--gpus", "0", "--slurm", ""},
 		"leave out --label":             {"--slurm", "-p gpu -l"},
 		"one task on one node":          {"--slurm", "-N2"},
-		`"hostname" is not an option`:       {"--slurm", "-p gpu hostname"},
+		`"hostname" is not an option`:   {"--slurm", "-p gpu hostname"},
 		"--gpus-per-trial needs --gpus": {"--gpus-per-trial", "2"},
 	} {
 		u.tune(2, flags...).expect(2, said)

@@ -138,6 +138,9 @@ func (s *Study) searchAndConfirm(ctx context.Context, r *recorder) (err error) {
 			return err
 		}
 	}
+	if c := outcome.Confirmation; s.plan.Options.Confirm == 0 && c != nil && outcome.Best != c.Trial && outcome.Best != outcome.Baseline {
+		s.log.Info(fmt.Sprintf("the confirmed result stands; to test trial %d, the best of the search, run again without --confirm 0", outcome.Best))
+	}
 	outcome.SearchEnded, outcome.Ended = "", ended
 	return nil
 }
