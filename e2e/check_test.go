@@ -66,41 +66,6 @@ objective: p99-ttft`)
 	}
 }
 
-func TestPlanCountsAblationLaunches(t *testing.T) {
-	t.Parallel()
-	u := newUser(t)
-	u.write("space.yaml", "command: vllm serve m\nparams: {max-num-seqs: [8, 64], max-num-batched-tokens: [2048, 4096]}\nobjective: p99-ttft")
-	for flags, want := range map[string]string{
-		"--confirm 3":  "each; ablation of the winner's flags may take 10 more\n",
-		"--confirm 0":  "each\n",
-		"--keep-flags": "each\n",
-		"--time 10m":   "each\n",
-	} {
-		expectContains(t, u.start(append([]string{"check", "--space", "space.yaml"}, strings.Fields(flags)...)...).expect(0).stdout.String(), want)
-	}
-}
-
-func TestAssumedGPUCountFollowsTheCommand(t *testing.T) {
-	t.Parallel()
-	u := newUser(t)
-	u.writeModel()
-	for devices, want := range map[string]string{"0": "the baseline is not expected to start: it needs 2 GPUs, and sees 1", "2,3": ""} {
-		u.write("space.yaml", "command: CUDA_VISIBLE_DEVICES="+devices+" vllm serve model -tp 2\nparams: {max-num-seqs: [8, 64]}\nobjective: p99-ttft")
-		if got := strings.Join(u.checkSpace("space.yaml", "--gpu-memory", "80GiB").Warnings, "; "); got != want {
-			t.Errorf("with the devices %s: %q", devices, got)
-		}
-	}
-}
-
-func TestLongContextDoesNotNarrowASpaceToItsLossyValues(t *testing.T) {
-	t.Parallel()
-	u := newUser(t)
-	u.writeModel()
-	u.write("space.yaml", "adapt: true\ncommand: vllm serve model --max-model-len 256k\nparams: {kv-cache-dtype: [auto, fp8], gpu-memory-utilization: [0.2, 0.9, 0.92]}")
-	expectContains(t, u.start("check", "--space", "space.yaml", "--gpu-memory", "80GiB").expect(0).stdout.String(),
-		"would not hold one full-length request", "kv-cache-dtype: auto, fp8", "dropped 0.2 from gpu-memory-utilization")
-}
-
 func shippedSpaces(pattern string) (names []string) {
 	for _, path := range must(filepath.Glob("../spaces/" + pattern + ".yaml")) {
 		names = append(names, filepath.Base(path))

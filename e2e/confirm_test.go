@@ -166,23 +166,6 @@ measure: |
   echo "{\"cost\": $((10 + ($1 - 15) * ($1 - 15) + ($2 - 6) * ($2 - 6)))}"
 `
 
-func TestSameSeedGivesTheSameStudyAcrossAResume(t *testing.T) {
-	t.Parallel()
-	whole, resumed := newUser(t), newUser(t)
-	whole.write("space.yaml", bowlSpace)
-	resumed.write("space.yaml", bowlSpace)
-	whole.tune(12, "--seed", "7").expect(0)
-	for _, budget := range []int{3, 7, 12} {
-		resumed.tune(budget, "--seed", "7").expect(0)
-	}
-	uninterrupted := whole.trials()
-	for i, trial := range resumed.trials() {
-		if want := uninterrupted[i].Params; fmt.Sprint(trial.Params) != fmt.Sprint(want) {
-			t.Errorf("trial %d had %v, and %v without a resume", i+1, trial.Params, want)
-		}
-	}
-}
-
 func TestWarmStartFindsAnOldOptimumAtOnce(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
@@ -193,12 +176,4 @@ func TestWarmStartFindsAnOldOptimumAtOnce(t *testing.T) {
 	if best := u.best(); best.Metrics["cost"] > 15 || len(u.trials()) != 3 {
 		t.Errorf("best is %+v", best)
 	}
-}
-
-func TestLosslessIgnoresAConfirmedLossyWinner(t *testing.T) {
-	t.Parallel()
-	u := newUser(t)
-	u.write("space.yaml", costSpace)
-	expectContains(t, u.tune(8, "--confirm", "2", "--keep-flags").expect(0, "improved").stdout.String(), "rough")
-	expectContains(t, u.tune(8, "--lossless").expect(0).stdout.String(), "exact")
 }

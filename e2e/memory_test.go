@@ -53,24 +53,6 @@ func TestBaselinesCapacityCorrectsTheEstimate(t *testing.T) {
 	u.expectLaunched("--gpu-memory-utilization", "0.85", "0.9")
 }
 
-func TestBaselineThatStartsOverrulesTheEstimate(t *testing.T) {
-	t.Parallel()
-	u := newUser(t)
-	u.withIdleGPUs()
-	u.write("space.yaml", "command: vllm serve model --gpu-memory-utilization 0.2\nparams: {gpu-memory-utilization: [0.1, 0.2, 0.9]}"+quickLoad)
-	u.tune(9).expect(0, "the baseline is not expected to start")
-	u.expectLaunched("--gpu-memory-utilization", "0.1", "0.2", "0.9")
-}
-
-func TestParallelismBeyondTheGPUsIsSkipped(t *testing.T) {
-	t.Parallel()
-	u := newUser(t)
-	u.withIdleGPUs()
-	u.write("space.yaml", "command: vllm serve unknown --tensor-parallel-size 1\nparams: {tensor-parallel-size: [1, 2, 4]}"+quickLoad)
-	u.tune(9).expect(0, "it needs 4 GPUs, and sees 2")
-	u.expectLaunched("--tensor-parallel-size", "1", "2")
-}
-
 func TestOtherGPUProcessesNarrowASpaceUntilTheyLeave(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)

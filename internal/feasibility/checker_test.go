@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"autotune/internal/device"
 	"autotune/internal/engine"
 	_ "autotune/internal/engine/all"
 	"autotune/internal/record"
@@ -92,5 +93,43 @@ func TestFallbackLowersTheFlagsAndThenTheContext(t *testing.T) {
 	}
 	if len(tried) != 3 || tried[2].Params.String() != "max-num-seqs=64" || context != 4096 {
 		t.Errorf("%d launches down to %s, and then a context of %d", len(tried), tried[len(tried)-1].Params, context)
+	}
+}
+
+func TestBaselineThatStartsOverrulesTheEstimate(t *testing.T) {
+	in := inputFor(t, "--max-model-len 4096 --gpu-memory-utilization 0.1", "gpu-memory-utilization: [0.05, 0.1, 0.9]", gpu(80, 0, "9.0"))
+	_, baseline := in.Space.Baseline(in.Engine)
+	warnings, before := fmt.Sprint(New(in).Warnings(baseline)), allowedValues(in)
+	in.Baseline = &record.Trial{Params: baseline}
+	if after := allowedValues(in); !strings.Contains(warnings, "not expected to start") || before != "0.9" || after != "0.05 0.1 0.9" {
+		t.Errorf("warned %s; allowed %s, and then %s", warnings, before, after)
+	}
+}
+
+func TestParallelismBeyondTheGPUsIsSkippedWithoutAModel(t *testing.T) {
+	in := inputFor(t, "", "tensor-parallel-size: [1, 2, 4]", gpu(80, 0, "9.0"), gpu(80, 0, "9.0"))
+	in.Model = nil
+	if _, notes := New(in).Narrow(spaces.Config{}); allowedValues(in) != "1 2" || !strings.Contains(fmt.Sprint(notes), "it needs 4 GPUs, and sees 2") {
+		t.Errorf("allowed %s: %v", allowedValues(in), notes)
+	}
+}
+
+func TestAssumedGPUCountFollowsTheCommand(t *testing.T) {
+	for devices, want := range map[string]string{"0": "[the baseline is not expected to start: it needs 2 GPUs, and sees 1]", "2,3": "[]"} {
+		in := inputFor(t, "-tp 2", "max-num-seqs: [8, 64]")
+		in.AssumedGPUBytes, in.Space.Command = 80<<30, in.Space.Command.WithEnv(device.VisibleVariable, devices)
+		if got := fmt.Sprint(New(in).Warnings(spaces.Config{})); got != want {
+			t.Errorf("with the devices %s: %s", devices, got)
+		}
+	}
+}
+
+func TestLongContextDoesNotNarrowASpaceToItsLossyValues(t *testing.T) {
+	in := inputFor(t, "--max-model-len 640k", "kv-cache-dtype: [auto, fp8], gpu-memory-utilization: [0.1, 0.9, 0.92]", gpu(80, 0, "9.0"))
+	in.Space.Adapt = true
+	params, notes := New(in).Narrow(spaces.Config{})
+	said := fmt.Sprint(New(in).Warnings(spaces.Config{}), notes)
+	if len(params[0].Values) != 2 || !strings.Contains(said, "would not hold one full-length request") || !strings.Contains(said, "dropped 0.1 from gpu-memory-utilization") {
+		t.Errorf("%s is left of kv-cache-dtype: %s", params[0], said)
 	}
 }

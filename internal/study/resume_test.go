@@ -1,9 +1,11 @@
 package study
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -44,7 +46,7 @@ func fasterButCostlier(a, b float64) objectives.Metrics {
 func (f *folder) try(space string, options plan.Options) (*record.Snapshot, error) {
 	ctx, cancel := context.WithCancel(f.t.Context())
 	defer cancel()
-	f.launched, options.Dir, options.Sampler = nil, f.dir, "grid"
+	f.launched, options.Dir, options.Sampler = nil, f.dir, cmp.Or(options.Sampler, "grid")
 	p, pool := plantest.New(f.t, space, options, plantest.Host("here", func(spec trial.Spec) (trial.Result, error) {
 		if f.stopAfter > 0 && len(f.launched) == f.stopAfter {
 			cancel()
@@ -212,5 +214,30 @@ func TestRerank(t *testing.T) {
 	}
 	if _, err := Rerank(stored, plan.Options{SLOs: []string{"speed>1"}}); !strings.Contains(fmt.Sprint(err), "speed was not measured") {
 		t.Error(err)
+	}
+}
+
+func TestLosslessIgnoresAConfirmedLossyWinner(t *testing.T) {
+	const space = "params: {a: {values: [1, 2, 3], lossy: [3]}}"
+	f := newFolder(t, fasterButCostlier)
+	if best := report.BestOf(f.run(space, plan.Options{Confirm: 2})); best.Verdict != record.Improved || best.Lossy == nil {
+		t.Errorf("%+v", best)
+	}
+	f.expect(f.run(space, plan.Options{Lossless: true}), "unconfirmed a=2, after []")
+}
+
+func TestSameSeedGivesTheSameStudyAcrossAResume(t *testing.T) {
+	launches := func(budgets ...int) (all []string) {
+		f := newFolder(t, func(a, b float64) objectives.Metrics {
+			return objectives.Metrics{"time": 1 + (a-7)*(a-7) + (b-3)*(b-3)}
+		})
+		for _, budget := range budgets {
+			f.run("params: {a: {min: 0, max: 20}, b: {min: 1, max: 20}}", plan.Options{Sampler: "gp", Seed: new(uint64(7)), Trials: budget})
+			all = append(all, f.launched...)
+		}
+		return all
+	}
+	if whole, resumed := launches(12), launches(3, 7, 12); len(whole) != 12 || !slices.Equal(whole, resumed) {
+		t.Errorf("without a resume %v, with two %v", whole, resumed)
 	}
 }
