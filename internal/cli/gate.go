@@ -100,8 +100,8 @@ func whyRegressed(study record.Study) string {
 	switch why := whyUnmeasured(c); {
 	case why != "":
 		return why
-	case c.Verdict == record.Regressed && c.Unmet != nil && !slices.Equal(c.Unmet, c.BaselineUnmet):
-		return "the second command breaks " + strings.Join(c.Unmet, " and ")
+	case c.Verdict == record.Regressed && !c.Gains[0].Worse && c.Unmet != nil:
+		return "the second command breaks the limit " + strings.Join(c.Unmet, " and ")
 	case c.Verdict == record.Regressed:
 		return "the second command is worse than the first"
 	case c.Gains[0].Pairs < 2:
