@@ -48,7 +48,7 @@ test:
 	CGO_ENABLED=0 go test ./probe
 
 test-engines:
-	for engine in llamacpp vllm sglang model; do scripts/install-engine $$engine "$(ENGINES)/$$engine" || exit; done
+	for engine in llamacpp vllm sglang model emulated-h100; do scripts/install-engine $$engine "$(ENGINES)/$$engine" || exit; done
 	AUTOTUNE_ENGINES="$(ENGINES)" go test -count=1 -timeout 20m -v -run '^TestReal' ./e2e/
 
 lint: $(PYTHON_TOOLS)/.installed
