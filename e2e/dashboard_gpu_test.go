@@ -3,7 +3,10 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
+
+	"github.com/chromedp/chromedp"
 
 	"autotune/internal/nvmlstub"
 )
@@ -30,4 +33,56 @@ func TestDashboardShowsTheGPUsAndWhyAStudyWaits(t *testing.T) {
 	b.click("#report-" + id)
 	b.awaitText("#timelines", "GPU memory in use")
 	b.expectNoStrayTraffic(d.url)
+}
+
+const longFlag = "speculative-config-disable-by-batch-size-of-the-draft-model"
+
+func TestDashboardsVerdictSaysWhatChangedGainedAndGotWorse(t *testing.T) {
+	t.Parallel()
+	b, u := newBrowser(t), newUser(t)
+	check(t, nvmlstub.Write(u.withStubDriver(), gpusNamed("H100", "H100", "H100", "H100")))
+	d := u.serve()
+	d.write("space.yaml", `
+command: vllm serve model --tensor-parallel-size 4 --max-num-seqs 1
+params: {max-num-seqs: [8], `+longFlag+`: [FULL_AND_PIECEWISE_GRAPHS]}`+steadyLoad)
+	// The tuned server answers sooner, but drops requests.
+	d.script(slowBaseline, rule{FirstTokenMS: 30, FailEvery: 4})
+	id := d.submit(2, "--sampler", "grid", "--confirm", "3", "--keep-flags", "--no-output-check", "--requests", "8")
+	b.signIn(d.url, "/studies/"+id, d.token)
+	b.awaitText("#trial-2", "ok")
+	b.expectEscapedAndResponsive()
+	b.awaitText("#study .state", "finished")
+	b.awaitText("#verdict h2", "Switch")
+	b.expectEscapedAndResponsive()
+	b.open(d, "/studies/"+id+"/report")
+	expectContains(t, b.text(".masthead"), "4 x H100")
+	b.expectNoText(".masthead", "GPU-0")
+	for topic, want := range []string{"max-num-seqs 1 → 8", "p50-latency", "error-rate 0% → 25%"} {
+		expectContains(t, b.text(fmt.Sprintf("#verdict h2 + .account dd:nth-of-type(%d)", topic+1)), want)
+	}
+
+	b.do(chromedp.EmulateViewport(390, 800))
+	if hidden := b.eval(`[...document.querySelectorAll(".account b, #comparison td.numeric")].filter((value) => value.getBoundingClientRect().right > 390).map((value) => value.textContent)`); hidden != "" {
+		t.Errorf("on a phone, these are off the screen: %s", hidden)
+	}
+	if unreadable := b.eval(`[...document.querySelectorAll(".plot .axes")].map((axis) => [...axis.querySelectorAll("text")].filter((label) => label.getBoundingClientRect().width))
+		.filter((labels) => labels.length < 3 || !["0%", "100%"].every((end) => labels.some((label) => label.getAttribute(label.getAttribute("x") < 0 ? "y" : "x") === end)))
+		.map((labels) => labels.map((label) => label.textContent))`); unreadable != "" {
+		t.Errorf("these axes have too few labels, or none at an end: %s", unreadable)
+	}
+}
+
+func TestDashboardNamesTheStudyThatHoldsTheMachine(t *testing.T) {
+	t.Parallel()
+	b, u := newBrowser(t), newGatedUser(t)
+	u.withGPUCount(2)
+	d := u.serve()
+	d.write("free", "0")
+	holder := d.submit(1, "--gpus", "1")
+	d.awaitMeasuring(1)
+	d.write("free", "100")
+	id := d.submit(2, "--gpus", "0", "--confirm", "2")
+	b.signIn(d.url, "/", d.token)
+	b.awaitText("#study-"+id+" .outcome", "waiting for study "+holder+" to finish measuring")
+	b.expectEscapedAndResponsive()
 }

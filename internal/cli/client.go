@@ -12,6 +12,7 @@ import (
 	"autotune/internal/daemon"
 	"autotune/internal/daemon/queue"
 	"autotune/internal/plan"
+	"autotune/internal/termtext"
 )
 
 // clientFlags say which daemon a command is for.
@@ -57,6 +58,9 @@ func newStateCommand(action, summary string, from ...queue.State) *cobra.Command
 		study, err := client.ChangeState(command.Context(), args[0], action)
 		if err != nil {
 			return err
+		}
+		if action == "resume" && study.Note != "" {
+			fmt.Fprintln(command.ErrOrStderr(), termtext.Printable(study.Note))
 		}
 		return o.write(command, study, func(w io.Writer) { fmt.Fprintf(w, "study %s is %s\n", study.ID, study.State) })
 	}

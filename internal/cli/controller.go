@@ -61,6 +61,9 @@ func (f *studyFlags) validate(command *cobra.Command) (err error) {
 	}
 	status := report.StatusOf(&record.Snapshot{Study: definition}, time.Now())
 	validation := queue.Validation{Space: status.Space, Model: status.Model, Objective: status.Objective, SpaceText: f.SpaceText, Resources: resources, TimeLimit: f.duration}
+	for _, slo := range definition.SLOs {
+		validation.SLOs = append(validation.SLOs, slo.String())
+	}
 	if f.duration == 0 {
 		validation.Deadline = f.Deadline
 	}

@@ -19,7 +19,7 @@ func WriteQueue(w io.Writer, studies []queue.Study) {
 	rows := [][]string{{"ID", "state", "space", "objective", "trials", ""}}
 	for _, s := range studies {
 		outcome, _, _ := strings.Cut(s.Outcome(), "\n")
-		rows = append(rows, []string{s.ID, string(s.State), s.Space, s.Objective, trialCount(s), outcome})
+		rows = append(rows, []string{s.ID, string(s.State), s.Space, s.Goal(), trialCount(s), outcome})
 	}
 	report.WriteRows(w, rows)
 }
@@ -30,11 +30,9 @@ func WriteStudy(w io.Writer, s queue.Study) {
 	for line := range strings.SplitSeq(s.Outcome(), "\n") {
 		lines = append(lines, [2]string{"", line})
 	}
-	if s.Resumable {
-		lines = append(lines, [2]string{"", "Once that is fixed, run: autotune resume " + s.ID})
-	}
 	lines = append(lines, [][2]string{
-		{"Folder", s.Folder}, {"Space", s.Space}, {"Model", s.Model}, {"Objective", s.Objective}, {"Claims", strings.Join(s.Resources, ", ")},
+		{"", s.Advice()}, {"Note", s.Note}, {"Confirmed", s.Confirmed()},
+		{"Folder", s.Folder}, {"Space", s.Space}, {"Model", s.Model}, {"Objective", s.Objective}, {"SLOs", strings.Join(s.SLOs, ", ")}, {"Claims", strings.Join(s.Resources, ", ")},
 		{"Trials", trialCount(s)}, {"Submitted", formatTime(s.Submitted)}, {"Started", formatTime(s.Started)}, {"Deadline", formatTime(s.Deadline)},
 		{"Ended", formatTime(s.Ended)}, {"Webhook", s.Webhook}, {"On end", s.OnEnd},
 	}...)

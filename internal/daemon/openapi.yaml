@@ -16,6 +16,11 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Text"}
   /signin:
+    get:
+      summary: Go to the queue's page, by way of the sign-in form if need be
+      responses:
+        "303": {description: Already signed in.}
+        default: {$ref: "#/components/responses/Error"}
     post:
       summary: Exchange the token for a session cookie, which is valid for a week, or until sign-out or until the daemon stops
       security: []
@@ -174,7 +179,7 @@ paths:
   /api/v1/studies/{id}/resume:
     parameters: [$ref: "#/components/parameters/id"]
     post:
-      summary: Return it to its position in the queue; 409 if it has ended, unless it is resumable.
+      summary: Return it to its position in the queue; 409 if it has ended, unless it is resumable. A failed study takes its corrected space file; 400 if that is invalid.
       responses:
         "200": {$ref: "#/components/responses/Study"}
         default: {$ref: "#/components/responses/Error"}
@@ -240,6 +245,9 @@ components:
         space: {type: string}
         model: {type: string}
         objective: {type: string}
+        slos: {type: array, items: {type: string}}
+        space_is_copy: {type: boolean, description: "The daemon cannot read the space's file, so a resume takes no correction."}
+        note: {type: string, description: "Which space the last resume used, where that is in doubt."}
         claims: {type: array, items: {type: string}, description: "The resources reserved for it while it runs, such as GPU UUIDs."}
         submitted: {type: string, format: date-time}
         started: {type: string, format: date-time}
@@ -254,6 +262,7 @@ components:
             trial: {type: integer}
             phase: {type: string}
             stage: {type: string}
+            waits_for: {type: array, items: {type: string}, description: The studies that hold the machine while this trial waits for it.}
         webhook: {$ref: "#/components/schemas/HookState"}
         on_end: {$ref: "#/components/schemas/HookState"}
     HookState: {type: string, pattern: "^(pending$|done$|failed: )"}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"autotune/internal/daemon/dashboard"
@@ -20,6 +21,23 @@ func writePage(w http.ResponseWriter, policy string, write func(io.Writer) error
 	}
 	w.Header().Set("Content-Security-Policy", policy)
 	return writeText(w, "text/html", text.Bytes())
+}
+
+// refuse answers a browser that asked for a page with a page, and anything else with JSON.
+func refuse(w http.ResponseWriter, r *http.Request, status int, message string) {
+	if !strings.Contains(r.Header.Get("Accept"), "text/html") || strings.HasPrefix(r.URL.Path, "/api/") {
+		writeError(w, status, message)
+		return
+	}
+	w.Header().Set("Content-Security-Policy", dashboard.Policy)
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	_ = dashboard.Problem{Title: http.StatusText(status), Message: message}.Write(w) // only the connection can fail
+}
+
+func toQueue(w http.ResponseWriter, r *http.Request) error {
+	http.Redirect(w, r, "/", http.StatusSeeOther)
+	return nil
 }
 
 func asset(mediaType string, text func() string) func(http.ResponseWriter, *http.Request) error {
@@ -64,5 +82,7 @@ func (s *server) evidence(r *http.Request) (*evidence.Report, error) {
 	if snapshot.Study.FirstTrial == 0 {
 		return nil, queue.Errorf(queue.NotFound, "study %s has not started, so there is nothing to report", study.ID)
 	}
-	return evidence.Of(snapshot, time.Now()), nil
+	report := evidence.Of(snapshot, time.Now())
+	report.Closed = map[queue.State]string{queue.Cancelled: "was cancelled", queue.Expired: "reached its deadline"}[study.State]
+	return report, nil
 }

@@ -24,6 +24,7 @@ type route struct {
 func (s *server) routes() []route {
 	return []route{
 		{"GET " + healthPath, health},
+		{"GET " + signInPath, toQueue}, // without a session, it gets the form as any page does
 		{"POST " + signInPath, s.signIn},
 		{"POST /signout", s.signOut},
 		{"GET /{$}", s.queuePage},
@@ -57,17 +58,20 @@ func (s *server) handler() http.Handler {
 	}
 	return s.protect(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, pattern := mux.Handler(r); pattern == "" {
-			w = unmatchedWriter{w}
+			w = unmatchedWriter{w, r}
 		}
 		mux.ServeHTTP(w, r)
 	}))
 }
 
-// unmatchedWriter turns the mux's own 404 and 405 into our JSON errors.
-type unmatchedWriter struct{ http.ResponseWriter }
+// unmatchedWriter turns the mux's own 404 and 405 into our errors.
+type unmatchedWriter struct {
+	http.ResponseWriter
+	request *http.Request
+}
 
 func (w unmatchedWriter) WriteHeader(status int) {
-	writeError(w.ResponseWriter, status, "no route has this method and path; see /api/v1/openapi.yaml")
+	refuse(w.ResponseWriter, w.request, status, "no route has this method and path; see /api/v1/openapi.yaml")
 }
 
 func (unmatchedWriter) Write(p []byte) (int, error) { return len(p), nil }
@@ -78,12 +82,12 @@ var errorStatus = map[queue.ErrorKind]int{queue.Invalid: http.StatusBadRequest, 
 
 func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if requestErr, ok := errors.AsType[*queue.RequestError](err); ok {
-		writeError(w, errorStatus[requestErr.Kind], requestErr.Message)
+		refuse(w, r, errorStatus[requestErr.Kind], requestErr.Message)
 	} else if errors.As(err, new(*http.MaxBytesError)) {
 		writeError(w, http.StatusRequestEntityTooLarge, tooLarge)
 	} else {
 		s.log.Warn("a request failed", "route", r.Pattern, "error", err)
-		writeError(w, http.StatusInternalServerError, err.Error())
+		refuse(w, r, http.StatusInternalServerError, err.Error())
 	}
 }
 

@@ -71,8 +71,7 @@ func (s *server) signOut(w http.ResponseWriter, r *http.Request) error {
 		s.sessions.close(cookie.Value)
 	}
 	setCookie(w, r, "", -1)
-	http.Redirect(w, r, "/", http.StatusSeeOther)
-	return nil
+	return toQueue(w, r)
 }
 
 func (s *server) hasSession(r *http.Request) bool {

@@ -19,6 +19,8 @@ import (
 // Timings are the times of which a trial keeps the distribution.
 var Timings = []string{"ttft", "tpot", "itl", "latency"}
 
+const notSet = "not set"
+
 var defaultMetrics = []string{"p50-ttft", "p99-ttft", "p50-tpot", "p99-itl", "p50-latency", "p99-latency", "throughput", "error-rate"}
 
 // Side is one of the two configurations that a result compares.
@@ -44,6 +46,12 @@ func SidesOf(s *record.Snapshot, best Best) (baseline, other Side) {
 		other = side("finalist", confirmation.Trial, confirmation.Finalist)
 	}
 	return baseline, other
+}
+
+// IsComparison reports whether a folder holds a comparison of two commands, and no search.
+func IsComparison(s *record.Snapshot) bool {
+	confirmation := s.Study.Outcome.Confirmation
+	return s.Study.Compared || confirmation != nil && confirmation.Trial == 0
 }
 
 // KeyMetrics names the objective, and then what was measured of a second one, the limits and the usual metrics.
@@ -78,7 +86,7 @@ func Setting(config spaces.Config, name string) string {
 	if value := config[name]; !value.IsNull() {
 		return termtext.Printable(value.String())
 	}
-	return "not set"
+	return notSet
 }
 
 // Result is a configuration's command or, where no server is launched, its parameters as JSON.
@@ -97,6 +105,12 @@ func PhaseOf(t *record.Trial) string {
 
 // ProblemOf says what went wrong with a trial, if anything.
 func ProblemOf(s *record.Snapshot, t *record.Trial) string {
+	switch t.Excluded {
+	case record.OutsideSpace:
+		return "no longer counts, as it is outside the changed space"
+	case record.StoppedForAnotherGoal:
+		return "no longer counts, as it was stopped early under an earlier goal"
+	}
 	if t.Failure != nil {
 		return string(t.Failure.Code) + ": " + t.Failure.Message
 	}

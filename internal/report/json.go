@@ -63,6 +63,13 @@ type Best struct {
 	Recheck     *record.Recheck `json:"recheck,omitempty"`
 	// OwnCommandFailed says that the baseline is not the user's command, but the first configuration that ran.
 	OwnCommandFailed bool `json:"own_command_failed,omitempty"`
+	// Reranked says that this ranks stored trials under another goal than the study's.
+	Reranked bool `json:"reranked,omitempty"`
+
+	// Changed is how the result differs from the user's own command. Better and Worse are what pairs show of that.
+	Changed []FlagChange `json:"changed,omitempty"`
+	Better  []Change     `json:"better,omitempty"`
+	Worse   []Change     `json:"worse,omitempty"`
 }
 
 // BestOf returns a study's result so far.
@@ -70,7 +77,7 @@ func BestOf(s *record.Snapshot) Best {
 	outcome := s.Study.Outcome
 	baseline, chosen := s.Result()
 	best := Best{Verdict: record.Infeasible, Configuration: withEmptyMaps(chosen), Baseline: withEmptyMaps(baseline), Objective: objectiveOf(s), Trial: outcome.Best}
-	best.Findings, best.Slow = baselineFindings(s), outcome.Slow
+	best.Findings, best.Slow, best.Reranked = baselineFindings(s), outcome.Slow, outcome.Reranked
 	winner := s.Trial(outcome.Best)
 	if winner == nil {
 		return best
@@ -96,7 +103,27 @@ func BestOf(s *record.Snapshot) Best {
 	for _, number := range outcome.Front {
 		best.Front = append(best.Front, s.Trial(number).Configuration())
 	}
+	if best.Verdict != record.Infeasible {
+		best.addChanges(s)
+	}
 	return best
+}
+
+func (b *Best) addChanges(s *record.Snapshot) {
+	own := b.Baseline
+	if b.OwnCommandFailed {
+		own = s.Ended()[0].Configuration()
+	}
+	if b.Changed = flagChanges(own, b.Configuration); b.Verdict == record.KeepBaseline {
+		return // the pairs are of a finalist that is not the result
+	}
+	for _, c := range ChangesOf(s, *b) {
+		if c.Better {
+			b.Better = append(b.Better, c)
+		} else if c.Worse {
+			b.Worse = append(b.Worse, c)
+		}
+	}
 }
 
 func (b *Best) applyConfirmation(s *record.Snapshot, confirmation *record.Confirmation) {
@@ -136,6 +163,9 @@ type Trial struct {
 	record.Details
 	Findings []record.Finding `json:"findings"`
 
+	// Excluded says why it stopped counting when the study's goal or space changed.
+	Excluded record.Exclusion `json:"excluded,omitempty"`
+
 	Where   *record.Where `json:"where,omitempty"`
 	Started time.Time     `json:"started"`
 	Seconds float64       `json:"seconds,omitempty"`
@@ -149,7 +179,7 @@ func TrialsOf(s *record.Snapshot) []Trial {
 		trials[i] = Trial{
 			Number: t.Number, Phase: t.Phase, State: t.State, Configuration: withEmptyMaps(t.Configuration()),
 			GPUs: append([]probe.Usage{}, t.GPUs...), Failure: t.Failure, Details: t.Details, Findings: diagnose.AllFindings(t.Reading),
-			Where: t.Where, Started: t.Started, Seconds: t.Seconds, Logs: s.LogDir(t.Number),
+			Excluded: t.Excluded, Where: t.Where, Started: t.Started, Seconds: t.Seconds, Logs: s.LogDir(t.Number),
 		}
 		if t.Role != nil {
 			trials[i].Role, trials[i].Pair = t.Role.Label(), t.Role.Pair

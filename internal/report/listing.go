@@ -28,6 +28,9 @@ func WriteTrials(w io.Writer, s *record.Snapshot) {
 		if trial.Number == best.Trial && best.Verdict != record.Infeasible {
 			state += ", best"
 		}
+		if trial.Excluded != "" {
+			state += ", excluded"
+		}
 		if trial.Seconds > 0 {
 			took = Duration(trial.Seconds)
 		}
@@ -58,8 +61,11 @@ func WriteStatus(w io.Writer, s *record.Snapshot, now time.Time) {
 		{"Study", status.Study}, {"State", strings.TrimSuffix(status.State+": "+status.Reason, ": ")}, {"Space", status.Space}, {"Model", status.Model},
 		{"Engine", status.Engine}, {"Objective", status.Objective}, {"Trials", progress}, {"Best", bestSoFar(s)},
 	}
-	if s.Study.Outcome.Confirmation != nil {
+	if confirmation := s.Study.Outcome.Confirmation; confirmation != nil && status.State == Finished {
 		lines[len(lines)-1] = [2]string{"Verdict", Conclusion(*status.Best)}
+	} else if confirmation.IsConfirmed() && status.Best != nil {
+		lines[len(lines)-1][1] += ", by the search's single readings"
+		lines = append(lines, [2]string{"Verdict", Conclusion(*status.Best)}, [2]string{"", Stands})
 	}
 	if !status.ExpectedEnd.IsZero() {
 		lines = append(lines, [2]string{"Time left", "about " + formatDuration(status.ExpectedEnd.Sub(now))})

@@ -26,7 +26,15 @@ func WriteSummary(w io.Writer, s *record.Snapshot) {
 		writeNothingRan(w, s)
 		return
 	}
-	fmt.Fprintf(w, "\n%s\n\n", comparison(s, best).Render())
+	fmt.Fprintf(w, "\nVerdict: %s.\n%s.\n", Conclusion(best), Headline(s, best))
+	for _, topic := range Account(s, best) {
+		for _, line := range topic.Lines {
+			fmt.Fprintf(w, "  %-13s %s\n", topic.Label, termtext.Printable(line.Text("->")))
+			topic.Label = ""
+		}
+	}
+	explainVerdict(s, best).write(w)
+	fmt.Fprintf(w, "%s\n\n", comparison(s, best).Render())
 	writeAblations(w, best)
 	writeFront(w, s, best)
 	if len(best.Findings) > 0 {
@@ -34,8 +42,13 @@ func WriteSummary(w io.Writer, s *record.Snapshot) {
 		WriteFindings(w, best.Findings)
 		fmt.Fprintln(w)
 	}
-	fmt.Fprintf(w, "Verdict: %s.\n", Conclusion(best))
-	for _, remark := range Remarks(s, best) {
+	if notes := caveats(s, best); notes != nil {
+		notes.write(w)
+	}
+}
+
+func (r remarks) write(w io.Writer) {
+	for _, remark := range r {
 		if fmt.Fprintln(w, remark.Text); remark.Command != "" {
 			fmt.Fprintln(w, "  "+remark.Command)
 		}
@@ -94,7 +107,8 @@ func comparison(s *record.Snapshot, best Best) table.Writer {
 	}
 	t.AppendSeparator()
 	for _, name := range ParamNames(baseline.Params, other.Params) {
-		t.AppendRow(table.Row{name, Setting(baseline.Params, name), Setting(other.Params, name), ""})
+		from, to := Setting(baseline.Params, name), Setting(other.Params, name)
+		t.AppendRow(table.Row{name, from, to, map[bool]string{true: "changed"}[from != to]})
 	}
 	return t
 }

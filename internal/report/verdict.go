@@ -10,12 +10,20 @@ import (
 	"autotune/objectives"
 )
 
+// Stands is said of a confirmed result, in a study that has since been resumed.
+const Stands = "This confirmed result stands while the search goes on, until a better one is confirmed."
+
+// Label is the verdict's name.
+func Label(best Best) string {
+	if best.PairsNeeded > 0 {
+		return string(best.Verdict) + " (inconclusive)"
+	}
+	return string(best.Verdict)
+}
+
 // Conclusion is the verdict and the gain, in one line.
 func Conclusion(best Best) string {
-	line := string(best.Verdict)
-	if best.PairsNeeded > 0 {
-		line += " (inconclusive)"
-	}
+	line := Label(best)
 	for i, gain := range []*Gain{&best.Gain, best.SecondGain} {
 		if gain == nil || gain.Pairs < 2 || gain.Estimate == 0 {
 			continue
@@ -37,8 +45,11 @@ type Remark struct {
 
 type remarks []Remark
 
+// addf adds a sentence, once.
 func (r *remarks) addf(format string, args ...any) {
-	*r = append(*r, Remark{Text: fmt.Sprintf(format, args...)})
+	if remark := (Remark{Text: fmt.Sprintf(format, args...)}); !slices.Contains(*r, remark) {
+		*r = append(*r, remark)
+	}
 }
 
 // Remarks explains the verdict, and lists the caveats. Some trial must have been measured.
@@ -59,15 +70,15 @@ func explainVerdict(s *record.Snapshot, best Best) (r remarks) {
 	}
 	switch {
 	case best.Verdict == record.Infeasible:
-		r.addf("Nothing met every limit. The nearest miss fails %s: %s", strings.Join(best.Unmet, " and "), Result(best.Configuration))
-		return append(r, closeLimits(s, best)...)
+		r = append(r, Remark{Text: fmt.Sprintf("The nearest miss is trial %d:", best.Trial), Command: Result(best.Configuration)})
+		return append(append(r, closeLimits(s, best)...), Remark{Text: LimitAdvice(s)})
 	case best.Unmet != nil:
 		r.addf("The second fails %s.", strings.Join(best.Unmet, " and "))
 	case best.PairsNeeded > 0:
 		r.addf("The result is inconclusive: %d pairs neither show a difference nor rule one out. About %d would decide it: add --confirm %[2]d.", best.Gain.Pairs, best.PairsNeeded)
 	case best.Verdict == record.KeepBaseline && best.Gain.Pairs > 1 && len(outcome.Confirmation.Unmet) == 0:
 		r.addf("Fresh launches did not confirm a gain for the finalist, so %s.", keep)
-	case best.Trial == outcome.Baseline:
+	case best.Trial == outcome.Baseline && !outcome.Reranked:
 		r.addf("No trial did better than the baseline within the limits.")
 	case best.Verdict == record.Unconfirmed && !outcome.Reranked:
 		r.addf("There were too few fresh launches to confirm this, and the best of many noisy trials looks better than it is.")
@@ -149,12 +160,12 @@ func caveats(s *record.Snapshot, best Best) (r remarks) {
 		r.addf("Note: %s is based on %d samples, too few for a 95%% interval. Set --requests to measure more.", metric, winner.Intervals[metric].Samples)
 	}
 	for _, warning := range winner.Warnings {
-		r.addf("Note: %s", warning)
-	}
-	for _, gpu := range winner.GPUs {
-		if len(gpu.Throttling) > 0 {
-			r.addf("Note: %s was throttled during this trial (%s).", gpu.UUID, strings.Join(gpu.Throttling, ", "))
+		if !slices.ContainsFunc(best.Findings, func(f record.Finding) bool { return strings.Contains(f.Evidence, warning) }) {
+			r.addf("Note: %s", warning)
 		}
+	}
+	if mine, baseline := throttling(winner), throttling(s.Baseline()); mine != "" && mine != baseline {
+		r.addf("Note: a GPU was throttled during this trial (%s), unlike during the baseline's.", mine)
 	}
 	if len(best.Lossy) > 0 {
 		r.addf("This is lossy, and may change the model's answers: %s.", strings.Join(best.Lossy, ", "))
@@ -166,4 +177,13 @@ func caveats(s *record.Snapshot, best Best) (r remarks) {
 		r.addf("Secrets are left out of the command. Before you run it, export %s.", strings.Join(s.Study.Variables, " and "))
 	}
 	return r
+}
+
+func throttling(t *record.Trial) string {
+	var reasons []string
+	for _, gpu := range t.GPUs {
+		reasons = append(reasons, gpu.Throttling...)
+	}
+	slices.Sort(reasons)
+	return strings.Join(slices.Compact(reasons), ", ")
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -63,6 +64,15 @@ func NewQueue(studies []queue.Study, gpus []queue.GPU, notice string) Queue {
 
 // Write writes the page.
 func (q Queue) Write(w io.Writer) error { return templates.ExecuteTemplate(w, "queue", q) }
+
+// Problem is the page of a request that failed.
+type Problem struct{ Title, Message string }
+
+// Write writes the page.
+func (p Problem) Write(w io.Writer) error {
+	p.Message = strings.ToUpper(p.Message[:1]) + p.Message[1:]
+	return templates.ExecuteTemplate(w, "problem", p)
+}
 
 func nameOf(s queue.Study) string { return cmp.Or(page.ModelName(s.Model), s.Space) }
 

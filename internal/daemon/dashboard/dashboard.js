@@ -1,6 +1,8 @@
 
 const refreshMilliseconds = 1000;
 const timeoutMilliseconds = 15000;
+const doubleClickMilliseconds = 700;
+const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 const $ = (selector) => document.querySelector(selector);
 
 class APIError extends Error {}
@@ -36,6 +38,7 @@ async function refreshLog() {
   if (!open) return;
   const text = (await fetchText(url)).replace(/\x1b\[[\d;]*[A-Za-z]/g, "");
   if (url !== $("#log").dataset.url) return;
+  $("#log-empty").hidden = text.trim() !== "";
   const view = $("#log pre");
   const shown = view.firstChild;
   const selecting = !getSelection().isCollapsed && view.contains(getSelection().anchorNode);
@@ -55,6 +58,7 @@ function refresh() {
 function openLog(link) {
   $("#log-title").textContent = link.title;
   $("#log pre").replaceChildren("");
+  $("#log-empty").hidden = true;
   $("#log").dataset.url = link.href;
   $("#log").showModal();
   refresh();
@@ -72,12 +76,14 @@ async function changeState(button) {
   const { post, confirm, busy } = button.dataset;
   if (busy !== undefined || (confirm && !(await confirmed(confirm)))) return;
   button.dataset.busy = "";
+  const settled = sleep(doubleClickMilliseconds); // or the second click would land on the opposite action
   try {
     await fetchText(post, { method: "POST" }); // with no time limit, as it waits for the server to stop
   } catch (error) {
     $("#refused").textContent = `${button.textContent} failed: ${error instanceof APIError ? error.message : "the daemon does not answer"}`;
     $("#refused").hidden = false;
   }
+  await settled;
   delete button.dataset.busy;
   refresh();
 }
@@ -87,7 +93,7 @@ document.addEventListener("click", (event) => {
   const button = event.target.closest("[data-post]");
   const link = event.target.closest("#trials a");
   if (button) {
-    changeState(button);
+    if (event.detail < 2) changeState(button);
   } else if (link && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
     event.preventDefault();
     openLog(link);
@@ -95,8 +101,8 @@ document.addEventListener("click", (event) => {
 });
 
 (async () => {
-  for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, refreshMilliseconds));
+  while ($("#live")) {
+    await sleep(refreshMilliseconds);
     if (!document.hidden) await refresh();
   }
 })();

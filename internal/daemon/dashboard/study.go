@@ -8,10 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"autotune/internal/daemon/queue"
 	"autotune/internal/record"
+	"autotune/internal/report"
 	"autotune/internal/report/evidence"
 	"autotune/internal/report/page"
 )
@@ -53,9 +55,21 @@ func NewStudy(study queue.Study, gpus []queue.GPU) *Study {
 	return s
 }
 
+// IsExplained reports whether the verdict says all that the study's outcome would.
+func (s *Study) IsExplained() bool {
+	if s.Progress == nil || s.Progress.State != report.Finished {
+		return false
+	}
+	return s.State == queue.Finished || s.State == queue.Failed && (!s.Resumable || strings.HasPrefix(s.Reason, queue.NothingMeasured))
+}
+
 // Show adds the study's evidence, with its trials from the newest and links to their logs.
 func (s *Study) Show(r *evidence.Report) {
 	s.Evidence = new(page.Overview(r))
+	if advice := s.Advice(); advice != "" && s.IsExplained() {
+		verdict := &s.Evidence.Verdict
+		verdict.Account = append(verdict.Account, report.Topic{Label: "Then", Lines: []report.Line{{Note: advice}}})
+	}
 	table := page.TrialTable(r)
 	for i := range table.Rows {
 		row, number := &table.Rows[i], r.Trials[i].Number

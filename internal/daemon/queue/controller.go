@@ -40,7 +40,7 @@ type ControllerConfig struct {
 type Validation struct {
 	Space, Model, Objective string
 	SpaceText               []byte
-	Resources               []string
+	SLOs, Resources         []string
 	Deadline                time.Time
 	TimeLimit               time.Duration
 }

@@ -34,11 +34,15 @@ func (d *driver) read(resources []string) (gpus []probe.GPU, notice string) {
 // missingGPU returns a resource that names a GPU which is not among gpus, or "".
 func missingGPU(resources []string, gpus []probe.GPU) string {
 	for _, resource := range resources {
-		if (strings.HasPrefix(resource, "GPU-") || strings.HasPrefix(resource, "MIG-")) && len(probe.Visible(gpus, resource, true)) == 0 {
+		if isGPU(resource) && len(probe.Visible(gpus, resource, true)) == 0 {
 			return resource
 		}
 	}
 	return ""
+}
+
+func isGPU(resource string) bool {
+	return strings.HasPrefix(resource, "GPU-") || strings.HasPrefix(resource, "MIG-")
 }
 
 // GPU is a GPU's reading, and the study that holds it.

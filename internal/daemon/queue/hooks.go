@@ -50,6 +50,9 @@ func (s Study) Outcome() string {
 	}
 	if a := s.Activity; a != nil && s.State == Running {
 		line := fmt.Sprintf("trial %d (%s): %s", a.Trial, a.Phase, a.Stage)
+		if a.WaitsFor != nil {
+			line = fmt.Sprintf("trial %d (%s): waiting for study %s to finish measuring on this machine", a.Trial, a.Phase, strings.Join(a.WaitsFor, " and study "))
+		}
 		if running := s.Progress.Trials[record.Running]; running > 1 {
 			line += fmt.Sprintf("; %d trials are running", running)
 		}

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"autotune/internal/diagnose"
 	"autotune/internal/record"
 	"autotune/internal/report"
 	"autotune/internal/store"
@@ -127,8 +128,25 @@ func (q *Queue) readUpdates(e *entry, updates io.Reader) (interfered bool) {
 		}
 		q.mu.Lock()
 		e.Progress, e.Activity, interfered = u.Progress, u.Activity, interfered || u.Interfered
+		q.nameHolders()
 		q.broadcast()
 		q.mu.Unlock()
+	}
+}
+
+// nameHolders tells each trial that waits for this machine which studies are measuring on it.
+func (q *Queue) nameHolders() {
+	var holders []string
+	for _, e := range q.entries {
+		if e.Activity != nil && e.Activity.Stage != trial.StageQuiet && slices.ContainsFunc(e.Resources, isGPU) {
+			holders = append(holders, e.ID)
+		}
+	}
+	for _, e := range q.entries {
+		if e.Activity != nil && e.Activity.Stage == trial.StageQuiet && slices.ContainsFunc(e.Resources, isGPU) {
+			activity := *e.Activity
+			activity.WaitsFor, e.Activity = holders, &activity
+		}
 	}
 }
 
@@ -164,18 +182,27 @@ func (q *Queue) recordExit(e *entry, end exit, snapshot *record.Snapshot) {
 		next.State, next.Reason, next.Crashes = Queued, "to be retried: "+cmp.Or(end.cause, "it ended without a result"), next.Crashes+1
 	}
 	q.commitOrLog(e, next)
+	q.nameHolders()
 }
 
+// NothingMeasured begins the reason of a study whose launches all failed.
+const NothingMeasured = "nothing was measured"
+
+// whyInfeasible gives the cause, and on a second line the remedy.
 func whyInfeasible(s *record.Snapshot) string {
-	if unmet := report.BestOf(s).Unmet; len(unmet) > 0 {
-		return "no trial met " + strings.Join(unmet, " and ")
+	if best := report.BestOf(s); len(best.Unmet) > 0 {
+		var readings []string
+		for _, miss := range report.Misses(s, best) {
+			readings = append(readings, cmp.Or(miss.To, "nothing"))
+		}
+		return fmt.Sprintf("no trial met %s; the nearest miss read %s\n%s", strings.Join(best.Unmet, " and "), strings.Join(readings, " and "), report.LimitAdvice(s))
 	}
 	for _, t := range s.Ended() {
 		if t.Failure != nil {
-			return fmt.Sprintf("nothing was measured; trial %d failed with %s: %s", t.Number, t.Failure.Code, t.Failure.Message)
+			return fmt.Sprintf("%s; trial %d failed with %s: %s\n%s", NothingMeasured, t.Number, t.Failure.Code, t.Failure.Message, diagnose.AllFindings(t.Reading)[0].Advice)
 		}
 	}
-	return "nothing was measured: " + s.Study.Outcome.Ended
+	return NothingMeasured + ": " + s.Study.Outcome.Ended
 }
 
 // Tail returns the last bytes of a file.

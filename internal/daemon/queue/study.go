@@ -6,8 +6,10 @@ package queue
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
+	"autotune/internal/record"
 	"autotune/internal/report"
 )
 
@@ -38,12 +40,17 @@ type Study struct {
 	// Reason says why it waits, or why it ended.
 	Reason string `json:"reason,omitempty"`
 	// Resumable marks a study that failed for a cause that can be fixed. Its submission is kept for that.
-	Resumable bool   `json:"resumable,omitempty"`
-	Folder    string `json:"folder"`
-	Dir       string `json:"dir"` // where it was submitted
-	Space     string `json:"space"`
-	Model     string `json:"model,omitempty"`
-	Objective string `json:"objective"`
+	Resumable bool     `json:"resumable,omitempty"`
+	Folder    string   `json:"folder"`
+	Dir       string   `json:"dir"` // where it was submitted
+	Space     string   `json:"space"`
+	Model     string   `json:"model,omitempty"`
+	Objective string   `json:"objective"`
+	SLOs      []string `json:"slos,omitempty"`
+	// SpaceIsCopy says that the daemon did not see the submitted space in a file, and so can read no correction.
+	SpaceIsCopy bool `json:"space_is_copy,omitempty"`
+	// Note says which space the last resume used, where that is in doubt.
+	Note string `json:"note,omitempty"`
 	// Resources are what it may occupy: GPUs by UUID, ssh hosts, or this machine. No two running studies share one.
 	Resources []string `json:"claims"`
 
@@ -75,6 +82,8 @@ type Activity struct {
 	Trial int    `json:"trial"`
 	Phase string `json:"phase"`
 	Stage string `json:"stage"`
+	// WaitsFor names the daemon's studies that hold the machine, while the trial waits for it.
+	WaitsFor []string `json:"waits_for,omitempty"`
 }
 
 // Submission asks for a study. It may hold secrets, so it is kept apart, and only while it is needed.
@@ -115,4 +124,15 @@ func (r *RequestError) Error() string { return r.Message }
 // Errorf formats a [RequestError].
 func Errorf(kind ErrorKind, format string, args ...any) error {
 	return &RequestError{Kind: kind, Message: fmt.Sprintf(format, args...)}
+}
+
+// Goal is the objective, and the SLOs.
+func (s Study) Goal() string { return strings.Join(append([]string{s.Objective}, s.SLOs...), ", ") }
+
+// Confirmed is the result that stands while a resumed search goes on, if there is one.
+func (s Study) Confirmed() string {
+	if p := s.Progress; s.State != Finished && p != nil && p.Best != nil && p.Best.Gain.Pairs > 1 && (p.Best.Verdict == record.Improved || p.Best.Verdict == record.KeepBaseline) {
+		return report.Conclusion(*p.Best)
+	}
+	return ""
 }

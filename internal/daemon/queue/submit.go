@@ -32,9 +32,9 @@ func (q *Queue) Submit(ctx context.Context, s Submission) (Study, error) {
 	}
 	s.SpaceText = string(validation.SpaceText)
 	r := storedStudy{TimeLimit: validation.TimeLimit, Study: Study{
-		State: Queued, Dir: s.Dir, Space: validation.Space, Model: validation.Model, Objective: validation.Objective,
-		Resources: append([]string{}, validation.Resources...), Deadline: validation.Deadline,
+		State: Queued, Dir: s.Dir, Deadline: validation.Deadline, SpaceIsCopy: readSpaceFile(s.Dir, validation.Space) != s.SpaceText,
 	}}
+	r.describe(validation)
 	if s.Webhook != "" {
 		r.Webhook = pending
 	}
@@ -42,6 +42,10 @@ func (q *Queue) Submit(ctx context.Context, s Submission) (Study, error) {
 		r.OnEnd = pending
 	}
 	return q.add(r, s)
+}
+
+func (s *Study) describe(v Validation) {
+	s.Space, s.Model, s.Objective, s.SLOs, s.Resources = v.Space, v.Model, v.Objective, v.SLOs, append([]string{}, v.Resources...)
 }
 
 func (s Submission) check() error {

@@ -7,21 +7,17 @@ import (
 
 // Pause stops a study until it is resumed. It returns once the study's GPUs are free.
 func (q *Queue) Pause(ctx context.Context, id string) (Study, error) {
-	return q.transition(ctx, id, Paused)
-}
-
-// Resume puts a paused or resumable study back in its place in the queue.
-func (q *Queue) Resume(ctx context.Context, id string) (Study, error) {
-	return q.transition(ctx, id, Queued)
+	return q.transition(ctx, id, Paused, nil)
 }
 
 // Cancel ends a study permanently, and keeps its results. It returns once the study's GPUs are free.
 func (q *Queue) Cancel(ctx context.Context, id string) (Study, error) {
-	return q.transition(ctx, id, Cancelled)
+	return q.transition(ctx, id, Cancelled, nil)
 }
 
-func (q *Queue) transition(ctx context.Context, id string, to State) (Study, error) {
-	stopping, err := q.setState(id, to)
+// transition calls onResume, under the lock, if the study does return to the queue.
+func (q *Queue) transition(ctx context.Context, id string, to State, onResume func(*storedStudy) error) (Study, error) {
+	stopping, err := q.setState(id, to, onResume)
 	if err != nil {
 		return Study{}, err
 	}
@@ -35,7 +31,7 @@ func (q *Queue) transition(ctx context.Context, id string, to State) (Study, err
 	return q.Study(id)
 }
 
-func (q *Queue) setState(id string, to State) (stopping *run, err error) {
+func (q *Queue) setState(id string, to State, onResume func(*storedStudy) error) (stopping *run, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	e, err := q.find(id)
@@ -44,7 +40,7 @@ func (q *Queue) setState(id string, to State) (stopping *run, err error) {
 		return nil, err
 	case e.State == to, e.State == Running && to == Queued: // repeating a request is no error
 	case e.Resumable && to == Queued:
-		err = q.requeue(e)
+		err = q.requeue(e, onResume)
 	case e.Resumable && to == Cancelled:
 		next := e.storedStudy
 		next.State, next.Reason, next.Resumable = to, "it had failed: "+e.Reason, false
@@ -55,8 +51,12 @@ func (q *Queue) setState(id string, to State) (stopping *run, err error) {
 		return nil, Errorf(Conflict, "study %s has ended: it is %s", id, e.State)
 	default:
 		next := e.storedStudy
-		next.State, next.Reason = to, ""
-		err = q.commit(e, next)
+		if next.State, next.Reason = to, ""; to == Queued {
+			err = onResume(&next)
+		}
+		if err == nil {
+			err = q.commit(e, next)
+		}
 	}
 	if to == Queued || err != nil {
 		return nil, err
@@ -65,7 +65,7 @@ func (q *Queue) setState(id string, to State) (stopping *run, err error) {
 }
 
 // requeue queues a failed study as if it had only been paused. Its hooks run again at its next end.
-func (q *Queue) requeue(e *entry) error {
+func (q *Queue) requeue(e *entry, onResume func(*storedStudy) error) error {
 	if !e.Deadline.IsZero() && !time.Now().Before(e.Deadline) {
 		return Errorf(Conflict, "study %s has failed, and its deadline has passed", e.ID)
 	}
@@ -78,6 +78,9 @@ func (q *Queue) requeue(e *entry) error {
 		if *hook != "" {
 			*hook = pending
 		}
+	}
+	if err := onResume(&next); err != nil {
+		return err
 	}
 	err := q.commit(e, next)
 	e.hooksStarted = e.hooksStarted && err != nil

@@ -8,8 +8,7 @@ import (
 )
 
 const (
-	maxTicks = 6
-	margin   = 0.06
+	minTicks, maxTicks = 3, 6
 	// Values that span more than this ratio would lie on top of each other on a linear scale.
 	logFrom = 25
 	// A measure command may print any number. Near the ends of float64, the search for ticks would never end.
@@ -25,6 +24,8 @@ type Axis struct {
 	Max      float64
 	// MayBeLog allows a logarithmic scale, where the values call for one.
 	MayBeLog bool
+	// Floor is where a logarithmic scale may end. Smaller values are drawn at its edge.
+	Floor float64
 	// Whole keeps ticks to whole numbers.
 	Whole bool
 }
@@ -36,60 +37,70 @@ type axisScale struct {
 	isLog bool
 }
 
+// scaleFor makes a scale that begins and ends on a tick, so that every value lies between two labels.
 func (a Axis) scaleFor(values []float64) axisScale {
 	low, high := bounded(slices.Min(values)), bounded(slices.Max(values))
-	if a.MayBeLog && low > 0 && high/low > logFrom {
-		return logScale(low, high)
+	if floor := max(low, a.Floor); a.MayBeLog && floor > 0 && high/floor > logFrom {
+		ticks := logTicks(floor, high)
+		return axisScale{scale: &scale.Log{Min: ticks[0], Max: ticks[len(ticks)-1], Base: 10}, ticks: ticks, isLog: true}
 	}
-	fromZero := a.FromZero && low >= 0
-	if fromZero {
-		low = 0
+	if a.FromZero {
+		low = min(low, 0)
+	}
+	if a.Max > 0 {
+		high = max(high, a.Max)
 	}
 	// Equal values still need a scale, and one on which the labels differ.
-	padding := max((high-low)*margin, max(math.Abs(high), math.Abs(low))*0.005)
-	if padding == 0 {
-		padding = 1
+	if least := max(-low, high) / 100; least == 0 {
+		high = 1
+	} else if high-low < least {
+		low, high = low-least/2, high+least/2
 	}
-	s := &scale.Linear{Min: low - padding, Max: high + padding}
-	if fromZero || low >= 0 && s.Min < 0 {
-		s.Min = 0
-	}
-	if a.Max > 0 && a.Max >= high {
-		s.Max = a.Max
-	}
-	// The library steps by 1 or 5. Leaving out every other tick adds steps of 2.
-	options := scale.TickOptions{Max: 2*maxTicks - 1}
-	if a.Whole {
-		options.MaxLevel = 1000 // from level 0, whose step is 1
-	}
-	ticks, _ := s.Ticks(options)
-	if len(ticks) > maxTicks {
-		step := ticks[1] - ticks[0]
-		ticks = slices.DeleteFunc(ticks, func(tick float64) bool { return math.Mod(math.Round(tick/step), 2) != 0 })
-	}
-	for i, tick := range ticks {
-		if math.Abs(tick) < padding*1e-6 { // a zero that rounding has missed
-			ticks[i] = 0
-		}
-	}
-	return axisScale{scale: s, ticks: ticks}
+	ticks := a.linearTicks(low, high)
+	return axisScale{scale: &scale.Linear{Min: ticks[0], Max: ticks[len(ticks)-1]}, ticks: ticks}
 }
 
-func logScale(low, high float64) axisScale {
-	padding := math.Pow(high/low, margin)
-	s := &scale.Log{Min: low / padding, Max: high * padding, Base: 10}
-	ticks, minor := s.Ticks(scale.TickOptions{Max: maxTicks})
-	if len(ticks) < 3 {
-		ticks = slices.DeleteFunc(minor, func(tick float64) bool {
-			digit := math.Round(tick / math.Pow(10, math.Floor(math.Log10(tick)+1e-9)))
-			return digit != 1 && digit != 3
-		})
+// linearTicks takes the smallest round step that encloses the range.
+func (a Axis) linearTicks(low, high float64) (ticks []float64) {
+	const rounding = 1e-9
+	for power := int(math.Floor(math.Log10((high - low) / maxTicks))); ; power++ {
+		for _, digit := range []float64{1, 2, 5} {
+			step := digit * math.Pow10(power)
+			first, last := math.Floor(low/step+rounding), math.Ceil(high/step-rounding)
+			if last-first >= maxTicks || a.Whole && step < 1 {
+				continue
+			}
+			for i := first; i <= last || len(ticks) < minTicks; i++ {
+				ticks = append(ticks, i*step)
+			}
+			return ticks
+		}
 	}
-	return axisScale{scale: s, ticks: ticks, isLog: true}
+}
+
+// logTicks takes the finest ladder of round values that encloses the range: 1, 2, 5, then 1, 3, then powers of ten.
+func logTicks(low, high float64) []float64 {
+	for level := 0; ; level++ {
+		digits, decades := [][]float64{{1, 2, 5}, {1, 3}, {1}}[min(level, 2)], max(level-1, 1)
+		var ticks []float64
+		for i, power := 0, int(math.Floor(math.Log10(low))); len(ticks) == 0 || ticks[len(ticks)-1] < high; i++ {
+			tick := digits[i%len(digits)] * math.Pow10(power+i/len(digits)*decades)
+			if tick <= low {
+				ticks = nil
+			}
+			ticks = append(ticks, tick)
+		}
+		if len(ticks) <= maxTicks {
+			return ticks
+		}
+	}
 }
 
 // percent is a value's place along the axis, to a precision that no screen exceeds.
 func (r axisScale) percent(value float64) float64 {
+	if r.isLog && value <= 0 {
+		return 0
+	}
 	return round(100 * min(max(r.scale.Map(value), 0), 1))
 }
 

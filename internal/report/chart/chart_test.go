@@ -24,7 +24,7 @@ func TestPointsAlignWithTicks(t *testing.T) {
 	}
 	for _, want := range []string{
 		`<circle cx="20%" cy="20%" r="3"><title>&lt;b&gt;</title>`, `d="M20 20H60V60"`,
-		`y="20%" dy=".32em" text-anchor="end">80<`, `<text x="20%" y="100%" dy="1.5em" text-anchor="middle">20<`,
+		`y="20%" dy=".32em" text-anchor="end">80<`, ` x="20%" y="100%" dy="1.5em" text-anchor="middle">20<`,
 	} {
 		if !strings.Contains(string(drawn), want) {
 			t.Errorf("%s is missing from\n%s", want, drawn)
@@ -44,8 +44,12 @@ func TestAnyValuesFitTheFrameUnderDistinctLabels(t *testing.T) {
 		for _, tick := range r.ticks {
 			labels = append(labels, plain(tick))
 		}
-		if len(labels) < 2 || len(labels) > maxTicks || len(slices.Compact(slices.Clone(labels))) < len(labels) {
+		if len(labels) < minTicks || len(labels) > maxTicks || len(slices.Compact(slices.Clone(labels))) < len(labels) {
 			t.Fatalf("the ticks are %v", labels)
+		}
+		slack := (r.ticks[1] - r.ticks[0]) * 1e-6
+		if low, high := bounded(slices.Min(values)), bounded(slices.Max(values)); r.ticks[0] > low+slack || r.ticks[len(r.ticks)-1] < high-slack {
+			t.Fatalf("%v lie outside the ticks %v", values, labels)
 		}
 		for _, v := range append(values, r.ticks...) {
 			if at := r.percent(v); !(at >= 0 && at <= 100) {
@@ -67,5 +71,12 @@ func TestRatiosAreCentredOnNoChange(t *testing.T) {
 		if got != want {
 			t.Errorf("the ends and the value lie at %v, want %v", got, want)
 		}
+	}
+}
+
+func TestALogScaleStopsAtItsFloor(t *testing.T) {
+	r := Axis{MayBeLog: true, FromZero: true, Floor: 1}.scaleFor([]float64{0, 0.001, 10, 240})
+	if !slices.Equal(r.ticks, []float64{1, 3, 10, 30, 100, 300}) || r.percent(0) != 0 || r.percent(0.001) != 0 {
+		t.Errorf("the ticks are %v, and 0 lies at %g%%", r.ticks, r.percent(0))
 	}
 }

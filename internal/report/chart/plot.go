@@ -76,6 +76,7 @@ func (p Plot) Empty() bool {
 type tick struct {
 	At    float64
 	Label string
+	Minor bool // neither an end nor the middle
 }
 
 type drawnSeries struct {
@@ -87,7 +88,7 @@ type drawing struct {
 	Title, XLabel, YLabel string
 	XTicks, YTicks        []tick
 	Widest                string // of the labels on the left, which sets their column's width
-	Crowded               bool   // a phone has room for only every other label below
+	Crowded               bool   // a phone has room for only three labels below
 	Series, Legend        []drawnSeries
 }
 
@@ -104,14 +105,14 @@ func (p Plot) HTML() (template.HTML, error) {
 	}
 	x, y := p.X.scaleFor(xs), p.Y.scaleFor(ys)
 	d := drawing{Title: p.Title, XLabel: p.X.caption(x), YLabel: p.Y.caption(y)}
-	for _, value := range x.ticks {
+	for i, value := range x.ticks {
 		label := p.X.Format(value)
-		d.XTicks = append(d.XTicks, tick{x.percent(value), label})
+		d.XTicks = append(d.XTicks, tick{x.percent(value), label, i != 0 && i != len(x.ticks)/2 && i != len(x.ticks)-1})
 		d.Crowded = d.Crowded || len(label)*len(x.ticks) > phoneCharacters
 	}
 	for _, value := range y.ticks {
 		label := p.Y.Format(value)
-		if d.YTicks = append(d.YTicks, tick{round(100 - y.percent(value)), label}); len(label) > len(d.Widest) {
+		if d.YTicks = append(d.YTicks, tick{At: round(100 - y.percent(value)), Label: label}); len(label) > len(d.Widest) {
 			d.Widest = label
 		}
 	}

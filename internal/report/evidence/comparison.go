@@ -2,7 +2,6 @@ package evidence
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"autotune/internal/record"
@@ -36,31 +35,20 @@ type Distribution struct {
 
 func (r *Report) compare(s *record.Snapshot, best report.Best) {
 	baseline, other := report.SidesOf(s, best)
-	before, after := pairsOf(s)
+	before, after := report.PairsOf(s)
 	if r.Pairs = len(before); r.Pairs == 0 {
 		before = []*record.Trial{s.Trial(baseline.Trial)}
 		if confirmation := s.Study.Outcome.Confirmation; confirmation == nil {
 			after = []*record.Trial{s.Trial(other.Trial)}
 		} else { // no launch of the baseline was measured beside them
-			after = slices.DeleteFunc(launchesOf(s, confirmation), func(t *record.Trial) bool { return !t.Role.Is(record.SideFinalist) })
+			after = slices.DeleteFunc(report.LaunchesOf(s, confirmation), func(t *record.Trial) bool { return !t.Role.Is(record.SideFinalist) })
 		}
 	}
 	r.Sides = []Side{sideOf(baseline, before)}
 	if r.Compared || other.Trial != baseline.Trial {
 		r.Sides = append(r.Sides, sideOf(other, after))
 	}
-	measured := objectives.Metrics{}
-	maps.Copy(measured, baseline.Metrics)
-	maps.Copy(measured, other.Metrics)
-	names := report.KeyMetrics(s, measured)
-	for _, name := range slices.Sorted(maps.Keys(measured)) {
-		if _, err := objectives.Parse(name, false); err != nil && !slices.Contains(names, name) {
-			names = append(names, name) // a measure command's own
-		}
-	}
-	for _, name := range names {
-		r.Changes = append(r.Changes, r.change(name, before, after))
-	}
+	r.Changes = report.ChangesOf(s, best)
 	r.checkLimits(s)
 }
 

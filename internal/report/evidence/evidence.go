@@ -6,6 +6,7 @@ package evidence
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"autotune/internal/record"
@@ -20,17 +21,24 @@ type Report struct {
 	Objectives []objectives.Objective `json:"objectives"`
 	Limits     []objectives.SLO       `json:"limits,omitempty"`
 	Remarks    []report.Remark        `json:"remarks,omitempty"`
+	Headline   string                 `json:"headline,omitempty"`
+	// Account words the changed, better and worse of Status.Best.
+	Account []report.Topic `json:"-"`
+	// Confirmed marks a result that pairs have decided.
+	Confirmed bool `json:"-"`
+	// Closed says how an unfinished study ended for good, as in "was cancelled". Only the daemon knows.
+	Closed string `json:"-"`
 	// Compared marks a comparison of two commands, which has no search.
 	Compared bool `json:"compared,omitempty"`
 	// Sides are the baseline and, if there is one, the configuration that is set against it.
 	Sides []Side `json:"sides,omitempty"`
 	// Pairs counts the fresh launches behind each side's metrics. With 0 they are single readings from the search.
-	Pairs        int           `json:"pairs"`
-	Changes      []Change      `json:"changes,omitempty"`
-	LimitResults []LimitResult `json:"judged_limits,omitempty"`
-	TradeOff     *TradeOff     `json:"trade_off,omitempty"`
-	Flags        []Flag        `json:"flags,omitempty"`
-	Failures     []Cause       `json:"failures,omitempty"`
+	Pairs        int             `json:"pairs"`
+	Changes      []report.Change `json:"changes,omitempty"`
+	LimitResults []LimitResult   `json:"judged_limits,omitempty"`
+	TradeOff     *TradeOff       `json:"trade_off,omitempty"`
+	Flags        []Flag          `json:"flags,omitempty"`
+	Failures     []Cause         `json:"failures,omitempty"`
 	// RequestErrors counts by cause the failed requests of all trials.
 	RequestErrors map[string]int `json:"request_errors,omitempty"`
 	// Findings are the baseline's or, if nothing could be measured, the first trial's.
@@ -49,18 +57,25 @@ func Of(s *record.Snapshot, now time.Time) *Report {
 		Findings: best.Findings, Setup: setupOf(s), Trials: trialsOf(s),
 	}
 	r.Failures, r.RequestErrors = failuresOf(s)
-	confirmation := s.Study.Outcome.Confirmation
-	r.Compared = s.Study.Compared || confirmation != nil && confirmation.Trial == 0
+	r.Compared, r.Confirmed = report.IsComparison(s), s.Study.Outcome.Confirmation.IsConfirmed()
 	if r.Status.Best == nil {
 		return r
 	}
-	r.Remarks = report.Remarks(s, best)
+	r.Headline, r.Account, r.Remarks = report.Headline(s, best), report.Account(s, best), report.Remarks(s, best)
 	r.compare(s, best)
 	r.OtherFindings = r.otherFindings(s)
 	if !r.Compared {
 		r.TradeOff, r.Flags = r.tradeOff(s), flagsOf(s)
 	}
 	return r
+}
+
+// Change returns how a metric differs between the sides.
+func (r *Report) Change(metric string) report.Change {
+	if i := slices.IndexFunc(r.Changes, func(c report.Change) bool { return c.Metric == metric }); i >= 0 {
+		return r.Changes[i]
+	}
+	return report.Change{Metric: metric}
 }
 
 // order sorts the better of two readings first.

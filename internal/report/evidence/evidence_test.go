@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"autotune/internal/record"
+	"autotune/internal/report"
 	"autotune/objectives"
 	"autotune/spaces"
 )
@@ -83,7 +84,7 @@ func TestSearchAloneGivesNoInterval(t *testing.T) {
 	s.add(1, 400, 10)
 	s.add(8, 100, 10)
 	r := Of(&s.Snapshot, epoch)
-	if diff := cmp.Diff(Change{Metric: "p50-ttft", Ratio: 0.25, Maximize: new(false)}, r.Changes[0]); diff != "" || r.Pairs != 0 {
+	if diff := cmp.Diff(report.Change{Metric: "p50-ttft", Ratio: 0.25, Maximize: new(false)}, r.Changes[0]); diff != "" || r.Pairs != 0 {
 		t.Errorf("%d pairs\n%s", r.Pairs, diff)
 	}
 	if diff := cmp.Diff([][2]float64{{50, 100}}, r.Sides[1].Distributions["ttft"].Mean.Points); diff != "" {
@@ -135,7 +136,7 @@ func TestGuardRailsMatchTheConfirmation(t *testing.T) {
 	s.Study.Outcome.Confirmation = &record.Confirmation{
 		Verdict: record.Unconfirmed, Trial: 2, Baseline: s.Trial(3).Configuration(), Finalist: s.Trial(4).Configuration(), Gains: []objectives.Comparison{{Pairs: 1}},
 	}
-	if diff := cmp.Diff([]LimitResult{{"throughput >= 45 tok/s", []bool{true, true}}}, Of(&s.Snapshot, epoch).LimitResults); diff != "" {
+	if diff := cmp.Diff([]LimitResult{{Limit: "throughput >= 45 tok/s", Met: []bool{true, true}}}, Of(&s.Snapshot, epoch).LimitResults); diff != "" {
 		t.Error(diff)
 	}
 }

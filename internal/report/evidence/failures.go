@@ -5,6 +5,7 @@ import (
 
 	"autotune/internal/diagnose"
 	"autotune/internal/record"
+	"autotune/internal/report"
 )
 
 // Cause is the trials that share a failure or a finding. Message and Advice are those of the first.
@@ -36,7 +37,7 @@ func (c causes) ranked() []Cause {
 func failuresOf(s *record.Snapshot) (failures []Cause, requests map[string]int) {
 	var found causes
 	requests = map[string]int{}
-	for _, t := range currentTrials(s) {
+	for _, t := range report.CurrentTrials(s) {
 		for cause, count := range t.Errors {
 			requests[cause] += count
 		}
@@ -60,7 +61,7 @@ func (r *Report) otherFindings(s *record.Snapshot) []Cause {
 		shown = slices.Concat(shown, r.Sides[1].Findings)
 	}
 	var found causes
-	for _, t := range currentTrials(s) {
+	for _, t := range report.CurrentTrials(s) {
 		for _, f := range t.Findings {
 			if t.Failure == nil && !slices.ContainsFunc(shown, func(other record.Finding) bool { return other.Code == f.Code }) {
 				found.add(t.Number, f)

@@ -86,7 +86,7 @@ func flagOf(name string, trials []*record.Trial, objective objectives.Objective)
 }
 
 func groupOf(value string, trials []*record.Trial, objective objectives.Objective) Group {
-	values := readings(trials, objective.Metric)
+	values := report.Readings(trials, objective.Metric)
 	g := Group{Value: value, Measured: len(values)}
 	for _, t := range trials {
 		switch t.State {

@@ -17,7 +17,7 @@ import (
 // Setup is what it takes to repeat a study. What an earlier release did not record is absent.
 type Setup struct {
 	Invocation string `json:"invocation,omitempty"`
-	// Repeat is the invocation as it would make the study anew.
+	// Repeat is the invocation as it would make the study anew. A re-ranking has none, as that would have the old goal.
 	Repeat  string     `json:"repeat,omitempty"`
 	Version string     `json:"version,omitempty"`
 	Started time.Time  `json:"started,omitzero"`
@@ -26,6 +26,8 @@ type Setup struct {
 	Workload string `json:"workload,omitempty"`
 	Sampler  string `json:"sampler"`
 	Confirm  int    `json:"confirm"`
+	// Sequential says that pairs ran until the answer was clear. Confirm is then only what was planned for.
+	Sequential bool `json:"sequential,omitempty"`
 	// Variables are the secrets that its commands refer to.
 	Variables []string `json:"variables,omitempty"`
 	// Identity is all that a resume compares: engine, model, GPUs, seed, limits, space and workload.
@@ -36,7 +38,7 @@ func setupOf(s *record.Snapshot) Setup {
 	study := s.Study
 	setup := Setup{
 		Invocation: study.Invocation, Version: study.Version, Host: study.Host,
-		Sampler: study.Sampler, Confirm: study.Confirm, Variables: study.Variables, Identity: study.Identity,
+		Sampler: study.Sampler, Confirm: study.Confirm, Sequential: study.Sequential, Variables: study.Variables, Identity: study.Identity,
 	}
 	if first := s.Trial(study.FirstTrial); first != nil {
 		setup.Started = first.Started
@@ -44,7 +46,9 @@ func setupOf(s *record.Snapshot) Setup {
 	if baseline := s.Trial(study.Outcome.Baseline); baseline != nil && baseline.Calibration != nil {
 		setup.Workload = baseline.Calibration.Spec.String()
 	}
-	setup.Repeat = repeatCommand(s, setup.Started)
+	if !study.Outcome.Reranked {
+		setup.Repeat = repeatCommand(s, setup.Started)
+	}
 	return setup
 }
 

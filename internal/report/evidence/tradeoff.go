@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"autotune/internal/record"
+	"autotune/internal/report"
 	"autotune/objectives"
 )
 
@@ -26,7 +27,7 @@ func (r *Report) tradeOff(s *record.Snapshot) *TradeOff {
 	}
 	var limited []objectives.Objective
 	for _, limit := range r.Limits {
-		limited = append(limited, objectives.Objective{Metric: limit.Reads(), Maximize: *r.direction(limit.Reads())})
+		limited = append(limited, objectives.Objective{Metric: limit.Reads(), Maximize: *report.Direction(s, limit.Reads())})
 	}
 	others := []objectives.Objective{{Metric: "throughput", Maximize: true}}
 	if !first.IsLatency() {

@@ -1,6 +1,7 @@
 package page
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ func comparison(r *evidence.Report) Section {
 		s.Title, s.Blocks = "The baseline", []Block{{Text: "There is no other configuration to compare it with. The range below a value is its 95% interval within that one launch."}}
 	case r.Pairs > 1:
 		s.Blocks = []Block{{Text: fmt.Sprintf("Both were launched again in %s, in alternating order, each pair with new requests. Values are means over the pairs, geometric where they are positive. "+
-			"A change counts as better or worse only if its whole interval is on that side. The verdict is based on the objective and the limits.", count(r.Pairs, "pair"))}}
+			"A change counts as better or worse only if its whole interval is on that side. The verdict is based on the objective and the limits, and the objective's interval is the verdict's own.", count(r.Pairs, "pair"))}}
 	default:
 		s.Blocks = []Block{{Text: "There are too few pairs of fresh launches to compute intervals, so none of these changes is confirmed. " +
 			"The range below a value is its 95% interval within one launch. Variation between launches is larger."}}
@@ -58,7 +59,7 @@ func changeTable(r *evidence.Report) *Table {
 		for _, side := range r.Sides {
 			cells = append(cells, Cell{Text: reading(side.Metrics, c.Metric), Detail: withinLaunch(side, c.Metric)})
 		}
-		t.add(append(cells, changeCells(c)...)[:len(t.Columns)]...).Strong = i < len(r.Objectives)
+		t.add(append(cells, changeCells(r, c)...)[:len(t.Columns)]...).Strong = i < len(r.Objectives)
 	}
 	t.alignSpans(true)
 	return t
@@ -75,11 +76,11 @@ func withinLaunch(side evidence.Side, metric string) string {
 	return objectives.Format(metric, *interval.Low) + " to " + objectives.Format(metric, *interval.High)
 }
 
-func changeCells(c evidence.Change) []Cell {
+func changeCells(r *evidence.Report, c report.Change) []Cell {
 	signed := func(ratio float64) string {
 		return strings.Replace(fmt.Sprintf("%+.1f%%", 100*(ratio-1)), "-", "−", 1)
 	}
-	text, drawn := Cell{Tone: toneOf(c)}, Cell{}
+	text, drawn := Cell{Tone: toneOf(r, c)}, Cell{}
 	if c.Ratio > 0 {
 		text.Text = signed(c.Ratio)
 	}
@@ -109,6 +110,11 @@ func limitTable(r *evidence.Report) *Table {
 			cell := Cell{Text: "kept"}
 			if len(r.Sides[n].Metrics) == 0 {
 				cell.Text = "not measured"
+			} else if limit.Standings != nil && limit.Standings[n].Status == record.LimitClose {
+				cell = Cell{Text: "too close to call", Tone: chart.Caution}
+				if side := limit.Standings[n]; side.Low != nil {
+					cell.Detail = objectives.Format(limit.Metric, *side.Low) + " to " + objectives.Format(limit.Metric, *side.High)
+				}
 			} else if !met {
 				cell = Cell{Text: "broken", Tone: chart.Bad}
 			}
@@ -126,12 +132,18 @@ func settingTable(r *evidence.Report) *Table {
 		for _, side := range r.Sides {
 			cells = append(cells, Cell{Text: report.Setting(side.Params, name), Code: true})
 		}
-		t.add(cells...).Strong = cells[1].Text != cells[len(cells)-1].Text
+		changed := cells[1].Text != cells[len(cells)-1].Text
+		if changed {
+			cells[len(cells)-1].Detail = "changed"
+		}
+		t.add(cells...).Strong = changed
 	}
 	return t
 }
 
 func distributions(r *evidence.Report) Section {
+	// Tokens that arrive together are microseconds apart, which is not worth most of an axis.
+	const shortestTime = 0.1 // ms
 	shown := []float64{50, 90, 99, 100}
 	t := &Table{Fold: "The numbers", Columns: []Column{
 		{Title: "Time"}, {Title: "Side"}, {Title: "p50", Numeric: true}, {Title: "p90", Numeric: true}, {Title: "p99", Numeric: true},
@@ -155,6 +167,9 @@ func distributions(r *evidence.Report) Section {
 				cell := Cell{Text: absent}
 				if i := slices.IndexFunc(mean.Points, func(point chart.Point) bool { return point.X == p }); i >= 0 {
 					cell.Text = format(mean.Points[i].Y)
+					if floor := max(mean.Points[i].Y/10, shortestTime); p == 50 {
+						plot.Y.Floor = min(cmp.Or(plot.Y.Floor, floor), floor)
+					}
 					mean.Points[i].Tip = fmt.Sprintf("%s: p%g is %s", side.Title, p, cell.Text)
 				}
 				cells = append(cells, cell)

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"autotune/internal/report"
 	"autotune/internal/report/chart"
 	"autotune/internal/report/evidence"
 )
@@ -25,6 +26,7 @@ type Verdict struct {
 	Label    string
 	Tone     chart.Tone
 	Headline string
+	Account  []report.Topic
 	Figures  []Figure
 	Blocks   []Block
 }
@@ -131,7 +133,7 @@ func compose(r *evidence.Report, parts ...func(*evidence.Report) Section) Docume
 	status := r.Status
 	d := Document{
 		Title:    cmp.Or(ModelName(status.Model), filepath.Base(status.Study)),
-		Subtitle: join(" · ", status.Engine, r.Setup.Identity["GPUs"], goal(r), trialCount(r)),
+		Subtitle: join(" · ", status.Engine, gpuCounts(r.Setup.Identity["GPUs"]), goal(r), trialCount(r)),
 		Verdict:  verdictOf(r),
 		Footer:   "Written by autotune on " + r.Written.Format(timeLayout) + ".",
 	}

@@ -2,6 +2,8 @@ package page
 
 import (
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -111,4 +113,21 @@ func trialNumbers(trials []int) string {
 		parts = append(parts, fmt.Sprintf("and %d more", len(trials)-most))
 	}
 	return strings.Join(parts, ", ")
+}
+
+var bracketedUUID = regexp.MustCompile(` \((GPU|MIG)-[^)]*\)`)
+
+// gpuCounts shortens a study's list of GPUs to a count of each model.
+func gpuCounts(listed string) string {
+	counts := map[string]int{}
+	for name := range strings.SplitSeq(bracketedUUID.ReplaceAllString(listed, ""), ", ") {
+		counts[name]++
+	}
+	names := slices.Sorted(maps.Keys(counts))
+	for i, name := range names {
+		if counts[name] > 1 {
+			names[i] = fmt.Sprintf("%d x %s", counts[name], name)
+		}
+	}
+	return strings.Join(names, ", ")
 }

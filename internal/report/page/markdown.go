@@ -16,11 +16,17 @@ func (d Document) WriteMarkdown(w io.Writer) error {
 	m.block(paragraph(d.Subtitle))
 	m.block("## Verdict: " + escape(d.Verdict.Label))
 	m.block("**" + escape(d.Verdict.Headline) + ".**")
-	var figures []string
+	var account, figures []string
+	for _, topic := range d.Verdict.Account {
+		account = append(account, "- **"+topic.Label+"**")
+		for _, line := range topic.Lines {
+			account = append(account, "  - "+paragraph(line.Text("→")))
+		}
+	}
 	for _, f := range d.Verdict.Figures {
 		figures = append(figures, fmt.Sprintf("- %s: **%s** (%s)", paragraph(f.Label), escape(f.Value), escape(f.Basis)))
 	}
-	m.block(figures...)
+	m.block(append(account, figures...)...)
 	m.blocks(d.Verdict.Blocks)
 	for _, section := range d.Sections {
 		m.block("## " + escape(section.Title))

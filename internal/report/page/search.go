@@ -149,6 +149,9 @@ func TrialTable(r *evidence.Report) *Table {
 		if trial.FalseStart {
 			trial.Part += ", discarded"
 		}
+		if trial.Excluded != "" {
+			trial.Part += ", excluded"
+		}
 		if trial.State == record.Failed {
 			state.Tone = chart.Bad
 		}

@@ -24,6 +24,11 @@ func setup(r *evidence.Report) Section {
 	if setup.Repeat != "" {
 		s.Blocks = append(s.Blocks, Block{Text: "Run this in the folder where the study ran. It starts a new study and leaves this one unchanged."}, Block{Command: setup.Repeat})
 	}
+	guardRails := map[string]string{"on": "Guard rails are on, and relative to the baseline's first launch here.", "off": "Guard rails are off."}[identity["guard rails"]]
+	if best := r.Status.Best; best != nil && best.Reranked {
+		s.Title, guardRails = "How the study ran", ""
+		s.Blocks = []Block{{Text: "The objective and limits below are this re-ranking's. The study ran under its own goal, and its own report has the command that repeats it."}}
+	}
 	var limits, workload, places []string
 	for _, limit := range r.Limits {
 		limits = append(limits, limit.String())
@@ -47,7 +52,11 @@ func setup(r *evidence.Report) Section {
 		memory = humanize.IBytes(host.MemoryTotalBytes) + " of memory"
 	}
 	if !r.Compared {
-		search = fmt.Sprintf("%s sampler, %s, then %s to confirm", setup.Sampler, trialCount(r), count(setup.Confirm, "pair"))
+		pairs := count(setup.Confirm, "pair") + " to confirm"
+		if setup.Sequential {
+			pairs = "pairs to confirm until the answer is clear"
+		}
+		search = fmt.Sprintf("%s sampler, %s, then %s", setup.Sampler, trialCount(r), pairs)
 		file = r.Status.Space
 	}
 	facts := []Fact{
@@ -65,7 +74,7 @@ func setup(r *evidence.Report) Section {
 		{Label: "Load, as sent", Text: setup.Workload},
 		{Label: "Measure command", Text: identity["measure command"]},
 		{Label: "Objective", Text: goal(r)},
-		{Label: "Limits", Text: cmp.Or(strings.Join(limits, "; "), "none"), Detail: map[string]string{"on": "Guard rails are on, and relative to the baseline's first launch here.", "off": "Guard rails are off."}[identity["guard rails"]]},
+		{Label: "Limits", Text: cmp.Or(strings.Join(limits, "; "), "none"), Detail: guardRails},
 		{Label: "Search", Text: search},
 		{Label: "Seed", Text: identity["seed"]},
 		{Label: "Space", Text: file},

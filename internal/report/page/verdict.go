@@ -9,7 +9,6 @@ import (
 	"autotune/internal/report"
 	"autotune/internal/report/chart"
 	"autotune/internal/report/evidence"
-	"autotune/objectives"
 )
 
 func verdictOf(r *evidence.Report) Verdict {
@@ -17,46 +16,32 @@ func verdictOf(r *evidence.Report) Verdict {
 	if best == nil {
 		return noResult(r)
 	}
-	v := Verdict{Label: string(best.Verdict), Tone: chart.Plain, Figures: figures(r)}
-	lead := "The command"
+	v := Verdict{Label: report.Label(*best), Tone: chart.Plain, Headline: r.Headline, Account: r.Account}
+	lead := "The search's best command, unconfirmed"
 	switch {
-	case best.Verdict == record.Improved && !slices.ContainsFunc(r.Objectives, func(o objectives.Objective) bool { return r.Change(o.Metric).Better }):
-		v.Headline, lead = "Switch to the tuned configuration: it meets the limits and the baseline does not, though no gain is confirmed", "The tuned command"
-		if r.Compared {
-			v.Headline, lead = "Only the second command meets the limits, though no gain is confirmed", "The second command"
-		}
 	case r.Compared:
 		lead = "The second command"
-		v.Headline = map[record.Verdict]string{
-			record.Improved: "The second command is better", record.Regressed: "The second command is worse", record.NoDifference: "Neither command is clearly better",
-		}[best.Verdict]
 	case best.Verdict == record.Improved:
-		v.Headline, lead = "Switch to the tuned configuration: fresh launches confirm it", "The tuned command"
-	case best.Verdict == record.KeepBaseline:
-		v.Headline, lead = "Keep your current configuration", "The baseline's command"
-	case best.Verdict == record.Infeasible:
-		v.Headline = "Nothing met the limits"
-	case len(r.Sides) == 1:
-		v.Headline, lead = "Nothing has beaten the baseline", "The baseline's command"
-	default:
-		v.Headline, lead = "The search found a candidate, but its gain is not confirmed", "The search's best command, unconfirmed"
+		lead = "The tuned command"
+	case best.Trial == r.Sides[0].Trial:
+		lead = "The baseline's command"
 	}
-	switch best.Verdict {
-	case record.Improved:
+	switch {
+	case best.Verdict == record.Improved:
 		v.Tone = chart.Good
-	case record.Infeasible, record.Regressed:
+	case best.Verdict == record.Infeasible, best.Verdict == record.Regressed:
 		v.Tone = chart.Bad
-	case record.Unconfirmed:
+	case best.Verdict == record.Unconfirmed, best.PairsNeeded > 0:
 		v.Tone = chart.Caution
 	}
-	if r.Status.State != report.Finished {
+	if isOpen(r) && !r.Confirmed && !best.Reranked {
 		v.Headline = "So far: " + strings.ToLower(v.Headline)
 	}
 	if r.Compared {
 		v.Blocks = append(v.Blocks, Block{Heading: "The first command"}, Block{Command: report.Result(best.Baseline)})
 	}
 	if best.Verdict != record.Infeasible {
-		if best.Command == "" {
+		if v.Figures = figures(r); best.Command == "" {
 			lead = "Its parameters"
 		}
 		v.Blocks = append(v.Blocks, Block{Heading: lead}, Block{Command: report.Result(best.Configuration)})
@@ -65,22 +50,40 @@ func verdictOf(r *evidence.Report) Verdict {
 	return v
 }
 
+// isOpen reports whether more trials may follow.
+func isOpen(r *evidence.Report) bool { return r.Status.State != report.Finished && r.Closed == "" }
+
 func noResult(r *evidence.Report) Verdict {
-	v := Verdict{Label: "no result", Tone: chart.Plain, Headline: "No trial has ended yet", Blocks: remarks(r)}
-	if r.Compared && r.Status.State != report.Finished {
+	v := Verdict{Label: "no result", Tone: chart.Plain, Headline: "No configuration has been measured yet"}
+	switch {
+	case r.Compared && isOpen(r):
 		v.Headline = "The comparison has no verdict until its pairs have ended"
-	} else if r.Status.Ended > 0 {
-		v.Headline = "No configuration has been measured yet"
-		if r.Status.State == report.Finished {
-			v.Label, v.Tone, v.Headline = string(record.Infeasible), chart.Bad, "No configuration could be measured"
+	case r.Status.Ended > 0 && r.Status.State == report.Finished:
+		v.Label, v.Tone, v.Headline = string(record.Infeasible), chart.Bad, "No configuration could be measured"
+	case !isOpen(r):
+		v.Headline = "No configuration was measured"
+	case r.Status.Ended == 0:
+		v.Headline = "No trial has ended yet"
+	}
+	if len(r.Failures) > 0 {
+		cause := r.Failures[0]
+		v.Account = []report.Topic{
+			{Label: "Cause", Lines: []report.Line{{Note: fmt.Sprintf("%s, in %s: %s", cause.Code, count(len(cause.Trials), "launch"), cause.Message)}}},
+			{Label: "Remedy", Lines: []report.Line{{Note: cause.Advice}}},
 		}
 	}
+	v.Blocks = remarks(r)
 	return v
 }
 
 func remarks(r *evidence.Report) (blocks []Block) {
 	var list []string
 	switch state := r.Status.State; {
+	case state == report.Finished:
+	case r.Closed != "":
+		list = append(list, "The study "+r.Closed+" before it finished, so this is final.")
+	case r.Confirmed && state == report.Running:
+		list = append(list, report.Stands)
 	case state == report.Running:
 		list = append(list, "The study is still running, so this may change.")
 	case state == report.Interrupted && r.Compared:
@@ -115,7 +118,7 @@ func figures(r *evidence.Report) (all []Figure) {
 		}
 		if confirmed := []*report.Gain{&best.Gain, best.SecondGain}[i]; confirmed != nil && confirmed.Pairs > 1 && confirmed.Low > 0 {
 			change := r.Change(objective.Metric)
-			gain.Value, gain.Tone = formatRatio(confirmed.Estimate), toneOf(change)
+			gain.Value, gain.Tone = formatRatio(confirmed.Estimate), toneOf(r, change)
 			gain.Basis = fmt.Sprintf("%s interval %s to %s, from %s", percent(100*change.Confidence), formatRatio(confirmed.Low), formatRatio(confirmed.High), count(confirmed.Pairs, "pair"))
 		}
 		all = append(all, gain)
@@ -140,9 +143,10 @@ func basis(r *evidence.Report, side evidence.Side, metric string) string {
 	return launches + ", " + count(side.Requests, "request")
 }
 
-func toneOf(c evidence.Change) chart.Tone {
+// toneOf calls nothing better in a finalist that the verdict turns down.
+func toneOf(r *evidence.Report, c report.Change) chart.Tone {
 	switch {
-	case c.Better:
+	case c.Better && r.Status.Best.Verdict != record.KeepBaseline:
 		return chart.Good
 	case c.Worse:
 		return chart.Bad
