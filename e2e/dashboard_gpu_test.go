@@ -45,6 +45,7 @@ func TestDashboardsVerdictSaysWhatChangedGainedAndGotWorse(t *testing.T) {
 	d.write("space.yaml", `
 command: vllm serve model --tensor-parallel-size 4 --max-num-seqs 1
 params: {max-num-seqs: [8], `+longFlag+`: [FULL_AND_PIECEWISE_GRAPHS]}`+steadyLoad)
+	d.write("help.txt", scriptedHelp+"  --"+longFlag+" MODE\n")
 	// The tuned server answers sooner, but drops requests.
 	d.script(slowBaseline, rule{FirstTokenMS: 30, FailEvery: 4})
 	id := d.submit(2, "--sampler", "grid", "--confirm", "3", "--keep-flags", "--no-output-check", "--requests", "8")

@@ -29,7 +29,7 @@ func (b *browser) expectNoText(selector string, parts ...string) {
 func TestDashboardExplainsAFailureAndResumesWithTheCorrection(t *testing.T) {
 	t.Parallel()
 	b, d := newBrowser(t), newUser(t).serve()
-	d.write("space.yaml", shareSpace)
+	d.write("space.yaml", "model: org/model"+shareSpace)
 	unmet := d.awaitStudy(d.submit(3, "--objective", "min:cost", "--sampler", "grid", "--slo", "size>9"), "failed", "the nearest miss read 4").ID
 	b.signIn(d.url, "/studies/"+unmet, d.token)
 	b.expectEscapedAndResponsive()

@@ -7,10 +7,12 @@ import (
 
 	"autotune/internal/record"
 	"autotune/objectives"
-	"autotune/spaces"
 )
 
 // This file words what every surface says first about a result.
+
+// LimitAdvice is what to do when nothing met the limits.
+const LimitAdvice = "Loosen the limit, lower the load or widen the space."
 
 // Headline says in a sentence what to do. Its reasons and warnings are left to [Remarks].
 func Headline(s *record.Snapshot, best Best) string {
@@ -79,7 +81,7 @@ func (l Line) Text(arrow string) string {
 // Account says what changed, what that gains and what got worse, or else how near a miss came to the limits.
 func Account(s *record.Snapshot, best Best) []Topic {
 	if best.Verdict == record.Infeasible {
-		return []Topic{{"Nearest miss", Misses(s, best)}}
+		return []Topic{{"Nearest miss", Misses(s, best)}, {"Remedy", []Line{{Note: LimitAdvice}}}}
 	}
 	var changed []Line
 	for _, c := range best.Changed {
@@ -156,12 +158,6 @@ func Misses(s *record.Snapshot, best Best) (lines []Line) {
 		lines = append(lines, line)
 	}
 	return lines
-}
-
-// LimitAdvice is what to do when nothing met the limits.
-func LimitAdvice(s *record.Snapshot) string {
-	return "Loosen the limit, lower the load or widen the space. To try another limit on the stored trials, with no launch, run: " +
-		spaces.Command{Args: []string{"autotune", "best", "--study", s.Dir, "--slo", "LIMIT"}}.Shell(nil)
 }
 
 func orElse(lines []Line, text string) []Line {

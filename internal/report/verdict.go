@@ -8,6 +8,7 @@ import (
 
 	"autotune/internal/record"
 	"autotune/objectives"
+	"autotune/spaces"
 )
 
 // Stands is said of a confirmed result, in a study that has since been resumed.
@@ -71,7 +72,9 @@ func explainVerdict(s *record.Snapshot, best Best) (r remarks) {
 	switch {
 	case best.Verdict == record.Infeasible:
 		r = append(r, Remark{Text: fmt.Sprintf("The nearest miss is trial %d:", best.Trial), Command: Result(best.Configuration)})
-		return append(append(r, closeLimits(s, best)...), Remark{Text: LimitAdvice(s)})
+		return append(append(r, closeLimits(s, best)...), Remark{
+			Text: "To try another limit on the stored trials, with no launch:", Command: spaces.Command{Args: []string{"autotune", "best", "--study", s.Dir, "--slo", "LIMIT"}}.Shell(nil),
+		})
 	case best.Unmet != nil:
 		r.addf("The second fails %s.", strings.Join(best.Unmet, " and "))
 	case best.PairsNeeded > 0:

@@ -67,9 +67,9 @@ func (s Study) Advice() string {
 	if !s.Resumable {
 		return ""
 	}
-	advice := "Once that is fixed, resume it: autotune resume " + s.ID + ". "
+	advice := "Fix the cause and resume it (autotune resume " + s.ID + "). "
 	if s.SpaceIsCopy {
 		return advice + "The daemon has only a copy of the space, so submit a corrected one as a new study."
 	}
-	return advice + "If you have corrected " + s.Space + " by then, the correction is used."
+	return advice + "A corrected " + s.Space + " is read again."
 }

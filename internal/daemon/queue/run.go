@@ -195,7 +195,7 @@ func whyInfeasible(s *record.Snapshot) string {
 		for _, miss := range report.Misses(s, best) {
 			readings = append(readings, cmp.Or(miss.To, "nothing"))
 		}
-		return fmt.Sprintf("no trial met %s; the nearest miss read %s\n%s", strings.Join(best.Unmet, " and "), strings.Join(readings, " and "), report.LimitAdvice(s))
+		return fmt.Sprintf("no trial met %s; the nearest miss read %s\n%s", strings.Join(best.Unmet, " and "), strings.Join(readings, " and "), report.LimitAdvice)
 	}
 	for _, t := range s.Ended() {
 		if t.Failure != nil {
