@@ -62,6 +62,10 @@ params: {max-num-seqs: [8], `+longFlag+`: [FULL_AND_PIECEWISE_GRAPHS]}`+steadyLo
 		expectContains(t, b.text(fmt.Sprintf("#verdict h2 + .account dd:nth-of-type(%d)", topic+1)), want)
 	}
 
+	if tiny := b.eval(`[...document.querySelectorAll("#latency .axes text")].map((label) => label.textContent).filter((label) => label.startsWith("0.0"))`); tiny != "" {
+		t.Errorf("a latency axis runs down to %s", tiny)
+	}
+
 	b.do(chromedp.EmulateViewport(390, 800))
 	if hidden := b.eval(`[...document.querySelectorAll(".account b, #comparison td.numeric")].filter((value) => value.getBoundingClientRect().right > 390).map((value) => value.textContent)`); hidden != "" {
 		t.Errorf("on a phone, these are off the screen: %s", hidden)

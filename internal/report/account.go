@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -91,14 +92,7 @@ func Account(s *record.Snapshot, best Best) []Topic {
 	if best.Trial == s.Study.Outcome.Baseline && !IsComparison(s) {
 		return topics
 	}
-	baseline, other := SidesOf(s, best)
-	line := func(c Change, note string) Line {
-		if c.Ratio > 0 {
-			note = strings.TrimSuffix(fmt.Sprintf("%+.1f%%, %s", 100*(c.Ratio-1), note), ", ")
-		}
-		return Line{c.Metric, reading(baseline.Metrics, c.Metric), reading(other.Metrics, c.Metric), note}
-	}
-	gains, worse := gainsAndLosses(s, best, line)
+	gains, worse := gainsAndLosses(s, best)
 	if best.Gain.Pairs < 2 {
 		return append(topics, Topic{"Gains", orElse(gains, "not known")}, Topic{"Got worse", orElse(worse, "not known, as the result is unconfirmed")})
 	}
@@ -106,15 +100,21 @@ func Account(s *record.Snapshot, best Best) []Topic {
 	return append(topics, Topic{"Gains", orElse(gains, none)}, Topic{"Got worse", orElse(worse, none)})
 }
 
-func gainsAndLosses(s *record.Snapshot, best Best, line func(Change, string) Line) (gains, worse []Line) {
-	const notable = 1.1 // a loss in a single reading that is worth a mention
+func gainsAndLosses(s *record.Snapshot, best Best) (gains, worse []Line) {
+	baseline, other := SidesOf(s, best)
+	line := func(c Change, note string) Line {
+		if c.Ratio > 0 {
+			note = strings.TrimSuffix(fmt.Sprintf("%+.1f%%, %s", 100*(c.Ratio-1), note), ", ")
+		}
+		return Line{c.Metric, reading(baseline.Metrics, c.Metric), reading(other.Metrics, c.Metric), note}
+	}
 	var alsoBetter []string
 	for _, c := range ChangesOf(s, best) {
 		unpaired, objective := best.Gain.Pairs < 2, isObjective(s, c.Metric)
 		switch {
 		case c.Worse:
 			worse = append(worse, line(c, ""))
-		case unpaired && c.Ratio > 0 && c.Maximize != nil && (*c.Maximize && c.Ratio < 1/notable || !*c.Maximize && c.Ratio > notable):
+		case unpaired && readsWorse(c, baseline.Metrics, other.Metrics):
 			worse = append(worse, line(c, "unconfirmed"))
 		case objective && c.Better:
 			gains = append(gains, line(c, ""))
@@ -132,12 +132,26 @@ func gainsAndLosses(s *record.Snapshot, best Best, line func(Change, string) Lin
 		}
 	}
 	if alsoBetter != nil {
-		gains = append(gains, Line{Note: "better on " + strings.Join(alsoBetter, ", ")})
+		gains = append(gains, Line{Note: map[bool]string{true: "also "}[gains != nil] + "better on " + strings.Join(alsoBetter, ", ")})
 	}
 	if c := s.Study.Outcome.Confirmation; c != nil && c.FinalistFailed {
 		worse = append(worse, Line{Note: "it does not run reliably"})
 	}
 	return gains, worse
+}
+
+// readsWorse reports a loss between single readings that is large enough to mention.
+func readsWorse(c Change, before, after objectives.Metrics) bool {
+	const notable = 0.1
+	from, hasBefore := before[c.Metric]
+	to, hasAfter := after[c.Metric]
+	if c.Maximize == nil || !hasBefore || !hasAfter {
+		return false
+	}
+	if *c.Maximize {
+		return from-to > notable*math.Abs(from)
+	}
+	return to-from > notable*math.Abs(from)
 }
 
 // Misses sets a nearest miss's readings against the limits that it fails.

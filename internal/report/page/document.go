@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"path/filepath"
 	"slices"
+	"strconv"
 
 	"autotune/internal/report"
 	"autotune/internal/report/chart"
@@ -132,7 +133,7 @@ func Overview(r *evidence.Report) Document {
 func compose(r *evidence.Report, parts ...func(*evidence.Report) Section) Document {
 	status := r.Status
 	d := Document{
-		Title:    cmp.Or(ModelName(status.Model), filepath.Base(status.Study)),
+		Title:    cmp.Or(ModelName(status.Model), studyName(status.Study)),
 		Subtitle: join(" · ", status.Engine, gpuCounts(r.Setup.Identity["GPUs"]), goal(r), trialCount(r)),
 		Verdict:  verdictOf(r),
 		Footer:   "Written by autotune on " + r.Written.Format(timeLayout) + ".",
@@ -151,6 +152,15 @@ func ModelName(model string) string {
 		return filepath.Base(model)
 	}
 	return model
+}
+
+// studyName is a folder's name. The daemon's are mere numbers.
+func studyName(dir string) string {
+	name := filepath.Base(dir)
+	if _, err := strconv.Atoi(name); err == nil {
+		return "Study " + name
+	}
+	return name
 }
 
 func plots(all ...chart.Plot) Block { return Block{Plots: slices.DeleteFunc(all, chart.Plot.Empty)} }
