@@ -87,3 +87,35 @@ func TestBaselineThatMostlyCrashesIsReplaced(t *testing.T) {
 		t.Errorf("%+v", result)
 	}
 }
+
+func TestTwoCrashesOfABaselineThatAlsoRanConfirmNothing(t *testing.T) {
+	result := confirmWith(t, &fakeLauncher{left: 99, time: func(l plan.Launch) float64 {
+		if number(l, "a") > 1 {
+			return 115
+		}
+		return map[int]float64{3: 100}[l.Role.Pair]
+	}})
+	if result.Verdict != record.Unconfirmed {
+		t.Errorf("%+v", result)
+	}
+}
+
+func TestComparisonVerdicts(t *testing.T) {
+	better := evidence{better: true, twoSided: true}
+	crashed, near := better, better
+	crashed.finalistFailed = &record.Trial{}
+	near.limits = []limitEvidence{{LimitCheck: record.LimitCheck{Finalist: record.Standing{Status: record.LimitClose}}}}
+	if a, b := crashed.comparisonVerdict(), near.comparisonVerdict(); a != record.Regressed || b != record.Improved {
+		t.Errorf("a second command that crashed gave %s, and one whose SLO is too close to call %s", a, b)
+	}
+}
+
+func TestOnePairNeverReplacesABaselineThatBreaksItsSLO(t *testing.T) {
+	p, _ := plantest.New(t, "params: {a: [1, 2]}\nslo: time < 80", plan.Options{})
+	launch := func(time float64) record.Trial {
+		return record.Trial{State: record.OK, Reading: record.Reading{Metrics: objectives.Metrics{"time": time}}}
+	}
+	if got := (Confirmer{Plan: p}).weigh(pairedSamples{pairs: []pair{{launch(100), launch(50)}}}, 1).studyVerdict(); got != record.Unconfirmed {
+		t.Error(got)
+	}
+}

@@ -18,8 +18,9 @@ func (p pair) isComplete() bool { return p.baseline.State == record.OK }
 // pairedSamples are the launches of the baseline and one finalist.
 type pairedSamples struct {
 	pairs          []pair
-	finalistFailed *record.Trial      // which ends them
-	firstBaseline  objectives.Metrics // from before the search
+	finalistFailed *record.Trial // which ends them
+	// baselineAlone stands in for the pairs where none is complete.
+	baselineAlone []objectives.Metrics
 }
 
 func (s pairedSamples) complete() []pair {
@@ -34,13 +35,12 @@ func (s pairedSamples) readings(metric string) (baseline, finalist []float64) {
 	return baseline, finalist
 }
 
-// baselineLaunches falls back on the first where no later one was measured.
 func (s pairedSamples) baselineLaunches() (launches []objectives.Metrics) {
 	for _, p := range s.complete() {
 		launches = append(launches, p.baseline.Metrics)
 	}
 	if launches == nil {
-		return []objectives.Metrics{s.firstBaseline}
+		return slices.Clone(s.baselineAlone)
 	}
 	return launches
 }
@@ -73,7 +73,7 @@ func withRole(launch plan.Launch, role record.Role) plan.Launch {
 // runPairs launches pairs until the finalist fails, the time or the pairs run out or, in a sequential confirmation,
 // the answer is clear. share is this finalist's part of the error budget. The evidence is good even with an error.
 func (c Confirmer) runPairs(ctx context.Context, finalist plan.Launch, share float64) (_ evidence, err error) {
-	s, options := pairedSamples{firstBaseline: c.Searched[0].Metrics}, c.Plan.Options
+	s, options := pairedSamples{baselineAlone: []objectives.Metrics{c.Searched[0].Metrics}}, c.Plan.Options
 	for number := 1; number <= options.MostPairs() && s.finalistFailed == nil; number++ {
 		var p pair
 		if p, err = c.runPair(ctx, finalist, number); err != nil {

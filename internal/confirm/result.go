@@ -13,7 +13,8 @@ import (
 func (c Confirmer) result(e evidence, finalist plan.Launch) *record.Confirmation {
 	r := &record.Confirmation{
 		Verdict: e.studyVerdict(), Lossy: finalist.Space.Lossy(finalist.Config), FinalistFailed: e.finalistFailed != nil, Launches: len(e.pairs),
-		Baseline: c.Baseline.Configuration(objectives.Mean(e.baselineLaunches())), Finalist: finalist.Configuration(objectives.Mean(e.finalistLaunches())),
+		Sequential: c.Plan.Options.Sequential,
+		Baseline:   c.Baseline.Configuration(objectives.Mean(e.baselineLaunches())), Finalist: finalist.Configuration(objectives.Mean(e.finalistLaunches())),
 	}
 	if e.twoSided {
 		r.Verdict = e.comparisonVerdict()

@@ -3,6 +3,7 @@ package confirm
 import (
 	"slices"
 
+	"autotune/internal/plan"
 	"autotune/internal/record"
 	"autotune/objectives"
 )
@@ -50,7 +51,8 @@ func (e evidence) isRejected() bool {
 }
 
 func (e evidence) wins() bool {
-	return e.better && !e.worse || e.anyLimit(limitEvidence.rescues) || e.baselineMostlyFails() && len(e.pairs) > 1
+	baselineIsUnusable := e.baselineMostlyFails() && (len(e.pairs) >= plan.DefaultPairs || len(e.pairs) > 1 && len(e.complete()) == 0)
+	return e.better && !e.worse || e.anyLimit(limitEvidence.rescues) || baselineIsUnusable
 }
 
 // objectivesAreClear reports whether more pairs would change nothing about the objectives.
@@ -92,7 +94,7 @@ func (e evidence) comparisonVerdict() record.Verdict {
 	switch {
 	case e.finalistFailed != nil, e.anyLimit(limitEvidence.harms):
 		return record.Regressed
-	case e.wins() && !e.isRejected(), e.better && !e.worse && e.baselineBreaks():
+	case e.wins() && !e.anyLimit(limitEvidence.finalistBreaks), e.better && !e.worse && e.baselineBreaks():
 		return record.Improved
 	case e.worse && !e.better:
 		return record.Regressed

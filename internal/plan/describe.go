@@ -38,7 +38,11 @@ func (p *Plan) Describe(state *record.Snapshot, checker *feasibility.Checker) (l
 		add("GPUs", cmp.Or(p.gpuIdentity(), "none"), p.Machine.Notice)
 	}
 	add("Workers", p.workers.description...)
-	add("Baseline", p.Baseline.String())
+	if measured := state.Baseline(); measured != nil && p.Engine == nil { // a change to the space may have moved the guess
+		add("Baseline", measured.Params.String())
+	} else {
+		add("Baseline", p.Baseline.String())
+	}
 	add("Memory", checker.Describe(baseline)...)
 	tuned, skipped := checker.Narrow(baseline)
 	add("Adapted", slices.Concat(p.changes, skipped)...)

@@ -40,6 +40,7 @@ type Confirmation struct {
 	// Unmet and BaselineUnmet are the limits that each side broke.
 	Unmet         []string     `json:"unmet,omitempty"`
 	BaselineUnmet []string     `json:"baseline_unmet,omitempty"`
+	Sequential    bool         `json:"sequential,omitempty"`
 	Limits        []LimitCheck `json:"limits,omitempty"`
 	// PairsNeeded, if positive, says that the pairs were inconclusive, and about how many would decide.
 	PairsNeeded int `json:"pairs_needed,omitempty"`

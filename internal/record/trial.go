@@ -34,6 +34,7 @@ type Exclusion string
 // The exclusions.
 const (
 	OutsideSpace          Exclusion = "outside-space"
+	LacksObjective        Exclusion = "lacks-objective"
 	StoppedForAnotherGoal Exclusion = "stopped-for-another-goal"
 )
 
@@ -52,6 +53,7 @@ type Trial struct {
 	Where    *Where    `json:"where,omitempty"`
 	Started  time.Time `json:"started"`
 	Seconds  float64   `json:"seconds,omitempty"`
+	Tried    bool      `json:"tried,omitempty"` // the user asked for it, with --try
 	Excluded Exclusion `json:"excluded,omitempty"`
 	// Interference marks a trial that was interrupted as another process used its GPU.
 	Interference bool `json:"interference,omitempty"`

@@ -51,3 +51,10 @@ func truncated(baseline, t *record.Trial) *record.Failure {
 	}
 	return &record.Failure{Code: record.BadOutput, Message: fmt.Sprintf("its answers had %.0f%% of the requested tokens, against %.0f%% for the baseline", 100*share, 100*usual)}
 }
+
+// lacksObjective reports whether a trial that was measured for an earlier goal would fail under this one.
+func lacksObjective(t *record.Trial, goal plan.Goal) bool {
+	again := *t
+	grade(&again, goal, nil)
+	return t.State == record.OK && again.State == record.Failed
+}

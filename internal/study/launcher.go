@@ -47,7 +47,7 @@ func (l launcher) Launch(ctx context.Context, launches ...plan.Launch) ([]record
 func (l launcher) run(ctx context.Context, job scheduler.Job) (record.Trial, error) {
 	h := l.recorder.history
 	for _, t := range h.Trials[h.Study.FirstTrial-1:] {
-		if t.Role != nil && *t.Role == *job.Role && t.Has(job.Config) && t.State != record.Interrupted {
+		if t.Role != nil && *t.Role == *job.Role && t.Has(job.Config) && t.State != record.Interrupted && !lacksObjective(&t, h.plan.Goal) {
 			return t, nil
 		}
 	}

@@ -94,7 +94,7 @@ func (h *history) pickFinalist(rejected []spaces.Config) *record.Trial {
 		return nil
 	}
 	before, after, limits := h.normalize(baseline, baseline.Metrics), h.normalize(pick, pick.Metrics), h.Study.Outcome.Limits
-	if !feasible && (len(rejected) > 0 || slices.ContainsFunc(limits, func(limit objectives.SLO) bool { return limit.Excess(after) > nearMiss })) {
+	if !feasible && (len(rejected) > 0 || !h.isNearMiss(pick)) {
 		return nil
 	}
 	hasChance := func(objective objectives.Objective) bool {
@@ -105,6 +105,11 @@ func (h *history) pickFinalist(rejected []spaces.Config) *record.Trial {
 		return nil
 	}
 	return pick
+}
+
+// isNearMiss reports whether a trial is past no limit by more than one reading may be by chance.
+func (h *history) isNearMiss(t *record.Trial) bool {
+	return !slices.ContainsFunc(h.Study.Outcome.Limits, func(limit objectives.SLO) bool { return limit.Excess(h.normalize(t, t.Metrics)) > nearMiss })
 }
 
 // unchallenged is the confirmation where nothing was worth launching against the baseline. It is nil if the search's

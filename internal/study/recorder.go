@@ -39,6 +39,7 @@ func (r *recorder) Begin(launch plan.Launch, where *record.Where) (*record.Trial
 	}
 	if t.Phase != record.PhaseConfirm {
 		h.dropUnconfirmed()
+		t.Tried = t.Phase == record.PhaseSearch && h.isTry(t)
 	}
 	h.log.Debug("trial begins", "number", t.Number, "where", where.String(), "command", t.Command)
 	return t, trialSpec(h, launch, t), r.save(t)

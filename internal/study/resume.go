@@ -1,15 +1,10 @@
 package study
 
 import (
-	"fmt"
-	"maps"
-	"slices"
-
 	"github.com/hashicorp/go-hclog"
 
 	"autotune/internal/plan"
 	"autotune/internal/record"
-	"autotune/spaces"
 )
 
 func newState(p *plan.Plan) *record.Snapshot {
@@ -33,10 +28,8 @@ func resume(p *plan.Plan, state *record.Snapshot, log hclog.Logger) (changed []*
 		if err := p.CheckResume(state, changes); err != nil {
 			return nil, err
 		}
-		changed = carryOver(p, state, changes, log)
-		if confirmed != nil && (slices.ContainsFunc(changes, plan.Change.OfGoal) || state.Trial(confirmed.Trial).Excluded != "") {
-			confirmed = nil
-		}
+		c := newCarryOver(p, state, changes, log)
+		changed, confirmed = c.trials(state, log), c.confirmation(state, confirmed)
 	case next.Budget <= stored.Budget:
 		next.Outcome.SearchEnded = stored.Outcome.SearchEnded
 	}
@@ -45,60 +38,4 @@ func resume(p *plan.Plan, state *record.Snapshot, log hclog.Logger) (changed []*
 	}
 	state.Study = next
 	return changed, nil
-}
-
-// carryOver restates the stored trials in terms of the plan's space, and excludes those that no longer apply.
-func carryOver(p *plan.Plan, state *record.Snapshot, changes []plan.Change, log hclog.Logger) (trials []*record.Trial) {
-	before, old := len(state.Ended()), maps.Clone(state.Baseline().Params)
-	added, changed := spaces.Config{}, map[string]bool{}
-	for _, change := range changes {
-		log.Info("going on after a change to the " + change.String())
-		name := change.Param()
-		if value, known := p.Baseline.Config[name]; known && change.Before == "" {
-			added[name] = value
-			log.Info(fmt.Sprintf("earlier trials count as having run with %s=%s, the baseline's value", name, value))
-		}
-		changed[name] = true
-	}
-	for i := state.Study.FirstTrial - 1; i < len(state.Trials); i++ {
-		t := &state.Trials[i]
-		trials = append(trials, t)
-		params := maps.Clone(added)
-		maps.Copy(params, t.Params)
-		maps.DeleteFunc(params, func(name string, value spaces.Value) bool {
-			return p.Space.Param(name) == nil && value.Equal(old[name])
-		})
-		active, allowed := p.Space.Resolve(params)
-		maps.DeleteFunc(params, func(name string, _ spaces.Value) bool {
-			_, stated := t.Params[name]
-			_, applies := active[name]
-			return !stated && !applies
-		})
-		for name, value := range params {
-			if (changed[name] || t.Excluded != "") && !value.Equal(old[name]) && !value.Equal(added[name]) {
-				allowed = allowed && offers(p.Space.Param(name), value)
-			}
-		}
-		t.Params, t.Lossy = params, slices.Compact(slices.Sorted(slices.Values(append(t.Lossy, p.Space.Lossy(params)...))))
-		switch {
-		case t.Phase != record.PhaseSearch, t.Excluded == record.StoppedForAnotherGoal:
-		case t.State == record.Stopped && slices.ContainsFunc(changes, plan.Change.OfGoal):
-			t.Excluded = record.StoppedForAnotherGoal
-		case !allowed:
-			t.Excluded = record.OutsideSpace
-		default:
-			t.Excluded = ""
-		}
-	}
-	log.Info(fmt.Sprintf("%d trials still apply; before the change, %d did", len(state.Ended()), before))
-	return trials
-}
-
-// offers reports whether a parameter, which may be nil, can take a value.
-func offers(param *spaces.Param, value spaces.Value) bool {
-	if param == nil {
-		return false
-	}
-	number, isNumber := value.Float()
-	return slices.ContainsFunc(param.Values, value.Equal) || param.Range != nil && isNumber && param.Range.Min <= number && number <= param.Range.Max
 }

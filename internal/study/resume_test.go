@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strings"
@@ -239,5 +241,74 @@ func TestSameSeedGivesTheSameStudyAcrossAResume(t *testing.T) {
 	}
 	if whole, resumed := launches(12), launches(3, 7, 12); len(whole) != 12 || !slices.Equal(whole, resumed) {
 		t.Errorf("without a resume %v, with two %v", whole, resumed)
+	}
+}
+
+func TestTrialsThatLackANewObjectiveAreNotReused(t *testing.T) {
+	f := newFolder(t, func(a, _ float64) objectives.Metrics {
+		return map[bool]objectives.Metrics{true: {"time": 100, "lat": 50}, false: {"time": 50}}[a == 1]
+	})
+	f.run("params: {a: [1, 2]}", plan.Options{Confirm: 2})
+	f.expect(f.run("params: {a: [1, 2]}\nobjective: min:lat", plan.Options{Confirm: 2}), "keep-baseline a=1, after [a=2]")
+}
+
+func TestFewerPairsNeverOverturnAConfirmedResult(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	f := newFolder(t, func(a, _ float64) objectives.Metrics {
+		return objectives.Metrics{"time": math.Exp(noise*random.NormFloat64() - 0.06*a)}
+	})
+	f.run("params: {a: [1, 2]}", plan.Options{Confirm: 60})
+	for _, options := range []plan.Options{{Confirm: plan.DefaultPairs, Sequential: true}, {Confirm: 2}} {
+		f.expect(f.run("params: {a: [1, 2]}", options), "improved a=2, after []")
+	}
+}
+
+func TestBaselineThatJustMissesItsSLOIsLaunchedAgain(t *testing.T) {
+	for later, want := range map[float64]string{90: "keep-baseline", 110: "infeasible"} {
+		var f *folder
+		f = newFolder(t, func(a, _ float64) objectives.Metrics {
+			return objectives.Metrics{"time": a * map[bool]float64{true: 103, false: later}[len(f.launched) == 1]}
+		})
+		f.expect(f.run("params: {a: [1, 2]}\nslo: time < 100", plan.Options{Confirm: plan.DefaultPairs, Sequential: true}), want+" a=1, after [a=1 a=2 a=1 a=1 a=1]")
+	}
+}
+
+func TestConfirmedWinnerIsHeldToTheNewSpace(t *testing.T) {
+	f := newFolder(t, fasterButCostlier)
+	f.run(threeValues, plan.Options{Confirm: 2})
+	f.expect(f.run("params: {a: {values: [1, 2, 3], lossy: [3]}}", plan.Options{Lossless: true}), "unconfirmed a=2, after []")
+
+	const space = "params: {a: [1, 2], b: [1, 2]}"
+	f = newFolder(t, func(a, b float64) objectives.Metrics { return objectives.Metrics{"time": 100/a - b/10} })
+	if got := report.BestOf(f.run(space, plan.Options{Confirm: 2})).Params.String(); got != "a=2 b=1" {
+		t.Fatalf("the shortened winner is %s", got)
+	}
+	f.expect(f.run(space+"\nconstraints: [a == 1 || b == 2]", plan.Options{}), "unconfirmed a=2 b=2, after []")
+}
+
+func TestTriedValueOutlivesAChangeToItsParameter(t *testing.T) {
+	f := newFolder(t, fasterButCostlier)
+	f.run("params: {a: [1, 2]}", plan.Options{Try: []string{"a=8"}})
+	f.expect(f.run(threeValues, plan.Options{}), "unconfirmed a=8, after [a=3]")
+	f.expect(f.run("params: {a: [1, 2, 3], b: {values: [1], default: 1, when: a > 1}}", plan.Options{}), "unconfirmed a=8 b=1, after []")
+}
+
+func TestSmallerGainOnANegativeMetricReplacesNothing(t *testing.T) {
+	confirmed := func(time float64) *record.Confirmation {
+		return &record.Confirmation{Gains: []objectives.Comparison{{}}, Finalist: record.Configuration{Metrics: objectives.Metrics{"time": time}}}
+	}
+	if lowest := (objectives.Objective{Metric: "time"}); gainsMore(lowest, confirmed(-198), confirmed(-399)) || !gainsMore(lowest, confirmed(-399), confirmed(-198)) {
+		t.Fail()
+	}
+}
+
+func TestGoodputIsNotCarriedOverToOtherLimits(t *testing.T) {
+	p, _ := plantest.New(t, threeValues, plan.Options{})
+	state := newState(p)
+	state.Trials, state.Study.Outcome.Baseline = []record.Trial{{Number: 1, Reading: record.Reading{Metrics: objectives.Metrics{"goodput": 9, "time": 1}}}}, 1
+	state.Study.SLOs = []objectives.SLO{{Metric: "ttft", Op: "<", Limit: 1000, PerRequest: true}}
+	newCarryOver(p, state, nil, hclog.NewNullLogger()).trials(state, hclog.NewNullLogger())
+	if got := fmt.Sprint(state.Trials[0].Metrics); got != "map[time:1]" {
+		t.Error(got)
 	}
 }

@@ -95,7 +95,7 @@ func (h *history) nextTry(pending []spaces.Config) spaces.Config {
 	return nil
 }
 
-// isTry reports whether the user asked for a trial, which is then measured to its end.
+// isTry reports whether the user asked for a trial.
 func (h *history) isTry(t *record.Trial) bool {
 	return slices.ContainsFunc(h.plan.Tries, func(changes spaces.Config) bool {
 		config, _ := h.plan.Try(h.Baseline().Params, changes)

@@ -40,7 +40,7 @@ func trialSpec(h *history, launch plan.Launch, t *record.Trial) trial.Spec {
 		slowest := time.Duration(baseline.Metrics["p99-latency"] * float64(time.Millisecond))
 		spec.Stall = min(timeout, max(10*slowest, time.Minute))
 		// On a slow worker, a trial would be judged by faster workers' readings.
-		if launch.Phase == record.PhaseSearch && !bias.IsSlow(h.Study.Outcome.Slow, t.Where) && !h.isTry(t) {
+		if launch.Phase == record.PhaseSearch && !bias.IsSlow(h.Study.Outcome.Slow, t.Where) && !t.Tried {
 			spec.Cutoffs, spec.UsualTokens = cutoffs(h), baseline.OutputTokens
 		}
 		if launch.Stress {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"autotune/internal/confirm"
 	"autotune/internal/plan"
 	"autotune/internal/record"
 	"autotune/internal/scheduler"
@@ -145,31 +144,6 @@ func (s *Study) searchAndConfirm(ctx context.Context, r *recorder) (err error) {
 	return nil
 }
 
-// confirm replaces a confirmed result only by a larger confirmed gain, or by a new judgement of the same finalist.
-func (s *Study) confirm(ctx context.Context, r *recorder) error {
-	h := s.history
-	h.dropUnconfirmed()
-	standing, outcome := h.Study.Outcome.Confirmation, &h.Study.Outcome
-	judgedAgain := false
-	result, err := s.confirmer(r, h.baselineLaunch()).Confirm(ctx, func(rejected []spaces.Config) *record.Trial {
-		picked := h.pickFinalist(rejected)
-		judgedAgain = judgedAgain || standing != nil && picked != nil && picked.Number == standing.Trial
-		return picked
-	})
-	switch {
-	case err != nil:
-		return err
-	case standing == nil:
-		outcome.Confirmation = cmp.Or(result, h.unchallenged())
-	case result == nil, result.Verdict == record.Unconfirmed:
-	case judgedAgain, standing.Verdict != record.Improved, result.Verdict == record.Improved && result.Gains[0].Estimate >= standing.Gains[0].Estimate:
-		outcome.Confirmation = result
-	default:
-		s.log.Info(fmt.Sprintf("trial %d was not confirmed to gain more than trial %d, whose result stands", result.Trial, standing.Trial))
-	}
-	return nil
-}
-
 // compare launches the first command to fix the load, and then the pairs.
 func (s *Study) compare(ctx context.Context, r *recorder) error {
 	outcome := &s.history.Study.Outcome
@@ -182,12 +156,4 @@ func (s *Study) compare(ctx context.Context, r *recorder) error {
 	}
 	outcome.Ended = "the comparison is over"
 	return nil
-}
-
-func (s *Study) confirmer(r *recorder, baseline plan.Launch) confirm.Confirmer {
-	outcome := s.history.Study.Outcome
-	return confirm.Confirmer{
-		Plan: s.plan, Launcher: launcher{r}, Baseline: baseline, Searched: s.history.comparable(), Log: s.log,
-		MeasureLossless: outcome.Lossless == 0 || outcome.Lossless == outcome.Baseline,
-	}
 }
