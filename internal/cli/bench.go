@@ -143,7 +143,7 @@ func (f *benchFlags) measure(ctx context.Context, spec workload.Spec, progress i
 	f.target = target
 	live := report.NewLive(progress)
 	defer live.Close()
-	options := loadgen.Options{Seed: f.seed, Limits: objectives.RequestLimits(f.slos), OnProgress: func(p loadgen.Progress) { live.Stage(trial.Progress(p)) }}
+	options := loadgen.Options{Seed: f.seed, Limits: objectives.RequestLimits(f.slos), OnProgress: func(p loadgen.Progress) { live.Stage(trial.Progress{Stage: p.Stage, Done: p.Done, Total: p.Total}) }}
 	if f.maxRate {
 		return loadgen.MaxRate(ctx, target, spec, func(metrics map[string]float64) bool { return objectives.Sustained(f.slos, metrics) }, options)
 	}

@@ -179,13 +179,19 @@ func (f *studyFlags) run(command *cobra.Command, makePlan func(context.Context, 
 	}
 	defer s.Close()
 	defer alsoLogToFile(log, s.Snapshot().Dir)()
-	report.WriteLabelled(live, s.Describe())
+	lines := s.Describe()
+	for _, line := range lines {
+		log.Debug("plan", "item", line[0], "text", line[1])
+	}
+	report.WriteLabelled(live, lines)
 	fmt.Fprintln(live)
 	hooks := study.Hooks{Observer: live}
 	if f.controller != nil {
 		hooks = study.Hooks{Observer: f.controller.Observe(live), Interference: f.controller.Interference}
 	}
-	return s.Snapshot(), s.Run(command.Context(), hooks)
+	err = s.Run(command.Context(), hooks)
+	log.Debug("the run ended", "reason", s.Snapshot().Study.Outcome.Ended, "verdict", report.Conclusion(report.BestOf(s.Snapshot())), "error", err)
+	return s.Snapshot(), err
 }
 
 func (o *output) writeBest(command *cobra.Command, snapshot *record.Snapshot) error {

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"gonum.org/v1/gonum/stat"
+
 	"autotune/internal/record"
 	"autotune/internal/workload"
 )
@@ -25,12 +27,16 @@ type Goal struct {
 	Percentile float64
 	// Budget is about how long one measurement may take; 0 for 90 s. The search for saturation may take twice that.
 	Budget time.Duration
+	// Limit, if not nil, is the most that a deadline now leaves for each measurement. A run that the user did not size is
+	// shortened to keep it.
+	Limit func() time.Duration
 }
 
 const (
 	defaultBudget   = 90 * time.Second
 	openLoopShare   = 0.8
 	minRequests     = 8   // even if they overrun the budget
+	fewestRequests  = 4   // even if they overrun the limit
 	defaultRequests = 200 // for a mean, a median or a rate
 	tailRequests    = 5   // beyond the percentile; with fewer than about 4 its 95% interval has no upper end
 	minRunTime      = 2 * time.Second
@@ -48,6 +54,9 @@ func Calibrate(ctx context.Context, target Target, spec workload.Spec, goal Goal
 	}
 	defer d.client.close()
 	goal.Budget = cmp.Or(goal.Budget, defaultBudget)
+	if goal.Limit != nil {
+		goal.Budget = min(goal.Budget, max(goal.Limit(), time.Second))
+	}
 
 	var c calibration
 	var pace level // how fast the study's requests will go
@@ -61,13 +70,16 @@ func Calibrate(ctx context.Context, target Target, spec workload.Spec, goal Goal
 		var found saturation
 		found, err = d.findSaturation(ctx, w, 2*goal.Budget)
 		pace = c.chooseLoad(found, goal)
-	case spec.Concurrency > 0 && !spec.HasSize():
-		pace, err = d.measureLevel(ctx, closedLoop(w, spec.Concurrency, max(spec.Concurrency, 2)), 0)
+	case spec.Concurrency > 0 && (!spec.HasSize() || goal.Limit != nil && spec.Requests > 0):
+		pace, err = d.estimatePace(ctx, w)
 	default:
 		pace.rate = spec.Rate
 	}
 	c.chooseSize(pace, goal)
 	c.Spec = c.Spec.WithDefaults()
+	if c.Seconds = c.Spec.Duration.Seconds(); c.Seconds == 0 && pace.rate > 0 {
+		c.Seconds = c.secondsFor(c.Spec.Requests, pace)
+	}
 	c.Hung = errors.Is(err, errHung)
 	if err != nil && ctx.Err() == nil {
 		err = fmt.Errorf("calibrating the load: %w", err)
@@ -131,10 +143,55 @@ func (c *calibration) chooseSize(pace level, goal Goal) {
 	steady := int(pace.rate * max(minRunTime, steadyRounds*pace.latency).Seconds())
 	affordable := int(pace.rate * goal.Budget.Seconds())
 	c.Spec.Requests = max(min(max(needed, defaultRequests, steady, 4*c.Spec.Concurrency), affordable), minRequests, 2*c.Spec.Concurrency)
+	if goal.Limit != nil {
+		const headroom = 0.8 // the load cannot change once the baseline is measured
+		usual, fewest := c.Spec.Requests, max(fewestRequests, c.Spec.Concurrency)
+		for c.Spec.Requests > fewest && c.secondsFor(c.Spec.Requests, pace) > headroom*goal.Limit().Seconds() {
+			c.Spec.Requests--
+		}
+		if c.Spec.Requests < usual {
+			c.note("To fit the deadline, each trial measures %d requests, not %d. Results will be noisy; allow more time to measure more.", c.Spec.Requests, usual)
+			return
+		}
+	}
 	if needed > 0 && c.Spec.Requests < minSamples(goal.Percentile) {
 		c.note("Only %d requests fit in a %s trial. Set --requests to measure more. A p%g needs %d samples.",
 			c.Spec.Requests, wholeSeconds(goal.Budget), goal.Percentile, minSamples(goal.Percentile))
 	}
+}
+
+// secondsFor is how long so many requests take. An open loop ends one latency after its last arrival.
+func (c *calibration) secondsFor(requests int, pace level) float64 {
+	if c.Spec.Concurrency > 0 {
+		return float64(requests) / pace.rate
+	}
+	return float64(requests-1)/pace.rate + pace.latency.Seconds()
+}
+
+// estimatePace sends one round of a closed loop with short answers, and extrapolates to the workload's own.
+func (d *driver) estimatePace(ctx context.Context, w workload.Workload) (level, error) {
+	const sampled = 64
+	stream := workload.Stream{Seed: d.options.Seed, Purpose: workload.Search}
+	traffic, err := closedLoop(w, 1, sampled).Traffic(stream)
+	if err != nil {
+		return level{}, err
+	}
+	var lengths []float64
+	for session, more := traffic.Next(); more; session, more = traffic.Next() {
+		lengths = append(lengths, float64(session.Turn(0).OutputTokens))
+	}
+	p := &phase{driver: d, stage: StageCalibrate, spec: closedLoop(w, w.Concurrency, max(w.Concurrency, 2)), maxOutput: warmUpOutputTokens}
+	l, err := p.level(ctx, stream)
+	if err != nil {
+		return l, err
+	}
+	short := l.latency
+	if rest := stat.Mean(lengths, nil) - float64(p.stats.askedTokens)/float64(p.stats.ok); rest > 0 && p.stats.itl.count > 0 {
+		// The median gap leaves out the pauses for other requests' prompts, which are already in the latency.
+		l.latency += time.Duration(rest * p.stats.itl.ranked().percentile(50) * float64(time.Millisecond))
+	}
+	l.rate *= short.Seconds() / l.latency.Seconds()
+	return l, nil
 }
 
 // minSamples is the fewest samples that give a percentile's 95% interval an upper end.

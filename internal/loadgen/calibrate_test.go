@@ -147,3 +147,39 @@ func TestCalibrationReportsTheServersError(t *testing.T) {
 		}
 	})
 }
+
+func TestGivenConcurrencyIsSizedFromShortAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		target, _ := serve(t, func(c *call) { c.answer(time.Second, 100*ms) })
+		start := time.Now()
+		c := mustCalibrate(t, target, "concurrency=4 prompt-tokens=20 output-tokens=300", Goal{})
+		if took := time.Since(start); took > 8*time.Second { // one whole answer takes 31 s
+			t.Errorf("took %s", took)
+		}
+		wantNear(t, "seconds", c.Seconds, float64(c.Spec.Requests)/4*31, 0.05)
+	})
+}
+
+func TestDeadlineShortensOnlyARunThatTheUserDidNotSize(t *testing.T) {
+	for _, tc := range []struct {
+		settings string
+		limit time.Duration
+		requests int
+		fits bool
+	}{
+		{"concurrency=1", 65 * time.Second, 5, true},
+		{"concurrency=1", 20 * time.Second, fewestRequests, false},
+		{"", 80 * time.Second, 5, true},
+		{"", -time.Minute, fewestRequests, false},
+		{"concurrency=1 requests=9", 65 * time.Second, 9, false},
+		{"rate=0.1 requests=9", 65 * time.Second, 9, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			target, _ := serve(t, slots(1, 10*time.Second))
+			c := mustCalibrate(t, target, tc.settings+" output-tokens=2 prompt-tokens=20", Goal{Limit: func() time.Duration { return tc.limit }})
+			if c.Spec.Requests != tc.requests || (c.Seconds <= tc.limit.Seconds()) != tc.fits || mentions(c.Notes, "To fit the deadline") != (tc.requests < minRequests) {
+				t.Errorf("%+v: %d requests in %.0f s, %q", tc, c.Spec.Requests, c.Seconds, c.Notes)
+			}
+		})
+	}
+}

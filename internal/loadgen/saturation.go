@@ -83,7 +83,11 @@ func (d *driver) findSaturation(ctx context.Context, spec workload.Workload, all
 
 func (d *driver) measureLevel(ctx context.Context, spec workload.Workload, round int) (level, error) {
 	p := &phase{driver: d, stage: StageCalibrate, spec: spec}
-	err := p.run(ctx, workload.Stream{Seed: d.options.Seed, Purpose: workload.Search, Round: round})
+	return p.level(ctx, workload.Stream{Seed: d.options.Seed, Purpose: workload.Search, Round: round})
+}
+
+func (p *phase) level(ctx context.Context, stream workload.Stream) (level, error) {
+	err := p.run(ctx, stream)
 	t := &p.stats
 	if err != nil && !errors.Is(err, errGaveUp) {
 		return level{}, err
@@ -93,7 +97,7 @@ func (d *driver) measureLevel(ctx context.Context, spec workload.Workload, round
 	}
 	latency := time.Duration(t.latency.mean() * float64(time.Millisecond))
 	rate := t.steadyRate()
-	return level{users: spec.Concurrency, rate: rate, throughput: rate * float64(t.outputTokens) / float64(t.ok), latency: latency}, nil
+	return level{users: p.spec.Concurrency, rate: rate, throughput: rate * float64(t.outputTokens) / float64(t.ok), latency: latency}, nil
 }
 
 // isAlive distinguishes a server that sheds load from one that has crashed.

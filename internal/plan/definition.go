@@ -23,6 +23,8 @@ func (p *Plan) Definition(stored *record.Study) record.Study {
 		Timeouts:   p.Space.Timeouts,
 		Confirm:    p.Options.Confirm,
 		Sequential: p.Options.Sequential,
+		SpaceSize:  p.spaceSize(),
+		Ablates:    p.Ablates(),
 		Seed:       *cmp.Or(p.Options.Seed, &stored.Seed),
 		Host:       p.Machine.Host,
 		Sampler:    cmp.Or(p.Options.Sampler, stored.Sampler, search.Samplers()[0]),

@@ -104,3 +104,12 @@ func (p *Plan) checkSearchable() error {
 	}
 	return nil
 }
+
+// Offers reports whether a parameter, which may be nil, can take a value.
+func Offers(param *spaces.Param, value spaces.Value) bool {
+	if param == nil {
+		return false
+	}
+	number, isNumber := value.Float()
+	return slices.ContainsFunc(param.Values, value.Equal) || param.Range != nil && isNumber && param.Range.Min <= number && number <= param.Range.Max
+}

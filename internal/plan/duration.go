@@ -19,6 +19,44 @@ func (p *Plan) EndsWhenConverged() bool { return p.Options.Trials == 0 && p.Opti
 // Ablates reports whether the winner is tried without each of its flags.
 func (p *Plan) Ablates() bool { return len(p.Goal.Objectives) == 1 && !p.Options.KeepFlags }
 
+// FewestPairs is how many pairs a deadline must leave time for.
+func (p *Plan) FewestPairs() int { return min(p.Options.Confirm, MinPairs) }
+
+// usualStart is a guess at the server's start, once its downloads and caches are in place.
+func (p *Plan) usualStart() time.Duration {
+	const diskBytesPerSecond = 1 * memory.GiB
+	if p.Engine == nil {
+		return 0
+	}
+	start := p.Engine.Server.StartupTime
+	if model := p.Sizing.Model; model != nil {
+		start += time.Duration(model.Estimate(memory.Launch{}, memory.GPU{}).Weights / diskBytesPerSecond * float64(time.Second))
+	}
+	return start
+}
+
+// LongestStart is the most that a second start is expected to take, however slow the first was.
+func (p *Plan) LongestStart() time.Duration { return 2 * p.usualStart() }
+
+// spaceSize counts the space's configurations and a baseline outside it, or is 0 where they are too many to matter.
+func (p *Plan) spaceSize() int {
+	const tooMany = 10_000
+	size, outside := 1, 0
+	for _, param := range p.Space.Params {
+		values := len(param.Values)
+		if r := param.Range; r != nil && r.Step > 0 {
+			values = int(min((r.Max-r.Min)/r.Step, tooMany)) + 1
+		}
+		if size *= values; size == 0 || size > tooMany {
+			return 0
+		}
+		if !Offers(param, p.Baseline.Config[param.Name]) {
+			outside = 1
+		}
+	}
+	return size + outside
+}
+
 // maxAblationLaunches counts some launches without each flag, and then the shorter command's pairs.
 func (p *Plan) maxAblationLaunches() int {
 	flags, pairs := len(p.Space.Params), p.Options.Confirm
@@ -30,15 +68,9 @@ func (p *Plan) maxAblationLaunches() int {
 
 // describeDuration guesses how long a study will take before any trial has shown it.
 func (p *Plan) describeDuration(study record.Study) string {
-	const diskBytesPerSecond, stopping = 1 * memory.GiB, 10 * time.Second
-	trials := 1.0
-	for _, param := range p.Space.Params {
-		if trials *= float64(len(param.Values)); param.Range != nil {
-			trials = math.Inf(1)
-			break
-		}
-	}
-	launches := min(trials+1, cmp.Or(float64(study.Budget), math.Inf(1))) + 2*float64(study.Confirm)
+	const stopping = 10 * time.Second
+	trials := cmp.Or(float64(study.SpaceSize), math.Inf(1))
+	launches := min(trials, cmp.Or(float64(study.Budget), math.Inf(1))) + 2*float64(study.Confirm)
 	var further string
 	if n := p.maxAblationLaunches(); n > 0 {
 		further = fmt.Sprintf("; ablation of the winner's flags may take %d more", n)
@@ -49,15 +81,12 @@ func (p *Plan) describeDuration(study record.Study) string {
 		}
 		return fmt.Sprintf("about %.0f runs of your measure command%s", launches, further)
 	}
-	each := p.Engine.Server.StartupTime + p.measuringTime() + stopping
-	if model := p.Sizing.Model; model != nil {
-		each += time.Duration(model.Estimate(memory.Launch{}, memory.GPU{}).Weights / diskBytesPerSecond * float64(time.Second))
-	}
+	each := p.usualStart() + p.measuringTime() + stopping
 	// The baseline and the pairs run alone, and the search's launches side by side.
 	alone, jobs := 1+2*float64(study.Confirm), float64(p.workers.jobs)
 	rounds := alone + math.Ceil((launches-alone)/jobs)
-	if fitting := max(math.Floor(float64(time.Until(study.Deadline))/float64(each)), 1); !study.Deadline.IsZero() && fitting < rounds {
-		rounds, launches, further = fitting, fitting+max(fitting-alone, 0)*(jobs-1), ""
+	if !study.Deadline.IsZero() && rounds*each.Seconds() > time.Until(study.Deadline).Seconds() {
+		return "until the deadline; the first launch will show how many trials fit, and how long each can be"
 	}
 	return fmt.Sprintf("roughly %s: around %.0f launches of about %s each%s", roughly(rounds*each.Seconds()), launches, roughly(each.Seconds()), further)
 }

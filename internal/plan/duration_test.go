@@ -25,10 +25,10 @@ func TestDurationCountsAblationLaunches(t *testing.T) {
 		{Options{Confirm: DefaultPairs, Sequential: true}, "may take 24 more"},
 		{Options{}, "each"},
 		{Options{Confirm: 3, KeepFlags: true}, "each"},
-		{Options{Confirm: 3, Deadline: time.Now().Add(time.Minute)}, "each"},
+		{Options{Confirm: 3, Deadline: time.Now().Add(time.Minute)}, "how long each can be"},
 	} {
 		p.Options = c.options
-		if got := p.describeDuration(record.Study{Confirm: c.options.Confirm, Deadline: c.options.Deadline}); !strings.HasSuffix(got, c.ending) {
+		if got := p.describeDuration(record.Study{SpaceSize: 4, Confirm: c.options.Confirm, Deadline: c.options.Deadline}); !strings.HasSuffix(got, c.ending) {
 			t.Errorf("%+v: %s", c.options, got)
 		}
 	}

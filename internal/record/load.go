@@ -57,4 +57,8 @@ type Calibration struct {
 	Saturation float64       `json:"saturation,omitempty"` // requests/s; 0 if it was not searched for
 	Notes      []string      `json:"notes,omitempty"`
 	Hung       bool          `json:"hung,omitempty"`
+	// Seconds is how long one load test is expected to take, or 0 if that is not known.
+	Seconds float64 `json:"seconds,omitempty"`
+	// NeededSeconds, if positive, says that nothing was measured, as a study would take this long and miss its deadline.
+	NeededSeconds float64 `json:"needed_seconds,omitempty"`
 }

@@ -1,66 +1,74 @@
 package record
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
 
-// TypicalTrial is the median duration of the search's trials that measured, or 0 if there is none yet.
-// The baseline is left out, as it also calibrates and may download the model.
-func (s *Snapshot) TypicalTrial() time.Duration {
-	var seconds []float64
-	for _, t := range s.Ended() {
-		if t.State == OK && t.Phase != PhaseBaseline {
-			seconds = append(seconds, t.Seconds)
-		}
-	}
-	return median(seconds)
+// Pace is how long further launches are expected to take, with their wait for a worker.
+type Pace struct {
+	Measured           time.Duration // a search trial that runs to its end
+	Search             time.Duration // on average, as some fail or are stopped early
+	Baseline, Finalist time.Duration
 }
 
-// TypicalWait is the median time that trials spent in Slurm's queue.
-func (s *Snapshot) TypicalWait() time.Duration {
-	var seconds []float64
+// Pair is the time for one pair of a confirmation.
+func (p Pace) Pair() time.Duration { return p.Baseline + p.Finalist }
+
+// Pace is zero until the baseline is measured. A first start may include downloads, so while it is the only one,
+// it counts for at most longestStart, unless that is 0.
+func (s *Snapshot) Pace(longestStart time.Duration) (p Pace) {
+	baseline := s.Baseline()
+	if baseline == nil {
+		return p
+	}
+	var starts, waits []float64
+	lastBaseline := baseline
 	for i := range s.Trials {
-		if where := s.Trials[i].Where; where != nil {
-			seconds = append(seconds, where.QueuedSeconds)
+		t := &s.Trials[i]
+		if t.Number > baseline.Number && t.StartSeconds > 0 {
+			starts = append(starts, t.StartSeconds)
+		}
+		if t.Where != nil {
+			waits = append(waits, t.Where.QueuedSeconds)
+		}
+		if t.State == OK && t.Role.Is(SideBaseline) {
+			lastBaseline = t
 		}
 	}
-	return median(seconds)
+	seconds := func(t *Trial) float64 {
+		start := t.StartSeconds
+		if t == baseline && starts != nil {
+			start = min(start, median(starts))
+		} else if t == baseline && longestStart > 0 {
+			start = min(start, longestStart.Seconds())
+		}
+		return t.WithoutCalibration().Seconds() - t.StartSeconds + start
+	}
+	var measured []float64
+	var total, count float64
+	for _, t := range s.Ended() {
+		if t.Number <= baseline.Number {
+			continue
+		}
+		if total, count = total+seconds(t), count+1; t.State == OK {
+			measured = append(measured, seconds(t))
+		}
+	}
+	wait := median(waits)
+	duration := func(seconds float64) time.Duration { return time.Duration((seconds + wait) * float64(time.Second)) }
+	p.Measured, p.Search = duration(cmp.Or(median(measured), seconds(baseline))), duration(cmp.Or(total/max(count, 1), seconds(baseline)))
+	if p.Baseline, p.Finalist = duration(seconds(lastBaseline)), p.Measured; s.Study.Outcome.Best > baseline.Number {
+		p.Finalist = duration(seconds(s.Trial(s.Study.Outcome.Best)))
+	}
+	return p
 }
 
-func median(seconds []float64) time.Duration {
-	if len(seconds) == 0 {
+func median(values []float64) float64 {
+	if len(values) == 0 {
 		return 0
 	}
-	slices.Sort(seconds)
-	return time.Duration(seconds[len(seconds)/2] * float64(time.Second))
-}
-
-// ExpectedEnd is when the budget or the deadline will end the study. It is zero while that cannot be told.
-func (s *Snapshot) ExpectedEnd(now time.Time) time.Time {
-	typical, deadline := s.TypicalTrial(), s.Study.Deadline
-	if s.Study.Budget == 0 || typical == 0 {
-		return deadline
-	}
-	confirmed := 0
-	for _, t := range slices.Backward(s.Trials) {
-		if t.Phase != PhaseConfirm {
-			break
-		}
-		if t.State == OK || t.State == Failed {
-			confirmed++
-		}
-	}
-	rounds := max(2*s.Study.Confirm-confirmed, 0) // these run one at a time
-	if jobs := max(s.Study.Jobs, 1); s.Trial(len(s.Trials)).Phase != PhaseConfirm {
-		rounds += (max(s.Study.Budget-len(s.Ended()), 0) + jobs - 1) / jobs
-	}
-	left := time.Duration(rounds) * (typical + s.TypicalWait())
-	if last := s.Trial(len(s.Trials)); last.State == Running {
-		left -= min(now.Sub(last.Started), typical)
-	}
-	if end := now.Add(left); deadline.IsZero() || end.Before(deadline) {
-		return end
-	}
-	return deadline
+	slices.Sort(values)
+	return values[len(values)/2]
 }

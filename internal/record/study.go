@@ -37,6 +37,11 @@ type Study struct {
 	Sequential bool      `json:"sequential,omitempty"`
 	Deadline   time.Time `json:"deadline,omitzero"`
 	Jobs       int       `json:"jobs,omitempty"` // search trials at once, where that is more than one
+	// For the forecast: when the search makes way for confirmation, how many configurations a finite space has, and
+	// whether a winner is tried without each of its flags.
+	SearchEnd time.Time `json:"search_end,omitzero"`
+	SpaceSize int       `json:"space_size,omitempty"`
+	Ablates   bool      `json:"ablates,omitempty"`
 
 	// Compared marks a comparison of two commands. An earlier release's shows only by its confirmation.
 	Compared bool `json:"compared,omitempty"`

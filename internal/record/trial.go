@@ -49,12 +49,13 @@ type Trial struct {
 	Role     *Role         `json:"role,omitempty"`
 	Lossy    []string      `json:"lossy,omitempty"`
 	// Context is the context length, where it had to be lowered for the server to start.
-	Context  int       `json:"context,omitempty"`
-	Where    *Where    `json:"where,omitempty"`
-	Started  time.Time `json:"started"`
-	Seconds  float64   `json:"seconds,omitempty"`
-	Tried    bool      `json:"tried,omitempty"` // the user asked for it, with --try
-	Excluded Exclusion `json:"excluded,omitempty"`
+	Context      int                `json:"context,omitempty"`
+	Where        *Where             `json:"where,omitempty"`
+	Started      time.Time          `json:"started"`
+	Seconds      float64            `json:"seconds,omitempty"`
+	Tried        bool               `json:"tried,omitempty"` // the user asked for it, with --try
+	Excluded     Exclusion          `json:"excluded,omitempty"`
+	StageSeconds map[string]float64 `json:"stage_seconds,omitempty"`
 	// Interference marks a trial that was interrupted as another process used its GPU.
 	Interference bool `json:"interference,omitempty"`
 	Reading

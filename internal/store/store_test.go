@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"autotune/internal/record"
 )
@@ -90,20 +89,5 @@ func TestDatabaseCutAnywhereIsNamedAndLeftAsItIs(t *testing.T) {
 		if after, _ := os.ReadFile(path); string(after) != string(whole[:size]) {
 			t.Errorf("cut to %d bytes, it was changed", size)
 		}
-	}
-}
-
-func TestExpectedEnd(t *testing.T) {
-	now := time.Unix(1000, 0)
-	s := record.Snapshot{Study: record.Study{FirstTrial: 1, Budget: 5}, Trials: []record.Trial{
-		{Number: 1, Phase: record.PhaseBaseline, State: record.OK, Seconds: 900},
-		{Number: 2, Phase: record.PhaseSearch, State: record.OK, Seconds: 60},
-		{Number: 3, Phase: record.PhaseSearch, State: record.Running, Started: now.Add(-10 * time.Second)},
-	}}
-	if left := s.ExpectedEnd(now).Sub(now); left != 170*time.Second {
-		t.Errorf("%v left", left)
-	}
-	if s.Study.Deadline = now.Add(time.Minute); !s.ExpectedEnd(now).Equal(s.Study.Deadline) {
-		t.Error("it ends after its deadline")
 	}
 }

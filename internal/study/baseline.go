@@ -112,12 +112,6 @@ func (h *history) logBaseline() {
 			h.log.Info(note)
 		}
 	}
-	if calibration := baseline.Calibration; calibration != nil {
-		for _, note := range calibration.Notes {
-			h.log.Info(note)
-		}
-		h.log.Info("load for every trial: " + calibration.Spec.String())
-	}
 	var limits []string
 	for _, limit := range h.Study.Outcome.Limits {
 		limits = append(limits, limit.String())

@@ -66,20 +66,11 @@ func (c carryOver) isOffered(t *record.Trial) bool {
 		param := c.plan.Space.Param(name)
 		_, isNumber := value.Float()
 		exempt := value.Equal(c.baseline[name]) || value.Equal(c.added[name]) || t.Tried && isNumber && param != nil
-		if (c.changed[name] || t.Excluded != "") && !exempt && !offers(param, value) {
+		if (c.changed[name] || t.Excluded != "") && !exempt && !plan.Offers(param, value) {
 			return false
 		}
 	}
 	return true
-}
-
-// offers reports whether a parameter, which may be nil, can take a value.
-func offers(param *spaces.Param, value spaces.Value) bool {
-	if param == nil {
-		return false
-	}
-	number, isNumber := value.Float()
-	return slices.ContainsFunc(param.Values, value.Equal) || param.Range != nil && isNumber && param.Range.Min <= number && number <= param.Range.Max
 }
 
 // trials restates the stored trials, excludes those that no longer apply, and returns them all.

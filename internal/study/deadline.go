@@ -1,40 +1,94 @@
 package study
 
-import "time"
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
 
-// launchTime is what one more launch is expected to take.
-func (h *history) launchTime() time.Duration {
-	typical := h.TypicalTrial()
-	if baseline := h.Baseline(); typical == 0 && baseline != nil {
-		typical = time.Duration(baseline.StartSeconds * float64(time.Second))
-	}
-	return typical + h.TypicalWait()
+	"autotune/internal/plan"
+	"autotune/internal/record"
+	"autotune/internal/trial"
+)
+
+// margin allows for a launch that takes longer than those before it.
+const margin = 1.15
+
+func withMargin(d time.Duration) time.Duration { return time.Duration(margin * float64(d)) }
+
+func (h *history) pace() record.Pace { return h.Pace(h.plan.LongestStart()) }
+
+// hasTimeFor reports whether work of that length would end before the deadline.
+func (h *history) hasTimeFor(work time.Duration) bool {
+	return h.Study.Deadline.IsZero() || time.Until(h.Study.Deadline) > work
 }
 
-// hasTimeForLaunch reports whether one more launch would end before the deadline.
-func (h *history) hasTimeForLaunch() bool {
-	return h.Study.Deadline.IsZero() || time.Until(h.Study.Deadline) > h.launchTime()
-}
-
-// searchEnd is when the search must make way for confirmation, which gets at most half of the time. The baseline's
-// launches may be far slower than a typical one, so they are counted apart.
+// searchEnd is when the search must make way for confirmation. That gets its usual pairs if they take at most half of
+// the time, and its fewest in any case.
 func (h *history) searchEnd() time.Time {
-	const margin = 1.25 // for launches that take longer than the last, and for the stress test
-	deadline, baseline := h.Study.Deadline, h.Baseline()
-	if deadline.IsZero() || baseline == nil {
+	deadline := h.Study.Deadline
+	if deadline.IsZero() || !h.hasFinalist() {
 		return deadline
 	}
-	pair := h.launchTime() + max(h.launchTime(), baseline.WithoutCalibration())
-	reserve := time.Duration(margin * float64(h.Study.Confirm) * float64(pair))
-	return deadline.Add(-min(reserve, deadline.Sub(h.plan.Made)/2))
+	pair := withMargin(h.pace().Pair())
+	usual, fewest := time.Duration(h.Study.Confirm)*pair, time.Duration(h.plan.FewestPairs())*pair
+	return deadline.Add(-max(min(usual, deadline.Sub(h.plan.Made)/2), fewest))
 }
 
-// stressTime bounds each of a finalist's stress tests.
+func (h *history) hasFinalist() bool {
+	return slices.ContainsFunc(h.Ended(), func(t *record.Trial) bool { return t.State == record.OK && t != h.Baseline() })
+}
+
+// outOfTime says why no further search trial should begin, or returns "".
+func (h *history) outOfTime() string {
+	if h.Study.Deadline.IsZero() {
+		return ""
+	}
+	if last := h.Trial(len(h.Trials)); last != nil && last.Calibration != nil && last.Calibration.NeededSeconds > 0 && last.Started.After(h.plan.Made) {
+		return h.tooLittleTime(time.Duration(last.Calibration.NeededSeconds * float64(time.Second)))
+	}
+	pace := h.pace()
+	needed := pace.Measured + time.Duration(h.plan.FewestPairs())*pace.Pair()
+	switch {
+	case h.Baseline() != nil && !h.hasFinalist() && h.Study.Confirm > 0 && !h.hasTimeFor(needed):
+		return h.tooLittleTime(needed)
+	case time.Until(h.searchEnd()) <= pace.Measured:
+		return plan.ErrOutOfTime.Error()
+	}
+	return ""
+}
+
+func (h *history) tooLittleTime(needed time.Duration) string {
+	const spare = 1.25
+	advice := fmt.Sprintf("run the same command with --time %.0fm or more", math.Ceil(spare*needed.Minutes()))
+	if h.Baseline() == nil {
+		advice += ", or shorten the load test with --prompt-tokens, --output-tokens or --requests"
+	} else {
+		advice += ", or with --confirm 0 to search without confirming"
+	}
+	return "the deadline leaves too little time for a confirmed answer; " + advice
+}
+
+// timeLimit lets the baseline's trial fit its load test to the deadline. It is nil without one.
+func (h *history) timeLimit() *trial.TimeLimit {
+	if h.Study.Deadline.IsZero() {
+		return nil
+	}
+	limit := &trial.TimeLimit{Left: time.Until(h.Study.Deadline), Launches: 1, LongestStart: h.plan.LongestStart()}
+	if h.Study.Confirm > 0 {
+		limit.Launches += 1 + 2*h.plan.FewestPairs()
+	}
+	return limit
+}
+
+// stressTime bounds each of a finalist's two stress tests, by a small part of the time that its pairs leave over.
 func (h *history) stressTime() time.Duration {
-	const usual, shareOfTimeLeft = time.Minute, 20
-	limit := max(usual, h.launchTime()/2)
+	const usual, shareOfSpareTime = time.Minute, 5
+	pace := h.pace()
+	limit := max(usual, pace.Measured/2)
 	if deadline := h.Study.Deadline; !deadline.IsZero() {
-		limit = min(limit, max(time.Until(deadline)/shareOfTimeLeft, time.Second))
+		spare := time.Until(deadline) - time.Duration(h.plan.FewestPairs())*pace.Pair()
+		limit = min(limit, max(spare/shareOfSpareTime, time.Second))
 	}
 	return limit.Round(time.Second)
 }

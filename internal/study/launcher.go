@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"autotune/internal/bias"
 	"autotune/internal/plan"
@@ -15,6 +16,11 @@ import (
 type launcher struct{ recorder *recorder }
 
 func (l launcher) Launch(ctx context.Context, launches ...plan.Launch) ([]record.Trial, error) {
+	pace := l.recorder.history.pace()
+	needed := pace.Finalist
+	if len(launches) == 2 {
+		needed = pace.Pair()
+	}
 	jobs := make([]scheduler.Job, len(launches))
 	for i, launch := range launches {
 		jobs[i].Launch = launch
@@ -24,12 +30,12 @@ func (l launcher) Launch(ctx context.Context, launches ...plan.Launch) ([]record
 		}
 	}
 	for attempt := 1; ; attempt++ {
-		first, err := l.run(ctx, jobs[0])
+		first, err := l.run(ctx, jobs[0], needed)
 		if err != nil || len(jobs) == 1 || first.Role.Is(record.SideFinalist) && first.State != record.OK {
 			return []record.Trial{first}, err
 		}
 		jobs[1].Prefer, jobs[1].Pinned = first.Where, true
-		second, err := l.run(ctx, jobs[1])
+		second, err := l.run(ctx, jobs[1], 0)
 		if !scheduler.RetryPair(err, attempt) {
 			return []record.Trial{first, second}, err
 		}
@@ -44,14 +50,15 @@ func (l launcher) Launch(ctx context.Context, launches ...plan.Launch) ([]record
 	}
 }
 
-func (l launcher) run(ctx context.Context, job scheduler.Job) (record.Trial, error) {
+// run begins a launch only if what it belongs to, which takes needed, can end before the deadline.
+func (l launcher) run(ctx context.Context, job scheduler.Job, needed time.Duration) (record.Trial, error) {
 	h := l.recorder.history
 	for _, t := range h.Trials[h.Study.FirstTrial-1:] {
 		if t.Role != nil && *t.Role == *job.Role && t.Has(job.Config) && t.State != record.Interrupted && !lacksObjective(&t, h.plan.Goal) {
 			return t, nil
 		}
 	}
-	if !h.hasTimeForLaunch() {
+	if !h.hasTimeFor(needed) {
 		return record.Trial{}, plan.ErrOutOfTime
 	}
 	if job.Prefer == nil {

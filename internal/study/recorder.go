@@ -1,6 +1,7 @@
 package study
 
 import (
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,6 +25,7 @@ type recorder struct {
 	stale bool // trials have ended since the outcome was decided
 	// nextDecision keeps deciding to a tenth of the time, so that many workers do not wait for it.
 	nextDecision time.Time
+	stages       stageClock
 	warned       []string // the warnings shown so far, without their figures
 }
 
@@ -46,10 +48,19 @@ func (r *recorder) Begin(launch plan.Launch, where *record.Where) (*record.Trial
 }
 
 func (r *recorder) Progress(t *record.Trial, progress trial.Progress) {
+	if r.stages.enter(t, progress.Stage) {
+		r.history.log.Debug("trial stage", "number", t.Number, "stage", progress.Stage)
+	}
+	for _, note := range progress.Notes {
+		r.history.log.Info(note)
+	}
 	r.observer.TrialProgress(r.history.Snapshot, t, progress)
 }
 
 func (r *recorder) Grade(t *record.Trial) {
+	if t.Calibration != nil && t.Calibration.NeededSeconds > 0 {
+		return // it stays interrupted
+	}
 	grade(t, r.history.plan.Goal, r.history.Baseline())
 	r.stale = r.stale || t.Phase != record.PhaseConfirm || t.State == record.Failed
 }
@@ -62,11 +73,14 @@ func (r *recorder) End(t *record.Trial, invalidated []*record.Trial) error {
 	if r.stale && (r.scheduler.Active() == 1 || time.Now().After(r.nextDecision)) {
 		r.decide()
 	}
+	r.stages.enter(t, "")
+	h.Study.SearchEnd = h.searchEnd()
 	if err := r.save(append(invalidated, t)...); err != nil {
 		return err
 	}
 	r.observer.TrialEnded(h.Snapshot, t)
-	h.log.Debug("trial ended", "number", t.Number, "state", t.State, "failure", t.Failure)
+	h.log.Debug("trial ended", "number", t.Number, "state", t.State, "failure", t.Failure, "seconds", math.Round(t.Seconds),
+		h.Study.Objective.Metric, t.Metrics[h.Study.Objective.Metric])
 	r.logWarnings(t)
 	for _, gpu := range t.GPUs {
 		if len(gpu.Throttling) > 0 {
@@ -77,6 +91,7 @@ func (r *recorder) End(t *record.Trial, invalidated []*record.Trial) error {
 		r.machine.refresh(h)
 		h.logBaseline()
 	}
+	h.logForecast(t == h.Baseline() && !h.Study.Deadline.IsZero())
 	return nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"autotune/internal/plan"
 	"autotune/internal/record"
@@ -47,13 +46,13 @@ func (s searcher) next() (job scheduler.Job, ended string, err error) {
 		job.Launch, err = h.nextBaseline()
 	}
 	tried := h.nextTry(s.scheduler.Pending())
-	switch end := h.searchEnd(); {
+	switch outOfTime := h.outOfTime(); {
 	case errors.Is(err, errNoBaseline):
 		return job, err.Error(), nil
 	case tried == nil && h.Study.Budget > 0 && len(h.Ended())+s.scheduler.Active() >= h.Study.Budget:
 		return job, "the trial budget is used up", nil
-	case !end.IsZero() && time.Until(end) <= h.launchTime():
-		return job, plan.ErrOutOfTime.Error(), nil
+	case outOfTime != "":
+		return job, outOfTime, nil
 	case tried != nil:
 		job.Launch = h.plan.Launch(record.PhaseSearch, tried, h.context())
 	case h.Baseline() != nil:

@@ -33,7 +33,7 @@ func trialSpec(h *history, launch plan.Launch, t *record.Trial) trial.Spec {
 	timeout := cmp.Or(p.Workload.Timeout, space.Timeouts.Request)
 	spec.Stall = timeout
 	if baseline == nil {
-		spec.Calibrate = p.Goal.Calibration(h.Study.Deadline)
+		spec.Calibrate, spec.TimeLimit = p.Goal.Calibration(h.Study.Deadline), h.timeLimit()
 	} else if baseline.Calibration != nil {
 		spec.Workload = baseline.Calibration.Spec
 		// Silence for ten of the baseline's slowest requests is a hang. The floor allows for a late compilation.

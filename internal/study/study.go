@@ -104,7 +104,7 @@ func (s *Study) Run(ctx context.Context, hooks Hooks) error {
 	}
 	ctx, cancel := plan.WithDeadline(ctx, s.plan.Options.Deadline)
 	defer cancel()
-	r := &recorder{history: s.history, machine: s.machine, store: s.store, observer: hooks.Observer}
+	r := &recorder{history: s.history, machine: s.machine, store: s.store, observer: hooks.Observer, stages: stageClock{}}
 	r.scheduler = &scheduler.Scheduler{
 		Pool: s.machine.pool, Workers: s.plan.Options.Workers, State: s.Snapshot(), Recorder: r, Interference: hooks.Interference, Log: s.log,
 		Feasible: func(config spaces.Config) bool { return s.machine.refresh(s.history).Allows(config) },

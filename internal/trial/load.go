@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"autotune/internal/engine"
 	"autotune/internal/loadgen"
@@ -29,13 +28,11 @@ func (r *runner) runLoad(ctx context.Context) error {
 	target := r.target(ctx)
 	options := loadgen.Options{
 		Seed: r.spec.Seed, Stall: r.spec.Stall, Limits: objectives.RequestLimits(r.spec.SLOs),
-		OnMeasure: func() { r.beginMeasurement(ctx) }, OnProgress: func(p loadgen.Progress) { r.report(Progress(p)) },
+		OnMeasure: func() { r.beginMeasurement(ctx) }, OnProgress: func(p loadgen.Progress) { r.report(Progress{Stage: p.Stage, Done: p.Done, Total: p.Total}) },
 	}
 	load := r.spec.Workload.Revealed(r.spec.Secrets)
 	if r.spec.Calibrate != nil {
-		start := time.Now()
-		calibration, err := loadgen.Calibrate(ctx, target, load, *r.spec.Calibrate, options)
-		r.reading.CalibrationSeconds = time.Since(start).Seconds()
+		calibration, err := r.calibrate(ctx, target, load, options)
 		if err != nil && !load.HasLoad() {
 			r.reading.Warnings = append(r.reading.Warnings, "this happened while the load was raised to find the server's saturation; set --rate or --concurrency to skip that")
 		}
@@ -51,6 +48,11 @@ func (r *runner) runLoad(ctx context.Context) error {
 		}
 		load, r.reading.Calibration = calibration.Spec, &calibration
 		calibration.Spec.ExtraBody = r.spec.Workload.ExtraBody // it is stored
+		if calibration.NeededSeconds > 0 {
+			r.report(Progress{Stage: loadgen.StageCalibrate, Notes: calibration.Notes[len(calibration.Notes)-1:]})
+			return nil
+		}
+		r.report(Progress{Stage: loadgen.StageCalibrate, Notes: append(calibration.Notes, "load for every trial: "+calibration.Spec.String())})
 	}
 
 	result, err := r.send(ctx, target, load, options)

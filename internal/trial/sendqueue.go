@@ -73,7 +73,7 @@ func (q *sendQueue) send(message Message) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	defer notify(q.wake)
-	if message.Progress != nil && len(q.messages) >= maxQueuedProgress {
+	if message.Progress != nil && message.Progress.Notes == nil && len(q.messages) >= maxQueuedProgress {
 		return
 	}
 	if n := len(q.messages); n > 0 && message.Log != nil {

@@ -34,6 +34,7 @@ type Spec struct {
 
 	Workload    workload.Spec    `json:"workload"`
 	Calibrate   *loadgen.Goal    `json:"calibrate"` // fix what Workload leaves open, before measuring
+	TimeLimit   *TimeLimit       `json:"time_limit,omitempty"`
 	Seed        uint64           `json:"seed"`
 	Stall       time.Duration    `json:"stall"`
 	SLOs        []objectives.SLO `json:"slos"`
@@ -76,6 +77,8 @@ type Progress struct {
 	Stage string `json:"stage"`
 	Done  int    `json:"done,omitempty"`
 	Total int    `json:"total,omitempty"`
+	// Notes are for the user, now.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // The stages of a trial besides the load generator's.

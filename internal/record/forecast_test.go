@@ -1,0 +1,33 @@
+package record
+
+import (
+	"testing"
+	"time"
+)
+
+func TestExpectedEnd(t *testing.T) {
+	now := time.Unix(1000, 0)
+	s := Snapshot{Study: Study{FirstTrial: 1, Budget: 5, Outcome: Outcome{Baseline: 1}}, Trials: []Trial{
+		{Number: 1, Phase: PhaseBaseline, State: OK, Seconds: 900},
+		{Number: 2, Phase: PhaseSearch, State: OK, Seconds: 60},
+		{Number: 3, Phase: PhaseSearch, State: Running, Started: now.Add(-10 * time.Second)},
+	}}
+	if left := s.ExpectedEnd(now).Sub(now); left != 170*time.Second {
+		t.Errorf("%v left", left)
+	}
+	if s.Study.Deadline = now.Add(time.Minute); !s.ExpectedEnd(now).Equal(s.Study.Deadline) {
+		t.Error("it ends after its deadline")
+	}
+}
+
+func TestFirstStartsDownloadIsNotExpectedAgain(t *testing.T) {
+	trial := func(number int, start, seconds float64) Trial {
+		return Trial{Number: number, State: OK, Seconds: seconds, Reading: Reading{Details: Details{StartSeconds: start}}}
+	}
+	s := Snapshot{Study: Study{Outcome: Outcome{Baseline: 1}}, Trials: []Trial{trial(1, 900, 960)}}
+	alone := s.Pace(2 * time.Minute).Baseline
+	s.Trials = append(s.Trials, trial(2, 30, 50))
+	if later := s.Pace(2 * time.Minute).Baseline; alone != 180*time.Second || later != 90*time.Second {
+		t.Errorf("%v, and then %v", alone, later)
+	}
+}
