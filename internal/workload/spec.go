@@ -183,7 +183,8 @@ func (s Spec) WithDefaults() Spec {
 		s.Requests = max(16, int(math.Round(30*s.Rate)))
 	}
 	if s.Warmup == nil {
-		s.Warmup = new(min(max(cmp.Or(s.Concurrency, 4), 2), 16))
+		// As many as the real load has in flight, since an engine compiles kernels for new sizes of batch.
+		s.Warmup = new(max(cmp.Or(s.Concurrency, min(max(int(2*s.Rate), 4), 256)), 2))
 	}
 	return s
 }
