@@ -34,7 +34,14 @@ type rule struct {
 	Say           string // written at start-up
 	Exit          int    // if not 0, the status with which it ends instead of starting
 	NeverReady    bool
-	Worker        bool // leaves a worker that ignores SIGTERM, in a session of its own, with no environment
+	Downloads     int // reports its progress for so many tenths of a second before it starts
+	Daemonize     bool
+	Status        int    // with Body, its answer to the first Refusals requests, or to all
+	Body          string // the Location too
+	Refusals      int
+	CompileAt     int    // the request that waits for a kernel
+	DieSaying     string // at its first request
+	Worker        bool   // leaves a worker that ignores SIGTERM, in a session of its own, with no environment
 	IgnoreTERM    bool
 	DieAtInFlight int // runs out of memory when so many requests are in flight
 	DieAtWords    int // runs out of memory at a prompt of so many words
@@ -168,6 +175,14 @@ func runScriptedServer() {
 	if s.Busy != nil {
 		must(0, nvmlstub.Write(os.Getenv(nvmlstub.StateVariable), *s.Busy))
 	}
+	for tenth := range s.Downloads {
+		fmt.Fprintf(os.Stderr, "\rmodel.safetensors: %dM", tenth)
+		time.Sleep(100 * time.Millisecond)
+	}
+	if s.Daemonize {
+		startDetachedWorker()
+		os.Exit(0)
+	}
 	if s.Exit != 0 {
 		os.Exit(s.Exit)
 	}
@@ -285,6 +300,19 @@ func (s *scriptedServer) complete(w http.ResponseWriter, r *http.Request) {
 	if int(s.inFlight.Add(1)) == s.DieAtInFlight || s.DieAtWords > 0 && len(strings.Fields(request.Prompt)) >= s.DieAtWords {
 		fmt.Fprintln(os.Stderr, "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB")
 		os.Exit(1)
+	}
+	if s.DieSaying != "" {
+		fmt.Fprintln(os.Stderr, s.DieSaying)
+		os.Exit(1)
+	}
+	if s.Status != 0 && (s.Refusals == 0 || served <= s.Refusals) {
+		w.Header().Set("Location", s.Body)
+		http.Error(w, s.Body, s.Status)
+		return
+	}
+	if served == s.CompileAt {
+		time.Sleep(2 * time.Second)
+		fmt.Println("WARNING 03-09 14:02:11 [jit_monitor.py:141] Triton kernel JIT compilation during inference: _fwd_kernel. This causes a latency spike")
 	}
 	if s.FailEvery > 0 && served%s.FailEvery == 0 {
 		http.Error(w, `{"error":{"message":"overloaded"}}`, http.StatusServiceUnavailable)

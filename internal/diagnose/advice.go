@@ -38,7 +38,7 @@ var (
 	onNoStreaming = advise("Only end-to-end latency can be measured. Make the server honour \"stream\": true and turn off any proxy's buffering, or tune for latency or throughput.")
 	onNoise       = advise("Other work shares this machine, so timings vary by more than the flags explain. Stop it or use another machine, and trust only confirmed gains.")
 	onSlowClient  = advise("These latencies include delays in the load generator. Free some CPU cores for it, or lower the load.")
-	onThrottling  = advise("The GPU clocks were throttled, which no flag can fix. Check cooling and the power limit (nvidia-smi -q -d PERFORMANCE,POWER). A power cap alone is usual at full load.")
+	onThrottling  = advise("The GPU clocks were throttled, which no flag can fix. Check cooling and the power limit (nvidia-smi -q -d PERFORMANCE,POWER).")
 )
 
 var onFailure = map[record.Code]advice{
@@ -59,6 +59,12 @@ var onSymptom = map[record.Symptom]advice{
 	record.NotInstalled:   advise("A model, module or device is missing. Check the name or path, the access token and the installation."),
 	record.PortTaken:      advise("Another program listens on that port. Stop it, or give another --port."),
 	record.DiskFull:       advise("A disk is full. Free some space where models and compiled kernels are cached."),
+
+	record.SharedMemoryFull: advise("Shared memory (/dev/shm) is too small for the server's processes. Give its container --shm-size 16g or --ipc=host; in Kubernetes, mount an emptyDir with medium Memory at /dev/shm."),
+	record.StillLoading:     onFailure[record.StartTimeout],
+	record.NoChatTemplate:   advise("The model has no chat template, as is usual for a base model. Use --api completions, or give the server a template."),
+	record.Redirected:       advise("Redirects are not followed, as they would be timed too. Make the server answer under /v1 on its own port, over plain HTTP."),
+	record.Daemonized:       advise("The command put the server in the background. Run it in the foreground: leave out &, nohup and any daemon option, and end a script with exec."),
 }
 
 var onHostMemory = advise("The system killed the server for lack of host memory, not GPU memory. Raise its container's or job's limit, or shrink what it keeps in RAM.")

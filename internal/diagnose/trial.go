@@ -176,7 +176,7 @@ func (t Trial) machine(found *findings) {
 		if held := gpu.OthersPeakMemoryBytes; held != nil && *held >= minOtherProcessBytes {
 			found.add(record.NoisyHost, onNoise, "other processes used %s on %s", humanize.IBytes(*held), gpu.UUID)
 		}
-		if len(gpu.Throttling) > 0 {
+		if IsThrottled(gpu) {
 			found.add(record.Throttled, onThrottling, "%s was throttled (%s)", gpu.UUID, strings.Join(gpu.Throttling, ", "))
 		}
 	}
@@ -186,6 +186,14 @@ func (t Trial) machine(found *findings) {
 	if client := t.Load.Client; client.Limited {
 		found.add(record.NoisyHost, onSlowClient, "the load generator sent late (p99 %.0f ms) and used %.0f%% of its CPU time", client.LateP99, 100*client.CPUShare)
 	}
+}
+
+// PowerCap is the throttle reason of any large GPU that is busy. It is no fault.
+const PowerCap = "power-cap"
+
+// IsThrottled reports whether more than its power cap slowed a GPU.
+func IsThrottled(gpu probe.Usage) bool {
+	return slices.ContainsFunc(gpu.Throttling, func(reason string) bool { return reason != PowerCap })
 }
 
 // AllFindings includes a failure that was decided after the trial had ended, by comparing it with others.

@@ -60,6 +60,7 @@ func TestFindingsOfATrial(t *testing.T) {
 		"stolen time":      {func(t *Trial) { t.StolenCPU = 0.3 }, record.NoisyHost, "30%"},
 		"a late client":    {func(t *Trial) { t.Load.Client.Limited = true }, record.NoisyHost, "load generator"},
 		"heat":             {func(t *Trial) { t.GPUs[0].Throttling = []string{"thermal"} }, record.Throttled, "thermal"},
+		"the power cap":    {func(t *Trial) { t.GPUs[0].Throttling = []string{"power-cap"} }, "", ""},
 		"the log's events": {func(t *Trial) { addToLog(t.Log, uselessDrafts+schedulerCrash) }, record.SpeculationIneffective, "accept len"},
 		"calibration":      {func(t *Trial) { addToLog(t.Log, stalledAgents); t.Log.ResetLoad() }, "", ""},
 		"a failure": {func(t *Trial) {

@@ -127,8 +127,18 @@ func (e *Engine) Ready(ctx context.Context, url, apiKey string) bool {
 		switch response.StatusCode {
 		case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented, http.StatusUnauthorized:
 		default:
-			return response.StatusCode/100 == 2
+			return response.StatusCode/100 == 2 && !isLoading(ctx, url, apiKey)
 		}
 	}
 	return true
+}
+
+// isLoading catches a front end that is healthy before its model is.
+func isLoading(ctx context.Context, url, apiKey string) bool {
+	response, err := get(ctx, url+"/v1/models", apiKey)
+	if err != nil {
+		return false
+	}
+	response.Body.Close()
+	return response.StatusCode == http.StatusServiceUnavailable
 }

@@ -2,6 +2,7 @@ package loadgen
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -31,8 +32,11 @@ type answer struct {
 
 	first, last, end time.Duration // first token, last token, end of the answer
 	gaps             []float32     // between chunks, in milliseconds
+	finished         time.Duration // when the finish reason came
 	chunks, words    int
-	minTokens        int // a lower bound from the text: a token for each chunk, or for each word in it
+	bytes            int  // of text
+	heldBack         bool // the first chunk held many tokens
+	minTokens        int  // a lower bound from the text: a token for each chunk, or for each word in it
 	usage            usage
 	finish           string
 	whole            bool // came as one JSON body
@@ -52,10 +56,20 @@ func (a *answer) streamed() bool { return !a.whole && (a.chunks > 1 || a.tokens(
 
 // tpot is the milliseconds for each token after the first, if the answer shows that.
 func (a *answer) tpot() (float64, bool) {
-	if a.chunks < 2 || a.tokens() < 2 {
+	if a.chunks < 2 || a.tokens() < 2 || a.hidesTokens() {
 		return 0, false
 	}
-	return milliseconds(a.last-a.first) / float64(a.tokens()-1), true
+	last := a.last
+	if a.tokens() > a.chunks { // the last tokens may have had no text, as past the end of a gpt-oss answer
+		last = max(last, a.finished)
+	}
+	return milliseconds(last-a.first) / float64(a.tokens()-1), true
+}
+
+// hidesTokens reports an answer with many tokens that were made before its first chunk, or may have been: a parser
+// of tool calls or reasoning held them back. Tokens without text are accounted for if a long silence ends the answer.
+func (a *answer) hidesTokens() bool {
+	return a.heldBack || a.tokens() > 2*a.bytes && a.finished-a.last <= a.last-a.first
 }
 
 // meetsLimits reports whether the answer kept every limit. One that came whole made its user wait for all of it.
@@ -134,7 +148,7 @@ func (a *answer) add(c chunk) {
 	now := a.clock()
 	a.end = now
 	if c.finish != "" {
-		a.finish = strings.Clone(c.finish)
+		a.finish, a.finished = strings.Clone(c.finish), cmp.Or(a.finished, now)
 	}
 	a.usage.prompt = max(a.usage.prompt, c.usage.prompt)
 	a.usage.output = max(a.usage.output, c.usage.output)
@@ -142,7 +156,7 @@ func (a *answer) add(c chunk) {
 		return
 	}
 	if a.chunks == 0 {
-		a.first = now
+		a.first, a.heldBack = now, max(c.words, c.usage.output) >= wholeAnswerTokens
 		a.onFirstToken()
 	} else {
 		a.gaps = append(a.gaps, float32(milliseconds(now-a.last)))
@@ -153,6 +167,7 @@ func (a *answer) add(c chunk) {
 	a.last = now
 	a.chunks++
 	a.words += c.words
+	a.bytes += len(c.text)
 	a.minTokens += max(c.words, 1)
 	a.onToken(now)
 }

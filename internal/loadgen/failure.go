@@ -39,6 +39,7 @@ var (
 	errTimeout = errors.New("no complete answer within the request timeout")
 	errHung    = errors.New("the server stopped producing tokens")
 	errGaveUp  = errors.New("the server fails every request")
+	errPastEnd = errors.New("the server cannot parse what the model writes past its own end, which ignore_eos asks for")
 )
 
 // failure is why one request failed: a stable name, and the server's error message if it sent one.
@@ -48,6 +49,21 @@ func (f *failure) Error() string { return f.message }
 
 var tooLongPattern = regexp.MustCompile(`(?i)context[ _-]?(length|size|window)|max_model_len|maximum model length|too long`)
 
+var (
+	loadingPattern    = regexp.MustCompile(`(?i)\b(loading|starting|warming up|not ready)\b`)
+	noTemplatePattern = regexp.MustCompile(`must provide a chat template|chat_template is not set`)
+)
+
+// The messages of these failures open with, or hold, a fixed phrase.
+const (
+	stillLoading = "the server is still loading: "
+	// harmonyError comes from the parser of gpt-oss's format.
+	harmonyError = "while expecting start token"
+)
+
+func (f *failure) isLoading() bool { return f != nil && strings.HasPrefix(f.message, stillLoading) }
+func (f *failure) isPastEnd() bool { return f != nil && strings.Contains(f.message, harmonyError) }
+
 // httpFailure reads a response whose status is not 200.
 func httpFailure(response *http.Response) *failure {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the status alone will do if this fails
@@ -55,8 +71,15 @@ func httpFailure(response *http.Response) *failure {
 	if message := errorMessage(string(body)); message != "" {
 		f.message += ": " + message
 	}
-	if response.StatusCode/100 == 4 && tooLongPattern.Match(body) {
+	switch location := response.Header.Get("Location"); {
+	case response.StatusCode/100 == 3 && location != "":
+		f.message = fmt.Sprintf("HTTP %d: the server redirects to %s", response.StatusCode, errorMessage(location))
+	case response.StatusCode/100 == 4 && tooLongPattern.Match(body):
 		f.cause = causeTooLong
+	case response.StatusCode == http.StatusServiceUnavailable && loadingPattern.Match(body):
+		f.message = stillLoading + f.message
+	case noTemplatePattern.Match(body):
+		f.message += " (use --api completions for a model without a chat template)"
 	}
 	return f
 }

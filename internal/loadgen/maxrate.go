@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"autotune/internal/record"
@@ -53,7 +54,7 @@ func MaxRate(ctx context.Context, target Target, spec workload.Spec, meets func(
 		search.seconds = float64(w.Requests) / w.Rate
 	}
 	result, err := search.run(ctx, w.Rate)
-	result.Levels, result.Warnings = search.levels, append(notes, result.Warnings...)
+	result.Levels, result.Warnings = search.levels, slices.Concat(notes, d.notes, result.Warnings)
 	return result, err
 }
 

@@ -35,8 +35,8 @@ type phase struct {
 	earlyStop earlyStop
 }
 
-// run sends the stream and waits for every answer. It returns why it ended early, or nil.
-func (p *phase) run(ctx context.Context, stream workload.Stream) error {
+// runOnce sends the stream and waits for every answer. It returns why it ended early, or nil.
+func (p *phase) runOnce(ctx context.Context, stream workload.Stream) error {
 	var err error
 	if p.traffic, err = p.spec.Traffic(stream); err != nil {
 		return err
@@ -212,7 +212,7 @@ func (p *phase) send(ctx context.Context, class string, request prepared, schedu
 	p.monitor.sent(a.sent-scheduled, p.watchdog.inFlight)
 	p.mu.Unlock()
 
-	p.client.complete(ctx, p.spec.Path(), request.body, p.spec.Timeout, a)
+	p.completeWhenLoaded(ctx, request.body, a)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -220,6 +220,9 @@ func (p *phase) send(ctx context.Context, class string, request prepared, schedu
 	p.earlyStop.ended(a)
 	if a.failure != nil && a.failure.cause == causeClientLimit {
 		reason = fmt.Errorf("%w: with %d requests in flight it ran %s", ErrClientLimit, p.watchdog.inFlight, a.failure.message)
+	}
+	if a.failure.isPastEnd() && p.mayDropIgnoreEOS() {
+		reason = errPastEnd
 	}
 	if reason != nil {
 		p.stop(reason)

@@ -78,6 +78,9 @@ func newResult(p *phase) *Result {
 	if t.notStreamed > 0 {
 		warn("no-streaming: %d of %d answers were not streamed, so they have a latency but no TTFT, TPOT or ITL", t.notStreamed, t.ok)
 	}
+	if t.hidden > 0 {
+		warn("%d of %d answers have no TPOT, as the server held tokens back or sent them without text", t.hidden, t.ok)
+	}
 	if t.noUsage > 0 {
 		warn("the server reported no token counts for %d of %d answers: their tokens are counted from chunks and words, and prompt lengths are estimates", t.noUsage, t.ok)
 	}

@@ -10,6 +10,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"autotune/internal/workload"
@@ -25,7 +27,12 @@ type Options struct {
 	Limits map[string]float64
 	// Cutoff, if set, may stop the measurement of Run early.
 	Cutoff *Cutoff
-	// OnMeasure is called once, when the warm-up is over and before the clock starts.
+	// LoadedBy is the time until which a server may say that it is still loading. Such requests are sent again.
+	LoadedBy time.Time
+	// Compilations, if set, counts the kernels that the server has compiled so far. A measurement during which it
+	// grows is repeated.
+	Compilations func() int
+	// OnMeasure is called when the warm-up is over and before the clock starts, and again before each repeat.
 	OnMeasure func()
 	// OnProgress is called at most ten times a second, on the caller's goroutine.
 	OnProgress func(Progress)
@@ -47,7 +54,6 @@ const (
 
 const (
 	warmUpOutputTokens = 32 // enough to run the decode path; more would only take time
-	warmUpConcurrency  = 8  // of an open loop's warm-up
 )
 
 // driver holds what the phases of one call share.
@@ -55,6 +61,9 @@ type driver struct {
 	target  Target
 	options Options
 	client  *client
+
+	waits atomic.Int64 // for a server that was still loading
+	notes []string     // of what was repeated, and why
 }
 
 // open checks the arguments of a call and reads the workload's file.
@@ -92,7 +101,7 @@ func Run(ctx context.Context, target Target, spec workload.Spec, options Options
 		err = measured.run(ctx, workload.Stream{Seed: options.Seed, Purpose: workload.Measure})
 	}
 	result, err := finishPhase(measured, err)
-	result.Warnings = append(notes, result.Warnings...)
+	result.Warnings = slices.Concat(notes, d.notes, result.Warnings)
 	return result, err
 }
 
@@ -113,7 +122,8 @@ func (d *driver) warmUp(ctx context.Context, spec workload.Workload) error {
 	if *spec.Warmup == 0 {
 		return nil
 	}
-	users := min(cmp.Or(spec.Concurrency, warmUpConcurrency), *spec.Warmup)
+	// Kernels are compiled for each size of batch, so an open loop's warm-up is a burst of what two seconds bring.
+	users := min(cmp.Or(spec.Concurrency, max(int(2*spec.Rate), 8)), *spec.Warmup)
 	p := &phase{driver: d, stage: StageWarmUp, spec: closedLoop(spec, users, *spec.Warmup), maxOutput: warmUpOutputTokens}
 	err := p.run(ctx, workload.Stream{Seed: d.options.Seed, Purpose: workload.WarmUp})
 	if errors.Is(err, errGaveUp) {

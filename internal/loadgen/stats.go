@@ -36,6 +36,7 @@ type stats struct {
 	askedTokens              int
 	notStreamed, noUsage     int
 	endedEarly, longest      int
+	hidden                   int // answers that hide when their tokens were made
 
 	lastSent, end time.Duration
 	timeline      []span
@@ -73,6 +74,8 @@ func (t *stats) add(a *answer, limits map[string]float64) {
 	t.ttft.add(milliseconds(a.first - a.scheduled))
 	if tpot, known := a.tpot(); known {
 		t.tpot.add(tpot)
+	} else if a.chunks > 1 && a.hidesTokens() {
+		t.hidden++
 	}
 	for _, gap := range a.gaps {
 		t.itl.add(float64(gap))

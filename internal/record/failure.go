@@ -40,7 +40,7 @@ type Finding struct {
 	Advice   string `json:"advice"`
 }
 
-// Symptom is a kind of failure that a log can show.
+// Symptom is a kind of failure that a log, a response or an exit can show.
 type Symptom string
 
 // The symptoms. The first five are all a lack of memory, with different remedies.
@@ -55,6 +55,12 @@ const (
 	NotInstalled   Symptom = "not-installed"    // no such model, module or device
 	PortTaken      Symptom = "port-taken"
 	DiskFull       Symptom = "disk-full"
+
+	SharedMemoryFull Symptom = "shared-memory-full" // /dev/shm
+	StillLoading     Symptom = "still-loading"      // the server called itself ready, and is not
+	NoChatTemplate   Symptom = "no-chat-template"
+	Redirected       Symptom = "redirected"
+	Daemonized       Symptom = "daemonized" // the command ended, and left the server running
 )
 
 // IsMemory reports whether the symptom is a lack of memory.

@@ -75,6 +75,10 @@ func (s *Scheduler) complete(job *activeJob, c completion) {
 		c.interference = "another process used the GPU: " + c.interference
 		c.Warnings = append(c.Warnings, c.interference)
 	}
+	if c.culprit() == Machine {
+		c.Error = "a disk is full: " + c.Failure.Message
+	}
+	unlucky := c.culprit() == Chance && job.unlucky < maxUnlucky
 	switch {
 	case c.err != nil && c.stopped == nil:
 		t.Warnings = []string{c.err.Error()}
@@ -83,6 +87,9 @@ func (s *Scheduler) complete(job *activeJob, c completion) {
 	case c.Discarded:
 		t.Warnings = c.Warnings
 		job.frozen++
+	case unlucky:
+		t.Warnings = []string{"another program took the server's port, so the trial will run again: " + c.Failure.Message}
+		job.unlucky++
 	case c.interference != "" && s.interferedInARow() < maxInterfered:
 		t.Interference, t.Warnings = true, []string{c.interference}
 	case c.err == nil:
@@ -104,7 +111,7 @@ func (s *Scheduler) complete(job *activeJob, c completion) {
 		s.fail(job, c.err)
 	case fault != nil && !s.retire(faulty, fault):
 		s.fail(job, fault)
-	case t.Interference, c.Discarded: // it waits to run again
+	case t.Interference, c.Discarded, unlucky: // it waits to run again
 	case c.Error == "" || job.Pinned && job.Role == nil:
 		s.remove(job)
 	}

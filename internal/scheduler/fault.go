@@ -8,6 +8,38 @@ import (
 	"autotune/internal/record"
 )
 
+// Culprit is what must change for a failure to end.
+type Culprit int
+
+// The culprits.
+const (
+	Configuration Culprit = iota // the tuned flags, so the search learns from it
+	Chance                       // nothing: the same launch is likely to run
+	Machine                      // the worker, on which nothing will run
+	Command                      // what the user gave, beyond the tuned flags
+)
+
+// Blame says whose fault a failure with this symptom is. A full /dev/shm is the configuration's, as those with fewer
+// processes still run. What no symptom explains is left to [Scheduler.SuspectWorker].
+func Blame(symptom record.Symptom) Culprit {
+	switch symptom {
+	case record.PortTaken:
+		return Chance
+	case record.DiskFull:
+		return Machine
+	case record.NotInstalled, record.NoChatTemplate, record.Redirected, record.Daemonized:
+		return Command
+	}
+	return Configuration
+}
+
+func (c completion) culprit() Culprit {
+	if c.Failure == nil {
+		return Configuration
+	}
+	return Blame(c.Symptom)
+}
+
 // suspiciousStreak is how many servers in a row must fail to start in one way before the machine is suspected.
 const suspiciousStreak = 4
 
@@ -37,7 +69,7 @@ func (s *Scheduler) SuspectWorker() (*record.Where, bool) {
 // isSuspect doubles the streak that it needs with each false alarm about that worker.
 func (s *Scheduler) isSuspect(where *record.Where) bool {
 	streak, needed := s.startFailures(where, nil), suspiciousStreak
-	if len(streak) > 0 && streak[0].Symptom == record.NotInstalled {
+	if len(streak) > 0 && Blame(streak[0].Symptom) == Command {
 		needed = 1
 	}
 	for _, t := range s.endedOn(where) {

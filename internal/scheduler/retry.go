@@ -20,6 +20,9 @@ const (
 	// maxFrozen is how often one launch runs again as it was frozen. A machine that stalls in every trial must still
 	// finish a study, so after that frozen trials are kept, until one runs without a freeze.
 	maxFrozen = maxLost - 1
+	// maxUnlucky is how often one launch runs again after a failure by chance. A port that is always taken is one that
+	// the configuration asks for.
+	maxUnlucky = 2
 )
 
 // retry leaves a lost job waiting for another worker. One that is lost time after time while others end is abandoned

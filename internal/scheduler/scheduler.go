@@ -80,6 +80,7 @@ type activeJob struct {
 	allocation   *worker.Allocation // nil while it waits
 	number       int                // of its trial, once that has begun
 	lost, frozen int
+	unlucky      int
 	// endedBefore counts the study's ended trials when it was first lost.
 	endedBefore int
 }

@@ -133,3 +133,28 @@ func TestJobPastItsDeadlineDoesNotBegin(t *testing.T) {
 		t.Errorf("%s, %v", states(s), err)
 	}
 }
+
+func TestSymptomDecidesWhoseFaultAFailureIs(t *testing.T) {
+	for _, c := range []struct {
+		symptom  record.Symptom
+		failures int
+		want     string
+		ends     bool
+	}{
+		{record.PortTaken, 1, "io", false},
+		{record.PortTaken, 9, "iif", false},
+		{record.SharedMemoryFull, 1, "f", false},
+		{record.DiskFull, 1, "i", true},
+	} {
+		launches := 0
+		s := newScheduler(t, worker.Options{}, func() (result trial.Result, _ error) {
+			if launches++; launches <= c.failures {
+				result.Failure, result.Symptom, result.StartSeconds = &record.Failure{Code: record.Crashed}, c.symptom, 40
+			}
+			return result, nil
+		})
+		if _, err := s.RunOne(t.Context(), jobIn(record.PhaseSearch)); states(s) != c.want || (err != nil) != c.ends {
+			t.Errorf("%+v: %s, %v", c, states(s), err)
+		}
+	}
+}

@@ -25,6 +25,7 @@ const (
 
 	Throttled    // the hardware slowed down
 	Interference // another process took or freed GPU memory while the engine measured it
+	Compiled     // a kernel was compiled while requests waited
 	Setting      // the engine applied Value to Flag
 	CacheSize    // the KV cache holds Value tokens
 	SlotSize     // one more slot was made, with a context of Value tokens

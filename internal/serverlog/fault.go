@@ -24,8 +24,9 @@ const (
 
 // symptomOrder decides between the symptoms of one line. The specific kinds of "out of memory" precede the general one.
 var symptomOrder = []record.Symptom{
-	record.ContextTooLong, record.NoRoomForCache, record.CacheFull, record.MemoryFull, record.MemoryTaken,
+	record.SharedMemoryFull, record.ContextTooLong, record.NoRoomForCache, record.CacheFull, record.MemoryFull, record.MemoryTaken,
 	record.FlagRefused, record.FlagConflict, record.NotInstalled, record.PortTaken, record.DiskFull,
+	record.NoChatTemplate, record.Redirected, record.StillLoading,
 }
 
 // Cause is what a log says about why its process failed.
@@ -59,7 +60,8 @@ const (
 var (
 	warningLine   = regexp.MustCompile(`^(\([\w: ]+ pid=\d+\) *)*\[?(INFO|WARN|WARNING|DEBUG)\b|\wWarning: |(?i:^warning: )`)
 	exceptionLine = regexp.MustCompile(`^([\w.]+\.)?[A-Z]\w*(Error|Exception)(: |$)|^Exception: `)
-	errorWord     = regexp.MustCompile(`(?i)\b(error|fatal|failed|panic|abort(ed)?|assert(ion)?|segmentation|died|watchdog timeout)\b`)
+	errorWords    = []string{"error", "fatal", "failed", "panic", "abort", "aborted", "assert", "assertion", "segmentation", "died", "watchdog timeout"}
+	errorWord     = regexp.MustCompile(`\b(` + strings.Join(errorWords, "|") + `)\b`)
 )
 
 // Classify reads one whole line, as its process wrote it, for a [CauseFinder].
@@ -69,11 +71,16 @@ func (p *Parser) Classify(line string) Fault {
 	afterProcess, message := line[prefix[3]:], line[prefix[1]:]
 	fault := Fault{Cause: Cause{Line: message}}
 	// An indented line is source code in a traceback, which may quote any phrase.
-	if strings.HasPrefix(message, "  ") || p.hasRoutineLevel(afterProcess) || containsAny(line, p.harmless) || warningLine.MatchString(line) {
+	if strings.HasPrefix(message, "  ") || p.hasRoutineLevel(afterProcess) || containsAny(line, p.harmless) {
 		return fault
 	}
 	lower := strings.ToLower(message)
-	if fault.Symptom, _ = p.findSymptom(lower); fault.Symptom != "" {
+	symptom, _ := p.findSymptom(lower)
+	mayBeError := symptom != "" || containsAny(lower, errorWords) || containsAny(lower, p.relays) || strings.Contains(message, "Exception")
+	if !mayBeError || warningLine.MatchString(line) {
+		return fault
+	}
+	if fault.Symptom = symptom; symptom != "" {
 		fault.FittingContext = p.fittingContext(message)
 	}
 	switch {
@@ -81,7 +88,7 @@ func (p *Parser) Classify(line string) Fault {
 		fault.rank = relayedError
 	case exceptionLine.MatchString(message):
 		fault.rank = exception
-	case errorWord.MatchString(message):
+	case errorWord.MatchString(lower):
 		fault.rank = errorMessage
 	}
 	return fault
@@ -182,8 +189,11 @@ func (f *CauseFinder) Add(fault Fault) {
 	if strings.TrimSpace(fault.Line) == "" {
 		return
 	}
-	// Engines report a missing optional module and carry on, so that yields to any other symptom.
-	if fault.Symptom != "" && (f.known.Symptom == "" || f.known.Symptom == record.NotInstalled && fault.Symptom != record.NotInstalled) {
+	// Engines report a missing optional module or chat template and carry on, so those yield to any other symptom.
+	// NCCL may say that no space is left before it says where.
+	replaces := f.known.Symptom == record.NotInstalled || f.known.Symptom == record.NoChatTemplate ||
+		f.known.Symptom == record.DiskFull && fault.Symptom == record.SharedMemoryFull
+	if fault.Symptom != "" && (f.known.Symptom == "" || replaces && fault.Symptom != f.known.Symptom) {
 		f.known = fault.Cause
 	}
 	if f.lines[plainLine] = fault.Line; f.lines[fault.rank] == "" {

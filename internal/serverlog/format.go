@@ -107,7 +107,14 @@ var common = Format{
 		},
 		record.PortTaken: {"address already in use", "port is already allocated"},
 		record.DiskFull:  {"no space left on device", "disk quota exceeded"},
+		// NCCL's two messages, and PyTorch's.
+		record.SharedMemoryFull: {"error while creating shared memory segment", "failed to extend /dev/shm", "unable to allocate shared memory"},
+		record.NoChatTemplate:   {"must provide a chat template", "chat_template is not set"},
+		// The load generator's words for two kinds of response.
+		record.Redirected:   {"the server redirects to "},
+		record.StillLoading: {"the server is still loading: "},
 	},
+	Harmless: []string{"NCCL WARN Call to bind failed"}, // a side port, without which NCCL goes on
 	Exits: map[ExitCause][]string{
 		OOMKilled:    {"oomkilled", "oom-kill", "killed by the oom killer", "out of memory: killed process"},
 		StartTimeout: {"start operation timed out", "failed startup probe"},

@@ -70,7 +70,7 @@ func isHopeless(p *plan.Plan, failed []*record.Trial) bool {
 		return param.Flag() != "" && strings.Contains(last.Failure.Message, param.Flag())
 	}
 	switch {
-	case last.Symptom == record.NotInstalled, last.Failure.Code == record.BadOutput:
+	case scheduler.Blame(last.Symptom) == scheduler.Command, last.Failure.Code == record.BadOutput:
 		return true
 	case last.Symptom == record.FlagRefused && len(failed) == 1 && !slices.ContainsFunc(p.Space.Params, namesParam):
 		return true

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
@@ -15,8 +16,6 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-
-	"autotune/launcher"
 )
 
 const lockRetry = 20 * time.Millisecond
@@ -126,14 +125,21 @@ func CleanUp(ctx context.Context, dir, pattern string) error {
 	return nil
 }
 
+// A trial's port lies below the ephemeral range, from which any connection may take one while the server starts, and
+// clear of the usual ports of Ray, PyTorch, SGLang and Kubernetes.
+const firstPort, portCount = 20000, 7000
+
 // reservePort finds a free port, and keeps other trials from finding it in the minutes before the server binds it:
 // with port reuse, two servers would share it silently. The UDP port of the same number serves as the lock.
 func reservePort() (port int, reservation io.Closer, err error) {
 	const attempts = 100
 	for range attempts {
-		if port, err = launcher.FreePort(); err != nil {
-			return 0, nil, err
+		port = firstPort + rand.IntN(portCount)
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err != nil {
+			continue
 		}
+		listener.Close()
 		if reservation, err = net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port}); err == nil {
 			return port, reservation, nil
 		}

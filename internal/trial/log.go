@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	"autotune/internal/diagnose"
 	"autotune/internal/engine"
@@ -20,6 +21,8 @@ const (
 	maxLineBytes = 1 << 20
 	// maxLogBytes keeps one verbose server from filling the disk. The rest is still read for causes.
 	maxLogBytes = 64 << 20
+	// maxBacklogBytes is how far the parser may fall behind a process.
+	maxBacklogBytes = 32 << 20
 )
 
 // lineWriter passes on whole lines, so that a secret split between two writes is still masked.
@@ -60,7 +63,8 @@ func (w *lineWriter) flush() {
 // A nil logFile is the empty log of a process that was never started.
 type logFile struct {
 	lineWriter
-	mask *strings.Replacer
+	mask    *strings.Replacer
+	backlog *backlog
 
 	mu      sync.Mutex
 	file    logSink
@@ -72,6 +76,10 @@ type logFile struct {
 	metrics   engine.LogMetrics
 	applied   *engine.Applied
 	diagnosis diagnose.Log
+
+	compilations int
+	lastMessage  string
+	advanced     time.Time // when it last said something new
 
 	stopping   bool
 	overloaded bool // on purpose, from here on
@@ -112,7 +120,8 @@ func (r *runner) createLog(name string) (*logFile, error) {
 	if r.engine != nil && r.engine.AskedGraphs != nil {
 		log.diagnosis.Graphs = r.engine.AskedGraphs(r.spec.Asked)
 	}
-	log.take = log.takeLine
+	log.backlog = newBacklog(maxBacklogBytes, log.takeLine)
+	log.take = log.backlog.add
 	return log, nil
 }
 
@@ -121,10 +130,17 @@ func (r *runner) createLog(name string) (*logFile, error) {
 func (l *logFile) parse(line, masked string) {
 	// A cause is quoted whole, and masked then.
 	fault := l.parser.Classify(line)
+	// A stuck server may repeat itself, and logs our checks of its health.
+	if fault.Line != l.lastMessage && !strings.Contains(line, "GET /") {
+		l.lastMessage, l.advanced = fault.Line, time.Now()
+	}
 	if cause, _ := l.causes.Cause(); !l.stopping || cause.Symptom == "" && fault.Symptom.IsMemory() {
 		l.causes.Add(fault)
 	}
 	l.parser.Parse(line, func(e *serverlog.Event) {
+		if e.Kind == serverlog.Compiled {
+			l.compilations++
+		}
 		l.metrics.Add(e)
 		l.applied.Add(e)
 		if masked == line && !l.overloaded {
@@ -150,9 +166,15 @@ func (l *logFile) takeLine(raw string) {
 	_, l.err = l.file.WriteString(line + "\n")
 }
 
+// lock first lets the parser catch up with what the process has written.
+func (l *logFile) lock() {
+	l.backlog.wait()
+	l.mu.Lock()
+}
+
 // resetCause drops the errors so far: those that a server survived explain nothing later.
 func (l *logFile) resetCause() {
-	l.mu.Lock()
+	l.lock()
 	defer l.mu.Unlock()
 	l.causes = serverlog.CauseFinder{}
 }
@@ -160,36 +182,48 @@ func (l *logFile) resetCause() {
 // ignoreShutdown keeps the errors that a server prints as we stop it from being taken for causes.
 // A lack of memory still counts, as its line may have been written earlier.
 func (l *logFile) ignoreShutdown() {
-	l.mu.Lock()
+	l.lock()
 	defer l.mu.Unlock()
 	l.stopping = true
 }
 
 // resetLoad keeps what came before the measurement out of the findings.
 func (l *logFile) resetLoad() {
-	l.mu.Lock()
+	l.lock()
 	defer l.mu.Unlock()
 	l.diagnosis.ResetLoad()
 }
 
 // ignoreLoad keeps the stress tests out of the findings.
 func (l *logFile) ignoreLoad() {
-	l.mu.Lock()
+	l.lock()
 	defer l.mu.Unlock()
 	l.overloaded = true
 }
 
 func (l *logFile) loggedMetrics() engine.LogMetrics {
-	l.mu.Lock()
+	l.lock()
 	defer l.mu.Unlock()
 	return l.metrics
+}
+
+func (l *logFile) countCompilations() int {
+	l.lock()
+	defer l.mu.Unlock()
+	return l.compilations
+}
+
+func (l *logFile) lastAdvance() time.Time {
+	l.lock()
+	defer l.mu.Unlock()
+	return l.advanced
 }
 
 func (l *logFile) cause() (serverlog.Cause, bool) {
 	if l == nil {
 		return serverlog.Cause{}, false
 	}
-	l.mu.Lock()
+	l.lock()
 	defer l.mu.Unlock()
 	return l.causes.Cause()
 }
@@ -199,6 +233,7 @@ func (l *logFile) close() error {
 		return nil
 	}
 	l.flush()
+	l.backlog.close()
 	if err := l.file.Close(); l.err == nil {
 		l.err = err
 	}

@@ -46,10 +46,7 @@ func (r *runner) result(ctx context.Context, err error) Result {
 	}
 	r.compareSettings()
 	r.diagnose()
-	if failure != nil && r.reading.Symptom == record.DiskFull {
-		return Result{Error: "a disk is full: " + failure.Message}
-	}
-	if failure != nil && logErr != nil {
+	if failure != nil && logErr != nil && r.reading.Symptom != record.DiskFull {
 		return Result{Error: logErr.Error()}
 	}
 	if logErr != nil {
@@ -75,6 +72,9 @@ func (r *runner) addRootCause() {
 		return
 	}
 	switch {
+	case r.daemonized && !isError:
+		failure.Message += ", and left processes running; run it in the foreground"
+		r.reading.Symptom = record.Daemonized
 	case isError:
 		failure.Message += ": " + strings.TrimSpace(cause.Line)
 	case cause.Line != "" && failure.Code != record.RequestErrors:
@@ -88,6 +88,8 @@ func (r *runner) addRootCause() {
 		failure.Code = record.OutOfMemory
 	case (symptom == record.FlagRefused || symptom == record.FlagConflict) && r.reading.StartSeconds == 0:
 		failure.Code = record.BadFlag
+	case symptom == record.StillLoading:
+		failure.Code = record.StartTimeout
 	}
 }
 

@@ -25,8 +25,6 @@ const (
 	shortGrace = 3 * time.Second
 	// The driver frees memory after a process has gone, and on some machines not at all.
 	memoryWait = time.Minute
-	// Another program may take a port between our finding it free and the server's binding it.
-	portAttempts = 3
 	// signalSkew is how long after the server a trial may get the signal that ends them both.
 	signalSkew = time.Second
 )
@@ -36,22 +34,15 @@ func run(ctx context.Context, spec Spec, queue *sendQueue) Result {
 	if err := setAffinity(spec.Cores); err != nil {
 		return Result{Error: "pinning the trial to its CPU cores: " + err.Error()}
 	}
-	var result Result
-	for range portAttempts {
-		r := &runner{spec: spec, queue: queue, report: queue.report, mask: maskerFor(spec)}
-		err := r.run(ctx)
-		if spec.Preemptible && r.hasErrors() {
-			select {
-			case <-ctx.Done():
-			case <-time.After(signalSkew):
-			}
-		}
-		result = r.result(ctx, err)
-		if result.Symptom != record.PortTaken || result.StartSeconds > 0 {
-			break
+	r := &runner{spec: spec, queue: queue, report: queue.report, mask: maskerFor(spec)}
+	err := r.run(ctx)
+	if spec.Preemptible && r.hasErrors() {
+		select {
+		case <-ctx.Done():
+		case <-time.After(signalSkew):
 		}
 	}
-	return result
+	return r.result(ctx, err)
 }
 
 func maskerFor(spec Spec) *strings.Replacer {
@@ -86,6 +77,7 @@ type runner struct {
 	evidence   evidence
 	stressTest string // the one under way
 	measured   bool   // the load test ran to its end
+	daemonized bool   // the command succeeded, and left processes behind
 }
 
 // run returns an error only for what is not the configuration's fault.
@@ -150,6 +142,7 @@ func (r *runner) launchAndMeasure(ctx context.Context) error {
 	}
 	if r.server != nil && r.serverDied() {
 		r.fail(record.Crashed, fmt.Sprintf("the server exited under %s, with %s", cmp.Or(r.stressTest, "load"), r.server.Ending()))
+		r.daemonized = r.leftProcesses() && r.engine.Ready(context.WithoutCancel(ctx), r.url, r.spec.APIKey)
 		return nil
 	}
 	return err
@@ -181,6 +174,7 @@ func (r *runner) launch(ctx context.Context, args []string) error {
 		return ctx.Err()
 	case errors.Is(err, launcher.ErrExited):
 		r.fail(record.Crashed, "the server exited before it was ready, with "+r.server.Ending())
+		r.daemonized = r.leftProcesses()
 	case err != nil:
 		r.fail(record.StartTimeout, fmt.Sprintf("the server was not ready after %v", r.spec.Timeouts.Start))
 	default:
@@ -192,8 +186,15 @@ func (r *runner) launch(ctx context.Context, args []string) error {
 	return nil
 }
 
-// beginMeasurement separates what is measured from the start and the warm-up.
+func (r *runner) leftProcesses() bool {
+	return r.server.ExitCode() == 0 && len(r.supervisor.Descendants()) > 0
+}
+
+// beginMeasurement separates what is measured from the start, the warm-up and any measurement before it.
 func (r *runner) beginMeasurement(ctx context.Context) {
+	if r.sampler != nil {
+		r.sampler.stop(ctx)
+	}
 	if r.server != nil {
 		r.sampler = sampleMetrics(ctx, r.scrapeMetrics)
 	}

@@ -33,6 +33,7 @@ var logFormat = serverlog.Format{
 		{Phrase: "server_args=", Kind: serverlog.Starting},
 	},
 	Details: []serverlog.Detail{
+		{Phrase: "Try DeepGEMM JIT Compiling", Kind: serverlog.Compiled},
 		{Phrase: "max_total_num_tokens=", Kind: serverlog.CacheSize, Pattern: regexp.MustCompile(`max_total_num_tokens=(\d+)`)},
 	},
 
@@ -44,6 +45,7 @@ var logFormat = serverlog.Format{
 		record.CacheFull:    {"out of memory. try to lower your batch size"},
 		record.MemoryTaken:  {"memory capacity is unbalanced"},
 		record.FlagConflict: {"must be divisible by page_size"},
+		record.PortTaken:    {"is used by a process already"},
 	},
 	Exits: map[serverlog.ExitCause][]string{
 		serverlog.Hung:      {"couldn't get a response from detokenizer"},
@@ -51,7 +53,7 @@ var logFormat = serverlog.Format{
 		serverlog.Crashed:   {"hit an exception", "received sigquit", "scheduler is dead"},
 	},
 	Relays:   []string{"scheduler died during initialization", "capture cuda graph failed"},
-	Harmless: []string{"Ignore import error"},
+	Harmless: []string{"Ignore import error", "is in use. Waiting for"},
 }
 
 func readStep(e *serverlog.Event) {

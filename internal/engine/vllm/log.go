@@ -42,6 +42,8 @@ var logFormat = serverlog.Format{
 	},
 	Details: []serverlog.Detail{
 		{Phrase: "Error in memory profiling. Initial free memory", Kind: serverlog.Interference},
+		{Phrase: "JIT compilation during inference", Kind: serverlog.Compiled},
+		{Phrase: "Triton autotuning for function", Kind: serverlog.Compiled},
 		{Phrase: "KV cache size: ", Kind: serverlog.CacheSize, Pattern: regexp.MustCompile(`KV cache size: ([\d,]+) tokens`)},
 		serverlog.SettingIn(configDump, "max-model-len", ` max_seq_len=(\d+)`),
 		serverlog.SettingIn(configDump, "kv-cache-dtype", ` kv_cache_dtype=(\w+)`),
@@ -60,6 +62,8 @@ var logFormat = serverlog.Format{
 		record.MemoryTaken:    {"on startup is less than", "less than requested memory for kv"},
 		record.FlagConflict:   {"is smaller than max_model_len", "must be greater than or equal to max_num_seqs"},
 		record.NotInstalled:   {"failed to infer device type"},
+
+		record.SharedMemoryFull: {"insufficient space in /dev/shm"},
 	},
 	Exits: map[serverlog.ExitCause][]string{
 		serverlog.StartTimeout: {"timed out waiting for engine"},
