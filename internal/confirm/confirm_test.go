@@ -119,3 +119,14 @@ func TestOnePairNeverReplacesABaselineThatBreaksItsSLO(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestStandingOfTwoLaunches(t *testing.T) {
+	for readings, want := range map[[2]float64]record.LimitStatus{
+		{50, 51}: record.LimitMet, {50, 90}: record.LimitClose, {110, 190}: record.LimitClose, {150, 151}: record.LimitBroken, {210, 900}: record.LimitBroken,
+	} {
+		launches := []objectives.Metrics{{"time": readings[0]}, {"time": readings[1]}}
+		if got := standing(objectives.SLO{Metric: "time", Op: "<", Limit: 100}, objectives.Objective{Metric: "time"}, []float64{100, 100}, launches, objectiveError); got.Status != want {
+			t.Errorf("%v is %s, want %s", readings, got.Status, want)
+		}
+	}
+}

@@ -64,10 +64,12 @@ func standing(limit objectives.SLO, metric objectives.Objective, bounds []float6
 			*s.Low = max(*s.Low, 0)
 		}
 	}
+	// Two noisy launches give an interval so wide that it would leave even a gross miss open.
+	farPast := !slices.ContainsFunc(launches, func(m objectives.Metrics) bool { return !margin.isLog || limit.Excess(m) < math.Ln2 })
 	switch within := limit.Met(means); {
 	case within && (margin.mean >= width || width == 0):
 		s.Status = record.LimitMet
-	case !within && (-margin.mean >= width || width == 0):
+	case !within && (-margin.mean >= width || width == 0 || farPast):
 		s.Status = record.LimitBroken
 	}
 	return s
