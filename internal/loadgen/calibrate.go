@@ -29,7 +29,7 @@ type Goal struct {
 	Budget time.Duration
 	// Limit, if not nil, is the most that a deadline now leaves for each measurement. A run that the user did not size is
 	// shortened to keep it.
-	Limit func() time.Duration
+	Limit func() time.Duration `json:"-"`
 }
 
 const (
