@@ -80,7 +80,7 @@ func decode(raw io.Reader) (*bufio.Reader, error) {
 	text = bufio.NewReaderSize(decoded, sniffBytes)
 	head, err := text.Peek(sniffBytes)
 	switch {
-	case err != nil && err != io.EOF:
+	case err != nil && !errors.Is(err, io.EOF):
 		return nil, err
 	case bytes.IndexByte(head, 0) >= 0:
 		return nil, errors.New("it is not text; export a spreadsheet or a Parquet file as CSV or JSONL")
