@@ -276,6 +276,8 @@ components:
         ended: {type: integer, description: Trials that count against the budget.}
         trials: {type: object, additionalProperties: {type: integer}, description: Counts by state.}
         expected_end: {type: string, format: date-time}
+        launched: {type: integer, description: "Launches that have ended, confirmation included."}
+        launches_left: {type: integer, description: Launches that a running study is still expected to make.}
         best: {$ref: "#/components/schemas/Best"}
     Configuration:
       type: object

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -22,8 +23,8 @@ func (s *Snapshot) Forecast(now time.Time) (f Forecast) {
 				f.Search = min(f.Search, max(most-len(s.Ended()), 0))
 			}
 		}
-		if !study.SearchEnd.IsZero() && pace.Search > 0 {
-			f.Search = min(f.Search, max(study.Jobs, 1)*int(max(study.SearchEnd.Sub(now)+s.runningFor(now, pace), 0)/pace.Search))
+		if end := cmp.Or(study.SearchEnd, study.Deadline); !end.IsZero() && pace.Search > 0 {
+			f.Search = min(f.Search, max(study.Jobs, 1)*int(max(end.Sub(now)+s.runningFor(now, pace), 0)/pace.Search))
 		}
 	}
 	if baseline, best := s.Baseline(), s.Trial(study.Outcome.Best); baseline != nil && best != nil && study.Confirm > 0 {
@@ -36,8 +37,8 @@ func (s *Snapshot) Forecast(now time.Time) (f Forecast) {
 func (s *Snapshot) confirmationLeft(baseline, best *Trial) (pairs, ablations int) {
 	// With usual noise, a gain of clearGain takes the fewest pairs, and one below likelyGain is not confirmed.
 	const fewestPairs, clearGain, likelyGain = 3, 1.6, 1.15
-// A flag takes one launch or two. The shorter command gets pairs only if some flag after the first is dropped.
-const launchesPerFlag, keptShare = 1.5, 0.6
+	// A flag takes one launch or two. The shorter command gets pairs only if some flag after the first is dropped.
+	const launchesPerFlag, keptShare = 1.5, 0.6
 	gain, _ := s.Study.Objective.Gain(baseline.Metrics, best.Metrics)
 	if pairs = s.Study.Confirm; s.Study.Sequential && gain >= clearGain {
 		pairs = fewestPairs
@@ -51,7 +52,7 @@ const launchesPerFlag, keptShare = 1.5, 0.6
 	shorter := 0
 	if s.Study.Ablates && gain >= likelyGain && changed > 1 {
 		ablations = int(launchesPerFlag * float64(changed))
-shorter = int(math.Round(float64(pairs) * (1 - math.Pow(keptShare, float64(changed-1)))))
+		shorter = int(math.Round(float64(pairs) * (1 - math.Pow(keptShare, float64(changed-1)))))
 	}
 	// The launches since the search tell which of the three steps is under way.
 	var paired, ablated int

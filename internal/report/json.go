@@ -208,7 +208,10 @@ type Status struct {
 	Ended       int                  `json:"ended"`
 	Trials      map[record.State]int `json:"trials"` // by state
 	ExpectedEnd time.Time            `json:"expected_end,omitzero"`
-	Best        *Best                `json:"best,omitempty"`
+	// Launched counts the launches that have ended, and LaunchesLeft those expected still, confirmation included.
+	Launched     int   `json:"launched"`
+	LaunchesLeft int   `json:"launches_left,omitempty"`
+	Best         *Best `json:"best,omitempty"`
 }
 
 // StatusOf returns where a study stands.
@@ -222,10 +225,14 @@ func StatusOf(s *record.Snapshot, now time.Time) Status {
 		status.State = Finished
 	} else if s.Running {
 		status.State, status.ExpectedEnd = Running, s.ExpectedEnd(now)
+		if s.Baseline() != nil {
+			status.LaunchesLeft = max(s.Forecast(now).Launches(), 1)
+		}
 	}
 	for _, t := range s.Trials {
 		status.Trials[t.State]++
 	}
+	status.Launched = len(s.Trials) - status.Trials[record.Running] - status.Trials[record.Interrupted]
 	if s.HasResult() && study.Outcome.Best != 0 {
 		status.Best = new(BestOf(s))
 	}
@@ -239,3 +246,6 @@ func WriteJSON(w io.Writer, value any) error {
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
 }
+
+// ExpectedLaunches is how many launches the whole study is expected to make.
+func (s Status) ExpectedLaunches() int { return s.Launched + s.LaunchesLeft }

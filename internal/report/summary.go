@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -20,6 +21,7 @@ import (
 func WriteSummary(w io.Writer, s *record.Snapshot) {
 	if ended := s.Study.Outcome.Ended; ended != "" {
 		fmt.Fprintf(w, "\nEnded after %s: %s.\n", trialCounts(s), ended)
+		writeStageTimes(w, s)
 	}
 	best := BestOf(s)
 	if s.Study.Outcome.Best == 0 {
@@ -141,4 +143,21 @@ func writeFront(w io.Writer, s *record.Snapshot, best Best) {
 		t.AppendRow(table.Row{reading(point.Metrics, first), reading(point.Metrics, second), termtext.Printable(Result(point))})
 	}
 	fmt.Fprintf(w, "%s\n\n", t.Render())
+}
+
+// writeStageTimes says where the trials' time went, the longest stage first. Trials side by side each count.
+func writeStageTimes(w io.Writer, s *record.Snapshot) {
+	seconds := map[string]float64{}
+	for _, t := range s.Trials {
+		for stage, spent := range t.StageSeconds {
+			seconds[stage] += spent
+		}
+	}
+	var parts []string
+	for _, stage := range slices.SortedFunc(maps.Keys(seconds), func(a, b string) int { return cmp.Compare(seconds[b], seconds[a]) }) {
+		parts = append(parts, stage+" "+Duration(seconds[stage]))
+	}
+	if parts != nil {
+		fmt.Fprintf(w, "Time by stage: %s.\n", strings.Join(parts, ", "))
+	}
 }
