@@ -63,15 +63,3 @@ func TestInitNeedsNoEngine(t *testing.T) {
 	j := u.start("init", "--model", "other/model", "--objective", "throughput", "vllm serve m").expect(0, "vllm cannot be run here")
 	expectContains(t, j.stdout.String(), "model: other/model", "objective: throughput", "max-num-seqs", "max-seq-len-to-capture")
 }
-
-func TestInitThenStudyOfAContainerWithAnAdapter(t *testing.T) {
-	t.Parallel()
-	d := newDockerUser(newUser(t))
-	const command = "docker run -d -p 8000:8000 --ipc=host " + scriptedImage + " --model org/model --lora-modules summary=/sft"
-	d.start("init", "-o", "space.yaml", command).expect(0)
-	expectContains(t, d.read("space.yaml"), "vllm 0.32.0", "models: [summary]")
-	d.tune(2, briefLoad...).expect(0)
-	if trials := d.trials(); trials[0].Command != command || trials[1].State != "ok" {
-		t.Errorf("trials %+v", trials)
-	}
-}

@@ -26,8 +26,13 @@ const (
 	daemonVariable = "SCRIPTED_DOCKERD"
 )
 
-// dockerd plays Docker's daemon inside the test's process. So, like real ones, its containers are no descendants
-// of autotune, and outlive their client.
+func dockerSpace(options, more string) string {
+	return "command: docker run " + options + " " + scriptedImage + " org/model --port 8000\n" +
+		"objective: p50-ttft\nguard-rails: false\nworkload: {concurrency: 2, requests: 8, warmup: 0, output-tokens: 4}\n" +
+		"params:\n  max-num-seqs: {min: 1, max: 1000}\n" + more
+}
+
+// dockerd plays Docker's daemon for the tests of --gpus, which a real engine refuses without a GPU. The others use podmanUser.
 type dockerd struct {
 	*user
 	mu         sync.Mutex
@@ -36,12 +41,10 @@ type dockerd struct {
 }
 
 type container struct {
-	name, gpus, network, restart string
-	publish, env, args           []string
-	detach, tty                  bool
-	others                       int // containers that existed at its start
-	cmd                          *exec.Cmd
-	exited                       chan struct{}
+	name, gpus string
+	env, args  []string
+	cmd        *exec.Cmd
+	exited     chan struct{}
 }
 
 type dockerCall struct{ Args, Env []string }
@@ -121,13 +124,10 @@ func (d *dockerd) run(call dockerCall, out io.Writer) int {
 	c := &container{exited: make(chan struct{})}
 	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
 	flags.SetInterspersed(false)
-	for name, value := range map[string]*string{"name": &c.name, "gpus": &c.gpus, "network": &c.network, "restart": &c.restart, "ipc": new(""), "pull": new("")} {
-		flags.StringVar(value, name, "", "")
-	}
-	flags.StringArrayVarP(&c.publish, "publish", "p", nil, "")
-	flags.BoolVarP(&c.detach, "detach", "d", false, "")
-	flags.BoolVarP(&c.tty, "tty", "t", false, "")
-	flags.BoolP("interactive", "i", false, "")
+	flags.StringVar(&c.name, "name", "", "")
+	flags.StringVar(&c.gpus, "gpus", "", "")
+	flags.String("pull", "", "")
+	flags.StringArrayP("publish", "p", nil, "")
 	flags.StringArrayP("volume", "v", nil, "")
 	env, entrypoint, autoRemove := flags.StringArrayP("env", "e", nil, ""), flags.String("entrypoint", "", ""), flags.Bool("rm", false, "")
 	if err := flags.Parse(call.Args[1:]); err != nil || flags.Arg(0) != scriptedImage {
@@ -146,11 +146,11 @@ func (d *dockerd) run(call dockerCall, out io.Writer) int {
 		return 2 // as "vllm serve --version" does
 	}
 	c.cmd = exec.Command(filepath.Join(binDir, "vllm"), append([]string{"serve"}, c.args...)...)
-	c.cmd.Dir, c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr = d.dir, append([]string{}, c.env...), ignoreErrors{out}, ignoreErrors{out}
+	c.cmd.Dir, c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr = d.dir, append([]string{}, c.env...), out, out
 
 	d.mu.Lock()
 	must(0, c.cmd.Start())
-	c.others, d.containers[c.name] = len(d.containers), c
+	d.containers[c.name] = c
 	if slices.Contains(c.args, "--port") {
 		d.servers = append(d.servers, c)
 	}
@@ -160,12 +160,4 @@ func (d *dockerd) run(call dockerCall, out io.Writer) int {
 		d.end(c.name, true, io.Discard)
 	}
 	return c.cmd.ProcessState.ExitCode() & 0xff
-}
-
-// ignoreErrors lets a container write on after its client has gone.
-type ignoreErrors struct{ io.Writer }
-
-func (l ignoreErrors) Write(p []byte) (int, error) {
-	_, _ = l.Writer.Write(p)
-	return len(p), nil
 }

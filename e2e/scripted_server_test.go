@@ -191,11 +191,18 @@ func runScriptedServer() {
 	panic(http.Serve(listener, s))
 }
 
+// inImageVariable is set in a container, where the server obeys --host. Elsewhere it stays on loopback.
+const inImageVariable = "SCRIPTED_IN_IMAGE"
+
 func listenWithReuse(port string) (net.Listener, error) {
 	config := net.ListenConfig{Control: func(_, _ string, conn syscall.RawConn) error {
 		return conn.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) })
 	}}
-	return config.Listen(context.Background(), "tcp", "127.0.0.1:"+port)
+	host := "127.0.0.1"
+	if os.Getenv(inImageVariable) != "" {
+		host = flagOf(os.Args, "--host")
+	}
+	return config.Listen(context.Background(), "tcp", host+":"+port)
 }
 
 type scriptedServer struct {
