@@ -26,7 +26,7 @@ PYTHON_TOOLS := .tools/python
 # The commit whose public packages later ones must stay compatible with.
 RELEASE := 81b9f1f
 
-.PHONY: build install dist test test-engines lint apidiff demo clean cgo-notice
+.PHONY: build install dist test test-engines test-gpu gpu.test lint apidiff demo clean cgo-notice
 
 build: cgo-notice
 	go build $(BUILD_FLAGS) -o autotune ./cmd/autotune
@@ -50,14 +50,23 @@ test:
 test-engines:
 	for engine in llamacpp vllm sglang model emulated-h100; do scripts/install-engine $$engine "$(ENGINES)/$$engine" || exit; done
 	AUTOTUNE_ENGINES="$(ENGINES)" go test -count=1 -timeout 20m -v -run '^TestReal' ./e2e/
+	. "$(ENGINES)/emulated-h100/env" && PYTHON="$(ENGINES)/vllm/bin/python" EMULATED_H100_STATE="$(ENGINES)/emulated-h100/state" \
+		PATH="$(CURDIR)/e2e/gpu/testdata:$$PATH" go test -count=1 -tags gpu $(BUILD_FLAGS) -v ./e2e/gpu
+
+test-gpu: gpu.test
+	./gpu.test -test.v -test.timeout 10m
+
+# One file that holds the tests, their server and autotune, to carry to a machine that has a GPU.
+gpu.test:
+	go test -c -tags gpu -ldflags "-s -w $(GO_LDFLAGS)" -o $@ ./e2e/gpu
 
 lint: $(PYTHON_TOOLS)/.installed
 	$(PYTHON_TOOLS)/bin/ruff check .
 	$(PYTHON_TOOLS)/bin/mypy
-	go vet ./...
+	go vet -tags gpu ./...
 	CGO_ENABLED=0 go vet ./probe
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go vet ./...
-	go tool -modfile=tools/go.mod golangci-lint run
+	go tool -modfile=tools/go.mod golangci-lint run --build-tags gpu
 
 apidiff:
 	scripts/apidiff $(RELEASE) spaces search launcher probe objectives
@@ -75,4 +84,4 @@ demo: build
 
 # Engines and studies took long to make, and stay.
 clean:
-	rm -rf autotune dist .tools .mypy_cache .ruff_cache
+	rm -rf autotune gpu.test dist .tools .mypy_cache .ruff_cache
