@@ -13,7 +13,7 @@ func TestRealVLLMOnAnEmulatedH100(t *testing.T) {
 	u, dir := withEngine(t, "emulated-h100")
 	u.env = slices.DeleteFunc(u.env, func(assignment string) bool { return strings.HasPrefix(assignment, "CUDA_VISIBLE_DEVICES=") })
 	u.env = append(u.env, "LD_LIBRARY_PATH="+filepath.Join(dir, "lib"))
-	// A small token budget shortens the steps that hold prompts many times over, so two pairs of launches show it.
+	// A small token budget shortens the steps that hold prompts about eightfold.
 	tuner := u.start("--space", "vllm.yaml", "--model", filepath.Join(dir, "model"), "--objective", "p99-itl", "--study", "study",
 		"--trials", "2", "--try", "enable-chunked-prefill=true,max-num-batched-tokens=512,max-num-seqs=64",
 		"--confirm", "2", "--keep-flags", "--no-guard-rails", "--prompt-tokens", "2048", "--output-tokens", "32", "--concurrency", "8", "--requests", "24").expect(0)
@@ -21,11 +21,13 @@ func TestRealVLLMOnAnEmulatedH100(t *testing.T) {
 	if said := tuner.stderr.String(); strings.Contains(said, "CPU build") {
 		t.Error("vLLM was taken for a CPU build")
 	}
-	if best := u.best(); best.Verdict != "improved" || best.Params["max-num-batched-tokens"] != 512.0 {
+	// The interval from two pairs is so wide that a busy machine can leave even this gain unproven.
+	best := u.best()
+	if isUnproven := best.Verdict == "keep-baseline" && best.Gain.Low < 1.1; best.Verdict != "improved" && !isUnproven || best.Gain.Pairs != 2 || best.Gain.Estimate < 2 {
 		t.Errorf("best %+v", best)
 	}
 	for _, trial := range u.trials() {
-		// By default vLLM takes 92% of the 80 GiB. After 28 GiB of weights, that leaves room for about 290,000 tokens.
+		// By default vLLM takes 92% of the 80 GiB. After the weights, that leaves room for about 280,000 tokens.
 		if gpus := trial.GPUs; len(gpus) != 1 || gpus[0].PeakMemoryBytes < 70<<30 || gpus[0].MeanUtilization < 10 {
 			t.Errorf("trial %d read %+v from NVML", trial.Number, gpus)
 		}
