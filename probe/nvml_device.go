@@ -3,6 +3,7 @@
 package probe
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
@@ -14,6 +15,8 @@ type nvmlDevice struct {
 	has      symbols
 	handle   nvml.Device
 	identity GPU
+	// isNUMANode says that the operating system manages its memory, as on a GH200.
+	isNUMANode bool
 }
 
 func openDevice(has symbols, handle nvml.Device, index int) (device, nvml.Return) {
@@ -32,6 +35,10 @@ func openDevice(has symbols, handle nvml.Device, index int) (device, nvml.Return
 			d.identity.ComputeCapability = fmt.Sprintf("%d.%d", major, minor)
 		}
 	}
+	if has.numaNode {
+		_, status := handle.GetNumaNodeId()
+		d.isNUMANode = status == nvml.SUCCESS
+	}
 	// Version 1 counts the driver's reserve as used and version 2 does not, so
 	// one of them is chosen once: readings are compared with each other.
 	if has.memoryV1 && has.memoryV2 {
@@ -45,7 +52,15 @@ func (d nvmlDevice) read() reading {
 	r := reading{GPU: d.identity}
 	r.MemoryTotalBytes, r.MemoryUsedBytes = d.memory()
 	r.Throttling = d.throttling()
-	r.Processes = d.processes()
+	var listed bool
+	if r.Processes, listed = d.processes(); listed && d.isNUMANode && r.MemoryUsedBytes != nil {
+		// NVML counts the pages that the system keeps after a process ends, and its file cache. Both give way to a server.
+		var held uint64
+		for _, process := range r.Processes {
+			held += *cmp.Or(process.MemoryBytes, r.MemoryUsedBytes)
+		}
+		r.MemoryUsedBytes = new(min(held, *r.MemoryUsedBytes))
+	}
 	if d.has.utilization {
 		if rates, status := d.handle.GetUtilizationRates(); status == nvml.SUCCESS {
 			r.Utilization = new(float64(rates.Gpu))
@@ -109,15 +124,14 @@ func (d nvmlDevice) throttling() []string {
 	return names
 }
 
-func (d nvmlDevice) processes() []Process {
+func (d nvmlDevice) processes() (processes []Process, listed bool) {
 	if !d.has.processes {
-		return nil
+		return nil, false
 	}
 	infos, status := d.handle.GetComputeRunningProcesses()
 	if status != nvml.SUCCESS {
-		return nil
+		return nil, false
 	}
-	var processes []Process
 	for _, info := range infos {
 		process := Process{PID: int(info.Pid)}
 		if info.UsedGpuMemory != math.MaxUint64 { // NVML_VALUE_NOT_AVAILABLE
@@ -125,5 +139,5 @@ func (d nvmlDevice) processes() []Process {
 		}
 		processes = append(processes, process)
 	}
-	return processes
+	return processes, true
 }

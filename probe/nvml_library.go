@@ -18,7 +18,7 @@ const libraryName = "libnvidia-ml.so.1"
 type symbols struct {
 	init, shutdown, version, errorString bool
 	count, handle, uuid, name            bool
-	capability, mig                      bool
+	capability, mig, numaNode            bool
 	memoryV1, memoryV2                   bool
 	utilization, power, energy           bool
 	eventReasons, throttleReasons        bool
@@ -47,6 +47,7 @@ var loadLibrary = sync.OnceValues(func() (symbols, error) {
 		name:            has("nvmlDeviceGetName"),
 		capability:      has("nvmlDeviceGetCudaComputeCapability"),
 		mig:             has("nvmlDeviceGetMaxMigDeviceCount") && has("nvmlDeviceGetMigDeviceHandleByIndex"),
+		numaNode:        has("nvmlDeviceGetNumaNodeId"),
 		memoryV1:        has("nvmlDeviceGetMemoryInfo"),
 		memoryV2:        has("nvmlDeviceGetMemoryInfo_v2"),
 		utilization:     has("nvmlDeviceGetUtilizationRates"),

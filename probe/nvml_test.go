@@ -272,3 +272,19 @@ func TestWaitFreeNamesTheHolder(t *testing.T) {
 		t.Errorf("with only jitter: %v", err)
 	}
 }
+
+func TestMemoryThatNoProcessHoldsIsFreeOnANUMANode(t *testing.T) {
+	if !inChild(t) {
+		return
+	}
+	gh200 := nvmlstub.GPU{UUID: "GPU-a", MemoryTotalBytes: 96 << 30, MemoryUsedBytes: 80 << 30, IsNUMANode: true}
+	held, unlisted, h100 := gh200, gh200, gh200
+	held.Processes, unlisted.Unsupported, h100.IsNUMANode = []nvmlstub.Process{{PID: 7, MemoryBytes: 2 << 30}}, []string{"processes"}, false
+	setGPUs(t, gh200, held, unlisted, h100)
+	gpus := open(t).GPUs()
+	for i, want := range []uint64{0, 2 << 30, 80 << 30, 80 << 30} {
+		if got := *gpus[i].MemoryUsedBytes; got != want {
+			t.Errorf("GPU %d has %d bytes in use, want %d", i, got, want)
+		}
+	}
+}

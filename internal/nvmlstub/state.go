@@ -34,6 +34,7 @@ type GPU struct {
 	ThrottleBits      uint64
 	Processes         []Process
 	MIGInstances      []GPU
+	IsNUMANode        bool
 
 	// HandleError is the NVML status with which opening the device fails; 0 is success.
 	HandleError int
@@ -96,5 +97,8 @@ func (g GPU) text(device int) string {
 	line("energy", g.EnergyMillijoules)
 	line("throttling", g.ThrottleBits)
 	line("processes", processes.String())
+	if g.IsNUMANode {
+		line("numa_node", 1)
+	}
 	return b.String()
 }
