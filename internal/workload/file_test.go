@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -350,6 +351,47 @@ func TestAWindowOfOneInstantWarnsThatItCannotKeepARate(t *testing.T) {
 		w, err := Open(fileSpec(t, "trace.csv", trace, settings))
 		if err != nil || strings.Contains(strings.Join(w.Notes, ""), "sent at once") != warns {
 			t.Errorf("%s: notes %q, error %v", settings, w.Notes, err)
+		}
+	}
+}
+
+func TestALargeFileIsParsedOnce(t *testing.T) {
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("XDG_CACHE_HOME", "")
+	const rows = 20_000
+	var text strings.Builder
+	for i := range rows {
+		fmt.Fprintf(&text, `{"timestamp": %d, "prompt": "%0200d", "output_length": 5}`+"\n", i*i, i)
+	}
+	spec := fileSpec(t, "trace.jsonl", text.String(), "requests=10")
+	first := mustOpen(t, spec)
+	var again Workload
+	if allocations := testing.AllocsPerRun(1, func() { again = mustOpen(t, first.Spec) }); allocations > rows/4 || !reflect.DeepEqual(again, first) {
+		t.Errorf("opening it again took %v allocations, and gave %+v for %+v", allocations, again, first)
+	}
+	if spec.Window = "1h"; reflect.DeepEqual(mustOpen(t, spec).entries, first.entries) {
+		t.Error("another window has the same requests")
+	}
+	if err := os.WriteFile(spec.File, []byte(strings.Replace(text.String(), ": 5}", ": 6}", 1)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Open(first.Spec); err == nil || !strings.Contains(err.Error(), "has changed") {
+		t.Errorf("error %v", err)
+	}
+}
+
+func TestWhichWorkloadsMaySharePrefixes(t *testing.T) {
+	for i, c := range []struct {
+		spec Spec
+		want bool
+	}{
+		{Spec{}, false}, {Spec{Preset: "chat,rag"}, true}, {Spec{Preset: "agent"}, true},
+		{fileSpec(t, "prompts", "one\n", ""), true},
+		{fileSpec(t, "a.jsonl", `{"input_length": 9, "output_length": 5}`, ""), false},
+		{fileSpec(t, "a.jsonl", `{"input_length": 9, "output_length": 5, "hash_ids": [1]}`, ""), true},
+	} {
+		if mustOpen(t, c.spec).MaySharePrefixes() != c.want {
+			t.Errorf("case %d: want %v", i, c.want)
 		}
 	}
 }

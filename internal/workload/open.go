@@ -18,13 +18,15 @@ const (
 
 // Contents says what a workload's file held.
 type Contents struct {
-	Digest   string        `json:"digest"` // SHA-256 of its bytes
-	Format   string        `json:"format"`
-	Requests int           `json:"requests"`
-	Timed    bool          `json:"timed,omitempty"`
-	Chosen   int           `json:"chosen"`           // requests in the part that is sent
-	Offset   time.Duration `json:"offset,omitempty"` // of that part, from the first request
-	Span     time.Duration `json:"span,omitempty"`   // from its first request to its last, before any speedup
+	Digest   string `json:"digest"` // SHA-256 of its bytes
+	Format   string `json:"format"`
+	Requests int    `json:"requests"`
+	Timed    bool   `json:"timed,omitempty"`
+	// LengthsOnly says that every prompt is generated from a length alone.
+	LengthsOnly bool          `json:"lengths_only,omitempty"`
+	Chosen      int           `json:"chosen"`           // requests in the part that is sent
+	Offset      time.Duration `json:"offset,omitempty"` // of that part, from the first request
+	Span        time.Duration `json:"span,omitempty"`   // from its first request to its last, before any speedup
 }
 
 func (c *Contents) describe() string {
@@ -53,13 +55,14 @@ func (s Spec) Resolve(dir string) (Spec, error) {
 }
 
 // Open checks the Spec and reads the part of its file that will be sent. The file is streamed twice: once to check
-// every row and choose the window, once to take the window's rows.
+// every row and choose the window, once to take the window's rows. For a large file, what each pass finds is cached.
 func Open(s Spec) (Workload, error) {
 	w := Workload{Spec: s}
 	if err := cmp.Or(s.Validate(), s.checkDependencies()); err != nil || s.File == "" {
 		return w, err
 	}
-	found, err := s.summarizeFile()
+	cache := s.openCache()
+	found, err := cache.summary(s.summarizeFile)
 	switch {
 	case err != nil:
 		return w, err
@@ -75,7 +78,7 @@ func Open(s Spec) (Workload, error) {
 		w.Notes = append(w.Notes, fmt.Sprintf("left out %d rows of %s that have no prompt, or 0 tokens", found.skipped, filepath.Base(s.File)))
 	}
 	window := w.selectWindow(found)
-	if w.entries, err = s.readSelection(window); err != nil {
+	if w.entries, err = cache.entries(window, s.readSelection); err != nil {
 		return w, err
 	}
 	if len(w.entries) == 0 {
@@ -128,8 +131,9 @@ func (s Spec) summarizeFile() (*fileSummary, error) {
 
 func (v *fileSummary) add(e entry) error {
 	if v.Requests == 0 {
-		v.Format, v.Timed, v.api, v.first = e.format, e.timed, e.api, e.at
+		v.Format, v.Timed, v.api, v.first, v.LengthsOnly = e.format, e.timed, e.api, e.at, true
 	}
+	v.LengthsOnly = v.LengthsOnly && e.messages == nil && len(e.blocks) == 0
 	if e.timed != v.Timed {
 		return errors.New("some requests have a time and some have none")
 	}

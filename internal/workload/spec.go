@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -152,6 +153,15 @@ func (s Spec) HasLoad() bool {
 // Timed reports whether the Spec's file, once resolved, has arrival times that the Spec does not replace.
 func (s Spec) Timed() bool {
 	return s.Contents != nil && s.Contents.Timed && s.Concurrency == 0 && (s.Arrival == Trace || (s.Arrival == "" && s.Rate == 0))
+}
+
+// MaySharePrefixes reports whether two prompts may begin alike, so that a prefix cache could serve one.
+func (s Spec) MaySharePrefixes() bool {
+	if s.File != "" {
+		return s.Contents == nil || !s.Contents.LengthsOnly
+	}
+	classes, _ := s.classes() // Validate reports a bad preset
+	return slices.ContainsFunc(classes, func(c class) bool { return c.shared > 0 || c.agent })
 }
 
 // Mixed reports whether the traffic has several classes.
