@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"regexp"
 	"slices"
+	"strings"
 
 	"autotune/spaces"
 )
@@ -77,4 +79,15 @@ func (a *Adapter) tuneCounterpart(p *spaces.Param) bool {
 		a.Notef("dropped the constraints on %s", old)
 	}
 	return true
+}
+
+var unknownArguments = regexp.MustCompile(`unrecognized arguments: (.*)|(?:invalid argument|ambiguous option): (\S+)`)
+
+// CallsUnknown reports whether an error of the engine's says that it has no such flag.
+func (in *Installed) CallsUnknown(message, flag string) bool {
+	match := unknownArguments.FindStringSubmatch(message)
+	return match != nil && flag != "" && slices.ContainsFunc(strings.Fields(match[1]+match[2]), func(word string) bool {
+		name, _, _ := strings.Cut(strings.TrimLeft(word, "-"), "=")
+		return word[0] == '-' && (in.Flag(name).ID == in.Flag(flag).ID || Dashed(name) == "no-"+Dashed(flag))
+	})
 }

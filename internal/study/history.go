@@ -20,6 +20,7 @@ type history struct {
 	plan     *plan.Plan
 	feasible *feasibility.Checker
 	log      hclog.Logger
+	dropped  []string // the parameters that this run has said it leaves out
 }
 
 // comparable lists the ended trials, the baseline first, less any that ran at another context length.
@@ -60,7 +61,44 @@ func (h *history) domain(filters ...func(spaces.Config) bool) plan.Domain {
 	if h.feasible.Restricts() {
 		filters = append(filters, h.feasible.Allows)
 	}
-	return h.plan.Domain(filters...)
+	domain := h.plan.Domain(filters...)
+	unknown, resolve := h.unknownParams(), domain.Resolve
+	if len(unknown) == 0 {
+		return domain
+	}
+	domain.Resolve = func(point search.Point) (_ search.Point, allowed bool) {
+		if allowed = resolve == nil; !allowed {
+			point, allowed = resolve(point)
+		}
+		point = slices.Clone(point)
+		for i, dimension := range domain.Dimensions {
+			if slices.Contains(unknown, dimension.Name) {
+				point[i] = math.NaN()
+			}
+		}
+		return point, allowed
+	}
+	return domain
+}
+
+// unknownParams names the parameters whose flags the engine did not know in some launch.
+func (h *history) unknownParams() (names []string) {
+	for _, t := range h.Ended() {
+		names = append(names, h.unknownIn(t)...)
+	}
+	return names
+}
+
+func (h *history) unknownIn(t *record.Trial) (names []string) {
+	if t.Failure == nil || t.Failure.Code != record.BadFlag || h.plan.Engine == nil {
+		return nil
+	}
+	for _, p := range h.plan.Space.Params {
+		if _, isSet := t.Params[p.Name]; isSet && h.plan.Engine.CallsUnknown(t.Failure.Message, p.Flag()) {
+			names = append(names, p.Name)
+		}
+	}
+	return names
 }
 
 func (h *history) observations(domain plan.Domain, trials []*record.Trial, limits []objectives.SLO) []search.Observation {
@@ -116,7 +154,9 @@ func (h *history) searchArgs(domain plan.Domain, trials []*record.Trial) (search
 
 // propose asks the search for a configuration other than the pending ones.
 func (h *history) propose(domain plan.Domain, pending []spaces.Config) (spaces.Config, error) {
-	_, observations, options := h.searchArgs(domain, h.trainingSet())
+	_, observations, options := h.searchArgs(domain, slices.DeleteFunc(h.trainingSet(), func(t *record.Trial) bool {
+		return h.unknownIn(t) != nil // it says nothing of its other values
+	}))
 	for _, config := range pending {
 		observations = append(observations, search.Observation{Point: domain.Point(config), State: search.Pending})
 	}

@@ -3,6 +3,7 @@ package study
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"autotune/internal/plan"
@@ -33,15 +34,46 @@ func (s searcher) run(ctx context.Context) (ended string, err error) {
 		return &job, err
 	})
 	if errors.Is(err, plan.ErrOutOfTime) {
-		return err.Error(), nil
+		ended, err = err.Error(), nil
 	}
-	return ended, err
+	if err != nil {
+		return ended, err
+	}
+	return ended, s.history.checkMeasured()
+}
+
+// checkMeasured is an error if the search tried other configurations than the baseline, and every one failed.
+// One that was rejected for its answers has been measured, and has lost.
+func (h *history) checkMeasured() error {
+	baseline := h.Baseline()
+	if baseline == nil {
+		return nil
+	}
+	others := slices.DeleteFunc(h.comparable(), func(t *record.Trial) bool { return t.Number < baseline.Number || t.Has(baseline.Params) })
+	measured := func(t *record.Trial) bool { return t.State != record.Failed || t.Failure.Code == record.BadOutput }
+	if len(others) == 0 || slices.ContainsFunc(others, measured) {
+		return nil
+	}
+	last := others[len(others)-1]
+	return fmt.Errorf("the search measured nothing but the baseline: every other trial failed (%d in all), so it is not known whether the baseline is best.\n"+
+		"Trial %d was the last (%s): %s\nFix that or give more trials, and run again", len(others), last.Number, last.Failure.Code, last.Failure.Message)
+}
+
+// logDropped names each parameter that the search now leaves out, once in a run.
+func (h *history) logDropped() {
+	for _, name := range h.unknownParams() {
+		if !slices.Contains(h.dropped, name) {
+			h.dropped = append(h.dropped, name)
+			h.log.Warn(fmt.Sprintf("dropped %s from the search: %s has no such flag", name, h.plan.Engine.Label()))
+		}
+	}
 }
 
 // next returns the job to run, or why there is none. While others are running, that may not be the end.
 func (s searcher) next() (job scheduler.Job, ended string, err error) {
 	h := s.history
 	s.machine.refresh(h)
+	h.logDropped()
 	if h.Baseline() == nil {
 		job.Launch, err = h.nextBaseline()
 	}
