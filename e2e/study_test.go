@@ -107,7 +107,7 @@ func TestShippedSpaceIsAdaptedAndItsLoadCalibratedOnce(t *testing.T) {
 	u.env = append(u.env, "SCRIPTED_VERSION=0.32.0+cpu")
 	u.script(rule{FirstTokenMS: 20})
 	args := []string{"--space", "vllm.yaml", "--objective", "p99-ttft", "--model", "org/model", "--trials", "3", "--confirm", "0", "--requests", "10", "--output-tokens", "4", "--time", "2m"}
-	tuner := u.start(args...).expect(0, "dropped max-seq-len-to-capture", "dropped gpu-memory-utilization", "load for every trial", "autotune-studies/vllm-model-p99-ttft-")
+	tuner := u.start(args...).expect(0, "dropped max-seq-len-to-capture", "dropped gpu-memory-utilization", "dropped enable-chunked-prefill", "dropped enable-prefix-caching", "load for every trial", "autotune-studies/vllm-model-p99-ttft-")
 	if emitted := tuner.stdout.String(); !regexp.MustCompile(`^VLLM_CPU_KVCACHE_SPACE=\d+ vllm serve org/model.*\n$`).MatchString(emitted) {
 		t.Errorf("emitted %q", emitted)
 	}
@@ -179,7 +179,7 @@ func TestTrialsJSONHasEveryPromisedKey(t *testing.T) {
 	u := newUser(t)
 	u.write("space.yaml", seqsSpace)
 	u.script(rule{Launch: 2, Exit: 1})
-	u.tune(2).expect(0)
+	u.tune(2).expect(1, "measured nothing but the baseline")
 	var trials []map[string]json.RawMessage
 	u.start("trials", "--study", "study", "--json").expect(0).decode(&trials)
 	for _, key := range []string{"number", "phase", "state", "params", "command", "metrics", "gpus", "failure"} {

@@ -30,11 +30,11 @@ func (u *user) withGPUCount(gpus int) (stateFile string) {
 	return stateFile
 }
 
-func TestEachTrialHasItsOwnGPUPortAndCache(t *testing.T) {
+func TestEachTrialHasItsOwnGPUAndPortAndTheUsersCache(t *testing.T) {
 	t.Parallel()
 	u := newGatedUser(t)
 	u.withGPUCount(6)
-	u.env = append(u.env, "CUDA_VISIBLE_DEVICES=5,4,3,2")
+	u.env = append(u.env, "CUDA_VISIBLE_DEVICES=5,4,3,2", "VLLM_CACHE_ROOT=/c")
 	u.write("space.yaml", "env: {CUDA_VISIBLE_DEVICES: 0}\n"+gatedServerSpace)
 	u.tune(2, "--gpus", "0,4").expect(2, "numbers from 0 to 3 within CUDA_VISIBLE_DEVICES=5,4,3,2")
 	u.tune(2, "--gpus", "GPU-1").expect(2, "is not a GPU")
@@ -46,9 +46,9 @@ func TestEachTrialHasItsOwnGPUPortAndCache(t *testing.T) {
 	devices, own := []string{}, map[string]bool{}
 	for _, l := range u.launches()[1:4] {
 		devices = append(devices, l.getenv("CUDA_VISIBLE_DEVICES"))
-		own[flagOf(l.Args, "--port")], own[l.getenv("VLLM_CACHE_ROOT")] = true, true
+		own[flagOf(l.Args, "--port")], own[l.getenv("VLLM_CACHE_ROOT")+" "+l.getenv("TRITON_CACHE_DIR")] = true, true
 	}
-	if slices.Sort(devices); !slices.Equal(devices, []string{"GPU-2", "GPU-4", "GPU-5"}) || len(own) != 6 {
+	if slices.Sort(devices); !slices.Equal(devices, []string{"GPU-2", "GPU-4", "GPU-5"}) || len(own) != 4 || !own["/c /c/triton_cache"] {
 		t.Errorf("the servers saw %v, with the ports and caches %v", devices, own)
 	}
 	for _, trial := range u.expectMeasured(8, 0) {

@@ -9,7 +9,7 @@ params:
   speculative-num-steps: {min: 1, max: 5, when: speculative_algorithm != nil && speculative_algorithm != "NGRAM"}
   speculative-eagle-topk: {values: [1, 2, 4, 6], when: speculative_algorithm != nil && speculative_algorithm != "NGRAM"}
   speculative-ngram-max-bfs-breadth: {values: [1, 4, 10], when: speculative_algorithm == "NGRAM"}
-  cuda-graph-max-bs: [8, 32, 128] # larger batches run without CUDA graphs
+  cuda-graph-max-bs: [48, 64, 128] # with speculation, SGLang runs up to 48 requests at once
 constraints:
   # The number of verified tokens is at least one path of the draft tree and at most the whole tree.
   - speculative_num_draft_tokens > speculative_num_steps

@@ -4,9 +4,11 @@ adapt: true # drop flags and values that the installed version or this platform 
 command: python -m sglang.launch_server --model-path {model}
 params:
   chunked-prefill-size: [512, 1024, 2048, 4096, 8192, 16384, 32768]
-  cuda-graph-max-bs: [8, 32, 128, 256, 512] # larger batches run without CUDA graphs
+  cuda-graph-max-bs: [16, 32, 64, 128, 256, 512, 1024]
   mem-fraction-static: [0.7, 0.75, 0.8, 0.85, 0.88, 0.92] # if too high, the server starts but fails under load
   max-running-requests: [16, 32, 64, 128, 256, 512, 1024]
   kv-cache-dtype: {values: [auto, fp8_e4m3, fp8_e5m2], lossy: [fp8_e4m3, fp8_e5m2]}
   schedule-policy: [fcfs, lpm, shortest-prefill-first]
+constraints:
+  - cuda_graph_max_bs >= max_running_requests # a larger batch would run without CUDA graphs
 workload: {preset: chat}

@@ -3,7 +3,7 @@ engine: vllm
 adapt: true # drop flags and values that the installed version or this platform lacks, and log each
 command: vllm serve {model}
 params:
-  enable-chunked-prefill: [true, false]
+  enable-chunked-prefill: [true, false] # off is tried only on a version that supports it
   # High values favour TTFT, low values ITL. Without chunked prefill a step must hold a whole
   # prompt, and vLLM sizes it itself.
   max-num-batched-tokens:
@@ -12,7 +12,7 @@ params:
   max-num-seqs: [16, 32, 64, 128, 256, 512, 1024]
   gpu-memory-utilization: [0.8, 0.85, 0.9, 0.92, 0.95]
   kv-cache-dtype: {values: [auto, fp8], lossy: [fp8]}
-  enable-prefix-caching: [true, false]
+  enable-prefix-caching: [true, false] # tuned only if the workload's prompts share prefixes
   # CUDA graph capture limit. Each vLLM version has only one of these two flags: a context length, or tokens per step.
   max-seq-len-to-capture: [8192, 16384, 32768, 65536]
   max-cudagraph-capture-size: [64, 128, 256, 512, 1024]

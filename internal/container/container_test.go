@@ -27,7 +27,7 @@ func TestGPURequests(t *testing.T) {
 		`--gpus "device=2,GPU-a"`:                      {IDs: []string{"2", "GPU-a"}},
 		`--gpus '"device=0,1"'`:                        {IDs: []string{"0", "1"}},
 		`--gpus 2,driver=nvidia`:                       {Count: 2, Unknown: []string{"driver=nvidia"}},
-		`--gpus capabilities=compute`:                  {All: true, Unknown: []string{"capabilities=compute"}},
+		`--gpus capabilities=compute`:                  {Count: 1, Unknown: []string{"capabilities=compute"}},
 		`--device nvidia.com/gpu=all`:                  {All: true},
 		`--device nvidia.com/gpu=1 --device /dev/fuse`: {IDs: []string{"1"}},
 	} {

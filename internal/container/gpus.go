@@ -57,7 +57,9 @@ func (g *GPURequest) read(fields string) {
 		}
 		sized = true
 	}
-	g.All = g.All || !sized
+	if !sized {
+		g.Count = 1 // as Docker's client has it
+	}
 }
 
 func (g *GPURequest) add(id string) {

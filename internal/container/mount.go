@@ -1,6 +1,8 @@
 package container
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"path"
 	"path/filepath"
 	"strings"
@@ -66,4 +68,25 @@ func HostPath(command spaces.Command, file string) string {
 		}
 	}
 	return found
+}
+
+// HomeCache is where an image's root user keeps what it downloads and compiles.
+const HomeCache = "/root/.cache"
+
+// Keeping mounts a volume on a folder, so that it outlives the container, unless the command mounts it or a folder above it.
+// It returns the volume's name, or "". Each image has its own, as a new volume starts with what the image holds there.
+func (r Run) Keeping(dir string) (_ Run, volume string) {
+	for _, option := range r.options {
+		m, isMount := option.Mount()
+		if option.Name == "tmpfs" {
+			m.Target, _, _ = strings.Cut(option.Value, ":")
+			isMount = true
+		}
+		if isMount && strings.HasPrefix(dir+"/", path.Clean(m.Target)+"/") || option.Name == "volumes-from" {
+			return r, ""
+		}
+	}
+	digest := sha256.Sum256([]byte(r.Image + "\x00" + r.Value("user") + "\x00" + dir))
+	volume = fmt.Sprintf("autotune-cache-%x", digest[:4])
+	return r.With("-v", volume+":"+dir), volume
 }

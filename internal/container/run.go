@@ -245,3 +245,18 @@ func (r Run) Supervised() (_ Run, removed []string) {
 	}
 	return r, removed
 }
+
+// PullArgs are the commands that ask whether the image is here, and that fetch it.
+func (r Run) PullArgs() (inspect, pull []string) {
+	client := r.Client[:len(r.Client)-1]
+	if client[len(client)-1] == "container" {
+		client = client[:len(client)-1]
+	}
+	pull = append(slices.Clone(client), "pull")
+	for _, option := range r.options {
+		if slices.Contains([]string{"platform", "authfile", "tls-verify"}, option.Name) {
+			pull = append(pull, option.words...)
+		}
+	}
+	return slices.Concat(client, []string{"image", "inspect", r.Image}), append(pull, r.Image)
+}

@@ -21,14 +21,32 @@ const (
 	OrderVariable, BusOrder = "CUDA_DEVICE_ORDER", "PCI_BUS_ID"
 )
 
-// Visible returns those of the machine's GPUs that a command's server sees.
+// Visible returns those of the machine's GPUs that a command's server sees. A GPU that MIG splits stands for its
+// first instance, which is the one that CUDA gives a process.
 func Visible(command spaces.Command, environ []string, gpus []probe.GPU) []probe.GPU {
 	server := spaces.Command{Env: container.ServerEnviron(command, environ)}
-	if run, ok := container.Parse(command.Args); ok {
+	list, isSet := server.Getenv(VisibleVariable)
+	if run, ok := container.Parse(command.Args); ok && (!isSet || !seesAll(run)) {
 		gpus = inContainer(run, server, gpus)
 	}
-	list, isSet := server.Getenv(VisibleVariable)
-	return probe.Visible(gpus, list, isSet)
+	gpus = probe.Visible(gpus, list, isSet)
+	for i, gpu := range gpus {
+		if len(gpu.MIGInstances) > 0 {
+			gpus[i] = gpu.MIGInstances[0]
+			gpus[i].ComputeCapability = gpu.ComputeCapability
+		}
+	}
+	return gpus
+}
+
+// seesAll reports whether a container has every device of its machine, whichever it asks for.
+func seesAll(run container.Run) bool {
+	return slices.Contains(run.Options(), container.Option{Name: "privileged", Value: "true"})
+}
+
+// SharesHostMemory reports whether a GPU has no memory of its own, as a GB10 has none.
+func SharesHostMemory(gpu probe.GPU) bool {
+	return gpu.MemoryTotalBytes == nil && len(gpu.MIGInstances) == 0
 }
 
 func inContainer(run container.Run, server spaces.Command, gpus []probe.GPU) []probe.GPU {
@@ -65,21 +83,21 @@ func Limit(command spaces.Command, machine []probe.GPU) (count int, isLimited bo
 	return Named(command)
 }
 
-// Unrestrict removes a command's own choice of GPUs. A container's options stay for [RestrictContainer].
+// Unrestrict removes a command's own choice of GPUs. A container's choice stays for [RestrictContainer].
 func Unrestrict(command spaces.Command) spaces.Command {
 	isChoice := func(word string) bool { return strings.HasPrefix(word, VisibleVariable+"=") }
 	command.Env = slices.DeleteFunc(slices.Clone(command.Env), isChoice)
-	if _, ok := container.Parse(command.Args); !ok {
+	if run, ok := container.Parse(command.Args); ok {
+		command.Args = run.WithoutEnv(OrderVariable).Argv()
+	} else {
 		command.Args = slices.DeleteFunc(slices.Clone(command.Args), isChoice)
 	}
 	return command
 }
 
-// Restrict shows a command these of a machine's GPUs, by UUID or by number. A container is left to [RestrictContainer].
+// Restrict shows a command these of a machine's GPUs, by UUID or by number. A container is left to
+// [RestrictContainer], unless it needs the machine's numbers.
 func Restrict(command spaces.Command, gpus, machine []probe.GPU, byUUID bool) spaces.Command {
-	if _, ok := container.Parse(command.Args); ok {
-		return command
-	}
 	var uuids, positions []string
 	for _, gpu := range gpus {
 		uuids = append(uuids, gpu.UUID)
@@ -87,7 +105,14 @@ func Restrict(command spaces.Command, gpus, machine []probe.GPU, byUUID bool) sp
 			positions = append(positions, strconv.Itoa(i))
 		}
 	}
-	if isMIG := len(positions) < len(uuids); byUUID || isMIG {
+	byUUID = byUUID || len(positions) < len(uuids) // a MIG instance has no number
+	if run, ok := container.Parse(command.Args); ok {
+		if seesAll(run) && !byUUID {
+			command.Args = run.WithEnv(VisibleVariable+"="+strings.Join(positions, ","), OrderVariable+"="+BusOrder).Argv()
+		}
+		return command
+	}
+	if byUUID {
 		return command.WithEnv(VisibleVariable, strings.Join(uuids, ","))
 	}
 	return command.WithEnv(VisibleVariable, strings.Join(positions, ",")).WithEnv(OrderVariable, BusOrder)
@@ -99,9 +124,18 @@ func RestrictContainer(run container.Run, uuids []string) container.Run {
 		return run
 	}
 	list := strings.Join(uuids, ",")
-	run = run.WithoutEnv(VisibleVariable).WithoutEnv(RuntimeVariable)
-	if _, isSet := (spaces.Command{Env: run.Environ(nil)}).Getenv(VisibleVariable); isSet || run.Values("privileged") != nil {
-		run = run.WithEnv(VisibleVariable + "=" + list) // against an env file, or where the container sees every device
+	switch run = run.WithoutEnv(RuntimeVariable); {
+	case !seesAll(run):
+		run = run.WithoutEnv(VisibleVariable)
+		if _, isSet := (spaces.Command{Env: run.Environ(nil)}).Getenv(VisibleVariable); isSet { // by an env file
+			var numbers []string
+			for i := range uuids {
+				numbers = append(numbers, strconv.Itoa(i))
+			}
+			run = run.WithEnv(VisibleVariable + "=" + strings.Join(numbers, ","))
+		}
+	case !slices.Contains(run.Values("env"), OrderVariable+"="+BusOrder): // which [Restrict] sets with its numbers
+		run = run.WithEnv(VisibleVariable + "=" + list)
 	}
 	if _, given := run.GPUs(); given {
 		return run.WithGPUs(uuids)

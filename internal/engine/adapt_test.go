@@ -79,7 +79,7 @@ func install(t *testing.T, text, help string) (*spaces.Space, *Adapter) {
 		installed.help = parseHelp(engine.CLI.Help, help)
 	}
 	ask := func(string) (string, error) { return "", errors.New("no answer") }
-	return space, &Adapter{Adapted{Installed: installed, Space: space}, probe.Host{Cores: 6, PhysicalCores: 3}, ask}
+	return space, &Adapter{Adapted{Installed: installed, Space: space}, Machine{Host: probe.Host{Cores: 6, PhysicalCores: 3}}, ask}
 }
 
 func noteText(notes []Note) string {
@@ -124,7 +124,7 @@ func TestShippedSpacesAdaptToWhatIsInstalled(t *testing.T) {
 		kept, dropped []string
 	}{
 		{"vllm.yaml", oldVLLMHelp, []string{"max-seq-len-to-capture: 8192", "gpu-memory-utilization"}, []string{"max-cudagraph-capture-size"}},
-		{"sglang.yaml", sglangHelp, []string{"cuda-graph-max-bs-decode: 8", "auto, fp8_e5m2 (lossy: fp8_e5m2)"}, []string{"fp8_e4m3", "schedule-policy"}},
+		{"sglang.yaml", sglangHelp, []string{"cuda-graph-max-bs-decode: 16", "auto, fp8_e5m2 (lossy: fp8_e5m2)"}, []string{"fp8_e4m3", "schedule-policy"}},
 		{"llamacpp.yaml", llamaCppHelp, []string{"threads: 1, 2, 4, 6, 3\n", "n-gpu-layers", "--hf-repo org/repo"}, []string{"parallel", "cache-type-k", "ubatch-size", "kv-unified"}},
 	} {
 		space, a := install(t, c.space, c.help)

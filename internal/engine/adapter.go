@@ -4,10 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
-	"autotune/probe"
+	"github.com/dustin/go-humanize"
+
+	"autotune/internal/device"
+	"autotune/internal/memory"
 	"autotune/spaces"
 )
 
@@ -28,7 +32,7 @@ type Adapted struct {
 // for that, and is an error in any other, so that no night is spent on trials that cannot start.
 type Adapter struct {
 	Adapted
-	Host probe.Host // where the engine runs
+	Machine // where the engine runs
 	// Ask returns what the engine prints for a flag that only asks something.
 	Ask func(flag string) (string, error)
 }
@@ -42,8 +46,8 @@ func (a *Adapter) warnf(format string, args ...any) {
 	a.Notes = append(a.Notes, Note{Text: fmt.Sprintf(format, args...), Warning: true})
 }
 
-func (in *Installed) adapt(space *spaces.Space, host probe.Host, ask func(string) (string, error)) (Adapted, error) {
-	a := &Adapter{Adapted{Installed: in, Space: space.Clone()}, host, ask}
+func (in *Installed) adapt(space *spaces.Space, machine Machine, ask func(string) (string, error)) (Adapted, error) {
+	a := &Adapter{Adapted{Installed: in, Space: space.Clone()}, machine, ask}
 	err := a.run()
 	return a.Adapted, err
 }
@@ -51,6 +55,9 @@ func (in *Installed) adapt(space *spaces.Space, host probe.Host, ask func(string
 func (a *Adapter) run() error {
 	errs := []error{a.checkCommand()}
 	a.checkMemoryShare()
+	if _, volumes := a.WithWarmCaches(a.Space.Command, a.Environ); volumes != nil {
+		a.Notef("trials keep the container's downloads and compiled kernels in volumes that stay after the study: %s", strings.Join(volumes, ", "))
+	}
 	if len(a.Space.Params) == 0 {
 		return errs[0]
 	}
@@ -80,6 +87,7 @@ func (a *Adapter) run() error {
 	if a.Space.Adapt && a.AdaptSpace != nil {
 		a.AdaptSpace(a)
 	}
+	a.boundShareByHost()
 	if len(a.Space.Params) == 0 {
 		errs = append(errs, a.Space.Errorf(0, "nothing is left to tune on %s", a.Label()))
 	}
@@ -88,9 +96,16 @@ func (a *Adapter) run() error {
 
 // checkMemoryShare catches 90 written for 0.9, which an engine finds out only as it starts.
 func (a *Adapter) checkMemoryShare() {
+	if highest := a.highestShare(); highest > 1 {
+		a.warnf("%s is a share of the GPU's memory, at most 1, so the server cannot start with %g", a.Memory.ShareFlag, highest)
+	}
+}
+
+// highestShare is the largest share of GPU memory that the command or a parameter names, or 0.
+func (a *Adapter) highestShare() float64 {
 	in := a.Installed
 	if in.Memory.ShareFlag == "" {
-		return
+		return 0
 	}
 	highest := in.Read(a.Space.Command).Number(in.Memory.ShareFlag)
 	for _, p := range a.Space.Params {
@@ -105,8 +120,39 @@ func (a *Adapter) checkMemoryShare() {
 			highest = max(highest, p.Range.Max)
 		}
 	}
-	if highest > 1 {
-		a.warnf("%s is a share of the GPU's memory, at most 1, so the server cannot start with %g", in.Memory.ShareFlag, highest)
+	return highest
+}
+
+// boundShareByHost leaves the host a third of its memory, and at least 8 GiB, where that is the GPU's memory too.
+// A host that runs out freezes, and a share of 0.7 is reported to have done that to one of 128 GB.
+func (a *Adapter) boundShareByHost() {
+	flag, f, total := a.Memory.ShareFlag, a.Read(a.Space.Command), float64(a.Host.MemoryTotalBytes)
+	if flag == "" || total == 0 || f.OnCPU() || !slices.ContainsFunc(a.Visible(a.Space.Command, a.Environ, a.GPUs), device.SharesHostMemory) {
+		return
+	}
+	twentieths := max(math.Floor(20*(1-max(total/3, 8*memory.GiB)/total)), 5)
+	bound, own := twentieths/20, f.Number(flag)
+	why := fmt.Sprintf("the GPU uses the host's %s of memory, and a share above %g may freeze the host", humanize.IBytes(a.Host.MemoryTotalBytes), bound)
+	if a.Space.Adapt && own == 0 {
+		a.Space.Command = a.Space.Command.WithFlag(a, flag, spaces.Number(bound).String())
+		a.Notef("set --%s %g: %s", flag, bound, why)
+	}
+	if p := a.Space.Param(flag); a.Space.Adapt && own > bound { // the model may need all of that
+		a.Drop("the GPU uses the host's memory", flag)
+	} else if a.Space.Adapt && p != nil && a.highestShare() > bound {
+		p.Range, p.Default, p.Values = nil, nil, []spaces.Value{spaces.Number((twentieths - 4) / 20), spaces.Number((twentieths - 2) / 20), spaces.Number(bound)}
+		a.Notef("tuning %s over %s: the GPU uses the host's memory", flag, p)
+	}
+	if highest := a.highestShare(); highest == 0 || highest > bound {
+		a.warnf("%s: set --%s to at most that", why, flag)
+	}
+}
+
+// DropPrefixCaching is for a workload whose prompts share no prefix, which would show only what the cache costs.
+func (a *Adapted) DropPrefixCaching() {
+	if p := a.Space.Param(a.Memory.PrefixCacheFlag); p != nil && a.Space.Adapt && len(a.Space.Params) > 1 {
+		a.Space.Drop(p)
+		a.Notes = append(a.Notes, Note{Text: "dropped " + p.Name + ": the workload's prompts share no prefix, so it cannot show what the cache gains"})
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"autotune/internal/memory"
+	"autotune/probe"
 	"autotune/spaces"
 )
 
@@ -86,18 +87,22 @@ type Server struct {
 
 // Placement is how an engine uses GPUs, and what keeps trials side by side apart.
 type Placement struct {
-	Parallelism    func(Flags) Parallelism
-	UsesAllGPUs    bool // it spreads over all that it sees, as one with no Parallelism is taken to
-	OnCPU          func(Flags) bool
-	Flags          []string                  // name a device or a second port
-	CacheVariables []string                  // name the folders that it compiles into
-	ReadsUUIDs     func(version string) bool // in the list of visible devices; nil where the driver reads that
+	Parallelism func(Flags) Parallelism
+	UsesAllGPUs bool // it spreads over all that it sees, as one with no Parallelism is taken to
+	OnCPU       func(Flags) bool
+	Flags       []string                  // name a device or a second port
+	ReadsUUIDs  func(version string) bool // in the list of visible devices; nil where the driver reads that
+	// Choose applies the flags that pick among the visible GPUs.
+	Choose func(f Flags, visible []probe.GPU) []probe.GPU
+	// TritonCache is a folder for all trials' Triton kernels, where the engine would keep one for each configuration.
+	TritonCache func(Flags) string
 }
 
 // Memory is how an engine's flags bear on its use of memory.
 type Memory struct {
 	ContextFlag     string
 	ShareFlag       string   // sets the share of GPU memory
+	PrefixCacheFlag string   // turns prefix caching on or off
 	ConcurrencyFlag string   // to lower when the requests in flight outgrow the cache
 	Lower, Raise    []string // flags to move this way to take less memory
 	// SplitsCache reports whether each slot has a KV cache of its own.

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -35,6 +36,7 @@ const (
 type Machine struct {
 	Environ  []string
 	Host     probe.Host
+	GPUs     []probe.GPU
 	Programs Programs
 	Name     string // of another machine than this
 	CacheDir string // empty for no cache
@@ -52,6 +54,7 @@ func (e *Engine) Adapt(ctx context.Context, space *spaces.Space, machine Machine
 	if err != nil {
 		return Adapted{}, err
 	}
+	p.pullImage(ctx)
 	if e.CLI.Help != nil {
 		in.introspect(ctx, p)
 	}
@@ -61,7 +64,7 @@ func (e *Engine) Adapt(ctx context.Context, space *spaces.Space, machine Machine
 	if p.clientError != "" {
 		return Adapted{}, space.Errorf(space.CommandLine, "cannot run the image: %s", space.Secrets.Masker(machine.Environ).Replace(p.clientError))
 	}
-	return in.adapt(space, machine.Host, func(flag string) (string, error) {
+	return in.adapt(space, machine, func(flag string) (string, error) {
 		if !in.Lists(strings.TrimLeft(flag, "-")) {
 			return "", fmt.Errorf("%s has no %s", e.Name, flag)
 		}
@@ -84,14 +87,17 @@ func (e *Engine) AdaptIfInstalled(ctx context.Context, space *spaces.Space, mach
 
 // AdaptToDefaults adapts a copy of a space to the engine as far as it is known without running it.
 func (e *Engine) AdaptToDefaults(space *spaces.Space, machine Machine) (Adapted, error) {
-	return e.Defaults(machine.Environ).adapt(space, machine.Host, func(string) (string, error) { return "", errors.New("not installed") })
+	return e.Defaults(machine.Environ).adapt(space, machine, func(string) (string, error) { return "", errors.New("not installed") })
 }
 
 // VersionOn returns the version that a further machine has, or "" if it would not say.
 func (in *Installed) VersionOn(ctx context.Context, space *spaces.Space, machine Machine) (string, error) {
 	p, err := in.findProgram(ctx, space, machine)
-	if err != nil || in.Version == "" {
+	if err != nil {
 		return "", err
+	}
+	if p.pullImage(ctx); in.Version == "" {
+		return "", context.Cause(ctx)
 	}
 	p.timeout = engineTimeout
 	return in.readVersion(ctx, p), context.Cause(ctx)
@@ -201,6 +207,19 @@ type program struct {
 	timeout time.Duration
 
 	clientError string // why no container could be started
+}
+
+// pullImage fetches an image that is not here, for as long as that takes. If it fails, running the image says why.
+func (p *program) pullImage(ctx context.Context) {
+	run, inContainer := container.Parse(p.args)
+	if !inContainer || p.machine.NoPull || run.Value("pull") == "never" {
+		return
+	}
+	inspect, pull := run.PullArgs()
+	if _, _, err := p.machine.Programs.Output(ctx, inspect, p.env, scriptTimeout); err != nil || run.Value("pull") == "always" {
+		p.machine.Log.Info("pulling the container's image, which may take a long time")
+		_, _, _ = p.machine.Programs.Output(ctx, pull, p.env, math.MaxInt64)
+	}
 }
 
 func (p *program) cachePath(version string) string {

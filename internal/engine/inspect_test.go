@@ -117,7 +117,75 @@ func TestAnAbsentEngineIsAnErrorOrAWarning(t *testing.T) {
 	if _, err := e.Adapt(t.Context(), space, machineWith("", "")); !errors.As(err, new(*spaces.Error)) {
 		t.Errorf("got %v", err)
 	}
-	if adapted, err := e.AdaptIfInstalled(t.Context(), space, machineWith("", "")); err != nil || len(adapted.Notes) != 1 || !adapted.Notes[0].Warning {
+	if adapted, err := e.AdaptIfInstalled(t.Context(), space, machineWith("", "")); err != nil || len(adapted.Notes) != 2 || !adapted.Notes[0].Warning || adapted.Notes[1].Warning {
 		t.Errorf("error %v, notes %v", err, adapted.Notes)
+	}
+}
+
+// slowRegistry is a container client whose image takes an hour to pull.
+type slowRegistry struct {
+	fakePrograms
+	pulled *bool
+}
+
+func (s slowRegistry) Output(ctx context.Context, args, env []string, timeout time.Duration) (string, int, error) {
+	if *s.pulled = *s.pulled || args[1] != "image" && timeout > time.Hour; !*s.pulled {
+		return "", 1, errors.New("no such image, or not in time")
+	}
+	return s.fakePrograms.Output(ctx, args, env, timeout)
+}
+
+func TestHelpIsReadAfterALongPull(t *testing.T) {
+	space, a := install(t, "command: docker run vllm/vllm-openai m\nparams: {max-num-seqs: [1, 2]}", "")
+	for _, noPull := range []bool{false, true} {
+		machine := machineWith("0.6.5", oldVLLMHelp, "docker")
+		machine.Programs, machine.NoPull = slowRegistry{machine.Programs.(fakePrograms), new(false)}, noPull
+		if adapted, err := a.Engine.Adapt(t.Context(), space, machine); err != nil || adapted.Lists("max-num-seqs") == noPull {
+			t.Errorf("with NoPull %v: error %v, help %v", noPull, err, adapted.help)
+		}
+	}
+}
+
+func TestChunkedPrefillIsTurnedOffOnlyWhereThatIsSupported(t *testing.T) {
+	e, space := shippedSpace(t, "vllm")
+	for version, supported := range map[string]bool{"0.6.5": true, "0.10.2": false, "0.32.0": false, "": false} {
+		adapted, err := e.Adapt(t.Context(), space, machineWith(version, oldVLLMHelp, "vllm"))
+		if err != nil || (adapted.Space.Param("enable-chunked-prefill") != nil) != supported || adapted.Space.Param("max-num-batched-tokens").IsConditional() != supported {
+			t.Errorf("%s: error %v, space %s", version, err, summary(adapted.Space))
+		}
+	}
+}
+
+func TestHostsMemoryBoundsTheShareOfAGPUThatHasNone(t *testing.T) {
+	const param = "\nparams: {gpu-memory-utilization: [0.8, 0.95], max-num-seqs: [1, 2]}"
+	for _, c := range []struct {
+		space, want string
+		warns       bool
+	}{
+		{"adapt: true\ncommand: vllm serve m", "--gpu-memory-utilization 0.65] []} []gpu-memory-utilization 0.45, 0.55, 0.65", false},
+		{"adapt: true\ncommand: vllm serve m --gpu-memory-utilization 0.8", "0.8] []} []max-num-seqs", true},
+		{"command: vllm serve m", "m] []} []gpu-memory-utilization 0.8, 0.95", true},
+	} {
+		space, a := install(t, c.space+param, oldVLLMHelp)
+		a.Host.MemoryTotalBytes, a.GPUs = 120<<30, []probe.GPU{{Name: "NVIDIA GB10"}}
+		if err := a.run(); err != nil || !strings.Contains(summary(space), c.want) || slices.ContainsFunc(a.Notes, func(n Note) bool { return n.Warning }) != c.warns {
+			t.Errorf("%s: error %v, notes %v, space %s", c.space, err, a.Notes, summary(space))
+		}
+	}
+}
+
+func TestFlagsThatAnErrorCallsUnknown(t *testing.T) {
+	_, a := install(t, "command: vllm serve m\nparams: {a: [1]}", "")
+	for message, want := range map[string]bool{
+		"exit status 2: vllm: error: unrecognized arguments: --other 1 --enable-x=2": true,
+		"vllm: error: unrecognized arguments: --no-enable-x":                         true,
+		"error: invalid argument: --enable-x":                                        true,
+		"error: unrecognized arguments: --enable-xy enable-x":                        false,
+		"error: ambiguous option: --enable could match --enable-x, --enable-y":       false,
+		"error: argument --enable-x: invalid choice: 'a'":                            false,
+	} {
+		if a.CallsUnknown(message, "enable-x") != want {
+			t.Errorf("%s: want %v", message, want)
+		}
 	}
 }

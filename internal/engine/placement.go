@@ -1,9 +1,7 @@
 package engine
 
 import (
-	"cmp"
-	"path"
-	"strings"
+	"path/filepath"
 
 	"autotune/internal/container"
 	"autotune/internal/device"
@@ -14,12 +12,13 @@ import (
 // Parallelism is how a server divides its work among GPUs. A degree of 0 is 1.
 type Parallelism struct {
 	Tensor, Pipeline, Data int
+	PrefillContext         int
 	SharedReplicas         bool // the data-parallel replicas run on the tensor-parallel GPUs
 }
 
 // GPUs is how many the server takes.
 func (p Parallelism) GPUs() int {
-	count := degree(p.Tensor) * degree(p.Pipeline)
+	count := degree(p.Tensor) * degree(p.Pipeline) * degree(p.PrefillContext)
 	if !p.SharedReplicas {
 		count *= degree(p.Data)
 	}
@@ -42,6 +41,15 @@ func (f Flags) Parallelism() Parallelism {
 // TakesAllGPUs reports whether the server may spread over whatever GPUs it sees.
 func (e *Engine) TakesAllGPUs() bool {
 	return e.Placement.UsesAllGPUs || e.Placement.Parallelism == nil
+}
+
+// Visible lists those of a machine's GPUs that the command's server may take, in the order in which it takes them.
+func (in *Installed) Visible(command spaces.Command, environ []string, gpus []probe.GPU) []probe.GPU {
+	gpus = device.Visible(command, environ, gpus)
+	if in == nil || in.Placement.Choose == nil {
+		return gpus
+	}
+	return in.Placement.Choose(in.Read(command), gpus)
 }
 
 // GPUCount is how many of the visible GPUs the command's server takes, from the first on.
@@ -86,24 +94,33 @@ func (in *Installed) OnGPUs(command spaces.Command, gpus, machine []probe.GPU) s
 	return device.Restrict(in.OnAnyGPUs(command), gpus, machine, byUUID)
 }
 
-// WithOwnCaches moves the folders that the server compiles into, as two servers that write one entry spoil it.
-// The same name gets the same folders, so that only its first launch is cold.
-func (in *Installed) WithOwnCaches(command spaces.Command, environ []string, name string) spaces.Command {
+// WithWarmCaches lets a trial use what earlier ones downloaded and compiled. It returns the volumes that this takes.
+// Trials side by side share the folders too: Triton and PyTorch write each entry under another name, and then rename it.
+func (in *Installed) WithWarmCaches(command spaces.Command, environ []string) (_ spaces.Command, volumes []string) {
+	const tritonVariable = "TRITON_CACHE_DIR"
 	if in == nil {
-		return command
+		return command, nil
 	}
-	getenv := in.Defaults(environ).Read(command).Getenv
-	cache := getenv("XDG_CACHE_HOME")
-	if home := getenv("HOME"); cache == "" && home != "" {
-		cache = path.Join(home, ".cache")
-	}
-	for _, variable := range in.Placement.CacheVariables {
-		root := cmp.Or(getenv(variable), path.Join(cmp.Or(cache, "/tmp"), "autotune", strings.ToLower(variable)))
-		if run, inContainer := container.Parse(command.Args); inContainer {
-			command.Args = run.WithEnv(variable + "=" + path.Join(root, name)).Argv()
-		} else {
-			command = command.WithEnv(variable, path.Join(root, name))
+	f := in.Defaults(environ).Read(command)
+	setsTriton := in.Placement.TritonCache != nil && f.Getenv(tritonVariable) == ""
+	run, inContainer := container.Parse(command.Args)
+	if !inContainer {
+		if setsTriton && filepath.IsAbs(in.Placement.TritonCache(f)) {
+			command = command.WithEnv(tritonVariable, in.Placement.TritonCache(f))
 		}
+		return command, nil
 	}
-	return command
+	keep := func(dir string) (mounted bool) {
+		var volume string
+		if run, volume = run.Keeping(dir); volume != "" {
+			volumes = append(volumes, volume)
+		}
+		return volume != ""
+	}
+	keep(container.HomeCache)
+	if setsTriton && keep("/var/tmp") { // the image's user is not known, and any may write here
+		run = run.WithEnv(tritonVariable + "=/var/tmp/triton")
+	}
+	command.Args = run.Argv()
+	return command, volumes
 }

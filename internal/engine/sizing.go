@@ -28,6 +28,10 @@ type Requirements struct {
 	OnCPU    bool // it uses no GPU
 	// ClaimsShare says that the server refuses to start unless its whole share of the GPU is free.
 	ClaimsShare bool
+	// ReserveBytes is what the engine's own formula would keep outside a share that the command sets.
+	ReserveBytes float64
+	// WholeImages says that the server refuses to start unless a step holds an image that cannot be split.
+	WholeImages bool
 	// Opaque says that some flag may free more memory than the estimate knows.
 	Opaque bool
 	FP8    string // the 8-bit float type that its cache or its weights are given, if any

@@ -56,7 +56,11 @@ func New(in Input) *Checker {
 	// A rule that leaves nothing to try is left for a launch to test, unless there is a baseline to keep and a finite
 	// space to call exhausted.
 	mayExhaust := in.Baseline != nil && !slices.ContainsFunc(in.Space.Params, func(p *spaces.Param) bool { return p.Range != nil })
-	for _, r := range c.applicableRules() {
+	rules := c.applicableRules()
+	if in.Sizer != nil && in.Space.Adapt && c.gpuFor(engine.Requirements{}).Total > 0 { // the user's own values are tried
+		rules = append(rules, c.noReserve)
+	}
+	for _, r := range rules {
 		if in.Baseline != nil && c.violation(in.Baseline.Params, r) != "" {
 			continue // the baseline ran, so the rule is wrong
 		}

@@ -133,3 +133,41 @@ func TestLongContextDoesNotNarrowASpaceToItsLossyValues(t *testing.T) {
 		t.Errorf("%s is left of kv-cache-dtype: %s", params[0], said)
 	}
 }
+
+func TestStepMustHoldAnImageThatCannotBeSplit(t *testing.T) {
+	gemma := `{"model_type": "gemma4", "text_config": ` + strings.Replace(llama, "{", `{"use_bidirectional_attention": "vision", `, 1) + "}"
+	for flags, want := range map[string]bool{"": false, "--language-model-only": true} {
+		in := inputFor(t, flags, "max-num-batched-tokens: [2048, 4096]")
+		err := os.WriteFile(filepath.Join(in.Space.Command.Args[2], "config.json"), []byte(gemma), 0o600)
+		if in.Model, in.ModelErr = in.Sizer.FindModel(nil); err != nil || in.ModelErr != nil {
+			t.Fatal(err, in.ModelErr)
+		}
+		allows := func(tokens float64) bool {
+			return New(in).Allows(spaces.Config{"max-num-batched-tokens": spaces.Number(tokens)})
+		}
+		if allows(2048) != want || !allows(4096) {
+			t.Errorf("with %q: %s", flags, allowedValues(in))
+		}
+	}
+}
+
+func TestShippedSGLangSpaceKeepsItsReserveAndItsGraphs(t *testing.T) {
+	space, err := spaces.Load("sglang.yaml", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	server, space, _ := engine.ForSpace(space)
+	in := Input{Space: space, Engine: server.Defaults(nil), GPUs: []probe.GPU{gpu(80, 0, "9.0")}}
+	in.Sizer = in.Engine.Sizer(space)
+	for c, want := range map[[4]float64]bool{
+		{2048, 0.92, 128, 128}: true, {8192, 0.92, 128, 128}: false, {8192, 0.8, 128, 128}: true, {8192, 0.8, 32, 128}: false,
+	} {
+		config := spaces.Config{}
+		for i, name := range []string{"chunked-prefill-size", "mem-fraction-static", "cuda-graph-max-bs", "max-running-requests"} {
+			config[name] = spaces.Number(c[i])
+		}
+		if _, allowed := space.Resolve(config); (allowed && New(in).Allows(config)) != want {
+			t.Errorf("%v: want %v", config, want)
+		}
+	}
+}

@@ -20,7 +20,7 @@ func (c *Checker) applicableRules() (rules []rule) {
 		return nil
 	}
 	if c.in.Model != nil {
-		rules = append(rules, c.unevenHeads)
+		rules = append(rules, c.unevenHeads, c.imageTooLarge)
 	}
 	if c.gpuCount > 0 {
 		rules = append(rules, c.tooFewGPUs)
@@ -40,6 +40,21 @@ func (c *Checker) unevenHeads(_ spaces.Config, needs engine.Requirements) string
 		return ""
 	}
 	return fmt.Sprintf("the model's %d attention heads cannot be divided among %d GPUs", heads, needs.Tensor)
+}
+
+func (c *Checker) imageTooLarge(_ spaces.Config, needs engine.Requirements) string {
+	if !needs.WholeImages || needs.OnCPU || needs.StepTokens >= c.in.Model.WholeImageTokens {
+		return ""
+	}
+	return fmt.Sprintf("a step must hold one whole image or video of this model, which takes %d tokens", c.in.Model.WholeImageTokens)
+}
+
+// noReserve is about a server that would start, and fail under load.
+func (c *Checker) noReserve(_ spaces.Config, needs engine.Requirements) string {
+	if needs.ReserveBytes == 0 || (1-needs.Share)*c.gpuFor(needs).Total >= needs.ReserveBytes {
+		return ""
+	}
+	return "too little memory would be left for a prefill chunk and the CUDA graphs"
 }
 
 func (c *Checker) tooFewGPUs(_ spaces.Config, needs engine.Requirements) string {

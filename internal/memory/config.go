@@ -65,6 +65,14 @@ func parseConfig(path string, content []byte) (*Model, error) {
 	vision := config{top.Get("vision_config")}
 	width := vision.number("embed_dim", "hidden_size")
 	m.parameters.vision = vision.number("depth", "num_hidden_layers") * width * (4*width + 2*cmp.Or(vision.number("intermediate_size"), 4*width))
+	switch kind := top.Get("model_type").Str; {
+	case kind == "gemma3":
+		m.WholeImageTokens = int(top.number("mm_tokens_per_image"))
+	case kind == "paligemma":
+		m.WholeImageTokens = int(text.number("num_image_tokens"))
+	case text.Get("use_bidirectional_attention").Str == "vision":
+		m.WholeImageTokens = 32 * 78 // Gemma 4's video: so many frames of so many tokens
+	}
 	return m, nil
 }
 

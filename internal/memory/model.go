@@ -19,6 +19,9 @@ type Model struct {
 	Context int // the longest that it was made for, or 0
 	Heads   int
 	Layers  int
+	// WholeImageTokens is the size of the largest image or video, where its tokens attend to each other both ways, so
+	// that one step must hold them all. It is 0 for other models, and where it is not known.
+	WholeImageTokens int
 
 	hidden, vocabulary float64
 

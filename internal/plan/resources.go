@@ -8,7 +8,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"autotune/internal/device"
 	"autotune/internal/record"
 	"autotune/internal/worker"
 	"autotune/probe"
@@ -91,7 +90,7 @@ func (p *Plan) baselineWith(changes spaces.Config) Launch {
 func (p *Plan) footprint(changes spaces.Config) string {
 	const plenty = 1 << 16
 	command := p.baselineWith(changes).Command
-	return fmt.Sprint(p.Engine.GPUCount(command, plenty), uuidsOf(device.Visible(command, p.Machine.Environ, p.Machine.GPUs)))
+	return fmt.Sprint(p.Engine.GPUCount(command, plenty), uuidsOf(p.Engine.Visible(command, p.Machine.Environ, p.Machine.GPUs)))
 }
 
 func uuidsOf(gpus []probe.GPU) (uuids []string) {

@@ -2,8 +2,11 @@ package plan
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -53,14 +56,18 @@ func (p *Plan) Redefine(stored record.Study) (definition record.Study, changes [
 
 // CheckResume refuses changes after which a study's measured trials would not be comparable with new ones. The goal
 // and the space may change, but only where the user has named the folder, and so means this very study.
+// A built-in space changes with our releases, and goes on without that.
 func (p *Plan) CheckResume(state *record.Snapshot, changes []Change) error {
 	var all, obstacles []string
+	byUser := false
 	for _, change := range changes {
 		all = append(all, change.String())
+		ofSpace := change.Param() != "" || change.Key == constraintsKey
+		byUser = byUser || !ofSpace || !p.isBuiltIn()
 		param := p.Space.Param(change.Param())
 		newBaseline := param != nil && change.Before != "" && param.Default != nil &&
 			!p.Baseline.Config[param.Name].Equal(state.Trial(state.Study.FirstTrial).Params[param.Name])
-		if newBaseline || !change.OfGoal() && change.Param() == "" && change.Key != constraintsKey {
+		if newBaseline || !change.OfGoal() && !ofSpace {
 			obstacles = append(obstacles, change.String())
 		}
 	}
@@ -74,11 +81,16 @@ func (p *Plan) CheckResume(state *record.Snapshot, changes []Change) error {
 	case obstacles != nil:
 		return InputErrorf("cannot resume the study in %s, as its trials would not be comparable with new ones. What changed:\n  %s\n"+
 			"Undo that, or start a new study that learns from this one: --study NEW --warm-start %s", p.Dir, strings.Join(obstacles, "\n  "), folder)
-	case all != nil && p.Options.Dir == "":
+	case byUser && p.Options.Dir == "":
 		return InputErrorf("the study in %s was run with other settings. What changed:\n  %s\n"+
 			"To go on with it and reuse its trials, add --study %s. To start a new one, give --study NEW, with --warm-start %[3]s to learn from this one", p.Dir, strings.Join(all, "\n  "), folder)
 	}
 	return nil
+}
+
+func (p *Plan) isBuiltIn() bool {
+	_, err := os.Stat(p.Options.Space)
+	return errors.Is(err, fs.ErrNotExist) && slices.Contains(spaces.ShippedNames(), strings.TrimSuffix(strings.ToLower(p.Options.Space), ".yaml")+".yaml")
 }
 
 // checkSameLoad refuses a goal for which the load would have been calibrated differently.

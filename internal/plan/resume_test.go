@@ -1,11 +1,13 @@
 package plan
 
 import (
+	"os"
 	"testing"
 
 	"autotune/internal/record"
 	"autotune/internal/workload"
 	"autotune/objectives"
+	"autotune/spaces"
 )
 
 func TestNewObjectiveKeepsTheLoadOnlyIfItWouldBeTheSame(t *testing.T) {
@@ -24,5 +26,17 @@ func TestNewObjectiveKeepsTheLoadOnlyIfItWouldBeTheSame(t *testing.T) {
 		if p := (&Plan{Goal: Goal{Objectives: parsed}, Workload: c.load}); err != nil || (p.checkSameLoad(stored) == nil) != c.same {
 			t.Errorf("%+v: %v, %v", c, err, p.checkSameLoad(stored))
 		}
+	}
+}
+
+func TestChangedBuiltInSpaceResumesWithoutItsFolderNamed(t *testing.T) {
+	t.Chdir(t.TempDir())
+	changes := []Change{{paramKeyPrefix + "enable-chunked-prefill", "true, false", ""}, {constraintsKey, "", "a > b"}}
+	p := &Plan{Options: Options{Space: "vllm.yaml"}, Space: &spaces.Space{}}
+	if err := p.CheckResume(&record.Snapshot{}, changes); err != nil {
+		t.Error(err)
+	}
+	if err := os.WriteFile("vllm.yaml", nil, 0o600); err != nil || p.CheckResume(&record.Snapshot{}, changes) == nil {
+		t.Errorf("the user's own file went on too (%v)", err)
 	}
 }

@@ -68,7 +68,7 @@ func (b planner) survey(ctx context.Context, p *Plan, others ...*Plan) (*worker.
 	} else {
 		p.warnings = append(p.warnings, pool.Warnings(baseline)...)
 	}
-	p.Sizing = sizingOf(p, pool.Visible(p.Space.Command))
+	p.Sizing = sizingOf(p, pool.Visible(worker.Request{Engine: p.Engine, Command: p.Space.Command}))
 	return pool, nil
 }
 
@@ -84,7 +84,7 @@ func sizingOf(p *Plan, visible []probe.GPU) feasibility.Input {
 }
 
 func (b planner) machineOf(host worker.Host) engine.Machine {
-	machine := engine.Machine{Environ: host.Machine.Environ, Host: host.Machine.Host, Programs: host.Programs, Log: b.log}
+	machine := engine.Machine{Environ: host.Machine.Environ, Host: host.Machine.Host, GPUs: host.Machine.GPUs, Programs: host.Programs, Log: b.log}
 	if host.Remote {
 		machine.Name = host.Name
 	}
@@ -109,6 +109,9 @@ func (b planner) adapt(ctx context.Context, p *Plan, hosts []worker.Host) (err e
 		adapted, err = p.Engine.AdaptIfInstalled(ctx, p.Space, machine)
 	default:
 		adapted, err = p.Engine.Adapt(ctx, p.Space, machine, others...)
+	}
+	if err == nil && p.Space.Measure == "" && !p.Workload.MaySharePrefixes() {
+		adapted.DropPrefixCaching()
 	}
 	p.Engine, p.Space = adapted.Installed, adapted.Space
 	for _, note := range adapted.Notes {

@@ -10,7 +10,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"gopkg.in/yaml.v3"
 
-	"autotune/internal/device"
 	"autotune/internal/engine"
 	"autotune/probe"
 	"autotune/spaces"
@@ -33,7 +32,7 @@ func writeSpace(space *spaces.Space, installed *engine.Installed, options Option
 	t.apply(advice)
 
 	root := mapping()
-	set(root, "engine", word(installed.Name)).HeadComment = heading(installed, device.Visible(command, options.Machine.Environ, options.GPUs), space)
+	set(root, "engine", word(installed.Name)).HeadComment = heading(installed, installed.Visible(command, options.Machine.Environ, options.GPUs), space)
 	if space.Model != "" {
 		set(root, "model", word(space.Model))
 	}

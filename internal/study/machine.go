@@ -63,7 +63,7 @@ func (m *machine) refresh(h *history) *feasibility.Checker {
 
 // snapshot lists the GPUs that the command may use, each with the least memory seen in use.
 func (m *machine) snapshot() []probe.GPU {
-	gpus := slices.Clone(m.pool.Visible(m.plan.Space.Command))
+	gpus := slices.Clone(m.pool.Visible(worker.Request{Engine: m.plan.Engine, Command: m.plan.Space.Command}))
 	for _, gpu := range slices.Concat(gpus, m.reader.GPUs()) {
 		for _, part := range append(gpu.MIGInstances, gpu) {
 			if least, seen := m.leastUsed[part.UUID]; part.MemoryUsedBytes != nil && (!seen || *part.MemoryUsedBytes < least) {

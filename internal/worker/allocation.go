@@ -2,8 +2,6 @@ package worker
 
 import (
 	"context"
-	"fmt"
-	"strings"
 
 	"autotune/internal/engine"
 	"autotune/internal/record"
@@ -44,9 +42,8 @@ type Allocation struct {
 	// Slot is the lowest number that no other allocation has. It names the trial's lock file.
 	Slot int
 
-	concurrent bool     // other trials may run meanwhile
-	machine    *machine // set by [Machines], as is the next
-	corePart   int      // which share of its machine's cores it has, where GPUs do not decide that
+	machine  *machine // set by [Machines], as is the next
+	corePart int      // which share of its machine's cores it has, where GPUs do not decide that
 }
 
 // Connect starts the trial's process, and calls notify if that means a long wait.
@@ -61,12 +58,6 @@ func (a *Allocation) Apply(spec trial.Spec, where record.Where) trial.Spec {
 		spec.GPUs = append(spec.GPUs, gpu.UUID)
 	}
 	a.Bind(&spec)
-	if a.concurrent { // on other hosts too, which may share a home directory
-		owner := fmt.Sprint(where.Host, "-", a.Slot)
-		if len(where.GPUs) > 0 {
-			owner = where.GPUs[0].UUID
-		}
-		spec.Command = a.Engine.WithOwnCaches(spec.Command, a.Host.Machine.Environ, strings.ReplaceAll(owner, "/", "-"))
-	}
+	spec.Command, _ = a.Engine.WithWarmCaches(spec.Command, a.Host.Machine.Environ)
 	return spec
 }

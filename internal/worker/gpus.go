@@ -18,13 +18,14 @@ import (
 // chooseGPUs reads --gpus for one machine. Numbers count as CUDA's do, within its CUDA_VISIBLE_DEVICES.
 func chooseGPUs(list string, h Host) ([]probe.GPU, error) {
 	var visible []probe.GPU
-	for _, gpu := range h.GPUs() {
+	devices, isSet := spaces.Command{Env: h.Machine.Environ}.Getenv(device.VisibleVariable)
+	for _, gpu := range probe.Visible(h.Machine.GPUs, devices, isSet) {
 		if visible = append(visible, gpu.MIGInstances...); len(gpu.MIGInstances) == 0 {
 			visible = append(visible, gpu)
 		}
 	}
 	within := ""
-	if devices, isSet := (spaces.Command{Env: h.Machine.Environ}).Getenv(device.VisibleVariable); isSet {
+	if isSet {
 		within = fmt.Sprintf(" within %s=%s", device.VisibleVariable, devices)
 	}
 	if len(visible) == 0 {

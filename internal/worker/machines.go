@@ -12,7 +12,6 @@ import (
 	"autotune/internal/device"
 	"autotune/internal/record"
 	"autotune/probe"
-	"autotune/spaces"
 )
 
 // Machines is the [Backend] for a fixed list of hosts, whose GPUs and cores we divide among trials ourselves.
@@ -77,8 +76,8 @@ func (m *Machines) manageGPUs(h *machine, baseline Request) (err error) {
 		} else if isLimited && granted == 0 {
 			return Refusef("--gpus has no effect, as the command lets its server see no GPU")
 		}
-	case h.slots > 1 && baseline.Engine != nil && len(h.visible(baseline.Command)) > 0:
-		h.managed = h.visible(baseline.Command)
+	case h.slots > 1 && baseline.Engine != nil && len(h.visible(baseline)) > 0:
+		h.managed = h.visible(baseline)
 	default:
 		return nil
 	}
@@ -109,11 +108,11 @@ func (m *Machines) checkSameModel(byHost map[string][]probe.GPU) error {
 }
 
 // visible lists the GPUs from which a trial's are taken.
-func (h *machine) visible(command spaces.Command) []probe.GPU {
+func (h *machine) visible(request Request) []probe.GPU {
 	if h.managed == nil {
-		return device.Visible(command, h.Machine.Environ, h.Machine.GPUs)
+		return request.Engine.Visible(request.Command, h.Machine.Environ, h.Machine.GPUs)
 	}
-	return h.managed[:h.LimitGPUs(command, len(h.managed))]
+	return h.managed[:h.LimitGPUs(request.Command, len(h.managed))]
 }
 
 // Capacity is that of the host with the most GPUs.
@@ -128,7 +127,7 @@ func (m *Machines) Capacity(request Request) Capacity {
 		return visible[:min(request.GPUsNeeded(m.options.GPUsPerTrial), len(visible))]
 	}
 	for _, h := range m.hosts {
-		visible := h.visible(request.Command)
+		visible := h.visible(request)
 		if !h.retired && len(visible) > len(c.Visible) {
 			c.Visible = visible
 		}
@@ -142,7 +141,7 @@ func (m *Machines) Capacity(request Request) Capacity {
 	// A host will do if it has the GPUs that the trial needs, or as many as any has.
 	needed := request.GPUsNeeded(request.MinHostGPUs)
 	for _, h := range m.hosts {
-		if !h.retired && (needed == 1 || len(h.visible(request.Command)) >= min(needed, len(c.Visible))) {
+		if !h.retired && (needed == 1 || len(h.visible(request)) >= min(needed, len(c.Visible))) {
 			c.Candidates = append(c.Candidates, &h.health)
 		}
 	}

@@ -3,6 +3,7 @@ package worker
 import (
 	"slices"
 
+	"autotune/internal/container"
 	"autotune/internal/record"
 	"autotune/internal/trial"
 	"autotune/probe"
@@ -46,7 +47,7 @@ func (h *machine) offers(earlier *record.Where, count int) bool {
 
 func (h *machine) freeGPUs(request Request, count int, held []*Allocation) (gpus []probe.GPU, found bool) {
 	if h.managed == nil {
-		visible := h.visible(request.Command)
+		visible := h.visible(request)
 		return visible[:request.Engine.GPUCount(request.Command, len(visible))], true
 	}
 	isHeld := func(gpu probe.GPU) bool { // on any host, as one machine may go by two names
@@ -66,7 +67,9 @@ func (m *Machines) allocation(h *machine, request Request, gpus []probe.GPU, hel
 	a := &Allocation{Request: request, Host: h.Host, Health: &h.health, GPUs: gpus, machine: h}
 	alone, managed := request.Alone && m.options.Spread(), h.managed != nil
 	a.Bind = func(spec *trial.Spec) {
-		if spec.Alone = alone; managed {
+		// A container gets only the trial's GPUs, so the command's own numbers no longer name them.
+		_, inContainer := container.Parse(spec.Command.Args)
+		if spec.Alone = alone; managed || inContainer && len(gpus) > 0 {
 			spec.Command = a.Engine.OnGPUs(spec.Command, a.GPUs, a.Host.Machine.GPUs)
 		}
 	}

@@ -8,7 +8,6 @@ import (
 
 	"autotune/internal/record"
 	"autotune/probe"
-	"autotune/spaces"
 )
 
 // Pool hands out a backend's workers to trials.
@@ -48,7 +47,6 @@ func (p *Pool) Allocate(request Request) (*Allocation, error) {
 	if a == nil || len(p.held) >= p.jobs || request.Alone && len(p.held) > 0 {
 		return nil, err
 	}
-	a.concurrent = p.jobs > 1
 	for slices.ContainsFunc(p.held, func(other *Allocation) bool { return other.Slot == a.Slot }) {
 		a.Slot++
 	}
@@ -89,8 +87,8 @@ func tooFewGPUs(needed, available int) error {
 }
 
 // Visible lists the most GPUs that a trial of a command could have.
-func (p *Pool) Visible(command spaces.Command) []probe.GPU {
-	return p.backend.Capacity(Request{Command: command}).Visible
+func (p *Pool) Visible(request Request) []probe.GPU {
+	return p.backend.Capacity(request).Visible
 }
 
 // GPUsFor lists GPUs like those that a trial would get.

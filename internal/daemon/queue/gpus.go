@@ -62,8 +62,11 @@ func (q *Queue) GPUs() (gpus []GPU, notice string) {
 	gpus = make([]GPU, len(readings))
 	for i, reading := range readings {
 		gpus[i] = GPU{GPU: reading, BusyReason: busy[reading.UUID]}
+		isPart := func(resource string) bool {
+			return isGPU(resource) && len(probe.Visible(readings[i:i+1], resource, true)) > 0
+		}
 		for _, e := range q.entries {
-			if e.run != nil && slices.Contains(e.Resources, reading.UUID) {
+			if e.run != nil && slices.ContainsFunc(e.Resources, isPart) {
 				gpus[i].Study, gpus[i].BusyReason = e.ID, ""
 			}
 		}

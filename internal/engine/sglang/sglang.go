@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"autotune/internal/engine"
+	"autotune/probe"
 	"autotune/spaces"
 )
 
@@ -54,10 +55,10 @@ func init() {
 			StartupTime:   60 * time.Second,
 		},
 		Placement: engine.Placement{
-			Parallelism:    parallelism,
-			Flags:          []string{"base-gpu-id", "gpu-id-step", "nccl-port", "dist-init-addr"},
-			CacheVariables: []string{"SGLANG_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"},
-			ReadsUUIDs:     func(string) bool { return false }, // its all-reduce takes each entry for a number
+			Parallelism: parallelism,
+			Flags:       []string{"base-gpu-id", "gpu-id-step", "nccl-port", "dist-init-addr"},
+			Choose:      chooseGPUs,
+			ReadsUUIDs:  func(string) bool { return false }, // its all-reduce takes each entry for a number
 		},
 		Memory: memoryRules,
 		Image: engine.Image{
@@ -76,6 +77,13 @@ func findFlags(args []string) (int, bool) {
 		return start, true
 	}
 	return engine.AfterModule(args, "sglang.")
+}
+
+func chooseGPUs(f engine.Flags, visible []probe.GPU) (chosen []probe.GPU) {
+	for i := f.Count("base-gpu-id"); i < len(visible); i += max(f.Count("gpu-id-step"), 1) {
+		chosen = append(chosen, visible[i])
+	}
+	return chosen
 }
 
 func adapt(a *engine.Adapter) {

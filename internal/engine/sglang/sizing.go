@@ -11,6 +11,7 @@ import (
 var memoryRules = engine.Memory{
 	ContextFlag:     "context-length",
 	ShareFlag:       "mem-fraction-static",
+	PrefixCacheFlag: "disable-radix-cache",
 	ConcurrencyFlag: "max-running-requests",
 	Lower:           []string{"chunked-prefill-size", "cuda-graph-max-bs", "cuda-graph-max-bs-decode", "max-running-requests"},
 	Raise:           []string{"tp-size", "pp-size", "cpu-offload-gb"},
@@ -18,6 +19,7 @@ var memoryRules = engine.Memory{
 	SizingFlags: []string{
 		"tp-size", "pp-size", "dp-size", "nnodes", "enable-dp-attention", "dtype", "quantization", "kv-cache-dtype", "cpu-offload-gb",
 		"context-length", "mem-fraction-static", "max-total-tokens", "chunked-prefill-size", "device", "mamba-full-memory-ratio",
+		"cuda-graph-max-bs", "cuda-graph-max-bs-decode",
 	},
 	OpaqueFlags: []string{"json-model-override-args", "offload-group-size", "kt-weight-path", "attn-dp-size", "attn-cp-size", "enable-dp-attention"},
 }
@@ -35,10 +37,10 @@ func requirements(f engine.Flags, _ *memory.Model, gpu engine.GPU) engine.Requir
 	if f.Count("nnodes") > 1 {
 		r.GPUs = 0
 	}
-	if r.Share = f.Number("mem-fraction-static"); r.Share > 0 || gpu.Total == 0 {
+	if r.Share = f.Number("mem-fraction-static"); gpu.Total == 0 {
 		return r
 	}
-	// SGLang's own default, which keeps memory back for a chunk's activations and for graphs.
+	// SGLang's own default share keeps memory back for a chunk's activations and for graphs.
 	chunk, batch := 16384.0, 512.0
 	switch {
 	case gpu.Total < 20*memory.GiB:
@@ -49,7 +51,12 @@ func requirements(f engine.Flags, _ *memory.Model, gpu engine.GPU) engine.Requir
 		chunk, batch = 8192, 256
 	}
 	chunk = max(cmp.Or(f.Number("chunked-prefill-size"), chunk), 2048)
+	batch = cmp.Or(f.Number("cuda-graph-max-bs-decode"), f.Number("cuda-graph-max-bs"), batch)
 	reserved := (512 + 1.5*chunk + 2*batch + 128*float64(r.Tensor*r.Pipeline)) * memory.MiB
+	if r.Share > 0 {
+		r.ReserveBytes = reserved
+		return r
+	}
 	if gpu.Total > 60*memory.GiB {
 		reserved = max(reserved, 10*memory.GiB)
 	}

@@ -10,15 +10,16 @@ import (
 )
 
 var memoryRules = engine.Memory{
-	ContextFlag:  "max-model-len",
-	ShareFlag:    shareFlag,
-	Lower:        []string{"max-num-batched-tokens", "max-num-seqs", "max-cudagraph-capture-size", "max-seq-len-to-capture"},
-	Raise:        []string{"tensor-parallel-size", "pipeline-parallel-size", "cpu-offload-gb"},
-	Requirements: requirements,
+	ContextFlag:     "max-model-len",
+	ShareFlag:       shareFlag,
+	PrefixCacheFlag: "enable-prefix-caching",
+	Lower:           []string{"max-num-batched-tokens", "max-num-seqs", "max-cudagraph-capture-size", "max-seq-len-to-capture"},
+	Raise:           []string{"tensor-parallel-size", "pipeline-parallel-size", "cpu-offload-gb"},
+	Requirements:    requirements,
 	SizingFlags: []string{
 		"tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size", "data-parallel-size-local", "nnodes", "distributed-executor-backend",
 		"dtype", "quantization", "kv-cache-dtype", "cpu-offload-gb", "max-model-len", shareFlag, "kv-cache-memory-bytes",
-		"max-num-batched-tokens", "max-num-seqs", "enable-chunked-prefill", "performance-mode",
+		"max-num-batched-tokens", "max-num-seqs", "enable-chunked-prefill", "performance-mode", "language-model-only", "limit-mm-per-prompt",
 	},
 	OpaqueFlags: []string{
 		"hf-overrides", "hf-config-path", "num-gpu-blocks-override", "decode-context-parallel-size", "prefill-context-parallel-size",
@@ -27,7 +28,10 @@ var memoryRules = engine.Memory{
 }
 
 func parallelism(f engine.Flags) engine.Parallelism {
-	return engine.Parallelism{Tensor: f.Count("tensor-parallel-size"), Pipeline: f.Count("pipeline-parallel-size"), Data: f.Count("data-parallel-size")}
+	return engine.Parallelism{
+		Tensor: f.Count("tensor-parallel-size"), Pipeline: f.Count("pipeline-parallel-size"), Data: f.Count("data-parallel-size"),
+		PrefillContext: f.Count("prefill-context-parallel-size"),
+	}
 }
 
 func requirements(f engine.Flags, model *memory.Model, gpu engine.GPU) engine.Requirements {
@@ -60,6 +64,8 @@ func requirements(f engine.Flags, model *memory.Model, gpu engine.GPU) engine.Re
 		step = max(step, cmp.Or(r.Context, model.Context))
 	}
 	r.StepTokens, r.Sequences = cmp.Or(f.Count("max-num-batched-tokens"), step), cmp.Or(f.Count("max-num-seqs"), sequences)
+	// Left unset, the step is raised to hold an image.
+	r.WholeImages = f.Count("max-num-batched-tokens") > 0 && !f.IsOn("language-model-only") && f.Text("limit-mm-per-prompt") == ""
 
 	if r.OnCPU = isCPUBuild(f) && !gpu.Assumed; r.OnCPU {
 		gibibytes, _ := strconv.Atoi(f.Getenv(cpuCacheVariable))

@@ -2,7 +2,9 @@
 package vllm
 
 import (
+	"cmp"
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -10,6 +12,7 @@ import (
 	"time"
 
 	"autotune/internal/engine"
+	"autotune/probe"
 	"autotune/spaces"
 )
 
@@ -28,7 +31,7 @@ func init() {
 			VersionArgs: engine.PythonVersionArgs("vllm", "--version"),
 			Help:        engine.Argparse,
 			HelpFlags:   []string{"--help=all", "--help"}, // where plain --help is complete, --help=all is a search for the word "all"
-			Aliases:     map[string]string{"tp": "tensor-parallel-size", "pp": "pipeline-parallel-size", "dp": "data-parallel-size", "q": "quantization"},
+			Aliases:     map[string]string{"tp": "tensor-parallel-size", "pp": "pipeline-parallel-size", "dp": "data-parallel-size", "pcp": "prefill-context-parallel-size", "q": "quantization"},
 			Switches:    []string{"trust-remote-code", "enforce-eager", "async-scheduling"},
 			Unlisted:    regexp.MustCompile(`^O\d?$`), // -O3
 			Replaced: []engine.Replacement{{
@@ -50,10 +53,12 @@ func init() {
 			StartupTime: 90 * time.Second,
 		},
 		Placement: engine.Placement{
-			Parallelism:    parallelism,
-			OnCPU:          isCPUBuild,
-			CacheVariables: []string{"VLLM_CACHE_ROOT", "TORCHINDUCTOR_CACHE_DIR"},
-			ReadsUUIDs:     readsUUIDs,
+			Parallelism: parallelism,
+			OnCPU:       isCPUBuild,
+			Flags:       []string{"device-ids"},
+			Choose:      chooseGPUs,
+			TritonCache: tritonCache,
+			ReadsUUIDs:  readsUUIDs,
 		},
 		Memory: memoryRules,
 		Image: engine.Image{
@@ -80,10 +85,33 @@ func findFlags(args []string) (int, bool) {
 }
 
 // readsUUIDs is false for older versions, which take each entry for a number. Which one first did not is not known here.
-func readsUUIDs(version string) bool {
+func readsUUIDs(version string) bool { return minorVersion(version) >= 32 }
+
+// minorVersion is the N of 0.N, more than any such from 1.0 on, and -1 if it is not known.
+func minorVersion(version string) int {
 	var major, minor int
-	_, err := fmt.Sscanf(strings.TrimPrefix(version, "v"), "%d.%d", &major, &minor)
-	return err == nil && (major > 0 || minor >= 32)
+	if _, err := fmt.Sscanf(strings.TrimPrefix(version, "v"), "%d.%d", &major, &minor); err != nil {
+		return -1
+	}
+	return 1000*major + minor
+}
+
+func chooseGPUs(f engine.Flags, visible []probe.GPU) []probe.GPU {
+	list := f.Text("device-ids")
+	return probe.Visible(visible, list, list != "" && f.Text("distributed-executor-backend") != "ray")
+}
+
+// tritonCache lies in vLLM's own cache, which is known to be writable.
+func tritonCache(f engine.Flags) string {
+	cache := cmp.Or(f.Getenv("XDG_CACHE_HOME"), path.Join(f.Getenv("HOME"), ".cache"))
+	return path.Join(cmp.Or(f.Getenv("VLLM_CACHE_ROOT"), path.Join(cache, "vllm")), "triton_cache")
+}
+
+// runsUnchunked reports whether chunked prefill can be turned off. The V1 engine, the default from 0.8 on, first
+// ignored that, and now warns of crashes and wrong output.
+func runsUnchunked(f engine.Flags) bool {
+	minor := minorVersion(f.Version)
+	return minor >= 0 && (minor < 8 || minor < 11 && f.Getenv("VLLM_USE_V1") == "0")
 }
 
 func isCPUBuild(f engine.Flags) bool {
@@ -105,6 +133,9 @@ func adapt(a *engine.Adapter) {
 		}
 	}
 	f := a.Read(a.Space.Command)
+	if !runsUnchunked(f) && !strings.EqualFold(f.Text("enable-chunked-prefill"), "false") {
+		a.Drop("vLLM does not support turning it off from 0.8 on", "enable-chunked-prefill")
+	}
 	if !isCPUBuild(f) {
 		return
 	}
