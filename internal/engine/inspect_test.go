@@ -140,7 +140,7 @@ func TestHelpIsReadAfterALongPull(t *testing.T) {
 	for _, noPull := range []bool{false, true} {
 		machine := machineWith("0.6.5", oldVLLMHelp, "docker")
 		machine.Programs, machine.NoPull = slowRegistry{machine.Programs.(fakePrograms), new(false)}, noPull
-		if adapted, err := a.Engine.Adapt(t.Context(), space, machine); err != nil || adapted.Lists("max-num-seqs") == noPull {
+		if adapted, err := a.Adapt(t.Context(), space, machine); err != nil || adapted.Lists("max-num-seqs") == noPull {
 			t.Errorf("with NoPull %v: error %v, help %v", noPull, err, adapted.help)
 		}
 	}
