@@ -50,6 +50,41 @@ func TestMistakeInTheCommandEndsTheStudyWithItsRemedy(t *testing.T) {
 		if len(u.launches()) != 1 || strings.Contains(said, "Lower the load") {
 			t.Errorf("%d launches:\n%s", len(u.launches()), said)
 		}
-		t.Log(said)
+	}
+}
+
+func TestOnlyAWorkersFirstLaunchIsWaitedForWhileItsLogAdvances(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("space.yaml", seqsSpace+"timeouts: {start: 3s}")
+	u.script(rule{Downloads: 35})
+	u.tune(2).expect(0)
+	if code := u.expectStates("ok failed")[1].Failure.Code; code != "start-timeout" {
+		t.Errorf("the second launch ended with %s", code)
+	}
+}
+
+func TestServerThatIsHealthyButLoadingIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("space.yaml", seqsSpace)
+	u.script(rule{Status: 503, Body: "Loading model", Refusals: 3})
+	u.tune(2).expect(0)
+	for _, trial := range u.expectStates("ok ok") {
+		if len(trial.Errors) > 0 {
+			t.Errorf("trial %d has the errors %v", trial.Number, trial.Errors)
+		}
+	}
+}
+
+func TestCandidateThatCompilesAKernelIsMeasuredAgain(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("space.yaml", seqsSpace)
+	u.script(rule{Launch: 2, CompileAt: 1})
+	u.tune(2, "--objective", "p99-ttft", "--no-output-check").expect(0)
+	requests := u.read("requests.log")
+	if trial := u.expectStates("ok ok")[1]; strings.Count(requests, "launch 2") != 8 || trial.Metrics["p99-ttft"] >= 1900 {
+		t.Errorf("%+v after:\n%s", trial, requests)
 	}
 }

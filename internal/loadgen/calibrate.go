@@ -75,6 +75,7 @@ func Calibrate(ctx context.Context, target Target, spec workload.Spec, goal Goal
 	default:
 		pace.rate = spec.Rate
 	}
+	c.Notes = append(c.Notes, d.notes...)
 	c.chooseSize(pace, goal)
 	c.Spec = c.Spec.WithDefaults()
 	if c.Seconds = c.Spec.Duration.Seconds(); c.Seconds == 0 && pace.rate > 0 {

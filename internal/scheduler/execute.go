@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"autotune/internal/plan"
@@ -59,6 +60,7 @@ func (s *Scheduler) begin(job *activeJob, where *record.Where) *trial.Spec {
 		return nil
 	}
 	job.number, spec.KeepIfFrozen = t.Number, s.stalls || job.frozen >= maxFrozen
+	spec.FirstLaunch = !slices.ContainsFunc(s.State.Trials, func(earlier record.Trial) bool { return earlier.StartSeconds > 0 && earlier.Where.Overlaps(where) })
 	return &spec
 }
 

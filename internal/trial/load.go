@@ -28,12 +28,13 @@ func (r *runner) runLoad(ctx context.Context) error {
 	target := r.target(ctx)
 	options := loadgen.Options{
 		Seed: r.spec.Seed, Stall: r.spec.Stall, Limits: objectives.RequestLimits(r.spec.SLOs),
+		LoadedBy: r.startDeadline(), Compilations: r.serverLog.countCompilations,
 		OnMeasure: func() { r.beginMeasurement(ctx) }, OnProgress: func(p loadgen.Progress) { r.report(Progress{Stage: p.Stage, Done: p.Done, Total: p.Total}) },
 	}
 	load := r.spec.Workload.Revealed(r.spec.Secrets)
 	if r.spec.Calibrate != nil {
 		calibration, err := r.calibrate(ctx, target, load, options)
-		if err != nil && !load.HasLoad() {
+		if err != nil && !load.HasLoad() && !failsAtAnyLoad(engine.NewLogParser().Symptom(err.Error())) {
 			r.reading.Warnings = append(r.reading.Warnings, "this happened while the load was raised to find the server's saturation; set --rate or --concurrency to skip that")
 		}
 		switch {
@@ -80,6 +81,10 @@ func (r *runner) runLoad(ctx context.Context) error {
 		return r.stress(ctx, target, load)
 	}
 	return nil
+}
+
+func failsAtAnyLoad(symptom record.Symptom) bool {
+	return symptom == record.NoChatTemplate || symptom == record.Redirected || symptom == record.StillLoading
 }
 
 func (r *runner) send(ctx context.Context, target loadgen.Target, load workload.Spec, options loadgen.Options) (*loadgen.Result, error) {

@@ -25,6 +25,8 @@ const (
 	shortGrace = 3 * time.Second
 	// The driver frees memory after a process has gone, and on some machines not at all.
 	memoryWait = time.Minute
+	// firstStartFactor is how many times the start limit a worker's first launch may take.
+	firstStartFactor = 8
 	// signalSkew is how long after the server a trial may get the signal that ends them both.
 	signalSkew = time.Second
 )
@@ -69,6 +71,7 @@ type runner struct {
 	env        []string
 	url        string
 	server     *launcher.Process
+	launched   time.Time
 	container  *container.Owned
 	serverLog  *logFile
 	measure    *measureRun
@@ -160,30 +163,48 @@ func (r *runner) launch(ctx context.Context, args []string) error {
 		return err
 	}
 	r.report(Progress{Stage: StageStart})
-	start := time.Now()
+	r.launched = time.Now()
 	// Unbuffered, so that a Python server's last lines reach the log when it is killed.
 	env := append([]string{"PYTHONUNBUFFERED=1"}, r.env...)
 	if r.server, err = r.supervisor.Start(launcher.Spec{Args: args, Env: env, Stdout: r.serverLog}); err != nil {
 		return fmt.Errorf("starting the server: %w", err)
 	}
-	startCtx, cancel := context.WithTimeout(ctx, r.spec.Timeouts.Start)
-	defer cancel()
-	err = r.server.WaitReady(startCtx, func(ctx context.Context) bool { return r.engine.Ready(ctx, r.url, r.spec.APIKey) })
-	switch {
+	switch err := r.waitReady(ctx); {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, launcher.ErrExited):
 		r.fail(record.Crashed, "the server exited before it was ready, with "+r.server.Ending())
 		r.daemonized = r.leftProcesses()
 	case err != nil:
-		r.fail(record.StartTimeout, fmt.Sprintf("the server was not ready after %v", r.spec.Timeouts.Start))
+		r.fail(record.StartTimeout, fmt.Sprintf("the server was not ready after %v", max(r.startDeadline().Sub(r.launched).Truncate(time.Second), r.spec.Timeouts.Start)))
 	default:
-		r.reading.StartSeconds = time.Since(start).Seconds()
+		r.reading.StartSeconds = time.Since(r.launched).Seconds()
 		r.serverLog.resetCause()
 		r.evidence.queried = r.engine.QueryApplied(ctx, r.url, r.spec.APIKey, r.spec.Asked)
 		r.processes.scan()
 	}
 	return nil
+}
+
+func (r *runner) waitReady(ctx context.Context) error {
+	for {
+		limited, cancel := context.WithDeadline(ctx, r.startDeadline())
+		err := r.server.WaitReady(limited, func(ctx context.Context) bool { return r.engine.Ready(ctx, r.url, r.spec.APIKey) })
+		cancel()
+		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) || !time.Now().Before(r.startDeadline()) {
+			return err
+		}
+	}
+}
+
+// startDeadline moves on with the log of a worker's first launch, whose downloads and compilation are kept for the rest.
+func (r *runner) startDeadline() time.Time {
+	var advancing time.Duration
+	if r.spec.FirstLaunch {
+		advancing = max(r.serverLog.lastAdvance().Sub(r.launched), 0)
+	}
+	limit := r.spec.Timeouts.Start
+	return r.launched.Add(min(advancing+limit, firstStartFactor*limit))
 }
 
 func (r *runner) leftProcesses() bool {

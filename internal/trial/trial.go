@@ -49,6 +49,8 @@ type Spec struct {
 	Stress time.Duration `json:"stress"`
 
 	Timeouts spaces.Timeouts `json:"timeouts"`
+	// FirstLaunch says that no server has started on this worker yet, so this one may have to download and compile.
+	FirstLaunch bool `json:"first_launch,omitempty"`
 	// KeepIfFrozen lets a trial that was frozen go on, and keep its reading.
 	KeepIfFrozen bool `json:"keep_if_frozen"`
 
