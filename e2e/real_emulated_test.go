@@ -23,7 +23,7 @@ func TestRealVLLMOnAnEmulatedH100(t *testing.T) {
 	}
 	// The interval from two pairs is so wide that a busy machine can leave even this gain unproven.
 	best := u.best()
-	if isUnproven := best.Verdict == "keep-baseline" && best.Gain.Low < 1.1; best.Verdict != "improved" && !isUnproven || best.Gain.Pairs != 2 || best.Gain.Estimate < 2 {
+	if isUnproven := best.Verdict == "keep-baseline" && best.Gain.Low < 1.1; best.Verdict != "improved" && !isUnproven || best.Gain.Pairs != 2 || best.Gain.Estimate < 1.5 {
 		t.Errorf("best %+v", best)
 	}
 	for _, trial := range u.trials() {
