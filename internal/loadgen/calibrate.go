@@ -151,8 +151,7 @@ func (c *calibration) chooseSize(pace level, goal Goal) {
 			c.Spec.Requests--
 		}
 		if c.Spec.Requests < usual {
-			c.note("To fit the deadline, each trial measures %d requests, not %d. Results will be noisy; allow more time to measure more.", c.Spec.Requests, usual)
-			return
+			c.note("To fit the deadline, each trial measures %d requests, not %d.", c.Spec.Requests, usual)
 		}
 	}
 	if needed > 0 && c.Spec.Requests < minSamples(goal.Percentile) {

@@ -27,12 +27,20 @@ func (h *history) hasTimeFor(work time.Duration) bool {
 // the time, and its fewest in any case.
 func (h *history) searchEnd() time.Time {
 	deadline := h.Study.Deadline
-	if deadline.IsZero() || !h.hasFinalist() {
+	if deadline.IsZero() {
 		return deadline
 	}
 	pair := withMargin(h.pace().Pair())
 	usual, fewest := time.Duration(h.Study.Confirm)*pair, time.Duration(h.plan.FewestPairs())*pair
 	return deadline.Add(-max(min(usual, deadline.Sub(h.plan.Made)/2), fewest))
+}
+
+// trialDeadline is the search's end, unless there is nothing to confirm yet.
+func (h *history) trialDeadline() time.Time {
+	if h.hasFinalist() {
+		return h.searchEnd()
+	}
+	return h.Study.Deadline
 }
 
 func (h *history) hasFinalist() bool {
@@ -52,7 +60,7 @@ func (h *history) outOfTime() string {
 	switch {
 	case h.Baseline() != nil && !h.hasFinalist() && h.Study.Confirm > 0 && !h.hasTimeFor(needed):
 		return h.tooLittleTime(needed)
-	case time.Until(h.searchEnd()) <= pace.Measured:
+	case time.Until(h.trialDeadline()) <= pace.Measured:
 		return plan.ErrOutOfTime.Error()
 	}
 	return ""

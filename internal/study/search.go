@@ -30,7 +30,7 @@ func (s searcher) run(ctx context.Context) (ended string, err error) {
 		if ended = reason; ended != "" {
 			return nil, nil
 		}
-		job.Deadline = s.history.searchEnd() // a trial that overruns must not take the time that confirmation needs
+		job.Deadline = s.history.trialDeadline() // a trial that overruns must not take the time that confirmation needs
 		return &job, err
 	})
 	if errors.Is(err, plan.ErrOutOfTime) {
