@@ -67,14 +67,28 @@ func (h *history) outOfTime() string {
 }
 
 func (h *history) tooLittleTime(needed time.Duration) string {
-	const spare = 1.25
-	advice := fmt.Sprintf("run the same command with --time %.0fm or more", math.Ceil(spare*needed.Minutes()))
+	advice := rerunWith(needed)
 	if h.Baseline() == nil {
 		advice += ", or shorten the load test with --prompt-tokens, --output-tokens or --requests"
 	} else {
 		advice += ", or with --confirm 0 to search without confirming"
 	}
 	return "the deadline leaves too little time for a confirmed answer; " + advice
+}
+
+func rerunWith(needed time.Duration) string {
+	const spare = 1.25
+	return fmt.Sprintf("run the same command with --time %.0fm or more", math.Ceil(spare*needed.Minutes()))
+}
+
+// warnIfPairsCannotFit speaks up before a pair, where launches have become too slow for the pairs that were planned.
+func (h *history) warnIfPairsCannotFit(pair int) (warned bool) {
+	needed := time.Duration(h.plan.FewestPairs()-pair+1) * h.pace().Pair()
+	if needed <= 0 || h.hasTimeFor(needed) {
+		return false
+	}
+	h.log.Warn(fmt.Sprintf("launches now take longer than planned, so fewer than %d pairs fit before the deadline; to finish them, %s", h.plan.FewestPairs(), rerunWith(needed+h.pace().Measured)))
+	return true
 }
 
 // timeLimit lets the baseline's trial fit its load test to the deadline. It is nil without one.
@@ -99,4 +113,10 @@ func (h *history) stressTime() time.Duration {
 		limit = min(limit, max(spare/shareOfSpareTime, time.Second))
 	}
 	return limit.Round(time.Second)
+}
+
+// hasAblated reports whether a winner is already confirmed, so that further pairs only shorten its command.
+func (h *history) hasAblated() bool {
+	last := h.Ended()[len(h.Ended())-1]
+	return slices.ContainsFunc(h.Trials[last.Number:], func(t record.Trial) bool { return t.Role.Is(record.SideAblation) })
 }

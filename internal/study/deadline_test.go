@@ -90,3 +90,21 @@ func TestExpectedEndCountsEveryLaunchToCome(t *testing.T) {
 		}
 	}
 }
+
+func TestSlowdownThatBreaksThePromiseIsAnnounced(t *testing.T) {
+	for slowdown, warnings := range map[time.Duration]int{1: 0, 3: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			options, said := sequential, &strings.Builder{}
+			options.Deadline = time.Now().Add(9 * time.Minute)
+			server := &fakeServer{read: func(a, _, _ float64, launch int) objectives.Metrics {
+				time.Sleep(time.Minute * map[bool]time.Duration{true: 1, false: slowdown}[launch == 1])
+				return objectives.Metrics{"time": 1 / a}
+			}}
+			p, pool := plantest.New(t, "params: {a: [1, 2]}", options, plantest.Host("here", server.run))
+			err := newStudy(p, pool, newState(p), discard{}, hclog.New(&hclog.LoggerOptions{Output: said})).Run(t.Context(), Hooks{Observer: discard{}})
+			if err != nil || strings.Count(said.String(), "to finish them, run the same command with --time") != warnings {
+				t.Errorf("%v:\n%s", err, said)
+			}
+		})
+	}
+}

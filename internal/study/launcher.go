@@ -58,6 +58,9 @@ func (l launcher) run(ctx context.Context, job scheduler.Job, needed time.Durati
 			return t, nil
 		}
 	}
+	if r := l.recorder; needed > 0 && job.Role.Side != record.SideAblation && !r.warnedOfTime && !h.hasAblated() {
+		r.warnedOfTime = h.warnIfPairsCannotFit(job.Role.Pair)
+	}
 	if !h.hasTimeFor(needed) {
 		return record.Trial{}, plan.ErrOutOfTime
 	}

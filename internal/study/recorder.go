@@ -25,6 +25,7 @@ type recorder struct {
 	stale bool // trials have ended since the outcome was decided
 	// nextDecision keeps deciding to a tenth of the time, so that many workers do not wait for it.
 	nextDecision time.Time
+	warnedOfTime bool
 	stages       stageClock
 	warned       []string // the warnings shown so far, without their figures
 }
