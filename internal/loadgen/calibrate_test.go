@@ -163,9 +163,9 @@ func TestGivenConcurrencyIsSizedFromShortAnswers(t *testing.T) {
 func TestDeadlineShortensOnlyARunThatTheUserDidNotSize(t *testing.T) {
 	for _, tc := range []struct {
 		settings string
-		limit time.Duration
+		limit    time.Duration
 		requests int
-		fits bool
+		fits     bool
 	}{
 		{"concurrency=1", 65 * time.Second, 5, true},
 		{"concurrency=1", 20 * time.Second, fewestRequests, false},
