@@ -68,7 +68,24 @@ func (p *Plan) Try(baseline, changes spaces.Config) (spaces.Config, bool) {
 	}
 	maps.Copy(config, baseline)
 	maps.Copy(config, changes)
-	return p.Space.Resolve(config)
+	active, allowed := p.Space.Resolve(config)
+	// A condition on a setting that is left to the engine may well hold, so the user's word stands.
+	for _, param := range p.Space.Params {
+		if _, isSet := config[param.Name]; isSet {
+			continue
+		}
+		for _, value := range param.Values {
+			config[param.Name] = value
+			assumed, _ := p.Space.Resolve(config)
+			for name, changed := range changes {
+				if _, applies := assumed[name]; applies {
+					active[name] = changed
+				}
+			}
+		}
+		delete(config, param.Name)
+	}
+	return active, allowed
 }
 
 func (p *Plan) paramNamed(name string) (*spaces.Param, error) {

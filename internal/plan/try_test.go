@@ -43,3 +43,13 @@ constraints: [max_seqs * share < 100]
 		}
 	}
 }
+
+func TestTryMayDependOnASettingLeftToTheEngine(t *testing.T) {
+	space, err := spaces.Parse("s.yaml", []byte("measure: x\nparams: {chunked: [true, false], budget: {values: [512, 1024], when: chunked}}"), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, allowed := (&Plan{Space: space}).Try(nil, spaces.Config{"budget": spaces.Number(512)}); !allowed || got.String() != "budget=512" {
+		t.Errorf("%s, allowed: %v", got, allowed)
+	}
+}
