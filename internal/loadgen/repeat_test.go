@@ -78,7 +78,8 @@ func TestIgnoreEOSIsDroppedWhereItBreaksTheServersParser(t *testing.T) {
 			t.Errorf("%+v", r)
 		}
 		c, err := Calibrate(t.Context(), target, specOf(t, "concurrency=2 output-tokens=99"), Goal{}, Options{})
-		if err != nil || !slices.Contains(c.Spec.Adaptation.Refused, "ignore_eos") {
+		// The baseline's measurement may be the first to ask for long answers.
+		if mustRun(t, target, c.Spec, Options{}); err != nil || !slices.Contains(c.Spec.Adaptation.Refused, "ignore_eos") {
 			t.Errorf("later trials would send it: %+v, %v", c, err)
 		}
 	})
