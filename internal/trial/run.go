@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"autotune/internal/container"
+	"autotune/internal/device"
 	"autotune/internal/engine"
 	"autotune/internal/record"
 	"autotune/launcher"
@@ -80,7 +81,9 @@ type runner struct {
 	evidence   evidence
 	stressTest string // the one under way
 	measured   bool   // the load test ran to its end
-	daemonized bool   // the command succeeded, and left processes behind
+
+	sharesHostMemory bool // its GPU has none of its own
+	daemonized       bool // the command succeeded, and left processes behind
 }
 
 // run returns an error only for what is not the configuration's fault.
@@ -100,7 +103,8 @@ func (r *runner) run(ctx context.Context) (err error) {
 		gpus = probe.Open()
 		defer gpus.Close()
 	}
-	before := slices.DeleteFunc(gpus.GPUs(), func(gpu probe.GPU) bool { return !slices.Contains(r.spec.GPUs, gpu.UUID) })
+	before := probe.Visible(gpus.GPUs(), strings.Join(r.spec.GPUs, ","), true)
+	r.sharesHostMemory = slices.ContainsFunc(before, device.SharesHostMemory)
 	r.gpuWatch = gpus.Watch(r.spec.GPUs, sampleInterval, r.processes.has)
 
 	err = r.launchAndMeasure(ctx)

@@ -11,6 +11,7 @@ import (
 	"autotune/internal/loadgen"
 	"autotune/internal/record"
 	"autotune/internal/workload"
+	"autotune/probe"
 )
 
 const (
@@ -35,15 +36,25 @@ func (r *runner) stress(ctx context.Context, target loadgen.Target, load workloa
 		}
 		tests = append([]stressTest{{"a full-length request", "Full-length request test", full}}, tests...)
 	}
+	guarded := ctx
+	if r.sharesHostMemory {
+		var stop func()
+		guarded, stop = whileHostHasMemory(ctx, probe.ReadHost)
+		defer stop()
+	}
 	for i, test := range tests {
 		r.stressTest = test.name
-		limited, cancel := context.WithTimeout(ctx, r.spec.Stress)
+		limited, cancel := context.WithTimeout(guarded, r.spec.Stress)
 		result, err := loadgen.Run(limited, target, test.load, loadgen.Options{Seed: r.spec.Seed + uint64(i) + 1})
 		cancel()
 		switch {
 		case ctx.Err() != nil:
 			r.measured = false
 			return ctx.Err()
+		case err != nil && guarded.Err() != nil:
+			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("The test with %s was stopped: the host, whose memory the GPU uses, had under 5%% of it left. "+
+				"Lower the memory fraction or the context length before you serve such requests.", test.name))
+			return nil
 		case errors.Is(err, context.DeadlineExceeded):
 			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("%s passed (%s, %.3g s).", test.title, english.Plural(test.load.Requests, "request", ""), r.spec.Stress.Seconds()))
 		case err != nil:
