@@ -55,7 +55,7 @@ func TestANewEngineIsOnePackageAndOneSpace(t *testing.T) {
 	expectContains(t, run("check", "--space", "zephyr.yaml", "--model", "m", "--objective", "p50-ttft").expect(0).stdout.String(), "zephyrd --weights m")
 
 	u.script(rule{When: "--lanes 4 "}, rule{FirstTokenMS: 400})
-	run(append([]string{"--space", "space.yaml", "--study", "study", "--confirm", "0", "--trials", "4", "--sampler", "grid", "--objective", "p50-ttft"}, briefLoad...)...).expect(0)
+	run(append([]string{"--space", "space.yaml", "--study", "study", "--confirm", "0", "--trials", "4", "--sampler", "grid", "--no-guard-rails", "--objective", "p50-ttft"}, briefLoad...)...).expect(0)
 	if trials := u.trials(); len(trials) != 4 || trials[0].Command != command || u.best().Command != "zephyrd --weights org/model --shards 2 --lanes 4" {
 		t.Fatalf("the best is %q, of %+v", u.best().Command, trials)
 	}

@@ -101,6 +101,8 @@ func (c Confirmer) Compare(ctx context.Context, second plan.Launch) (*record.Con
 
 // finalist leaves out of the command the flags that only repeat the engine's own defaults.
 func (c Confirmer) finalist(config spaces.Config) plan.Launch {
+	config = maps.Clone(config) // a trial of an earlier release may have parameters that its built-in space has lost
+	maps.DeleteFunc(config, func(name string, _ spaces.Value) bool { return c.Plan.Space.Param(name) == nil })
 	own, spelled := c.Plan.Baseline, maps.Clone(config)
 	for _, p := range c.Plan.Space.Params {
 		_, inCommand := p.In(own.Command, c.Plan.Dialect())

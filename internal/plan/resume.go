@@ -63,7 +63,7 @@ func (p *Plan) CheckResume(state *record.Snapshot, changes []Change) error {
 	for _, change := range changes {
 		all = append(all, change.String())
 		ofSpace := change.Param() != "" || change.Key == constraintsKey
-		byUser = byUser || !ofSpace || !p.isBuiltIn()
+		byUser = byUser || !ofSpace || !p.IsBuiltIn()
 		param := p.Space.Param(change.Param())
 		newBaseline := param != nil && change.Before != "" && param.Default != nil &&
 			!p.Baseline.Config[param.Name].Equal(state.Trial(state.Study.FirstTrial).Params[param.Name])
@@ -88,7 +88,8 @@ func (p *Plan) CheckResume(state *record.Snapshot, changes []Change) error {
 	return nil
 }
 
-func (p *Plan) isBuiltIn() bool {
+// IsBuiltIn reports whether the space is one of ours.
+func (p *Plan) IsBuiltIn() bool {
 	_, err := os.Stat(p.Options.Space)
 	return errors.Is(err, fs.ErrNotExist) && slices.Contains(spaces.ShippedNames(), strings.TrimSuffix(strings.ToLower(p.Options.Space), ".yaml")+".yaml")
 }

@@ -56,7 +56,7 @@ func (c carryOver) restate(config spaces.Config) (spaces.Config, bool) {
 		_, applies := active[name]
 		return !stated && !applies || c.plan.Space.Param(name) == nil && value.Equal(c.baseline[name])
 	})
-	return restated, allowed
+	return restated, allowed || c.plan.IsBuiltIn()
 }
 
 // isOffered checks the values of the changed parameters or, for a trial that an earlier change excluded, of all.
@@ -86,7 +86,7 @@ func (c carryOver) trials(state *record.Snapshot, log hclog.Logger) (trials []*r
 		case t.Phase != record.PhaseSearch, t.Excluded == record.StoppedForAnotherGoal:
 		case t.State == record.Stopped && c.newGoal:
 			t.Excluded = record.StoppedForAnotherGoal
-		case !allowed || !c.isOffered(t):
+		case !allowed || !c.isOffered(t) && !c.plan.IsBuiltIn(): // an upgrade must not take trials away
 			t.Excluded = record.OutsideSpace
 		case lacksObjective(t, c.plan.Goal):
 			t.Excluded = record.LacksObjective

@@ -14,7 +14,7 @@ import (
 // margin allows for a launch that takes longer than those before it.
 const margin = 1.15
 
-func withMargin(d time.Duration) time.Duration { return time.Duration(margin * float64(d)) }
+func withMargin(d time.Duration) time.Duration { return time.Duration(margin*float64(d)) + time.Second }
 
 func (h *history) pace() record.Pace { return h.Pace(h.plan.LongestStart()) }
 

@@ -312,3 +312,13 @@ func TestGoodputIsNotCarriedOverToOtherLimits(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestChangeToABuiltInSpaceTakesNoTrialAway(t *testing.T) {
+	f := newFolder(t, fasterButCostlier)
+	state := f.run("params: {a: [1, 2], b: [1, 2]}", plan.Options{Confirm: 2})
+	p, _ := plantest.New(t, "params: {a: [1, 2]}", plan.Options{})
+	p.Options.Space = "vllm.yaml"
+	if _, err := resume(p, state, hclog.NewNullLogger()); err != nil || len(state.Ended()) != 4 || !state.Study.Outcome.Confirmation.IsConfirmed() {
+		t.Errorf("%v: %d trials count, and the result is %+v", err, len(state.Ended()), state.Study.Outcome.Confirmation)
+	}
+}
