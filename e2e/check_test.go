@@ -59,7 +59,7 @@ objective: p99-ttft`)
 		t.Errorf("%+v", e)
 	}
 	expectContains(t, u.start("check", "--space", "space.yaml", "--gpu-memory", "48GiB").expect(0).stdout.String(),
-		"32 GiB of weights", "256 KiB of KV cache", "not expected to start", "roughly 3.1 h: around 15 launches")
+		"32 GiB of weights", "256 KiB of KV cache", "not expected to start", "roughly 2.8 h: around 14 launches")
 	u.start("check", "--space", "space.yaml", "--gpu-memory", "80").expect(2, "80GiB")
 	if _, err := os.Stat(filepath.Join(u.dir, "autotune-studies")); err == nil || len(u.launches()) > 0 {
 		t.Errorf("a check made a study, or %d launches", len(u.launches()))

@@ -111,7 +111,7 @@ func TestShippedSpaceIsAdaptedAndItsLoadCalibratedOnce(t *testing.T) {
 	if emitted := tuner.stdout.String(); !regexp.MustCompile(`^VLLM_CPU_KVCACHE_SPACE=\d+ vllm serve org/model.*\n$`).MatchString(emitted) {
 		t.Errorf("emitted %q", emitted)
 	}
-	if count := strings.Count(tuner.stderr.String(), ": calibrate"); count != 1 || strings.Contains(tuner.stderr.String(), "\x1b") {
+	if count := strings.Count(tuner.stderr.String(), "baseline: calibrate"); count != 1 || strings.Contains(tuner.stderr.String(), "\x1b") {
 		t.Errorf("want plain lines, and one calibration, not %d:\n%s", count, tuner.stderr.String())
 	}
 	if again := u.start("best").expect(0).stdout.String(); again != tuner.stdout.String() {

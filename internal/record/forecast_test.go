@@ -15,7 +15,10 @@ func TestExpectedEnd(t *testing.T) {
 	if left := s.ExpectedEnd(now).Sub(now); left != 170*time.Second {
 		t.Errorf("%v left", left)
 	}
-	if s.Study.Deadline = now.Add(time.Minute); !s.ExpectedEnd(now).Equal(s.Study.Deadline) {
+	if s.Study.Deadline = now.Add(time.Minute); s.ExpectedEnd(now).Sub(now) != 50*time.Second {
+		t.Error("it counts trials that cannot end in time")
+	}
+	if s.Study.Confirm, s.Study.Outcome.Best = 2, 2; !s.ExpectedEnd(now).Equal(s.Study.Deadline) {
 		t.Error("it ends after its deadline")
 	}
 }

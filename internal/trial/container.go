@@ -43,15 +43,19 @@ func (r *runner) stopContainer(ctx context.Context, grace time.Duration) {
 
 // removeContainer removes the container that is recorded for a slot. The record stays until that has succeeded.
 func removeContainer(slot string) error {
-	var owned container.Owned
-	if record, err := os.ReadFile(containerPath(slot)); err == nil {
-		_ = json.Unmarshal(record, &owned) // if it was cut short, no container was started
-	}
-	if owned.Name == "" || len(owned.Client) == 0 {
+	owned, recorded := recordedContainer(slot)
+	if !recorded {
 		return nil
 	}
 	if err := owned.Remove(); err != nil {
 		return fmt.Errorf("%w; if it is gone, delete %s", err, containerPath(slot))
 	}
 	return os.Remove(containerPath(slot))
+}
+
+func recordedContainer(slot string) (owned container.Owned, recorded bool) {
+	if record, err := os.ReadFile(containerPath(slot)); err == nil {
+		_ = json.Unmarshal(record, &owned) // if it was cut short, no container was started
+	}
+	return owned, owned.Name != "" && len(owned.Client) > 0
 }

@@ -38,6 +38,9 @@ func lockSlot(ctx context.Context, spec Spec, report func(Progress)) (held locks
 		return nil, fmt.Errorf("locking %s: %w", spec.Slot, err)
 	}
 	held = locks{slot}
+	if owned, recorded := recordedContainer(spec.Slot); recorded {
+		_ = owned.Remove() // first too, as podman needs its monitor for that, which is among the survivors
+	}
 	if err := errors.Join(stopSurvivors(spec.Slot), removeContainer(spec.Slot)); err != nil || spec.Engine == "" {
 		return held, err
 	}
