@@ -90,7 +90,7 @@ func (p *Plan) describeDuration(study record.Study) string {
 	if !study.Deadline.IsZero() && rounds*each.Seconds() > time.Until(study.Deadline).Seconds() {
 		return "until the deadline; the first launch will show how many trials fit, and how long each can be"
 	}
-	return fmt.Sprintf("roughly %s: around %s of about %s each%s", roughly(rounds*each.Seconds()), english.Plural(int(launches), "launch", ""), roughly(each.Seconds()), further)
+	return fmt.Sprintf("roughly %s: around %s of about %s each%s", roughly(rounds*each.Seconds()), english.Plural(int(launches), "launch", "launches"), roughly(each.Seconds()), further)
 }
 
 func (p *Plan) measuringTime() time.Duration {
