@@ -58,7 +58,7 @@ func TestOnlyAWorkersFirstLaunchIsWaitedForWhileItsLogAdvances(t *testing.T) {
 	u := newUser(t)
 	u.write("space.yaml", seqsSpace+"timeouts: {start: 3s}")
 	u.script(rule{Downloads: 35})
-	u.tune(2).expect(1, "measured nothing but the baseline")
+	u.tune(2).expect(0, "measured nothing but the baseline")
 	if code := u.expectStates("ok failed")[1].Failure.Code; code != "start-timeout" {
 		t.Errorf("the second launch ended with %s", code)
 	}

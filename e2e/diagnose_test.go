@@ -73,13 +73,12 @@ func TestDiagnoseAJournal(t *testing.T) {
 func TestStudyReportsTheBaselinesFindings(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	u.write("space.yaml", "command: vllm serve model --max-model-len 16384 --max-num-seqs 1\nparams: {max-num-seqs: [1, 2, 3]}"+quickLoad)
+	u.write("space.yaml", "command: vllm serve model --max-model-len 16384 --max-num-seqs 1\nparams: {max-num-seqs: [1, 2]}"+quickLoad)
 	u.script(
 		rule{Launch: 1, Say: "INFO 01-07 09:00:00 api_server.py:652] args: Namespace(max_seq_len_to_capture=16)\nINFO 01-07 09:00:01 llm_engine.py:249] Initializing an LLM engine (v0.6.5)"},
 		rule{Launch: 2, Say: "torch.OutOfMemoryError: CUDA out of memory", Exit: 1},
-		rule{Launch: 3, FirstTokenMS: 200},
 	)
-	u.tune(3).expect(0, "Bottlenecks in the baseline", "--max-seq-len-to-capture", "asks for --max-model-len 16384, but the engine applied 8192")
+	u.tune(2).expect(0, "Bottlenecks in the baseline", "--max-seq-len-to-capture", "asks for --max-model-len 16384, but the engine applied 8192")
 
 	trials := u.trials()
 	trials[0].Findings.expect(t, "graphs-missed", "sequences of 16 tokens")

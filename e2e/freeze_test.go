@@ -96,6 +96,6 @@ func TestServerThatFreezesAloneIsToBlame(t *testing.T) {
 	tuner := u.tune(2)
 	await(t, "the second launch", time.Minute, func() bool { return len(u.launches()) == 2 })
 	u.signalProcess(u.launches()[1].PID, syscall.SIGSTOP)
-	tuner.expect(1, "measured nothing but the baseline")
+	tuner.expect(0)
 	u.expectStates("ok failed")
 }

@@ -15,7 +15,7 @@ func TestCutOffAnswersNeverWin(t *testing.T) {
 		u := newUser(t)
 		u.write("space.yaml", twoSeqsSpace+quickLoad)
 		u.script(rule{When: "seqs 2", CutAt: 4, CutReason: reason}, rule{FirstTokenMS: 100})
-		u.tune(2, "--objective", "p50-latency", "--output-tokens", "32").expect(map[string]int{"request-errors": 1}[code]) // nothing else was measured
+		u.tune(2, "--objective", "p50-latency", "--output-tokens", "32").expect(0)
 		if cut := u.trials()[1]; cut.Failure.Code != code || u.best().Params["max-num-seqs"] != 1.0 {
 			t.Errorf("with the finish reason %s: %+v", reason, cut)
 		}

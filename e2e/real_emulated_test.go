@@ -15,15 +15,15 @@ func TestRealVLLMOnAnEmulatedH100(t *testing.T) {
 	u.env = append(u.env, "LD_LIBRARY_PATH="+filepath.Join(dir, "lib"))
 	// A small token budget shortens the steps that hold prompts about eightfold.
 	tuner := u.start("--space", "vllm.yaml", "--model", filepath.Join(dir, "model"), "--objective", "p99-itl", "--study", "study",
-		"--trials", "2", "--try", "enable-chunked-prefill=true,max-num-batched-tokens=512,max-num-seqs=64",
+		"--trials", "2", "--try", "max-num-batched-tokens=512,max-num-seqs=64",
 		"--confirm", "2", "--keep-flags", "--no-guard-rails", "--prompt-tokens", "2048", "--output-tokens", "32", "--concurrency", "8", "--requests", "24").expect(0)
 	u.expectHealthyStudy(tuner, 6)
 	if said := tuner.stderr.String(); strings.Contains(said, "CPU build") {
 		t.Error("vLLM was taken for a CPU build")
 	}
-	// The interval from two pairs is so wide that a busy machine can leave even this gain unproven.
+	// The interval from two pairs is so wide that a busy machine can leave even this gain unconfirmed.
 	best := u.best()
-	if isUnproven := best.Verdict == "keep-baseline" && best.Gain.Low < 1.1; best.Verdict != "improved" && !isUnproven || best.Gain.Pairs != 2 || best.Gain.Estimate < 1.5 {
+	if inconclusive := best.Verdict == "keep-baseline" && best.Gain.Low < 1.1; best.Verdict != "improved" && !inconclusive || best.Gain.Pairs != 2 || best.Gain.Estimate < 1.5 {
 		t.Errorf("best %+v", best)
 	}
 	for _, trial := range u.trials() {

@@ -179,7 +179,7 @@ func TestTrialsJSONHasEveryPromisedKey(t *testing.T) {
 	u := newUser(t)
 	u.write("space.yaml", seqsSpace)
 	u.script(rule{Launch: 2, Exit: 1})
-	u.tune(2).expect(1, "measured nothing but the baseline")
+	u.tune(2).expect(0, "measured nothing but the baseline")
 	var trials []map[string]json.RawMessage
 	u.start("trials", "--study", "study", "--json").expect(0).decode(&trials)
 	for _, key := range []string{"number", "phase", "state", "params", "command", "metrics", "gpus", "failure"} {

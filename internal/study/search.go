@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"autotune/internal/plan"
 	"autotune/internal/record"
@@ -42,7 +43,8 @@ func (s searcher) run(ctx context.Context) (ended string, err error) {
 	return ended, s.history.checkMeasured()
 }
 
-// checkMeasured is an error if the search tried other configurations than the baseline, and every one failed.
+// checkMeasured speaks up if the search tried other configurations than the baseline, and every one failed. One or two
+// such failures are an ordinary result in a small space, unless the space names a flag that the engine lacks.
 // One that was rejected for its answers has been measured, and has lost.
 func (h *history) checkMeasured() error {
 	baseline := h.Baseline()
@@ -55,8 +57,13 @@ func (h *history) checkMeasured() error {
 		return nil
 	}
 	last := others[len(others)-1]
-	return fmt.Errorf("the search measured nothing but the baseline: every other trial failed (%d in all), so it is not known whether the baseline is best.\n"+
-		"Trial %d was the last (%s): %s\nFix that or give more trials, and run again", len(others), last.Number, last.Failure.Code, last.Failure.Message)
+	err := fmt.Errorf("the search measured nothing but the baseline: every other trial failed (%d in all).\n"+
+		"Trial %d was the last (%s): %s\nFix that, or allow more trials, and run again", len(others), last.Number, last.Failure.Code, last.Failure.Message)
+	if len(others) > 2 || h.unknownIn(last) != nil {
+		return err
+	}
+	h.log.Warn(strings.ReplaceAll(err.Error(), "\n", " "))
+	return nil
 }
 
 // logDropped names each parameter that the search now leaves out, once in a run.

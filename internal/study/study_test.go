@@ -189,3 +189,15 @@ func TestFinalistThatCrashedIsNoLongerTheSearchsBest(t *testing.T) {
 		t.Errorf("without its confirmation the study would emit %s", best)
 	}
 }
+
+func TestSearchFailsOnlyAfterThreeTrialsThatAllCrash(t *testing.T) {
+	for trials, fails := range map[int]bool{3: false, 4: true} {
+		server := &fakeServer{read: func(a, _, _ float64, _ int) objectives.Metrics {
+			return map[bool]objectives.Metrics{true: {"time": 1}}[a == 1]
+		}}
+		_, err := simulate(t, "params: {a: {min: 1, max: 99}}", plan.Options{Trials: trials}, plantest.Host("here", server.run))
+		if strings.Contains(fmt.Sprint(err), "measured nothing but the baseline") != fails {
+			t.Errorf("after %d trials: %v", trials, err)
+		}
+	}
+}
