@@ -92,12 +92,12 @@ func TestExpectedEndCountsEveryLaunchToCome(t *testing.T) {
 }
 
 func TestSlowdownThatBreaksThePromiseIsAnnounced(t *testing.T) {
-	for slowdown, warnings := range map[time.Duration]int{1: 0, 3: 1} {
+	for later, warnings := range map[time.Duration]int{time.Minute: 0, 3 * time.Minute: 1} {
 		synctest.Test(t, func(t *testing.T) {
 			options, said := sequential, &strings.Builder{}
 			options.Deadline = time.Now().Add(9 * time.Minute)
 			server := &fakeServer{read: func(a, _, _ float64, launch int) objectives.Metrics {
-				time.Sleep(time.Minute * map[bool]time.Duration{true: 1, false: slowdown}[launch == 1])
+				time.Sleep(map[bool]time.Duration{true: time.Minute, false: later}[launch == 1])
 				return objectives.Metrics{"time": 1 / a}
 			}}
 			p, pool := plantest.New(t, "params: {a: [1, 2]}", options, plantest.Host("here", server.run))

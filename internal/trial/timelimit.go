@@ -27,6 +27,7 @@ const launchOverMeasurement = 1.35
 func (r *runner) calibrate(ctx context.Context, target loadgen.Target, load workload.Spec, options loadgen.Options) (record.Calibration, error) {
 	began, goal, limit := time.Now(), *r.spec.Calibrate, r.spec.TimeLimit
 	defer func() { r.reading.CalibrationSeconds = time.Since(began).Seconds() }()
+	r.report(Progress{Stage: loadgen.StageCalibrate})
 	if limit == nil {
 		return loadgen.Calibrate(ctx, target, load, goal, options)
 	}
