@@ -145,7 +145,7 @@ func (c *calibration) chooseSize(pace level, goal Goal) {
 	affordable := int(pace.rate * goal.Budget.Seconds())
 	c.Spec.Requests = max(min(max(needed, defaultRequests, steady, 4*c.Spec.Concurrency), affordable), minRequests, 2*c.Spec.Concurrency)
 	if goal.Limit != nil {
-		const headroom = 0.8 // the load cannot change once the baseline is measured
+		const headroom = 0.55 // the limit allows for one search trial only, and a search needs several
 		usual, fewest := c.Spec.Requests, max(fewestRequests, c.Spec.Concurrency)
 		for c.Spec.Requests > fewest && c.secondsFor(c.Spec.Requests, pace) > headroom*goal.Limit().Seconds() {
 			c.Spec.Requests--

@@ -167,9 +167,9 @@ func TestDeadlineShortensOnlyARunThatTheUserDidNotSize(t *testing.T) {
 		requests int
 		fits     bool
 	}{
-		{"concurrency=1", 65 * time.Second, 5, true},
+		{"concurrency=1", 95 * time.Second, 5, true},
 		{"concurrency=1", 20 * time.Second, fewestRequests, false},
-		{"", 80 * time.Second, 5, true},
+		{"", 115 * time.Second, 5, true},
 		{"", -time.Minute, fewestRequests, false},
 		{"concurrency=1 requests=9", 65 * time.Second, 9, false},
 		{"rate=0.1 requests=9", 65 * time.Second, 9, false},

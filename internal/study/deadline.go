@@ -43,8 +43,10 @@ func (h *history) trialDeadline() time.Time {
 	return h.Study.Deadline
 }
 
+
+// hasFinalist reports whether some trial is worth the pairs that time would be kept for.
 func (h *history) hasFinalist() bool {
-	return slices.ContainsFunc(h.Ended(), func(t *record.Trial) bool { return t.State == record.OK && t != h.Baseline() })
+	return slices.ContainsFunc(h.Ended(), func(t *record.Trial) bool { return t.State == record.OK && t != h.Baseline() && h.hasChance(t) })
 }
 
 // outOfTime says why no further search trial should begin, or returns "".
@@ -57,10 +59,10 @@ func (h *history) outOfTime() string {
 	}
 	pace := h.pace()
 	needed := pace.Measured + time.Duration(h.plan.FewestPairs())*pace.Pair()
-	switch {
-	case h.Baseline() != nil && !h.hasFinalist() && h.Study.Confirm > 0 && !h.hasTimeFor(needed):
+	switch tooLate := h.Baseline() != nil && !h.hasFinalist() && h.Study.Confirm > 0 && !h.hasTimeFor(needed); {
+	case tooLate && len(h.comparable()) == 1:
 		return h.tooLittleTime(needed)
-	case time.Until(h.trialDeadline()) <= pace.Measured:
+	case tooLate, time.Until(h.trialDeadline()) <= pace.Measured:
 		return plan.ErrOutOfTime.Error()
 	}
 	return ""

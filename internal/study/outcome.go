@@ -93,18 +93,20 @@ func (h *history) pickFinalist(rejected []spaces.Config) *record.Trial {
 	if pick == nil {
 		return nil
 	}
-	before, after, limits := h.normalize(baseline, baseline.Metrics), h.normalize(pick, pick.Metrics), h.Study.Outcome.Limits
-	if !feasible && (len(rejected) > 0 || !h.isNearMiss(pick)) {
-		return nil
-	}
-	hasChance := func(objective objectives.Objective) bool {
-		gain, isRatio := objective.Gain(before, after)
-		return !isRatio || gain >= hopelessGain
-	}
-	if !slices.ContainsFunc(h.plan.Goal.Objectives, hasChance) && objectives.Unmet(limits, before) == nil {
+	if !feasible && (len(rejected) > 0 || !h.isNearMiss(pick)) || !h.hasChance(pick) {
 		return nil
 	}
 	return pick
+}
+
+// hasChance is false for a trial so far behind a baseline that meets the limits that pairs would be wasted on it.
+func (h *history) hasChance(t *record.Trial) bool {
+	baseline := h.comparable()[0]
+	before, after := h.normalize(baseline, baseline.Metrics), h.normalize(t, t.Metrics)
+	return objectives.Unmet(h.Study.Outcome.Limits, before) != nil || slices.ContainsFunc(h.plan.Goal.Objectives, func(objective objectives.Objective) bool {
+		gain, isRatio := objective.Gain(before, after)
+		return !isRatio || gain >= hopelessGain
+	})
 }
 
 // isNearMiss reports whether a trial is past no limit by more than one reading may be by chance.
