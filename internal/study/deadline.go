@@ -43,7 +43,6 @@ func (h *history) trialDeadline() time.Time {
 	return h.Study.Deadline
 }
 
-
 // hasFinalist reports whether some trial is worth the pairs that time would be kept for.
 func (h *history) hasFinalist() bool {
 	return slices.ContainsFunc(h.Ended(), func(t *record.Trial) bool { return t.State == record.OK && t != h.Baseline() && h.hasChance(t) })
