@@ -35,6 +35,7 @@ type Launch struct {
 	ContextMustFit bool // the server refuses to start unless the cache holds one request of full length
 	StepTokens     int
 	Sequences      int
+	TextOnly       bool // the server takes no images, or only smaller ones than the model allows
 
 	ElementBytes         float64 // of activations, and of weights that are not quantized
 	WeightBytes          float64 // of weights that are quantized as they load
@@ -99,7 +100,7 @@ func (m *Model) Estimate(l Launch, gpu GPU) Estimate {
 		e.WeightsPerGPU *= onGPU
 		e.AvailableCacheBytes, e.Sized, e.allocated, e.tokenCap = gpu.Free()-e.WeightsPerGPU, true, true, context
 	}
-	if l.ContextMustFit && !m.unsupported && cmp.Or(l.Context, m.Context) > 0 {
+	if l.ContextMustFit && cmp.Or(l.Context, m.Context) > 0 {
 		e.needed = request
 	}
 	e.uncertainty = e.Overhead + e.WeightsPerGPU*m.weightUncertainty()
@@ -108,11 +109,8 @@ func (m *Model) Estimate(l Launch, gpu GPU) Estimate {
 
 // weightUncertainty is the share of the weights that may not be loaded: files hold parts that a server skips.
 func (m *Model) weightUncertainty() float64 {
-	switch {
-	case m.fileBytes > 0:
+	if m.fileBytes > 0 {
 		return 0.05
-	case m.unsupported:
-		return 1
 	}
 	return 0.1
 }

@@ -46,6 +46,8 @@ func Find(at Location) (*Model, error) {
 	p := m.parameters
 	if size := weightFileBytes(folder); size > (p.attention+p.dense+p.experts)/8 {
 		m.fileBytes = size
+	} else if len(m.unread) > 0 {
+		return nil, fmt.Errorf("%s: autotune does not know how these keys change the weights: %s; download the weights, and their size is used", path, strings.Join(m.unread, ", "))
 	}
 	return m, nil
 }

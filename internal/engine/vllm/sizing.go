@@ -64,8 +64,8 @@ func requirements(f engine.Flags, model *memory.Model, gpu engine.GPU) engine.Re
 		step = max(step, cmp.Or(r.Context, model.Context))
 	}
 	r.StepTokens, r.Sequences = cmp.Or(f.Count("max-num-batched-tokens"), step), cmp.Or(f.Count("max-num-seqs"), sequences)
-	// Left unset, the step is raised to hold an image.
-	r.WholeImages = f.Count("max-num-batched-tokens") > 0 && !f.IsOn("language-model-only") && f.Text("limit-mm-per-prompt") == ""
+	r.TextOnly = f.IsOn("language-model-only") || f.Text("limit-mm-per-prompt") != ""
+	r.WholeImages = f.Count("max-num-batched-tokens") > 0 && !r.TextOnly // left unset, the step is raised to hold an image
 
 	if r.OnCPU = isCPUBuild(f) && !gpu.Assumed; r.OnCPU {
 		gibibytes, _ := strconv.Atoi(f.Getenv(cpuCacheVariable))
