@@ -93,7 +93,7 @@ func TestUnknownKeysGiveNoEstimate(t *testing.T) {
 			t.Errorf("%s with its weights: %v", c.config, err)
 		}
 	}
-	model(t, `"compress_ratios": [], "kv_folding_factor": 0, "attention_dropout": 0.1, "num_nextn_predict_layers": 1, "rope_scaling": {"factor": 8},`)
+	model(t, `"compress_ratios": [], "kv_folding_factor": 0, "attention_dropout": 0.1, "is_llama_config": true, "use_flash_attn": true, "num_nextn_predict_layers": 1, "rope_scaling": {"factor": 8},`)
 }
 
 func TestQuantizationBesideTheConfig(t *testing.T) {

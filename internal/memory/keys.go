@@ -78,10 +78,11 @@ var (
 		`block|index|compress|sparse|share|cache|recurren|loop|steps|quant|hybrid|encoder|ngram|^(n|num|d)_|_num$|_config$`)
 	// harmlessKey matches those of them that change neither: numerics, routing, training, generation, and the layers for
 	// speculation, which a server loads only when asked.
-	harmlessKey = regexp.MustCompile(`eps|drop|rope|rotary|bias|scal(e|ar|ing)|norm|_ln|multiplier$|softcap|clip|clamp|temperature|sink|init|loss|router|routing|` +
-		`mtp|nextn|token_(id|index)|_act(ivation)?(_fn|_func)?$|implementation|kernels|in_fp32|upcast|^_|^output_|^use_cache$|overlap|renormalize|` +
+	harmlessKey = regexp.MustCompile(`eps|drop|rope|rotary|bias|scal(e|ar|ing)|norm|_ln|multipliers?$|softcap|clip|clamp|temperature|sink|init|loss|router|routing|` +
+		`mtp|nextn|token_(id|index)|_act(ivation)?(_fn|_func)?$|implementation|kernels|fp32|flash|logn|upcast|^_|^output_|^use_cache$|overlap|renormalize|` +
 		`^(n|num_expert|topk)_groups?$|beam|num_return|logits_to_keep|ngram_size$|^(mamba_)?chunk_size|^(ep|tp|moe_topk)_size$|^index_(topk|skip_topk_offset|topk_freq)$|` +
-		`^(vision|audio|quantization|generation)_config$|^(mm|vision|image|video|spatial)_|^parallel_attn$|^n_ctx$|^qk_head_dim$|^sliding_window_size$|^time_step_`)
+		`^(vision|audio|quantization|generation)_config$|^(mm|vision|image|video|spatial)_|^parallel_attn$|^n_ctx$|^qk_head_dim$|^sliding_window_size$|^time_step_|` +
+		`^transformers|^is_\w+_config$|llm_compressor|labels|^dim_model_base$|^word_embed_proj_dim$`)
 	// weightKey matches those that leave the cache alone, so that the size of the model's files makes up for them.
 	weightKey = regexp.MustCompile(`expert|moe|mlp|ffn|intermediate|quant`)
 )

@@ -19,8 +19,9 @@ const (
 )
 
 var kindAliases = map[string]string{
-	"attention": fullAttention, "*": fullAttention, "deepseek_sparse_attention": fullAttention, "chunked_attention": slidingAttention,
-	"mamba": linearAttention, "M": linearAttention, "-": denseOnly, "E": expertsOnly,
+	"attention": fullAttention, "*": fullAttention, "deepseek_sparse_attention": fullAttention, "indexed_attention": fullAttention,
+	"chunked_attention": slidingAttention,
+	"mamba":             linearAttention, "M": linearAttention, "-": denseOnly, "E": expertsOnly,
 }
 
 // layerReader adds up a model's layers.
