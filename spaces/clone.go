@@ -10,7 +10,10 @@ func (s *Space) Clone() *Space {
 	c := *s
 	c.Command = Command{Args: slices.Clone(s.Command.Args), Env: slices.Clone(s.Command.Env)}
 	c.Secrets, c.Workload, c.SLOs = maps.Clone(s.Secrets), slices.Clone(s.Workload), slices.Clone(s.SLOs)
-	c.Params, c.constraints = nil, nil
+	c.Params, c.constraints, c.Variants = nil, nil, nil
+	for _, v := range s.Variants {
+		c.Variants = append(c.Variants, v.Clone())
+	}
 	copies := map[*Param]*Param{}
 	for _, p := range s.Params {
 		q := *p

@@ -30,6 +30,9 @@ type Param struct {
 
 	identifier string // its name in expressions, which outlives a change of Name
 	when       *expression
+	// Of a joined space's parameters, some choose the variant, and some belong to one engine.
+	chooses bool
+	engine  string
 }
 
 // Range is the numbers from Min to Max, both included. Step 0 means all of them.
@@ -38,17 +41,18 @@ type Range struct {
 	Log            bool
 }
 
-// Flag is the name of the flag that the parameter sets, and is empty for an environment variable.
+// Flag is the name of the flag that the parameter sets, and is empty for an environment variable, and for the choice
+// of an engine or a checkpoint.
 func (p *Param) Flag() string {
-	if strings.HasPrefix(p.Name, envPrefix) {
+	if p.chooses || strings.HasPrefix(p.ownName(), envPrefix) {
 		return ""
 	}
-	flag, _, _ := strings.Cut(p.Name, ".")
+	flag, _, _ := strings.Cut(p.ownName(), ".")
 	return flag
 }
 
 // IsConditional reports whether the parameter is active only for some values of the others.
-func (p *Param) IsConditional() bool { return p.when != nil }
+func (p *Param) IsConditional() bool { return p.when != nil || p.engine != "" }
 
 // Numbers returns the listed values in ascending order, or nil unless they are all numbers.
 func (p *Param) Numbers() []float64 {
@@ -105,6 +109,9 @@ func joinValues(values []Value) string {
 var paramName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_-]*(\.[\pL\pN_-]+)*$`)
 
 func (s *Space) parseParams(params, constraints *yaml.Node) error {
+	if s.variant.mayLackParams() && (params == nil || params.Kind == yaml.MappingNode && len(params.Content) == 0) {
+		return s.parseExpressions(nil, constraints)
+	}
 	if params == nil {
 		return s.Errorf(0, "nothing to tune: the file has no params")
 	}

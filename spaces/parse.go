@@ -15,6 +15,7 @@ import (
 var topKeys = []string{
 	"engine", "model", "command", "env", "params", "constraints", "workload", "objective", "slo",
 	"timeouts", "measure", "guard-rails", "adapt",
+	"engines", "load-per-gpu",
 }
 
 var defaultTimeouts = Timeouts{Start: 15 * time.Minute, Request: 5 * time.Minute, Stop: 30 * time.Second, Measure: 2 * time.Hour}
@@ -31,8 +32,19 @@ func Parse(name string, data []byte, environ []string) (*Space, error) {
 	if err != nil {
 		return nil, err
 	}
+	if top["engines"] != nil {
+		return s.parseEngines(top, environ)
+	}
+	if s, err = s.parseFields(top, environ); err != nil || s.variant.models == nil {
+		return s, err
+	}
+	return Join(s.checkpoints()), nil
+}
+
+// parseFields reads all but the choice of engines.
+func (s *Space) parseFields(top map[string]*yaml.Node, environ []string) (*Space, error) {
 	vars := newVariables(environ, s.Secrets)
-	err = errors.Join(
+	err := errors.Join(
 		s.parseSettings(top),
 		s.parseModel(top["model"], vars),
 		s.parseEnv(top["env"], vars),
@@ -55,6 +67,9 @@ func Parse(name string, data []byte, environ []string) (*Space, error) {
 	if s.Engine.Value == "" && s.Command.Args == nil && s.Measure == "" {
 		return nil, s.Errorf(0, "nothing to run: give an engine, a command or a measure command")
 	}
+	if err := s.checkModels(); err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 
@@ -70,16 +85,20 @@ func FromCommand(name, command string, environ []string) (*Space, error) {
 }
 
 func (s *Space) parseSettings(top map[string]*yaml.Node) error {
-	var errs [5]error
+	var errs [6]error
 	s.Engine, errs[0] = s.setting(top["engine"], "engine")
 	s.Objective, errs[1] = s.setting(top["objective"], "objective")
 	s.SLOs, errs[2] = s.settings(top["slo"], "an SLO")
 	s.GuardRails, errs[3] = s.boolean(top["guard-rails"], "guard-rails", true)
 	s.Adapt, errs[4] = s.boolean(top["adapt"], "adapt", false)
+	s.LoadPerGPU, errs[5] = s.boolean(top["load-per-gpu"], "load-per-gpu", false)
 	return errors.Join(errs[:]...)
 }
 
 func (s *Space) parseModel(node *yaml.Node, vars *variables) error {
+	if node != nil && node.Kind != yaml.ScalarNode {
+		return s.parseModels(node, vars)
+	}
 	model, err := s.setting(node, "model")
 	if err != nil {
 		return err

@@ -9,7 +9,12 @@ import (
 
 // Render returns the space's command with the configuration's values in place. A parameter that the configuration
 // lacks is taken out of the command. With a nil dialect there is no server, and only variables are set.
+// Where there are Variants, the dialect must be that of the configuration's engine.
 func (s *Space) Render(d Dialect, config Config) Command {
+	if s.Variants != nil {
+		i, own := s.Select(config)
+		return s.Variants[i].Render(d, own)
+	}
 	command := s.Command
 	// Whole flags first, so that keys merge into the value that was chosen for them.
 	for _, wantKeys := range []bool{false, true} {
@@ -31,6 +36,10 @@ func (s *Space) Render(d Dialect, config Config) Command {
 // A parameter is absent where the engine's default is unknown. With a nil dialect there is no engine to choose,
 // so a parameter with no default takes its first or lowest value.
 func (s *Space) Baseline(d Dialect) (Command, Config) {
+	if s.Variants != nil {
+		command, own := s.Variants[0].Baseline(d)
+		return command, s.Joined(0, own)
+	}
 	stated, implied := Config{}, Config{}
 	for _, p := range s.Params {
 		if value, ok := p.In(s.Command, d); ok {
@@ -82,20 +91,20 @@ func (p *Param) keyPath() []string {
 	if p.Flag() == "" {
 		return nil
 	}
-	return strings.Split(p.Name, ".")[1:]
+	return strings.Split(p.ownName(), ".")[1:]
 }
 
 // In returns the value that a command gives the parameter.
 func (p *Param) In(command Command, d Dialect) (Value, bool) {
-	if variable, isEnv := strings.CutPrefix(p.Name, envPrefix); isEnv {
+	if variable, isEnv := strings.CutPrefix(p.ownName(), envPrefix); isEnv {
 		word, ok := command.Getenv(variable)
 		return wordValue(word), ok
 	}
-	if d == nil {
+	if d == nil || p.chooses {
 		return Value{}, false
 	}
 	if len(p.keyPath()) == 0 {
-		return command.Flag(d, p.Name)
+		return command.Flag(d, p.ownName())
 	}
 	var inner any = command.jsonFlag(d, d.Flag(p.Flag()))
 	for _, key := range p.keyPath() {

@@ -32,8 +32,12 @@ type Space struct {
 	Timeouts    Timeouts
 	GuardRails  bool
 	Adapt       bool // drop what the installed engine lacks, instead of refusing it
+	LoadPerGPU  bool // a configuration's load is in proportion to its GPUs
+	// Variants has a space for each engine and checkpoint, the baseline's first, where the file lists several. See [Join].
+	Variants []*Space
 
 	constraints []*expression
+	variant     variant // of one of another space's Variants
 }
 
 // Setting is a piece of the file that another package interprets.
@@ -135,6 +139,26 @@ func (s *Space) Constraints() []string {
 	return texts
 }
 
+// Constrain adds a constraint, written as in a file.
+func (s *Space) Constrain(text string) error {
+	e := &expression{text: text}
+	if err := e.compile(s.Params); err != nil {
+		return err
+	}
+	s.constraints = append(s.constraints, e)
+	return nil
+}
+
+// SetCondition makes a parameter active only while an expression over the others holds.
+func (s *Space) SetCondition(p *Param, text string) error {
+	e := &expression{text: text}
+	if err := e.compile(slices.DeleteFunc(slices.Clone(s.Params), func(q *Param) bool { return q == p || dependsOn(q, p, map[*Param]bool{}) })); err != nil {
+		return err
+	}
+	p.when = e
+	return nil
+}
+
 // Resolve returns the configuration without the parameters whose condition is false, and whether the constraints
 // allow it. A constraint that names an inactive parameter does not apply.
 func (s *Space) Resolve(config Config) (active Config, allowed bool) {
@@ -149,7 +173,9 @@ func (s *Space) Resolve(config Config) (active Config, allowed bool) {
 		if resolved[p] {
 			return
 		}
-		resolved[p] = true
+		if resolved[p] = true; p.engine != "" && p.engine != s.engineIn(config) {
+			return
+		}
 		if p.when != nil {
 			for _, used := range p.when.uses {
 				resolve(used)

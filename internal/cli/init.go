@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"autotune/internal/engine"
+	"autotune/internal/plan"
 	"autotune/internal/scaffold"
-	"autotune/internal/workload"
 	"autotune/launcher"
 	"autotune/objectives"
 	"autotune/probe"
@@ -22,7 +22,8 @@ import (
 
 type initFlags struct {
 	scaffold.Options
-	file           string
+	load           loadFlags
+	model, file    string
 	force, verbose bool
 }
 
@@ -40,9 +41,11 @@ func newInitCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVarP(&f.file, "output", "o", "", "write the space to this `file` (default: standard output)")
 	flags.BoolVar(&f.force, "force", false, "replace the file if it exists")
-	flags.StringVar(&f.Model, "model", "", "the `model` to serve (overrides the command's)")
+	flags.StringVar(&f.model, "model", "", "the `model` to serve, or several to choose between, separated by commas (overrides the command's)")
 	flags.StringVar(&f.Objective, "objective", "", "the `metric` to improve (default: one that suits the command)")
-	flags.StringVar(&f.Workload, "workload", "", "a workload `preset` or file (default: one that suits the command)")
+	flags.StringArrayVar(&f.SLOs, "slo", nil, "a `limit` that the winner must meet, such as 'p99-ttft<2s'; repeatable")
+	f.load.register(command)
+	flags.Lookup("workload").Usage = "a workload `preset` or file (default: one that suits the command)"
 	flags.StringVar(&f.Engine, "engine", "", "the `engine` behind a script or an image of your own")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "log every step")
 	command.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
@@ -66,10 +69,36 @@ func (f *initFlags) check(command *cobra.Command, args []string) error {
 			return badInput("--objective: %w", err)
 		}
 	}
-	if f.Workload != "" {
-		if err := new(workload.Spec).Choose(f.Workload); err != nil {
-			return badInput("--workload: %w", err)
+	for _, slo := range f.SLOs {
+		if _, err := objectives.ParseSLO(slo, false); err != nil {
+			return badInput("--slo: %w", err)
 		}
+	}
+	var err error
+	if f.Models, err = plan.SplitModels(f.model); err != nil {
+		return err
+	}
+	return f.readLoad()
+}
+
+// readLoad checks the load flags as a study would, and names them as a space does.
+func (f *initFlags) readLoad() error {
+	spec, err := f.load.spec()
+	if err != nil {
+		return err
+	}
+	if spec, err = spec.Resolve(""); err != nil {
+		return badInput("%w", err)
+	}
+	if len(spec.Hidden(spaces.Secrets{}).SecretNames()) > 0 {
+		return badInput("--extra-body holds a secret, which init does not write to a file; give the flag to the study instead")
+	}
+	f.Load.Paced = spec.HasLoad() || spec.Timed()
+	for _, setting := range f.load.settings {
+		if setting[0] == "workload" {
+			setting[0] = "preset" // which may name a file too
+		}
+		f.Load.Settings = append(f.Load.Settings, setting)
 	}
 	return nil
 }

@@ -26,6 +26,19 @@ type Adapted struct {
 	*Installed
 	Space *spaces.Space // a copy
 	Notes []Note
+
+	unchecked []Note // why there is no help to check by
+	machine   Machine
+	ask       func(flag string) (string, error)
+}
+
+// Again adapts another space that runs the same program, without reading the help once more.
+func (a Adapted) Again(space *spaces.Space) (Adapted, error) {
+	space = space.Clone()
+	space.Command.Args[0] = a.Space.Command.Args[0]
+	again, err := a.adapt(space, a.machine, a.ask)
+	again.Notes, again.unchecked = append(again.Notes, a.unchecked...), a.unchecked
+	return again, err
 }
 
 // Adapter checks a space against the installed engine. What the engine lacks is dropped from a space that asks
@@ -47,7 +60,7 @@ func (a *Adapter) warnf(format string, args ...any) {
 }
 
 func (in *Installed) adapt(space *spaces.Space, machine Machine, ask func(string) (string, error)) (Adapted, error) {
-	a := &Adapter{Adapted{Installed: in, Space: space.Clone()}, machine, ask}
+	a := &Adapter{Adapted{Installed: in, Space: space.Clone(), machine: machine, ask: ask}, machine, ask}
 	err := a.run()
 	return a.Adapted, err
 }
@@ -58,7 +71,8 @@ func (a *Adapter) run() error {
 	if _, volumes := a.WithWarmCaches(a.Space.Command, a.Environ); volumes != nil {
 		a.Notef("trials keep the container's downloads and compiled kernels in volumes that stay after the study: %s", strings.Join(volumes, ", "))
 	}
-	if len(a.Space.Params) == 0 {
+	tunes := len(a.Space.Params) > 0
+	if !tunes && !a.Space.Adapt {
 		return errs[0]
 	}
 	tuned := map[string]*spaces.Param{}
@@ -88,7 +102,7 @@ func (a *Adapter) run() error {
 		a.AdaptSpace(a)
 	}
 	a.boundShareByHost()
-	if len(a.Space.Params) == 0 {
+	if tunes && len(a.Space.Params) == 0 {
 		errs = append(errs, a.Space.Errorf(0, "nothing is left to tune on %s", a.Label()))
 	}
 	return errors.Join(errs...)

@@ -44,6 +44,9 @@ func (in *Installed) Advise(command spaces.Command) Advice {
 	if share := a.Number(in.Memory.ShareFlag); share > 0 && share <= 0.6 {
 		a.Drop(in.Memory.ShareFlag)
 	}
+	if own := a.Text("quantization"); own != "" && own != "fp8" { // its checkpoint may need it
+		a.Drop("quantization")
+	}
 	if in.Init.Advise != nil {
 		in.Init.Advise(a)
 	}

@@ -25,6 +25,7 @@ type Engine struct {
 	Server    Server
 	Placement Placement
 	Memory    Memory
+	Tuning    Tuning
 	Image     Image
 	Init      Init
 	Observability

@@ -53,5 +53,8 @@ func (in *Installed) FallbackContext(command spaces.Command, symptom record.Symp
 
 // WithContext sets a command's context length.
 func (in *Installed) WithContext(command spaces.Command, tokens int) spaces.Command {
+	if in.Memory.ContextFlag == "" { // it was lowered for another of the study's engines
+		return command
+	}
 	return command.WithFlag(in, in.Memory.ContextFlag, strconv.Itoa(tokens))
 }

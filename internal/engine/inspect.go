@@ -78,10 +78,11 @@ func (e *Engine) AdaptIfInstalled(ctx context.Context, space *spaces.Space, mach
 	adapted, err := e.Adapt(ctx, space, machine)
 	if errors.As(err, new(notFoundError)) {
 		adapted, err = e.AdaptToDefaults(space, machine)
-		adapted.Notes = slices.Insert(adapted.Notes, 0, Note{fmt.Sprintf("%q is not installed, or not on PATH%s", space.Command.Args[0], unchecked), true})
+		adapted.unchecked = []Note{{fmt.Sprintf("%q is not installed, or not on PATH%s", space.Command.Args[0], unchecked), true}}
 	} else if err == nil && adapted.help == nil && e.CLI.Help != nil {
-		adapted.Notes = append(adapted.Notes, Note{e.Name + " is not installed, or printed no help" + unchecked, true})
+		adapted.unchecked = []Note{{e.Name + " is not installed, or printed no help" + unchecked, true}}
 	}
+	adapted.Notes = slices.Concat(adapted.unchecked, adapted.Notes)
 	return adapted, err
 }
 

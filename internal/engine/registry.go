@@ -80,12 +80,14 @@ func ForSpace(space *spaces.Space) (*Engine, *spaces.Space, error) {
 	return e, space, nil
 }
 
-// Recorded returns the engine that a stored command runs. described is the study's engine with its version.
+// Recorded returns the engine that a stored command runs. described lists the study's engines with their versions.
 func Recorded(described string, command spaces.Command) *Installed {
 	in := &Installed{Engine: detect(command.Args)}
-	name, version, _ := strings.Cut(described, " ")
-	if named, err := Named(name); err == nil && (in.Engine == named || !in.IsKnown()) {
-		in.Engine, in.Version = named, version
+	for label := range strings.SplitSeq(described, ", ") {
+		name, version, _ := strings.Cut(label, " ")
+		if named, err := Named(name); err == nil && (in.Engine == named || !in.IsKnown() && label == described) {
+			return &Installed{Engine: named, Version: version}
+		}
 	}
 	return in
 }

@@ -51,7 +51,7 @@ func (r *Requirements) SetPrecision(dtype, weights, cache string) {
 		r.ElementBytes = 4
 	}
 	r.KeyBytes, r.ValueBytes, r.WeightBytes = quantizedBytes(cache), quantizedBytes(cache), quantizedBytes(weights)
-	for _, kind := range []string{weights, cache} {
+	for _, kind := range []string{cache, weights} { // the weights ask more of a GPU
 		if strings.Contains(kind, "fp8") {
 			r.FP8 = kind
 		}

@@ -30,6 +30,11 @@ type Input struct {
 
 	Context  int           // the lowered context length, or 0
 	Baseline *record.Trial // nil until one is measured
+
+	// Shipped says that the values are ours, so that those are left out which may not suit the model or the GPUs.
+	Shipped bool
+	// Variants has an Input for each of the space's Variants. They take the fields that change from this one.
+	Variants []Input
 }
 
 // Checker judges configurations against an Input.
@@ -37,6 +42,8 @@ type Checker struct {
 	in       Input
 	gpuCount int // 0 if it is not known
 	rules    []rule
+	ruledOut map[string][]string // by parameter, the reason against each of its values
+	variants []*Checker
 	// anyContext assumes a context short enough to fit.
 	anyContext bool
 }
@@ -44,6 +51,10 @@ type Checker struct {
 // New keeps the rules that the study's evidence does not contradict.
 func New(in Input) *Checker {
 	c := &Checker{in: in}
+	if in.Variants != nil {
+		c.variants = newVariants(in)
+		return c
+	}
 	switch {
 	case in.Space.Param("env."+device.VisibleVariable) != nil:
 		c.in.GPUs = nil
@@ -53,12 +64,16 @@ func New(in Input) *Checker {
 	default:
 		c.gpuCount = len(in.GPUs)
 	}
+	c.ruledOut = c.ruleOutValues()
 	// A rule that leaves nothing to try is left for a launch to test, unless there is a baseline to keep and a finite
 	// space to call exhausted.
 	mayExhaust := in.Baseline != nil && !slices.ContainsFunc(in.Space.Params, func(p *spaces.Param) bool { return p.Range != nil })
 	rules := c.applicableRules()
 	if in.Sizer != nil && in.Space.Adapt && c.gpuFor(engine.Requirements{}).Total > 0 { // the user's own values are tried
 		rules = append(rules, c.noReserve)
+	}
+	if in.Sizer != nil && in.Space.Adapt && in.Space.LoadPerGPU && len(c.in.GPUs) > 1 {
+		rules = append(rules, c.takesBusyGPU)
 	}
 	for _, r := range rules {
 		if in.Baseline != nil && c.violation(in.Baseline.Params, r) != "" {
@@ -72,11 +87,16 @@ func New(in Input) *Checker {
 }
 
 // Restricts reports whether any rule is in force.
-func (c *Checker) Restricts() bool { return len(c.rules) > 0 }
+func (c *Checker) Restricts() bool { return len(c.rules)+len(c.ruledOut)+len(c.variants) > 0 }
 
 // Allows reports whether a configuration may start.
 func (c *Checker) Allows(config spaces.Config) bool {
-	return !c.Restricts() || c.violation(config, c.rules...) == ""
+	c, config = c.of(config)
+	return !c.hasRuledOut(config) && c.starts(config)
+}
+
+func (c *Checker) starts(config spaces.Config) bool {
+	return len(c.rules) == 0 || c.violation(config, c.rules...) == ""
 }
 
 func (c *Checker) violation(config spaces.Config, rules ...rule) string {
@@ -96,14 +116,18 @@ func (c *Checker) anyStarts(fixed spaces.Config) bool {
 		_, isFixed := fixed[p.Name]
 		return isFixed || !c.in.Sizer.Reads(p)
 	})
+	choices := map[*spaces.Param][]spaces.Value{}
+	for _, p := range open {
+		choices[p] = slices.DeleteFunc(choicesOf(p), func(v spaces.Value) bool { return c.hasRuledOut(spaces.Config{p.Name: v}) })
+	}
 	config, tried := maps.Clone(fixed), 0
 	var try func(open []*spaces.Param) bool
 	try = func(open []*spaces.Param) bool {
 		if len(open) == 0 {
 			tried++
-			return tried > maxCombinations || c.Allows(config)
+			return tried > maxCombinations || c.starts(config)
 		}
-		return slices.ContainsFunc(choicesOf(open[0]), func(value spaces.Value) bool {
+		return slices.ContainsFunc(choices[open[0]], func(value spaces.Value) bool {
 			config[open[0].Name] = value
 			return try(open[1:])
 		})
@@ -156,7 +180,7 @@ func (c *Checker) gpuFor(needs engine.Requirements) (chosen engine.GPU) {
 
 // Predicted is a configuration's memory by the formulas alone. It is zero where the model is unknown.
 func (c *Checker) Predicted(config spaces.Config) memory.Estimate {
-	if c.in.Model == nil {
+	if c, config = c.of(config); c.in.Model == nil {
 		return memory.Estimate{}
 	}
 	needs := c.requirements(config)

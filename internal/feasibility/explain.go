@@ -14,6 +14,9 @@ import (
 
 // Narrow returns the parameters as the search will see them, and says which values it will skip and why.
 func (c *Checker) Narrow(baseline spaces.Config) (params []*spaces.Param, notes []string) {
+	if c.variants != nil {
+		return c.narrowVariants(baseline)
+	}
 	space := c.in.Space
 	if !c.Restricts() {
 		return space.Params, nil
@@ -23,26 +26,28 @@ func (c *Checker) Narrow(baseline spaces.Config) (params []*spaces.Param, notes 
 		lenient.anyContext, c = true, &lenient // the context will be lowered until the baseline starts
 	}
 	for _, p := range space.Params {
-		if !c.in.Sizer.Reads(p) {
-			params = append(params, p)
-			continue
-		}
-		var skipped, reasons []string
-		fails := func(value spaces.Value) bool { return !c.anyStarts(spaces.Config{p.Name: value}) }
+		var skipped []spaces.Value
+		var reasons []string
 		for _, value := range choicesOf(p) {
-			if value.IsNull() || !fails(value) {
-				continue
-			}
-			skipped = append(skipped, value.String())
-			if why := c.reasonAgainst(p, value); !slices.Contains(reasons, why) {
-				reasons = append(reasons, why)
+			if why := c.reasonAgainst(p, value); why != "" {
+				if skipped = append(skipped, value); !slices.Contains(reasons, why) {
+					reasons = append(reasons, why)
+				}
 			}
 		}
-		narrow, values, why := *p, strings.Join(skipped, ", "), strings.Join(reasons, "; ")
-		if len(skipped) > 0 && space.Adapt && p.Range == nil && len(skipped) < len(p.Values) {
-			narrow.Values, narrow.Lossy = slices.DeleteFunc(slices.Clone(p.Values), fails), slices.DeleteFunc(slices.Clone(p.Lossy), fails)
+		isSkipped := func(value spaces.Value) bool { return slices.Contains(skipped, value) }
+		narrow, values, why := *p, (&spaces.Param{Values: skipped}).String(), strings.Join(reasons, "; ")
+		switch dropping := space.Adapt && p.Range == nil && len(skipped) < len(p.Values); {
+		case c.needsRuledOut(p, baseline):
+			continue
+		case len(skipped) == 0:
+		case dropping && len(skipped) == len(p.Values)-1 && c.ruledOut[p.Name] != nil:
+			notes = append(notes, fmt.Sprintf("dropped %s: %s", p.Name, why))
+			continue
+		case dropping:
+			narrow.Values, narrow.Lossy = slices.DeleteFunc(slices.Clone(p.Values), isSkipped), slices.DeleteFunc(slices.Clone(p.Lossy), isSkipped)
 			notes = append(notes, fmt.Sprintf("dropped %s from %s: %s", values, p.Name, why))
-		} else if len(skipped) > 0 {
+		default:
 			notes = append(notes, fmt.Sprintf("the search skips %s at %s: %s", p.Name, values, why))
 		}
 		params = append(params, &narrow)
@@ -50,9 +55,12 @@ func (c *Checker) Narrow(baseline spaces.Config) (params []*spaces.Param, notes 
 	return params, notes
 }
 
-// reasonAgainst quotes the first rule that leaves a value no configuration.
+// reasonAgainst quotes the first rule that leaves a value no configuration, or returns "".
 func (c *Checker) reasonAgainst(p *spaces.Param, value spaces.Value) string {
 	config, fewer := spaces.Config{p.Name: value}, *c
+	if why := c.whyRuledOut(p, value); why != "" || value.IsNull() || len(c.rules) == 0 || !c.in.Sizer.Reads(p) || c.anyStarts(config) {
+		return why
+	}
 	for i, r := range c.rules {
 		if fewer.rules = c.rules[:i+1]; !fewer.anyStarts(config) {
 			return cmp.Or(c.violation(config, r), "it would not fit in the GPU's memory")
@@ -63,7 +71,7 @@ func (c *Checker) reasonAgainst(p *spaces.Param, value spaces.Value) string {
 
 // Warnings are the reasons to expect that the user's command will not start. It is launched all the same.
 func (c *Checker) Warnings(baseline spaces.Config) (warnings []string) {
-	if c.in.Sizer == nil || c.in.Baseline != nil {
+	if c, baseline = c.of(baseline); c.in.Sizer == nil || c.in.Baseline != nil {
 		return nil
 	}
 	needs := c.requirements(baseline)
@@ -87,7 +95,7 @@ func (c *Checker) Warnings(baseline spaces.Config) (warnings []string) {
 
 // Describe gives the baseline's memory, in lines for the plan.
 func (c *Checker) Describe(baseline spaces.Config) []string {
-	switch {
+	switch c, baseline = c.of(baseline); {
 	case c.in.Sizer == nil:
 		return nil
 	case c.in.Model == nil:

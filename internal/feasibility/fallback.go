@@ -12,7 +12,13 @@ import (
 // Fallback says what to launch after the last of the tried trials ran out of memory: a leaner configuration or, when
 // that cannot help, the user's command with a shorter context. It returns nil and 0 if there is neither.
 func (c *Checker) Fallback(command spaces.Command, baseline spaces.Config, tried []*record.Trial) (leaner spaces.Config, shorterContext int) {
+	if c.variants != nil {
+		return c.fallbackOfVariant(command, baseline, tried)
+	}
 	last := tried[len(tried)-1]
+	if wider := c.OnEnoughGPUs(baseline); wider != nil && len(tried) == 1 {
+		return wider, 0
+	}
 	if !slices.ContainsFunc(c.in.Space.Params, c.in.Engine.IsContext) {
 		shorterContext = c.in.Engine.FallbackContext(command, last.Symptom, last.FittingContext)
 	}

@@ -64,6 +64,16 @@ func (c *Checker) tooFewGPUs(_ spaces.Config, needs engine.Requirements) string 
 	return fmt.Sprintf("it needs %d GPUs, and sees %d", needs.GPUs, c.gpuCount)
 }
 
+// takesBusyGPU keeps a wider layout of ours off the GPUs that somebody else is using.
+func (c *Checker) takesBusyGPU(_ spaces.Config, needs engine.Requirements) string {
+	for _, gpu := range c.in.GPUs[1:min(max(needs.GPUs, 1), len(c.in.GPUs))] {
+		if device.MemoryBusy(gpu, device.IdleBytes) {
+			return fmt.Sprintf("it would take GPU %d, which other processes are using", gpu.Index)
+		}
+	}
+	return ""
+}
+
 func (c *Checker) noFP8(_ spaces.Config, needs engine.Requirements) string {
 	needed := device.ConvertedFP8
 	if c.in.Space.Adapt {

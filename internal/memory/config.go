@@ -48,6 +48,7 @@ func parseConfig(path string, content []byte) (*Model, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	m.readEmbeddings(top, c)
+	m.mtp = hasMTP(top) || hasMTP(text)
 	m.stored.plain = dtypeBytes(cmp.Or(c.get("dtype", "torch_dtype").Str, top.Get("dtype").Str, top.Get("torch_dtype").Str))
 	m.unread = slices.Concat(m.unread, c.unread(), m.readQuantization(findQuantization(filepath.Dir(path), top, text), modules))
 	slices.Sort(m.unread)

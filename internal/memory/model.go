@@ -43,6 +43,7 @@ type Model struct {
 	fileBytes  float64 // 0 if the weights are not on this machine
 	// unread is the keys that change the weights in a way that is not known. Only the files can then give their size.
 	unread []string
+	mtp    bool
 }
 
 type headShape struct{ kvHeads, keySize, valueSize float64 }

@@ -109,11 +109,11 @@ func (p *Plan) checked() *Checked {
 	if p.Engine != nil {
 		command = p.Engine.ForUser(command)
 	}
-	_, skipped := checker.Narrow(config)
+	tuned, skipped := checker.Narrow(config)
 	estimate := checker.Predicted(config)
 	c := &Checked{
 		Argv: append([]string{}, command.Args...), Env: map[string]string{}, Params: config,
-		Warnings: append([]string{}, slices.Concat(p.changes, p.warnings, skipped, checker.Warnings(config))...),
+		Warnings: append([]string{}, slices.Concat(p.changes, p.warnings, skipped, checker.Warnings(config), p.unjudgedParams(tuned))...),
 		Estimate: Estimate{WeightsBytes: uint64(estimate.Weights), WeightsPerGPUBytes: uint64(estimate.WeightsPerGPU), KVBytesPerToken: uint64(estimate.BytesPerToken)},
 		Plan:     p.Describe(&record.Snapshot{Study: p.Definition(nil)}, checker),
 	}

@@ -101,7 +101,9 @@ func commandOf(old *record.Snapshot, side record.Configuration) (*spaces.Space, 
 	}
 	space, err := spaces.FromCommand("the study's command", command, os.Environ())
 	if err == nil {
-		space.Engine.Value, _, _ = strings.Cut(old.Study.Engine, " ")
+		if space.Engine.Value, _, _ = strings.Cut(old.Study.Engine, " "); strings.Contains(old.Study.Engine, ", ") {
+			space.Engine.Value = "" // of several, the command shows which
+		}
 		space.Model, space.Timeouts = old.Study.Model, cmp.Or(old.Study.Timeouts, space.Timeouts)
 	}
 	return space, err

@@ -45,13 +45,14 @@ func (p *Plan) Definition(stored *record.Study) record.Study {
 	if study.Budget == 0 && study.Deadline.IsZero() {
 		study.Budget = defaultBudget
 	}
-	if p.Engine != nil {
-		study.Engine = p.Engine.Label()
+	study.Engine, study.ShippedSpace = p.engineLabel(), p.Options.shippedText()
+	for _, side := range p.sides() {
+		study.Variables = append(study.Variables, variablesOf(side.Space)...)
 	}
-	study.Variables = variablesOf(p.Space)
 	if p.Second != nil {
-		study.Variables = slices.Compact(slices.Sorted(slices.Values(append(study.Variables, variablesOf(p.Second.Space)...))))
+		study.Variables = append(study.Variables, variablesOf(p.Second.Space)...)
 	}
+	study.Variables = slices.Compact(slices.Sorted(slices.Values(study.Variables)))
 	study.Identity = p.identity(study)
 	return study
 }

@@ -55,7 +55,7 @@ func (p *Plan) Describe(state *record.Snapshot, checker *feasibility.Checker) (l
 		add("Objective", p.describeObjectives())
 	}
 	add("Limits", p.describeLimits(study.Outcome)...)
-	add("Workload", p.describeWorkload(state))
+	add("Workload", p.describeWorkload(state), p.describeScaling())
 	add("Search", fmt.Sprintf("%s, seed %d", study.Sampler, study.Seed))
 	if p.Prior != nil {
 		add("", fmt.Sprintf("warm-started from %d trials of %s", len(p.Prior), p.Options.WarmStart))
@@ -72,7 +72,7 @@ func (p *Plan) Describe(state *record.Snapshot, checker *feasibility.Checker) (l
 	if len(state.Ended()) == 0 {
 		add("Duration", p.describeDuration(study))
 	}
-	add("Warnings", slices.Concat(p.warnings, checker.Warnings(baseline))...)
+	add("Warnings", slices.Concat(p.warnings, checker.Warnings(baseline), p.unjudgedParams(tuned))...)
 	return lines
 }
 

@@ -69,5 +69,7 @@ var bracketedUUID = regexp.MustCompile(` \((GPU|MIG)-[^)]*\)`)
 func (p *Plan) mayResumeOn(stored string) bool {
 	current, storedModels := p.gpuIdentity(), bracketedUUID.ReplaceAllString(stored, "")
 	eitherSpread := p.Options.Workers.Spread() || stored == storedModels
-	return stored == current || p.Options.Workers.MixedGPUs || eitherSpread && storedModels == bracketedUUID.ReplaceAllString(current, "")
+	// The baseline takes more GPUs once its model has been downloaded, and is known not to fit.
+	widened := p.Space.LoadPerGPU && strings.HasPrefix(current, stored+", ")
+	return stored == current || widened || p.Options.Workers.MixedGPUs || eitherSpread && storedModels == bracketedUUID.ReplaceAllString(current, "")
 }

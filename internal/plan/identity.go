@@ -19,6 +19,7 @@ import (
 const (
 	measureKey     = "measure command"
 	gpusKey        = "GPUs"
+	loadKey        = "load"
 	objectiveKey   = "objective"
 	slosKey        = "SLOs"
 	guardRailsKey  = "guard rails"
@@ -29,18 +30,19 @@ const (
 // identity leaves out what may change freely: the budget, the sampler, timeouts, and the values of secrets.
 // Its keys and their texts are part of the store's format.
 func (p *Plan) identity(study record.Study) map[string]string {
-	command := p.Space.Command
-	command.Env = slices.Sorted(slices.Values(command.Env))
 	identity := map[string]string{
 		"engine version": study.Engine,
 		"model":          study.Model,
-		"command":        command.Shell(p.Space.Secrets),
+		"command":        shellOf(p.Space),
 		objectiveKey:     p.Goal.String(),
 		guardRailsKey:    map[bool]string{true: "on", false: "off"}[p.Goal.guardRails],
 		"seed":           strconv.FormatUint(study.Seed, 10),
 		gpusKey:          p.gpuIdentity(),
 		slosKey:          identityOf(p.Goal.SLOs),
 		constraintsKey:   joinSorted(p.Space.Constraints()),
+	}
+	if maps.Copy(identity, p.otherCommands()); p.perGPU {
+		identity[loadKey] = "the same for each GPU"
 	}
 	for _, param := range p.Space.Params {
 		description := param.String()
@@ -58,6 +60,12 @@ func (p *Plan) identity(study record.Study) map[string]string {
 	}
 	maps.DeleteFunc(identity, func(_, text string) bool { return text == "" })
 	return identity
+}
+
+func shellOf(space *spaces.Space) string {
+	command := space.Command
+	command.Env = slices.Sorted(slices.Values(command.Env))
+	return command.Shell(space.Secrets)
 }
 
 func (p *Plan) workloadIdentity() map[string]string {

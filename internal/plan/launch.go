@@ -21,14 +21,18 @@ type Launch struct {
 	Role   *record.Role // in a confirmation
 	Stress bool         // stress tests follow the measurement
 
-	// The two sides of a comparison each have their own.
+	// The two sides of a comparison each have their own, as do a space's engines and checkpoints.
 	Space  *spaces.Space
 	Engine *engine.Installed
 }
 
 // Launch renders a configuration. A context above 0 replaces the command's.
 func (p *Plan) Launch(phase record.Phase, config spaces.Config, context int) Launch {
-	return Launch{Phase: phase, Config: config, Command: p.Space.Render(p.Dialect(), config), Space: p.Space, Engine: p.Engine}.WithContext(context)
+	i, own := p.Space.Select(config)
+	side := p.sides()[i]
+	launch := p.asJoined(i, Launch{Phase: phase, Command: side.Space.Render(side.Dialect(), own), Space: side.Space, Engine: side.Engine})
+	launch.Config = config
+	return launch.WithContext(context)
 }
 
 // Dialect is a nil interface when there is no engine.

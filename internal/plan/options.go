@@ -54,6 +54,7 @@ type Options struct {
 
 	noObjective bool             // a check may go without
 	stored      *record.Snapshot // an earlier study, whose goal and load stand where the flags name none
+	resumed     *record.Snapshot // the study that this one goes on with
 }
 
 // MostPairs is how many pairs one finalist may get.

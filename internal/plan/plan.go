@@ -49,6 +49,10 @@ type Plan struct {
 
 	changes, warnings []string // for the user to read before the first launch
 	workers           workers
+	adapted           *engine.Adapted
+	perGPU            bool    // a configuration's load is in proportion to its GPUs
+	variants          []*Plan // one for each of the space's Variants
+	listedAs          string  // a variant's name under the space's engines
 }
 
 // New plans a study, and returns the workers that it surveyed for it.
@@ -73,7 +77,7 @@ func (b planner) load(ctx context.Context) (*Plan, *worker.Pool, error) {
 }
 
 func (b planner) search(ctx context.Context, space *spaces.Space) (*Plan, *worker.Pool, error) {
-	p, err := b.read(space)
+	p, err := b.readAsBegun(space)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -97,6 +101,7 @@ func (b planner) search(ctx context.Context, space *spaces.Space) (*Plan, *worke
 		}
 		p.Tries = append(p.Tries, changes)
 	}
+	p.Tries = append(p.Tries, p.firstTries()...)
 	return p, pool, nil
 }
 

@@ -36,8 +36,8 @@ func (p *Plan) resources(pool *worker.Pool) (names []string) {
 		return names
 	}
 	gpus := p.workers.firstHostGPUs
-	for _, placement := range p.placements() {
-		gpus = slices.Concat(gpus, pool.GPUsFor(p.baselineWith(placement).Request()))
+	for _, launch := range p.placedLaunches() {
+		gpus = slices.Concat(gpus, pool.GPUsFor(launch.Request()))
 	}
 	if len(gpus) == 0 {
 		return []string{HostResource}
@@ -46,6 +46,16 @@ func (p *Plan) resources(pool *worker.Pool) (names []string) {
 		names = append(append(names, gpu.UUID), uuidsOf(gpu.MIGInstances)...)
 	}
 	return names
+}
+
+// placedLaunches has a launch for each way in which the study may take GPUs.
+func (p *Plan) placedLaunches() (launches []Launch) {
+	for _, side := range p.sides() {
+		for _, placement := range side.placements() {
+			launches = append(launches, side.baselineWith(placement))
+		}
+	}
+	return launches
 }
 
 // placements lists the allowed combinations of those parameters that decide which GPUs a launch takes.

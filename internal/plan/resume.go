@@ -2,11 +2,8 @@ package plan
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -86,12 +83,6 @@ func (p *Plan) CheckResume(state *record.Snapshot, changes []Change) error {
 			"To go on with it and reuse its trials, add --study %s. To start a new one, give --study NEW, with --warm-start %[3]s to learn from this one", p.Dir, strings.Join(all, "\n  "), folder)
 	}
 	return nil
-}
-
-// IsBuiltIn reports whether the space is one of ours.
-func (p *Plan) IsBuiltIn() bool {
-	_, err := os.Stat(p.Options.Space)
-	return errors.Is(err, fs.ErrNotExist) && slices.Contains(spaces.ShippedNames(), strings.TrimSuffix(strings.ToLower(p.Options.Space), ".yaml")+".yaml")
 }
 
 // checkSameLoad refuses a goal for which the load would have been calibrated differently.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -42,21 +43,38 @@ func (b planner) survey(ctx context.Context, p *Plan, others ...*Plan) (*worker.
 	defer worker.CloseHosts(hosts)
 	uncontacted := hosts[0].Offline
 	p.Machine = hosts[0].Machine
-	for _, side := range append([]*Plan{p}, others...) {
-		if err := b.adapt(ctx, side, hosts); err != nil {
+	sides := slices.Concat(p.sides(), others)
+	for i, side := range sides {
+		side.Machine = p.Machine
+		var alike *engine.Adapted
+		if i > 0 && i < len(p.variants) && side.listedAs == sides[i-1].listedAs {
+			alike = sides[i-1].adapted
+		}
+		if err := b.adapt(ctx, side, hosts, alike); err != nil {
 			return nil, err
 		}
-		side.Baseline = side.baseline()
+		if side.Baseline = side.baseline(); alike == nil && i < len(p.sides()) {
+			if err := b.checkVersions(ctx, side, hosts); err != nil {
+				return nil, err
+			}
+		}
+		if b.options.Workers.GPUs != "" && !uncontacted && side.Space.Param("env."+device.VisibleVariable) != nil {
+			return nil, InputErrorf("--gpus chooses each trial's GPUs, so the space cannot tune %s", device.VisibleVariable)
+		}
 	}
-	if err := b.checkVersions(ctx, p, hosts); err != nil {
+	pool, err := worker.New(backend, sides[0].Baseline.Request())
+	if err != nil {
 		return nil, err
 	}
-	if b.options.Workers.GPUs != "" && !uncontacted && p.Space.Param("env."+device.VisibleVariable) != nil {
-		return nil, InputErrorf("--gpus chooses each trial's GPUs, so the space cannot tune %s", device.VisibleVariable)
+	for _, side := range p.sides() {
+		if err := b.fitToGPUs(side, pool, uncontacted); err != nil {
+			return nil, err
+		}
 	}
+	p.joinVariants()
+	p.perGPU = p.scalesLoad()
 	baseline := p.Baseline.Request()
-	pool, err := worker.New(backend, baseline)
-	if err != nil {
+	if pool, err = worker.New(backend, baseline); err != nil { // it may take more GPUs now
 		return nil, err
 	}
 	p.workers = workers{
@@ -68,12 +86,11 @@ func (b planner) survey(ctx context.Context, p *Plan, others ...*Plan) (*worker.
 	} else {
 		p.warnings = append(p.warnings, pool.Warnings(baseline)...)
 	}
-	p.Sizing = sizingOf(p, pool.Visible(worker.Request{Engine: p.Engine, Command: p.Space.Command}))
 	return pool, nil
 }
 
 func sizingOf(p *Plan, visible []probe.GPU) feasibility.Input {
-	in := feasibility.Input{Space: p.Space, Engine: p.Engine, GPUs: visible, AssumedGPUBytes: p.Options.AssumedGPUBytes}
+	in := feasibility.Input{Space: p.Space, Engine: p.Engine, GPUs: visible, AssumedGPUBytes: p.Options.AssumedGPUBytes, Shipped: p.Options.shippedText() != ""}
 	if p.Engine != nil {
 		in.Sizer = p.Engine.Sizer(p.Space)
 	}
@@ -94,7 +111,8 @@ func (b planner) machineOf(host worker.Host) engine.Machine {
 	return machine
 }
 
-func (b planner) adapt(ctx context.Context, p *Plan, hosts []worker.Host) (err error) {
+// adapt takes the engine's help from alike, if that is not nil.
+func (b planner) adapt(ctx context.Context, p *Plan, hosts []worker.Host, alike *engine.Adapted) (err error) {
 	var others []engine.Machine
 	for _, host := range hosts[1:] {
 		others = append(others, b.machineOf(host))
@@ -103,6 +121,8 @@ func (b planner) adapt(ctx context.Context, p *Plan, hosts []worker.Host) (err e
 	switch machine := b.machineOf(hosts[0]); {
 	case p.Engine == nil:
 		return nil
+	case alike != nil:
+		adapted, err = alike.Again(p.Space)
 	case hosts[0].Programs == nil:
 		adapted, err = p.Engine.AdaptToDefaults(p.Space, machine)
 	case b.lenient:
@@ -113,15 +133,19 @@ func (b planner) adapt(ctx context.Context, p *Plan, hosts []worker.Host) (err e
 	if err == nil && p.Space.Measure == "" && !p.Workload.MaySharePrefixes() {
 		adapted.DropPrefixCaching()
 	}
-	p.Engine, p.Space = adapted.Installed, adapted.Space
-	for _, note := range adapted.Notes {
+	p.Engine, p.Space, p.adapted = adapted.Installed, adapted.Space, &adapted
+	p.addNotes(adapted.Notes)
+	return err
+}
+
+func (p *Plan) addNotes(notes []engine.Note) {
+	for _, note := range notes {
 		if note.Warning {
 			p.warnings = append(p.warnings, note.Text)
 		} else {
 			p.changes = append(p.changes, note.Text)
 		}
 	}
-	return err
 }
 
 // checkVersions requires the first host's engine version on the others.

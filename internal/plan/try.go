@@ -66,7 +66,7 @@ func (p *Plan) Try(baseline, changes spaces.Config) (spaces.Config, bool) {
 			config[param.Name] = *param.Default
 		}
 	}
-	maps.Copy(config, baseline)
+	maps.Copy(config, p.baselineOf(baseline, changes))
 	maps.Copy(config, changes)
 	active, allowed := p.Space.Resolve(config)
 	// A condition on a setting that is left to the engine may well hold, so the user's word stands.

@@ -39,11 +39,27 @@ func readWorkload(space *spaces.Space, options Options) (workload.Spec, error) {
 			spec.Adaptation = nil // the engine may count differently now
 		}
 	}
+	if yieldsLoad(spec, options) {
+		unloaded := spec
+		unloaded.Rate, unloaded.Concurrency = 0, 0
+		if timed, err := unloaded.Override(options.Workload).Resolve(""); err == nil && timed.Timed() {
+			return hideSecrets(timed, space)
+		}
+	}
 	spec, err := spec.Override(options.Workload).Resolve("")
 	if err != nil {
 		return spec, &InputError{err}
 	}
 	return hideSecrets(spec, space)
+}
+
+// yieldsLoad reports whether the space's load is only our guess, which the times in the user's file should replace.
+// A study that began with the guess keeps it.
+func yieldsLoad(spec workload.Spec, options Options) bool {
+	if old := options.resumed; old != nil && old.Study.Identity["workload concurrency"] != "" {
+		return false
+	}
+	return spec.HasLoad() && options.Workload.File != "" && !options.Workload.HasLoad() && options.isBuiltIn()
 }
 
 // besideSpace finds a file that a space names in the space's own folder, if it is there.

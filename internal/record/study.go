@@ -25,6 +25,8 @@ type Study struct {
 	SLOs         []objectives.SLO `json:"slos,omitempty"`
 	NoGuardRails bool             `json:"no_guard_rails,omitempty"`
 	Timeouts     spaces.Timeouts  `json:"timeouts,omitzero"`
+	// ShippedSpace is the text of a built-in space, so that the study resumes with it whatever later releases ship.
+	ShippedSpace string `json:"shipped_space,omitempty"`
 	// Identity is what must stay the same for trials to be comparable, by the name that a user would give it.
 	Identity map[string]string `json:"identity"`
 	// Variables are the secrets that commands refer to.

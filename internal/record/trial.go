@@ -48,6 +48,10 @@ type Trial struct {
 	Template string        `json:"template,omitempty"` // the command with its {port}, if it has one
 	Role     *Role         `json:"role,omitempty"`
 	Lossy    []string      `json:"lossy,omitempty"`
+	// LoadShare is its load over the baseline's, where that is not 1. The rates in Metrics and Bounds are divided by it.
+	LoadShare float64 `json:"load_share,omitempty"`
+	// Unjudged says which of its settings the workload cannot judge.
+	Unjudged []string `json:"unjudged,omitempty"`
 	// Context is the context length, where it had to be lowered for the server to start.
 	Context      int                `json:"context,omitempty"`
 	Where        *Where             `json:"where,omitempty"`

@@ -152,6 +152,7 @@ func caveats(s *record.Snapshot, best Best) (r remarks) {
 	for _, note := range best.Notes {
 		r.addf("Note: %s", note)
 	}
+	r = append(r, loadRemarks(s, best)...)
 	for _, slow := range best.Slow {
 		r.addf("Note: %s", slow.Describe(s.Study.Objective.Metric))
 	}

@@ -23,7 +23,9 @@ const MaxInputBytes = 1 << 20
 
 // Options are what the user says besides the command, and the machine that is asked about it.
 type Options struct {
-	Engine, Model, Objective, Workload string
+	Engine, Objective string
+	Models, SLOs      []string
+	Load              Load
 
 	Machine engine.Machine // with no Programs, no installed engine is asked
 	GPUs    []probe.GPU
@@ -52,7 +54,7 @@ func Write(ctx context.Context, name string, input []byte, options Options) (Res
 	if err != nil {
 		return Result{}, err
 	}
-	if err := placeModel(space, installed, options.Model); err != nil {
+	if err := placeModel(space, installed, cmp.Or(options.Models...)); err != nil {
 		return Result{}, err
 	}
 	text, err := writeSpace(space, installed, options)

@@ -30,23 +30,40 @@ func writeSpace(space *spaces.Space, installed *engine.Installed, options Option
 		t.constraints = constraints
 	}
 	t.apply(advice)
+	gpus := installed.Visible(command, options.Machine.Environ, options.GPUs)
+	var leftOut []string
+	if len(options.Models) < 2 { // what one checkpoint rules out, another may allow
+		leftOut = t.prune(space.Secrets, gpus)
+	}
 
 	root := mapping()
-	set(root, "engine", word(installed.Name)).HeadComment = heading(installed, installed.Visible(command, options.Machine.Environ, options.GPUs), space)
-	if space.Model != "" {
+	set(root, "engine", word(installed.Name)).HeadComment = heading(installed, gpus, space)
+	if len(options.Models) > 1 {
+		models := words(options.Models)
+		for _, model := range models.Content {
+			model.Value = space.Secrets.Hide(model.Value)
+		}
+		set(root, "model", models)
+	} else if space.Model != "" {
 		set(root, "model", word(space.Model))
 	}
 	adapt := scalar(true)
 	adapt.LineComment = "adapt the parameters to the installed engine and this machine, and log each change"
 	set(root, "adapt", adapt)
+	if perGPU := field(shipped, "load-per-gpu"); perGPU != nil && slices.ContainsFunc(t.params.Content, func(key *yaml.Node) bool { return installed.SetsLayout(&spaces.Param{Name: key.Value}) }) {
+		set(root, "load-per-gpu", perGPU)
+	}
 	set(root, "command", &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Style: yaml.LiteralStyle, Value: wrap(space)})
-	set(root, "params", t.params)
+	set(root, "params", t.params).HeadComment = strings.Join(leftOut, "\n")
 	if len(t.constraints.Content) > 0 {
 		set(root, "constraints", t.constraints)
 	}
-	load, why := workloadFor(field(shipped, "workload"), advice, options.Workload)
+	load, why := workloadFor(field(shipped, "workload"), advice, options.Load)
 	set(root, "workload", load).HeadComment = why
 	set(root, "objective", word(cmp.Or(options.Objective, advice.Objective)))
+	if len(options.SLOs) > 0 {
+		set(root, "slo", words(options.SLOs))
+	}
 
 	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
@@ -79,30 +96,6 @@ func heading(installed *engine.Installed, gpus []probe.GPU, space *spaces.Space)
 		text += "\nExport before a study: " + strings.Join(names, ", ")
 	}
 	return text
-}
-
-func workloadFor(shipped *yaml.Node, advice engine.Advice, chosen string) (load *yaml.Node, why string) {
-	load = mapping()
-	if shipped != nil && shipped.Kind == yaml.MappingNode {
-		load = shipped
-	}
-	load.Style = yaml.FlowStyle
-	if preset := cmp.Or(chosen, advice.Preset); preset != "" || field(load, "preset") == nil {
-		set(load, "preset", word(cmp.Or(preset, "chat")))
-	}
-	why = "Match this to your traffic: use another preset (rag, long-context, ...), a file of requests, a rate or a concurrency."
-	if chosen == "" && advice.PresetWhy != "" {
-		why = advice.PresetWhy
-	}
-	if len(advice.Models) > 0 {
-		models := sequence(yaml.FlowStyle)
-		for _, name := range advice.Models {
-			models.Content = append(models.Content, word(name))
-		}
-		set(load, "models", models)
-		why += "\nRequests go to the LoRA adapters. Fields such as stop_token_ids go in extra-body."
-	}
-	return load, why
 }
 
 // wrap breaks a command's lines before flags only, so that each stays with its values.

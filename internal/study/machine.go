@@ -23,11 +23,13 @@ type machine struct {
 	sizing feasibility.Input
 	// leastUsed is, by UUID, the least memory seen in use. A process that comes and goes rules nothing out.
 	leastUsed        map[string]uint64
-	soughtModelAgain bool
+	soughtModelAfter int // so many trials
 }
 
 func newMachine(p *plan.Plan, pool *worker.Pool) *machine {
-	return &machine{plan: p, pool: pool, reader: &probe.Reader{}, sizing: p.Sizing, leastUsed: map[string]uint64{}}
+	sizing := p.Sizing
+	sizing.Variants = slices.Clone(sizing.Variants)
+	return &machine{plan: p, pool: pool, reader: &probe.Reader{}, sizing: sizing, leastUsed: map[string]uint64{}}
 }
 
 // prepare ends what earlier runs left on the workers. All GPU memory then in use is another program's.
@@ -50,15 +52,24 @@ func (m *machine) prepare(ctx context.Context, log hclog.Logger) error {
 func (m *machine) refresh(h *history) *feasibility.Checker {
 	in := &m.sizing
 	in.Context, in.Baseline = h.context(), h.Baseline()
-	if in.Sizer != nil {
+	if in.Sizer != nil || in.Variants != nil {
 		in.GPUs = m.snapshot()
-		if in.Baseline != nil && in.Model == nil && !m.soughtModelAgain { // its launch may have downloaded the model
-			in.Model, in.ModelErr = in.Sizer.FindModel(in.Space.Secrets)
-			m.soughtModelAgain = true
+	}
+	if ended := len(h.Ended()); ended > m.soughtModelAfter { // a launch may have downloaded a model
+		m.soughtModelAfter = ended
+		seekModel(in)
+		for i := range in.Variants {
+			seekModel(&in.Variants[i])
 		}
 	}
 	h.feasible = feasibility.New(*in)
 	return h.feasible
+}
+
+func seekModel(in *feasibility.Input) {
+	if in.Sizer != nil && in.Model == nil {
+		in.Model, in.ModelErr = in.Sizer.FindModel(in.Space.Secrets)
+	}
 }
 
 // snapshot lists the GPUs that the command may use, each with the least memory seen in use.

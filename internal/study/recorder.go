@@ -40,6 +40,7 @@ func (r *recorder) Begin(launch plan.Launch, where *record.Where) (*record.Trial
 	if launch.Engine != nil && launch.Command.Holds(engine.PortPlaceholder) {
 		t.Template = launch.Command.Shell(launch.Space.Secrets)
 	}
+	t.LoadShare, t.Unjudged = h.loadShare(launch), h.plan.Unjudged(launch.Config)
 	if t.Phase != record.PhaseConfirm {
 		h.dropUnconfirmed()
 		t.Tried = t.Phase == record.PhaseSearch && h.isTry(t)
@@ -62,6 +63,7 @@ func (r *recorder) Grade(t *record.Trial) {
 	if t.Calibration != nil && t.Calibration.NeededSeconds > 0 {
 		return // it stays interrupted
 	}
+	divideRates(t)
 	grade(t, r.history.plan.Goal, r.history.Baseline())
 	r.stale = r.stale || t.Phase != record.PhaseConfirm || t.State == record.Failed
 }

@@ -48,7 +48,47 @@ func trialSpec(h *history, launch plan.Launch, t *record.Trial) trial.Spec {
 		}
 	}
 	spec.Workload.Timeout, spec.Workload.File = timeout, p.Workload.File // the file may have moved
+	if share := t.LoadShare; share > 0 {
+		spec.Workload, spec.UsualTokens = spec.Workload.Scaled(share), int(float64(spec.UsualTokens)*max(share, 1))
+		for _, limits := range [][]objectives.SLO{spec.SLOs, spec.Cutoffs} {
+			for i := range limits {
+				if growsWithLoad(limits[i].Metric) {
+					limits[i].Limit *= share
+				}
+			}
+		}
+	}
 	return spec
+}
+
+// loadShare is a launch's load over the baseline's, or 0 where they are the same.
+func (h *history) loadShare(launch plan.Launch) float64 {
+	if h.Baseline() == nil {
+		return 0
+	}
+	if share := h.plan.ShareOf(h.baselineLaunch(), launch); share != 1 {
+		return share
+	}
+	return 0
+}
+
+func growsWithLoad(metric string) bool {
+	return slices.Contains([]string{"throughput", "request-rate", "goodput", "max-rate"}, metric)
+}
+
+// divideRates restates a trial's rates for as many GPUs as the baseline has.
+func divideRates(t *record.Trial) {
+	all := []objectives.Metrics{t.Metrics, t.Bounds}
+	for _, class := range t.Classes {
+		all = append(all, class.Metrics)
+	}
+	for _, metrics := range all {
+		for name := range metrics {
+			if t.LoadShare > 0 && growsWithLoad(name) {
+				metrics[name] /= t.LoadShare
+			}
+		}
+	}
 }
 
 // seedOf gives each pair requests of its own, which the search has not seen.

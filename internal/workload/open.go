@@ -24,9 +24,10 @@ type Contents struct {
 	Timed    bool   `json:"timed,omitempty"`
 	// LengthsOnly says that every prompt is generated from a length alone.
 	LengthsOnly bool          `json:"lengths_only,omitempty"`
-	Chosen      int           `json:"chosen"`           // requests in the part that is sent
-	Offset      time.Duration `json:"offset,omitempty"` // of that part, from the first request
-	Span        time.Duration `json:"span,omitempty"`   // from its first request to its last, before any speedup
+	HasText     bool          `json:"has_text,omitempty"` // some prompt is the file's own
+	Chosen      int           `json:"chosen"`             // requests in the part that is sent
+	Offset      time.Duration `json:"offset,omitempty"`   // of that part, from the first request
+	Span        time.Duration `json:"span,omitempty"`     // from its first request to its last, before any speedup
 }
 
 func (c *Contents) describe() string {
@@ -134,6 +135,7 @@ func (v *fileSummary) add(e entry) error {
 		v.Format, v.Timed, v.api, v.first, v.LengthsOnly = e.format, e.timed, e.api, e.at, true
 	}
 	v.LengthsOnly = v.LengthsOnly && e.messages == nil && len(e.blocks) == 0
+	v.HasText = v.HasText || e.messages != nil
 	if e.timed != v.Timed {
 		return errors.New("some requests have a time and some have none")
 	}

@@ -44,6 +44,7 @@ func init() {
 		},
 		Placement: engine.Placement{Parallelism: parallelism, UsesAllGPUs: true},
 		Memory:    memoryRules,
+		Tuning:    engine.Tuning{SpeculationFlags: draftFlags},
 		Image: engine.Image{
 			Name:    image,
 			Serving: regexp.MustCompile(`llama[.-]?cpp:server`),

@@ -61,6 +61,7 @@ func init() {
 			ReadsUUIDs:  func(string) bool { return false }, // its all-reduce takes each entry for a number
 		},
 		Memory: memoryRules,
+		Tuning: tuning,
 		Image: engine.Image{
 			Name:    func(f engine.Flags, _ int) (string, bool) { return engine.ReleaseImage("lmsysorg/sglang", f.Version) },
 			HostIPC: true,
@@ -87,6 +88,7 @@ func chooseGPUs(f engine.Flags, visible []probe.GPU) (chosen []probe.GPU) {
 }
 
 func adapt(a *engine.Adapter) {
+	adaptGains(a)
 	algorithm := a.Space.Param("speculative-algorithm")
 	if _, hasDraft := a.Setting(a.Space.Command, "speculative-draft-model-path"); hasDraft || algorithm == nil {
 		return

@@ -18,11 +18,8 @@ func advise(a *engine.Adviser) {
 	if context := a.Number("max-model-len"); (context > longestUnchunked || a.Preset == "agent") && a.Text("enable-chunked-prefill") != "false" {
 		a.Drop("enable-chunked-prefill")
 	}
-	if a.Preset == "agent" {
-		a.Tune("long-prefill-token-threshold", "Caps one prompt's share of a step, so that other requests keep decoding. 0 is no cap.", 0, 512, 1024, 2048, 4096)
-		if a.Text("enable-prefix-caching") != "false" { // every turn repeats the last
-			a.Drop("enable-prefix-caching")
-		}
+	if a.Preset == "agent" && a.Text("enable-prefix-caching") != "false" { // every turn repeats the last
+		a.Drop("enable-prefix-caching")
 	}
 	if a.Text("kv-cache-memory-bytes", "num-gpu-blocks-override") != "" {
 		a.Drop(shareFlag)
@@ -36,11 +33,17 @@ func advise(a *engine.Adviser) {
 	if a.Models = a.LoRANames("lora-modules"); len(a.Models) > 1 {
 		a.Tune("max-loras", "Adapters in one batch.", slices.Compact([]any{1, (len(a.Models) + 1) / 2, len(a.Models)})...)
 	}
-	adviseSpeculation(a)
+	if len(a.Models) > 0 { // most versions refuse speculation with adapters
+		a.Drop(speculationFlag)
+	}
+	before := len(a.Params)
+	if adviseSpeculation(a); len(a.Params) > before { // the command's own takes the shipped space's place
+		a.Drop(speculationFlag, "async-scheduling")
+	}
 }
 
 func adviseSpeculation(a *engine.Adviser) {
-	const config = "speculative-config"
+	const config = speculationFlag
 	tokens := func(name string) engine.Param { return engine.Param{Name: name, Values: []any{1, 2, 3, 4, 5, 6}} }
 	hasKey := func(key string) bool {
 		_, isSet := (&spaces.Param{Name: config + "." + key}).In(a.Command, a.Installed)

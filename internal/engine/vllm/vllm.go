@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -61,6 +60,7 @@ func init() {
 			ReadsUUIDs:  readsUUIDs,
 		},
 		Memory: memoryRules,
+		Tuning: tuning,
 		Image: engine.Image{
 			Name:    image,
 			HostIPC: true,
@@ -126,13 +126,8 @@ func image(f engine.Flags, _ int) (string, bool) {
 }
 
 func adapt(a *engine.Adapter) {
-	if p := a.Space.Param("speculative-config"); p != nil {
-		if own, isSet := a.Space.Command.Flag(a, p.Name); isSet && !slices.ContainsFunc(p.Values, own.Equal) {
-			p.Values = append(p.Values, own)
-			a.Notef("added the command's own value to speculative-config")
-		}
-	}
 	f := a.Read(a.Space.Command)
+	adaptGains(a, f)
 	if !runsUnchunked(f) && !strings.EqualFold(f.Text("enable-chunked-prefill"), "false") {
 		a.Drop("vLLM does not support turning it off from 0.8 on", "enable-chunked-prefill")
 	}

@@ -9,7 +9,7 @@ NAME = "NVIDIA H100 80GB HBM3"
 TOTAL_BYTES = 81079 << 20  # as CUDA reports it
 BANDWIDTH = 2.75e12  # reached by large reads, of 3.35e12
 MATMUL_FLOPS = {2: 680e12, 1: 1150e12}  # by the bytes of a weight
-ATTENTION_FLOPS = 480e12
+ATTENTION_FLOPS = {"FLASH_ATTN": 480e12, "FLASHINFER": 440e12, "TRITON_ATTN": 250e12}  # by backend
 
 
 @dataclass(frozen=True)
@@ -24,16 +24,21 @@ class Model:
     weight_size: int  # bytes
     kv_size: int
     graph_sizes: tuple[int, ...]
+    attention_flops: float
 
     @classmethod
     def of(cls, config: Any) -> "Model":
         hf, eager = config.model_config.hf_text_config, config.model_config.enforce_eager
+        backend = getattr(config.attention_config.backend, "name", "FLASH_ATTN")
+        if backend not in ATTENTION_FLOPS:
+            raise ValueError(f"Selected backend {backend} is not valid for this configuration. Reason: it is not emulated")
         return cls(
             hf.num_hidden_layers, hf.hidden_size, hf.intermediate_size, hf.num_attention_heads, hf.num_key_value_heads,
             config.model_config.get_head_size(), hf.vocab_size,
             weight_size=1 if config.model_config.quantization else 2,
             kv_size=1 if config.cache_config.cache_dtype.startswith("fp8") else 2,
             graph_sizes=() if eager else tuple(sorted(config.compilation_config.cudagraph_capture_sizes or ())),
+            attention_flops=ATTENTION_FLOPS[backend],
         )  # fmt: skip
 
     @property
@@ -53,8 +58,8 @@ class Model:
         feed_forward = batched_tokens * 2 * (3 * self.feed_forward + 4 * self.hidden)
         return max(feed_forward, 14 * sequences * self.vocabulary) + (256 << 20)
 
-    def step_seconds(self, work: list[tuple[int, int]]) -> float:
-        """One forward pass. Each request gives the tokens that it has cached, and those that it adds."""
+    def step_seconds(self, work: list[tuple[int, int]], drafts: int) -> float:
+        """One forward pass. Each request gives the tokens that it has cached, and those that it adds. Drafts are among them."""
         tokens = sum(new for _, new in work)
         graph = bisect.bisect_left(self.graph_sizes, tokens)
         captured = graph < len(self.graph_sizes)
@@ -64,12 +69,12 @@ class Model:
         def matmul(weights: int, size: int, height: int) -> float:
             return math.dist((0, 0), (weights * size / BANDWIDTH, 2 * weights * height / MATMUL_FLOPS[size]))
 
-        seconds = matmul(self.layer_weights, self.weight_size, tiles) + matmul(self.vocabulary * self.hidden, 2, len(work))
+        seconds = matmul(self.layer_weights, self.weight_size, tiles) + matmul(self.vocabulary * self.hidden, 2, len(work) + drafts)
         seconds += rows * self.layers * (20 * self.hidden + 6 * self.feed_forward) / BANDWIDTH
-        seconds += len(work) * self.vocabulary * 24 / BANDWIDTH  # sampling
+        seconds += (len(work) + drafts) * self.vocabulary * 24 / BANDWIDTH  # sampling
         read = sum(cached + new for cached, new in work) * 2 * self.layers * self.kv_heads * self.head_size * self.kv_size
         pairs = sum(new * (cached + new / 2) for cached, new in work if new > 1)
-        seconds += read / BANDWIDTH + 4 * pairs * self.layers * self.heads * self.head_size / ATTENTION_FLOPS
+        seconds += read / BANDWIDTH + 4 * pairs * self.layers * self.heads * self.head_size / self.attention_flops
         seconds += self.layers * 30e-6  # gaps between kernels
         if not captured:
             return max(seconds, self.layers * 400e-6)  # Python launches each kernel

@@ -5,6 +5,7 @@ import random
 import struct
 import time
 import zlib
+from array import array
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from tokenizers import Tokenizer
 from vllm.logger import init_logger
 from vllm.v1.executor.abstract import Executor as Base
 from vllm.v1.kv_cache_interface import FullAttentionSpec
-from vllm.v1.outputs import EMPTY_MODEL_RUNNER_OUTPUT, ModelRunnerOutput
+from vllm.v1.outputs import EMPTY_MODEL_RUNNER_OUTPUT, DraftTokenIds, ModelRunnerOutput
 
 from .device import TOTAL_BYTES, Model
 
@@ -27,8 +28,17 @@ more when time which there their about into some other than then these first new
 
 @dataclass
 class Request:
-    known: int  # the prompt, and the tokens made so far
+    tokens: "array[int]"  # the prompt, and the tokens made so far
     seed: int
+
+    def lookup(self, longest: int, shortest: int, count: int) -> list[int]:
+        """An ngram draft: what followed the last few tokens where they stood before."""
+        text, size = self.tokens.tobytes(), self.tokens.itemsize
+        for length in range(longest, shortest - 1, -1):
+            at = text.find(text[-length * size :], 0, len(text) - size)
+            if at >= 0 and at % size == 0:
+                return self.tokens[at // size + length :][:count].tolist()
+        return []
 
 
 class Step(Future[Any]):
@@ -46,6 +56,9 @@ class Step(Future[Any]):
 class Executor(Base):
     def _init_executor(self) -> None:
         self.model = Model.of(self.vllm_config)
+        if self.speculative_config and self.speculative_config.method != "ngram":
+            raise ValueError("Of the speculative methods, only ngram is emulated.")
+        self.sampled: list[str] = []
         self.requests: dict[str, Request] = {}
         self.free_at = self.busy = 0.0
         self.speed = random.lognormvariate(0, 0.015)  # no two launches are alike
@@ -88,23 +101,35 @@ class Executor(Base):
         cached = dict(zip(batch.scheduled_cached_reqs.req_ids, batch.scheduled_cached_reqs.num_computed_tokens, strict=True))
         for new in batch.scheduled_new_reqs:
             prompt = new.prompt_token_ids
-            self.requests[new.req_id] = Request(len(new.prefill_token_ids or prompt), zlib.crc32(repr(prompt[-64:]).encode()))
+            self.requests[new.req_id] = Request(array("i", new.prefill_token_ids or prompt), zlib.crc32(repr(prompt[-64:]).encode()))
             cached[new.req_id] = new.num_computed_tokens
         self.step = Step(EMPTY_MODEL_RUNNER_OUTPUT, 0)
         if batch.num_scheduled_tokens:
-            self.step = self.forward({name: (cached[name], new) for name, new in batch.num_scheduled_tokens.items()})
+            work = {name: (cached[name], new) for name, new in batch.num_scheduled_tokens.items()}
+            self.step = self.forward(work, batch.scheduled_spec_decode_tokens)
         return self.sample_tokens(None, non_block)
 
-    def forward(self, work: dict[str, tuple[int, int]]) -> Step:
-        sampled: list[list[int]] = []
-        for name, (cached, new) in work.items():
-            request = self.requests[name]
-            if cached + new < request.known:
-                sampled.append([])
-            else:
-                request.known = cached + new + 1
-                sampled.append([self.words[hash((request.seed, request.known)) % len(self.words)]])
-        seconds = self.model.step_seconds(list(work.values())) * self.speed
+    def sample(self, request: Request, computed: int, draft: list[int]) -> list[int]:
+        """The next token, and one more for each drafted token that it would have made itself."""
+        if computed < len(request.tokens):
+            return []
+        drafted = dict(enumerate(draft, computed + 1))
+        while len(request.tokens) <= computed or drafted.get(len(request.tokens)) == request.tokens[-1]:
+            request.tokens.append(self.words[hash((request.seed, len(request.tokens) + 1)) % len(self.words)])
+        return request.tokens[computed:].tolist()
+
+    def take_draft_token_ids(self) -> DraftTokenIds:
+        c = self.speculative_config
+        drafts = [self.requests[name].lookup(c.prompt_lookup_max, c.prompt_lookup_min, c.num_speculative_tokens) for name in self.sampled]
+        return DraftTokenIds(self.sampled, drafts)
+
+    def forward(self, work: dict[str, tuple[int, int]], drafts: dict[str, list[int]]) -> Step:
+        sampled = [
+            self.sample(self.requests[name], cached + new - len(drafts.get(name, [])), drafts.get(name, []))
+            for name, (cached, new) in work.items()
+        ]
+        self.sampled = [name for name, tokens in zip(work, sampled, strict=True) if tokens]
+        seconds = self.model.step_seconds(list(work.values()), sum(map(len, drafts.values()))) * self.speed
         self.free_at = max(self.free_at, time.monotonic()) + seconds
         self.busy += seconds
         self.publish()
