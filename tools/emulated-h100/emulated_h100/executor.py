@@ -115,7 +115,7 @@ class Executor(Base):
             return []
         drafted = dict(enumerate(draft, computed + 1))
         while len(request.tokens) <= computed or drafted.get(len(request.tokens)) == request.tokens[-1]:
-            request.tokens.append(self.words[hash((request.seed, len(request.tokens) + 1)) % len(self.words)])
+            request.tokens.append(self.words[zlib.crc32(b"%d %d" % (request.seed, len(request.tokens))) % len(self.words)])
         return request.tokens[computed:].tolist()
 
     def take_draft_token_ids(self) -> DraftTokenIds:
