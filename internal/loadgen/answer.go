@@ -8,15 +8,13 @@ import (
 	"io"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/tmaxmax/go-sse"
 )
 
-// Limits on what a server may send.
-const (
-	maxEventBytes = 1 << 20
-	maxBodyBytes  = 16 << 20
-)
+// The limit on an answer that comes whole, and on one event of a stream, which may hold as much.
+const maxBodyBytes = 16 << 20
 
 // An answer of this many tokens in one chunk was not streamed, whatever its framing.
 const wholeAnswerTokens = 16
@@ -34,9 +32,11 @@ type answer struct {
 	gaps             []float32     // between chunks, in milliseconds
 	finished         time.Duration // when the finish reason came
 	chunks, words    int
-	bytes            int  // of text
-	heldBack         bool // the first chunk held many tokens
-	minTokens        int  // a lower bound from the text: a token for each chunk, or for each word in it
+	bytes            int   // of text
+	opening          chunk // the first with output
+	reasoned         bool  // reasoning came as text
+	multibyte        bool  // a character may have taken several tokens
+	minTokens        int   // a lower bound from the text: a token for each chunk, or for each word in it
 	usage            usage
 	finish           string
 	whole            bool // came as one JSON body
@@ -53,24 +53,6 @@ func (a *answer) tokens() int {
 
 // streamed reports whether the time of the first chunk is the time of the first token.
 func (a *answer) streamed() bool { return !a.whole && (a.chunks > 1 || a.tokens() < wholeAnswerTokens) }
-
-// tpot is the milliseconds for each token after the first, if the answer shows that.
-func (a *answer) tpot() (float64, bool) {
-	if a.chunks < 2 || a.tokens() < 2 || a.hidesTokens() {
-		return 0, false
-	}
-	last := a.last
-	if a.tokens() > a.chunks { // the last tokens may have had no text, as past the end of a gpt-oss answer
-		last = max(last, a.finished)
-	}
-	return milliseconds(last-a.first) / float64(a.tokens()-1), true
-}
-
-// hidesTokens reports an answer with many tokens that were made before its first chunk, or may have been: a parser
-// of tool calls or reasoning held them back. Tokens without text are accounted for if a long silence ends the answer.
-func (a *answer) hidesTokens() bool {
-	return a.heldBack || a.tokens() > 2*a.bytes && a.finished-a.last <= a.last-a.first
-}
 
 // meetsLimits reports whether the answer kept every limit. One that came whole made its user wait for all of it.
 func (a *answer) meetsLimits(limits map[string]float64) bool {
@@ -96,10 +78,10 @@ func (a *answer) meetsLimits(limits map[string]float64) bool {
 }
 
 func (a *answer) readStream(body io.Reader) error {
-	for event, err := range sse.Read(body, &sse.ReadConfig{MaxEventSize: maxEventBytes}) {
+	for event, err := range sse.Read(body, &sse.ReadConfig{MaxEventSize: maxBodyBytes}) {
 		switch {
 		case errors.Is(err, bufio.ErrTooLong):
-			return &failure{causeBadResponse, fmt.Sprintf("an event is larger than the limit of %d MiB", maxEventBytes>>20)}
+			return &failure{causeBadResponse, fmt.Sprintf("an event is larger than the limit of %d MiB", maxBodyBytes>>20)}
 		case err != nil && a.finish != "": // only the trailer was lost
 			return a.validate()
 		case err != nil:
@@ -152,11 +134,12 @@ func (a *answer) add(c chunk) {
 	}
 	a.usage.prompt = max(a.usage.prompt, c.usage.prompt)
 	a.usage.output = max(a.usage.output, c.usage.output)
+	a.usage.reasoning = max(a.usage.reasoning, c.usage.reasoning)
 	if !c.output {
 		return
 	}
 	if a.chunks == 0 {
-		a.first, a.heldBack = now, max(c.words, c.usage.output) >= wholeAnswerTokens
+		a.first, a.opening = now, c
 		a.onFirstToken()
 	} else {
 		a.gaps = append(a.gaps, float32(milliseconds(now-a.last)))
@@ -168,6 +151,8 @@ func (a *answer) add(c chunk) {
 	a.chunks++
 	a.words += c.words
 	a.bytes += len(c.text)
+	a.reasoned = a.reasoned || c.reasoning
+	a.multibyte = a.multibyte || utf8.RuneCountInString(c.text) < len(c.text)
 	a.minTokens += max(c.words, 1)
 	a.onToken(now)
 }

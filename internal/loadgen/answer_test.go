@@ -87,7 +87,7 @@ func TestAnySplitOfAnyDialectReadsTheSame(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		tokens, body, trailer := drawStream(t)
 		a, err := readAnswer(splitAnywhere(t, body+trailer))
-		if err != nil || a.chunks != len(tokens) || len(a.gaps) != len(tokens)-1 || a.usage != (usage{12, len(tokens)}) {
+		if err != nil || a.chunks != len(tokens) || len(a.gaps) != len(tokens)-1 || a.usage != (usage{prompt: 12, output: len(tokens)}) {
 			t.Fatalf("error %v, answer %+v", err, a)
 		}
 	})
@@ -113,7 +113,7 @@ func TestLimitsOfSize(t *testing.T) {
 		open, close string
 		limit       int
 	}{
-		{`data: {"choices":[{"finish_reason":"stop","text":"`, "\"}]}\n\n", maxEventBytes},
+		{`data: {"choices":[{"finish_reason":"stop","text":"`, "\"}]}\n\n", maxBodyBytes},
 		{`{"choices":[{"text":"`, `"}]}`, maxBodyBytes},
 	} {
 		for size, fits := range map[int]bool{tc.limit - 100: true, tc.limit: false} {

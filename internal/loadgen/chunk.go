@@ -7,16 +7,17 @@ import (
 )
 
 // usage is a server's own count of tokens; 0 where it gave none.
-type usage struct{ prompt, output int }
+type usage struct{ prompt, output, reasoning int }
 
 // chunk is what one event, or one whole answer, says in any of the APIs.
 type chunk struct {
-	text   string
-	output bool // holds text, reasoning or part of a tool call
-	words  int
-	finish string
-	usage  usage
-	done   bool // the end marker
+	text      string
+	output    bool // holds text, reasoning or part of a tool call
+	reasoning bool
+	words     int
+	finish    string
+	usage     usage
+	done      bool // the end marker
 }
 
 // Far deeper than any answer, and shallow enough for a recursive validator.
@@ -73,6 +74,7 @@ func (c *chunk) addField(name string, value gjson.Result) {
 	case "content", "text", "reasoning", "reasoning_content", "refusal", "thinking", "partial_json", "name", "arguments":
 		if value.Type == gjson.String && value.Str != "" {
 			c.output, c.text = true, c.text+value.Str
+			c.reasoning = c.reasoning || name == "thinking" || strings.HasPrefix(name, "reasoning")
 			for range strings.FieldsSeq(value.Str) {
 				c.words++
 			}
@@ -101,6 +103,8 @@ func (c *chunk) addUsage(counts gjson.Result) {
 			input += n
 		case "completion_tokens", "output_tokens":
 			c.usage.output = n
+		case "completion_tokens_details":
+			c.usage.reasoning = int(min(max(value.Get("reasoning_tokens").Num, 0), 1e9))
 		}
 		return true
 	})

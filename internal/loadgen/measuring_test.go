@@ -110,7 +110,7 @@ func TestBrokenAnswersFailWithTheirCause(t *testing.T) {
 		{"http-503", "HTTP 503: busy", func(c *call) { c.refuse(503, "busy") }},
 		{"context-exceeded", "maximum context length", func(c *call) { c.refuse(400, "This model's maximum context length is 8") }},
 		{"bad-response", "not JSON", func(c *call) { c.event(`{"choices":[`) }},
-		{"bad-response", "1 MiB", func(c *call) { c.delta(`"content":"` + strings.Repeat("x", maxEventBytes) + `"`) }},
+		{"bad-response", "16 MiB", func(c *call) { c.delta(`"content":"` + strings.Repeat("x", maxBodyBytes) + `"`) }},
 		{"timeout", "timeout", (*call).hang},
 		{"cut-short", "4 of 10", func(c *call) { c.tokens(4, ms, ms); c.finish("length", 1, 4) }},
 		{"cut-short", "4 of 10", func(c *call) { c.tokens(4, ms, ms); c.finish("length", 0, 0) }},

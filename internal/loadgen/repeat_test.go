@@ -94,7 +94,7 @@ func TestTPOTIsTrueOrAbsentWhereTokensHaveNoChunk(t *testing.T) {
 			c.finish("length", 1, 100)
 		}), map[string]float64{"mean-tpot": 10})
 	}
-	for _, released := range []string{"x", strings.Repeat(" word", 90)} {
+	for _, released := range []string{"x", strings.Repeat("word", 90)} {
 		r := measure(t, load, func(c *call) {
 			c.wait(900 * ms)
 			c.delta(`"content":"` + released + `"`)

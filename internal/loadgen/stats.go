@@ -74,7 +74,7 @@ func (t *stats) add(a *answer, limits map[string]float64) {
 	t.ttft.add(milliseconds(a.first - a.scheduled))
 	if tpot, known := a.tpot(); known {
 		t.tpot.add(tpot)
-	} else if a.chunks > 1 && a.hidesTokens() {
+	} else if tokens > 1 && (a.chunks > 1 || a.usage.output > 0) {
 		t.hidden++
 	}
 	for _, gap := range a.gaps {

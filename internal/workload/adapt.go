@@ -51,7 +51,8 @@ const (
 
 // optionalFields are those that a strict server may refuse, each with the word by which its refusal names it.
 var optionalFields = [][2]string{
-	{"ignore_eos", "ignore_eos"}, {"skip_special_tokens", "skip_special_tokens"}, {"stream_options", "stream_options"},
+	{"ignore_eos", "ignore_eos"}, {"skip_special_tokens", "skip_special_tokens"},
+	{runningUsage, runningUsage}, {runningUsage, "stream_options"}, {"stream_options", "stream_options"},
 	{"tools", "tool"}, {"stream", "stream"},
 }
 
@@ -76,8 +77,9 @@ func (w Workload) Adapt(contextTokens int, seed uint64, count Counter) (adapted 
 			err = p.calibrate(c)
 		}
 	}
-	if len(w.Adaptation.Refused) > 0 {
-		notes = append(notes, "the server refuses "+strings.Join(w.Adaptation.Refused, " and ")+", so requests go without")
+	// Few servers know runningUsage, and a TPOT that needed it has a warning of its own.
+	if refused := slices.DeleteFunc(slices.Clone(w.Adaptation.Refused), func(name string) bool { return name == runningUsage }); len(refused) > 0 {
+		notes = append(notes, "the server refuses "+strings.Join(refused, " and ")+", so requests go without")
 	}
 	for _, c := range asked {
 		notes = append(notes, w.Adaptation.notes(c)...)

@@ -33,6 +33,9 @@ type Tool struct{ Name, Description, Argument string }
 // ToolCall is a call in a conversation's history. Arguments is a JSON object.
 type ToolCall struct{ ID, Name, Arguments string }
 
+// runningUsage asks for the count of tokens in every chunk, which shows those that a parser held back.
+const runningUsage = "continuous_usage_stats"
+
 type object = map[string]any
 
 // Path is the route of the Spec's API, below /v1.
@@ -70,6 +73,9 @@ func (s Spec) Body(r Request, model string) ([]byte, error) {
 	}
 	if s.API != APIMessages {
 		body["ignore_eos"], body["stream_options"] = true, object{"include_usage": true}
+		if !slices.Contains(refused, runningUsage) {
+			body["stream_options"] = object{"include_usage": true, runningUsage: true}
+		}
 		// Past its own end a model writes special tokens. Skipped, they would look like a wait.
 		body["skip_special_tokens"] = false
 	}
