@@ -288,6 +288,9 @@ func (s *scriptedServer) complete(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	appendTo("bodies.log", strings.TrimSpace(string(body)))
+	if key := r.Header.Get("X-Gateway"); key != "" {
+		appendTo("headers.log", key)
+	}
 	words := strings.Fields(cmp.Or(s.Words, "word"))
 	for _, message := range request.Messages {
 		if message.Role == "system" && s.SystemWords != "" {

@@ -88,9 +88,14 @@ func (f *benchFlags) run(command *cobra.Command, _ []string) error {
 	if spec, err = spec.Resolve(""); err != nil {
 		return badInput("%w", err)
 	}
-	secrets := spaces.Secrets{"API_KEY": f.target.APIKey}
-	spec.Hidden(secrets) // a server may quote a request in its error
-	mask := secrets.Masker(nil)
+	secrets := spaces.Secrets{}
+	hidden, err := spec.TakeSecrets(secrets)
+	if err != nil {
+		return badInput("%w", err)
+	}
+	f.target.Headers, f.target.Secrets = hidden.Headers, secrets
+	secrets["API_KEY"] = cmp.Or(secrets["API_KEY"], f.target.APIKey)
+	mask := secrets.Masker(nil) // a server may quote a request in its error
 	result, runErr := f.measure(command.Context(), spec, command.ErrOrStderr())
 	if runErr != nil && command.Context().Err() == nil {
 		runErr = cmp.Or(f.failOn.judge(onSLO, "the server could not be measured: "+mask.Replace(runErr.Error())), runErr)

@@ -27,6 +27,8 @@ type dialFunc func(ctx context.Context, network, address string) (net.Conn, erro
 type client struct {
 	root     *url.URL
 	apiKey   string
+	headers  map[string]string
+	mask     *strings.Replacer
 	http     *http.Client
 	inFlight atomic.Int64
 }
@@ -57,7 +59,11 @@ func newClient(t Target) (*client, error) {
 		}
 	}
 	noRedirect := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &client{root: root, apiKey: t.APIKey, http: &http.Client{Transport: transport, CheckRedirect: noRedirect}}, nil
+	headers := map[string]string{}
+	for name, value := range t.Headers {
+		headers[name] = t.Secrets.Expand(value)
+	}
+	return &client{root: root, apiKey: t.APIKey, headers: headers, mask: t.Secrets.Masker(nil), http: &http.Client{Transport: transport, CheckRedirect: noRedirect}}, nil
 }
 
 func (c *client) close() { c.http.CloseIdleConnections() }
@@ -79,6 +85,11 @@ func (c *client) do(ctx context.Context, method, path string, body []byte) (*htt
 			request.Header.Set("X-Api-Key", c.apiKey)
 		}
 	}
+	for name, value := range c.headers {
+		if request.Header.Set(name, value); name == "Host" {
+			request.Host = value
+		}
+	}
 	response, err := c.http.Do(request)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
@@ -86,12 +97,12 @@ func (c *client) do(ctx context.Context, method, path string, body []byte) (*htt
 	return response, err
 }
 
-// redact hides the API key, which some servers quote when they refuse it.
+// redact hides the API key and the headers' secrets, which some servers quote when they refuse them.
 func (c *client) redact(text string) string {
-	if c.apiKey == "" {
-		return text
+	if c.apiKey != "" {
+		text = strings.ReplaceAll(text, c.apiKey, "***")
 	}
-	return strings.ReplaceAll(text, c.apiKey, "***")
+	return c.mask.Replace(text)
 }
 
 // complete sends one request and reads its answer into a.

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"autotune/spaces"
 )
 
 // Target is a running server.
@@ -19,6 +21,9 @@ type Target struct {
 	Model         string
 	APIKey        string
 	ContextTokens int // 0 if unknown
+	// Headers go with every request. Their values may refer to Secrets.
+	Headers map[string]string
+	Secrets spaces.Secrets
 
 	dial    dialFunc             // nil for the network
 	cpuTime func() time.Duration // nil for this process's own

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"autotune/internal/record"
+	"autotune/internal/workload"
 	"autotune/search"
 	"autotune/spaces"
 )
@@ -69,6 +70,10 @@ func (p *Plan) invocation() string {
 			word = flag + "=" + p.Workload.ExtraBody
 		} else if i > 0 && isExtraBody(p.Options.Args[i-1]) {
 			word = p.Workload.ExtraBody
+		} else if header, joined := strings.CutPrefix(word, "--header="); joined {
+			word = "--header=" + workload.HiddenHeader(header)
+		} else if i > 0 && p.Options.Args[i-1] == "--header" {
+			word = workload.HiddenHeader(word)
 		}
 		words = append(words, secrets.Hide(exported.Replace(p.Space.Secrets.Masker(os.Environ()).Replace(word))))
 	}

@@ -40,10 +40,13 @@ func readWorkload(space *spaces.Space, options Options) (workload.Spec, error) {
 		}
 	}
 	spec, err := spec.Override(options.Workload).Resolve("")
+	if err == nil {
+		spec, err = spec.TakeSecrets(space.Secrets)
+	}
 	if err != nil {
 		return spec, &InputError{err}
 	}
-	return hideSecrets(spec, space)
+	return spec, nil
 }
 
 // besideSpace finds a file that a space names in the space's own folder, if it is there.
@@ -53,14 +56,4 @@ func besideSpace(space *spaces.Space, name string) string {
 		return name
 	}
 	return beside
-}
-
-// hideSecrets moves a workload's credentials to the space's. Those of a stored workload come from the environment.
-func hideSecrets(spec workload.Spec, space *spaces.Space) (workload.Spec, error) {
-	for _, name := range spec.SecretNames() {
-		if space.Secrets[name] = os.Getenv(name); space.Secrets[name] == "" {
-			return spec, InputErrorf("the secret %s of extra-body %s is not set: export it, or give --extra-body", name, spec.ExtraBody)
-		}
-	}
-	return spec.Hidden(space.Secrets), nil
 }

@@ -16,6 +16,7 @@ import (
 
 func (r *runner) target(ctx context.Context) loadgen.Target {
 	target := loadgen.Target{URL: r.url, Model: r.spec.Secrets.Expand(r.spec.Model), APIKey: r.spec.APIKey}
+	target.Headers, target.Secrets = r.spec.Workload.Headers, r.spec.Secrets
 	if discovered, err := loadgen.Discover(ctx, target); err == nil {
 		return discovered
 	}

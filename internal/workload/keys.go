@@ -60,6 +60,7 @@ func (s *Spec) keys() []Key {
 		{"timeout", "time allowed for one request (default 5m)", into(&s.Timeout, duration)},
 		{"models", "model names to send requests to in turn, such as LoRA adapters, separated by commas", into(&s.Models, list)},
 		{"extra-body", "JSON object of fields to set in every request; null removes a field", into(&s.ExtraBody, extraBody)},
+		{"header", "HTTP header to send with every request, as 'Name: value'; ${NAME} is read from the environment (repeatable)", s.addHeaders},
 		{"file", "your own requests: text, JSONL, ShareGPT, an OpenAI batch, or a CSV or JSONL trace", into(&s.File, nonEmpty)},
 		{"columns", "the file's columns, such as time=ts,prompt-tokens=in,output-tokens=out", into(&s.Columns, columnNames)},
 		{"time-unit", "unit of the file's times where they are numbers: s, ms, us or ns", into(&s.TimeUnit, oneOf(slices.Sorted(maps.Keys(timeUnits))...))},

@@ -1,9 +1,11 @@
 package workload
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,10 +20,11 @@ var (
 	secretReference = regexp.MustCompile(`\$\{(EXTRA_BODY_SECRET_\d+)\}`)
 )
 
-// Hidden returns the Spec as it may be stored, with references in place of the credentials in ExtraBody.
+// Hidden returns the Spec as it may be stored, with references in place of the credentials in ExtraBody and Headers.
 // It adds their values to secrets.
 func (s Spec) Hidden(secrets spaces.Secrets) Spec {
-	count, field := len(s.SecretNames()), ""
+	s.Headers = s.hiddenHeaders(secrets)
+	count, field := len(secretReference.FindAllString(s.ExtraBody, -1)), ""
 	hide := func(value string) string {
 		count++
 		name := fmt.Sprint("EXTRA_BODY_SECRET_", count)
@@ -52,10 +55,24 @@ func (s Spec) SecretNames() (names []string) {
 	for _, match := range secretReference.FindAllStringSubmatch(s.ExtraBody, -1) {
 		names = append(names, match[1])
 	}
-	return names
+	return append(names, s.headerSecretNames()...)
 }
 
-// Revealed undoes [Spec.Hidden], for sending.
+// TakeSecrets is [Spec.Hidden], after it has read from the environment what the Spec already refers to.
+func (s Spec) TakeSecrets(secrets spaces.Secrets) (Spec, error) {
+	for _, name := range s.SecretNames() {
+		if secrets[name] = cmp.Or(secrets[name], os.Getenv(name)); secrets[name] != "" {
+			continue
+		}
+		if slices.Contains(s.headerSecretNames(), name) {
+			return s, fmt.Errorf("the variable %s of a header is not set: export it, or give --header", name)
+		}
+		return s, fmt.Errorf("the secret %s of extra-body %s is not set: export it, or give --extra-body", name, s.ExtraBody)
+	}
+	return s.Hidden(secrets), nil
+}
+
+// Revealed undoes [Spec.Hidden] in ExtraBody, for sending. Headers stay hidden until the client writes them.
 func (s Spec) Revealed(secrets spaces.Secrets) Spec {
 	s.ExtraBody = mapStrings(s.ExtraBody, func(text string, _ bool) string { return secretReference.ReplaceAllStringFunc(text, secrets.Expand) })
 	return s

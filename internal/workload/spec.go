@@ -38,7 +38,7 @@ const (
 	batchConcurrency   = 64
 )
 
-// Spec describes a workload. A zero field is one that the user did not name. ExtraBody may hold secrets: see [Spec.Hidden].
+// Spec describes a workload. A zero field is one that the user did not name. ExtraBody and Headers may hold secrets: see [Spec.Hidden].
 type Spec struct {
 	Preset       string `json:"preset,omitempty"` // a name, or a mixture such as chat=3,rag=1
 	Language     string `json:"language,omitempty"`
@@ -46,8 +46,9 @@ type Spec struct {
 	PromptTokens int    `json:"prompt_tokens,omitempty"`
 	OutputTokens int    `json:"output_tokens,omitempty"`
 
-	Models    []string `json:"models,omitempty"`     // taken in turn, in place of the target's model
-	ExtraBody string   `json:"extra_body,omitempty"` // a JSON object
+	Models    []string          `json:"models,omitempty"`     // taken in turn, in place of the target's model
+	ExtraBody string            `json:"extra_body,omitempty"` // a JSON object
+	Headers   map[string]string `json:"headers,omitempty"`    // for the load generator's Target
 
 	File     string            `json:"file,omitempty"`
 	Columns  map[string]string `json:"columns,omitempty"`
@@ -132,6 +133,7 @@ func (s Spec) Override(flags Spec) Spec {
 	}
 	s.Language = cmp.Or(flags.Language, s.Language)
 	s.ExtraBody = cmp.Or(flags.ExtraBody, s.ExtraBody)
+	s.Headers = mergeHeaders(s.Headers, flags.Headers)
 	s.TimeUnit = cmp.Or(flags.TimeUnit, s.TimeUnit)
 	s.Window = cmp.Or(flags.Window, s.Window)
 	s.Burstiness = cmp.Or(flags.Burstiness, s.Burstiness)
