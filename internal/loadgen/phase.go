@@ -160,10 +160,11 @@ func (p *phase) pastDeadline(at time.Duration) bool {
 
 // runSession sends a session's turns, each after the answer to the one before.
 func (p *phase) runSession(ctx context.Context, session workload.Session, request prepared, at time.Duration) {
+	began := at
 	p.send(ctx, session.Class, request, at)
 	for turn := 1; turn < session.Turns; turn++ {
 		request = p.prepare(session.Turn(turn))
-		at = p.now() + request.think
+		at = max(p.now()+request.think, began+request.notBefore)
 		if p.pastDeadline(at) || !p.sleepUntil(ctx, at) {
 			return
 		}
@@ -173,10 +174,10 @@ func (p *phase) runSession(ctx context.Context, session workload.Session, reques
 
 // prepared is a request made ready before its time, so that writing it is not counted against the server.
 type prepared struct {
-	body  []byte
-	asked int
-	think time.Duration
-	err   error
+	body             []byte
+	asked            int
+	think, notBefore time.Duration
+	err              error
 }
 
 func (p *phase) prepare(r workload.Request) prepared {
@@ -184,7 +185,7 @@ func (p *phase) prepare(r workload.Request) prepared {
 		r.OutputTokens, r.Think = min(r.OutputTokens, p.maxOutput), 0
 	}
 	body, err := p.spec.Body(r, p.target.Model)
-	return prepared{body: body, asked: r.OutputTokens, think: r.Think, err: err}
+	return prepared{body: body, asked: r.OutputTokens, think: r.Think, notBefore: r.NotBefore, err: err}
 }
 
 func (p *phase) sleepUntil(ctx context.Context, at time.Duration) bool {

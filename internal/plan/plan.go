@@ -113,6 +113,9 @@ func (b planner) read(space *spaces.Space) (*Plan, error) {
 	var goalErr, workloadErr error
 	p.Goal, goalErr = readGoal(space, b.options)
 	p.Workload, workloadErr = readWorkload(space, b.options)
+	if contents := p.Workload.Contents; contents != nil && space.Measure == "" {
+		p.warnings = append(p.warnings, contents.Notes...)
+	}
 	if p.Goal.SearchesLoad() {
 		p.Workload.Concurrency = 0 // the rate is what is sought
 	}

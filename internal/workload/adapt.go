@@ -72,6 +72,11 @@ func (w Workload) Adapt(contextTokens int, seed uint64, count Counter) (adapted 
 	}
 	w.Adaptation = &Adaptation{ContextTokens: contextTokens, Corrections: map[string]Correction{}}
 	p := prober{spec: w.Spec, count: count, stream: Stream{Seed: seed, Purpose: Probe}}
+	if count != nil && slices.ContainsFunc(w.entries, func(e entry) bool { return e.options["tools"] != nil }) {
+		withTools := probed[0]
+		withTools.agent = true
+		_, err = p.negotiate(withTools, shortProbe, 0)
+	}
 	for _, c := range probed {
 		if count != nil && err == nil {
 			err = p.calibrate(c)

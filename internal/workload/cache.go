@@ -17,7 +17,7 @@ import (
 const (
 	cacheAboveBytes = 4 << 20 // a smaller file is parsed in under a second
 	cacheUnusedFor  = 7 * 24 * time.Hour
-	cacheVersion    = 1 // raise it when a file is to be read differently
+	cacheVersion    = 2 // raise it when a file is to be read differently
 )
 
 // fileCache keeps what was read from one large file in the user's cache folder, as each trial is a process of its own.
@@ -39,7 +39,7 @@ func (s Spec) openCache() fileCache {
 	if _, err := io.Copy(hash, file); err != nil {
 		return fileCache{}
 	}
-	return fileCache{filepath.Join(root, "autotune", "workloads"), fmt.Sprintf("%d %x %q %q %q", cacheVersion, hash.Sum(nil), filepath.Base(s.File), s.Columns, s.TimeUnit)}
+	return fileCache{filepath.Join(root, "autotune", "workloads"), fmt.Sprintf("%d %x %q %q %q %d %q", cacheVersion, hash.Sum(nil), filepath.Base(s.File), s.Columns, s.TimeUnit, s.BlockSize, s.Turns)}
 }
 
 // cached returns what read returned for the same file and part before, or else calls it.
@@ -73,20 +73,22 @@ func (c fileCache) removeUnused() {
 
 func (c fileCache) summary(read func() (*fileSummary, error)) (*fileSummary, error) {
 	type stored struct {
-		Contents        Contents
-		API             string
-		Skipped, Stride int
-		First, Last     time.Duration
-		Times           []time.Duration
+		Contents    Contents
+		API         string
+		Units       units
+		Notes       []string
+		Stride      int
+		First, Last time.Duration
+		Times       []time.Duration
 	}
 	s, err := cached(c, "summary", func() (stored, error) {
 		f, err := read()
-		return stored{f.Contents, f.api, f.skipped, f.stride, f.first, f.last, f.times}, err
+		return stored{f.Contents, f.api, f.units, f.notes, f.stride, f.first, f.last, f.times}, err
 	})
-	return &fileSummary{s.Contents, s.API, s.Skipped, s.First, s.Last, s.Times, s.Stride}, err
+	return &fileSummary{Contents: s.Contents, api: s.API, units: s.Units, notes: s.Notes, first: s.First, last: s.Last, times: s.Times, stride: s.Stride}, err
 }
 
-func (c fileCache) entries(window selection, read func(selection) ([]entry, error)) (entries []entry, _ error) {
+func (c fileCache) entries(window selection, read func() ([]entry, error)) (entries []entry, _ error) {
 	type stored struct {
 		Format, API    string
 		Timed          bool
@@ -95,16 +97,27 @@ func (c fileCache) entries(window selection, read func(selection) ([]entry, erro
 		Options        map[string]json.RawMessage
 		Blocks         []string
 		Prompt, Output int
+		Session        int
+		Follows        bool
+		Pause, Offset  time.Duration
+		Extends        bool
+		Reply          string
 	}
 	kept, err := cached(c, fmt.Sprint(window), func() (kept []stored, _ error) {
-		entries, err := read(window)
+		entries, err := read()
 		for _, e := range entries {
-			kept = append(kept, stored{e.format, e.api, e.timed, e.at, e.messages, e.options, e.blocks, e.promptTokens, e.outputTokens})
+			kept = append(kept, stored{
+				e.format, e.api, e.timed, e.at, e.messages, e.options, e.blocks, e.promptTokens, e.outputTokens,
+				e.session, e.follows, e.pause, e.offset, e.extends, e.reply,
+			})
 		}
 		return kept, err
 	})
 	for _, s := range kept {
-		entries = append(entries, entry{s.Format, s.Timed, s.At, s.Messages, s.Options, s.API, s.Prompt, s.Blocks, s.Output})
+		entries = append(entries, entry{
+			s.Format, s.Timed, s.At, s.Messages, s.Options, s.API, s.Prompt, s.Blocks, s.Output,
+			s.Session, s.Follows, s.Pause, s.Offset, s.Extends, s.Reply,
+		})
 	}
 	return entries, err
 }

@@ -59,6 +59,16 @@ func (r Request) addAnthropic(body object) {
 		tools = append(tools, object{"name": t.Name, "description": t.Description, "input_schema": t.schema()})
 		body["tools"] = tools
 	}
+	for _, t := range gjson.GetBytes(r.Options["tools"], "#.function").Array() {
+		tools = append(tools, object{"name": t.Get("name").Str, "description": t.Get("description").Str, "input_schema": schemaOf(t, "parameters")})
+		body["tools"] = tools
+	}
+	choice := gjson.ParseBytes(r.Options["tool_choice"])
+	if name := choice.Get("function.name"); name.Exists() {
+		body["tool_choice"] = object{"type": "tool", "name": name.Str}
+	} else if choice.Type == gjson.String {
+		body["tool_choice"] = object{"type": strings.Replace(choice.Str, "required", "any", 1)}
+	}
 }
 
 func anthropicContent(m Message) any {
@@ -84,38 +94,4 @@ func anthropicContent(m Message) any {
 		blocks = append(blocks, object{"type": "tool_use", "id": call.ID, "name": call.Name, "input": input})
 	}
 	return blocks
-}
-
-var shareGPTRoles = map[string]string{"human": "user", "gpt": "assistant", "chatgpt": "assistant", "bing": "assistant", "bard": "assistant"}
-
-// parseMessage reads one recorded turn, in OpenAI's shape or ShareGPT's.
-func parseMessage(turn gjson.Result) Message {
-	var m Message
-	turn.ForEach(func(key, value gjson.Result) bool {
-		switch foldName(key.Str) {
-		case "role", "from":
-			m.Role = strings.ToLower(strings.TrimSpace(value.Str))
-			if usual, known := shareGPTRoles[m.Role]; known {
-				m.Role = usual
-			}
-		case "content", "value":
-			for _, part := range value.Array() { // a string is its own only part
-				if !part.IsObject() {
-					m.Text += part.String()
-				} else if url := part.Get("image_url.url"); url.Exists() {
-					m.Images = append(m.Images, url.Str)
-				} else {
-					m.Text += part.Get("text").Str
-				}
-			}
-		case "toolcalls":
-			for _, call := range value.Array() {
-				m.Calls = append(m.Calls, ToolCall{call.Get("id").Str, call.Get("function.name").Str, call.Get("function.arguments").String()})
-			}
-		case "toolcallid":
-			m.CallID = value.Str
-		}
-		return true
-	})
-	return m
 }

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ import (
 type entry struct {
 	format string
 	timed  bool
-	at     time.Duration // since 1970, or since any start that the file chose
+	at     time.Duration // of its session's first turn: since 1970, or since any start that the file chose
 
 	messages []Message
 	options  map[string]json.RawMessage
@@ -27,163 +28,359 @@ type entry struct {
 	promptTokens int
 	blocks       []string // requests that begin with the same blocks share that prefix
 	outputTokens int      // 0 if the file does not say
+
+	session       int           // the same for the turns of one
+	follows       bool          // it is sent after the answer to the turn before ...
+	pause, offset time.Duration // ... this long after, and no sooner than this long after at
+	extends       bool          // the turns before, and their replies, open its prompt
+	reply         string        // the recorded answer, where a later turn may need it
 }
 
-// errNoRequest is a row that is well formed but holds nothing to send: a request that failed, or an empty conversation.
-var errNoRequest = errors.New("no request")
+func (e entry) text() string { return Request{Messages: e.messages}.flattened() }
 
-func (r *row) entry(timeUnit string) (e entry, err error) {
-	e.format = r.format
-	if e.timed = r.names[roleTime] != ""; e.timed {
-		if e.at, err = r.time(timeUnit); err != nil {
-			return e, fmt.Errorf("%s: %w", r.names[roleTime], err)
+const errNoPrompt = noRequest("there is no prompt")
+
+// A log that keeps no prompts, or only their ends, has these in their place.
+var withheld = regexp.MustCompile(`redacted-by-litellm|litellm_truncated|\[REDACTED\]|__REDACTED__`)
+
+// entries reads a row that is one request, or a ShareGPT conversation.
+func (rd *reader) entries(r *row) (turns []entry, err error) {
+	turns = make([]entry, 1)
+	e := &turns[0]
+	if f := r.findList(roleConversations); f != nil {
+		turns, err = rd.readConversation(f)
+	} else if err = rd.readText(r, e); err == nil && r.log != "" && withheld.MatchString(e.text()) {
+		rd.leaveOut("prompts that the log has redacted or cut (their lengths are sent)")
+		*e = entry{}
+	}
+	if err != nil {
+		return nil, err
+	}
+	e = &turns[0]
+	if e.messages != nil || !r.has(rolePromptTokens) {
+		err = rd.readAttachments(r, turns)
+		rd.compareWithCount(r, turns)
+	} else {
+		err = rd.readLengths(r, e)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if f := r.find(roleTime); f != nil {
+		if e.at, err = rd.time(r, f); err != nil {
+			return nil, fmt.Errorf("%s: %w", f.name, err)
+		}
+		e.timed = true
+	}
+	if f := r.find(roleOutputTokens); f != nil {
+		e.outputTokens, err = tokens(f)
+	} else if e.messages == nil && r.has(roleOutputTokens) {
+		err = r.emptyCell(roleOutputTokens)
+	}
+	return turns, err
+}
+
+// compareWithCount notices a text that is only a preview of the prompt that the row counts.
+func (rd *reader) compareWithCount(r *row, turns []entry) {
+	if f := r.find(rolePromptTokens); f != nil && len(turns) == 1 && turns[0].messages != nil && !turns[0].hasImages() {
+		if counted, _ := tokens(f); counted > 3*turns[0].estimatedPrompt()+100 {
+			rd.previews, rd.previewCount = rd.previews+1, strings.TrimSpace(f.name)
 		}
 	}
-	switch {
-	case strings.HasPrefix(r.cells[roleBody], "{"):
-		err = e.readBatch(r)
-	case r.cells[roleConversations] != "":
-		err = e.readConversation(r.cells[roleConversations])
-	case r.cells[roleMessages] != "":
-		err = e.readMessages(r.cells[roleMessages])
-	case strings.TrimSpace(r.cells[rolePrompt]) != "":
-		e.messages = []Message{{Role: "user", Text: r.cells[rolePrompt]}}
-	case r.names[rolePromptTokens] != "":
-		err = e.readLengths(r)
-	default:
-		err = errNoRequest
+}
+
+func (r *row) emptyCell(role int) error {
+	return noRequest(strings.TrimSpace(r.names[r.at[role][0]]) + " is empty")
+}
+
+// readText finds the row's messages. It leaves none where the row has no text.
+func (rd *reader) readText(r *row, e *entry) (err error) {
+	if f := r.find(roleBody); f != nil {
+		if body := structured(f.value); body.IsObject() {
+			return rd.readBody(r, body, e)
+		}
+		f.used = false
 	}
-	if err == nil && e.messages != nil && !slices.ContainsFunc(e.messages, func(m Message) bool { return m.Text != "" || m.Images != nil }) {
-		err = errNoRequest
+	if f := r.findList(roleMessages); f != nil {
+		return rd.readMessages(f, e)
 	}
-	if err != nil || r.names[roleOutputTokens] == "" || (e.messages != nil && strings.TrimSpace(r.cells[roleOutputTokens]) == "") {
-		return e, err
+	f := r.find(rolePrompt)
+	if f == nil && r.log != "" { // a log keeps a plain prompt there
+		f = r.find(roleMessages)
 	}
-	e.outputTokens, err = r.tokens(roleOutputTokens)
-	return e, err
+	if f == nil {
+		return nil
+	}
+	if _, err := strconv.Atoi(cellText(f.value)); (err == nil || f.value.IsObject()) && r.has(rolePromptTokens) {
+		f.used = false
+		return nil
+	}
+	if list := structured(f.value); list.IsArray() && list.Get("0.role").Exists() {
+		return rd.readMessages(f, e)
+	}
+	text, isText := textOf(f.value)
+	if f.value.IsArray() && len(f.value.Array()) > 1 && foldName(f.name) != "texts" {
+		return fmt.Errorf("%s is a list; give each prompt a row of its own, or name one, as in columns prompt=%[1]s.0", f.name)
+	} else if !isText {
+		return fmt.Errorf("%s: %.40s is not text; specify the columns, as in columns prompt=%[1]s.NAME or columns prompt-tokens=NAME", f.name, f.value.Raw)
+	}
+	if f := r.find(roleInput); f != nil {
+		// Some data sets have the whole prompt beside its parts.
+		if input, isText := textOf(f.value); !isText {
+			f.used = false
+		} else if !strings.Contains(text, input) {
+			text += "\n\n" + input
+		}
+	}
+	if f := r.find(roleHistory); f != nil { // Alpaca's earlier questions and answers
+		for _, pair := range structured(f.value).Array() {
+			if f.used = len(pair.Array()) == 2 && pair.IsArray(); f.used {
+				e.messages = append(e.messages, Message{Role: "user", Text: pair.Get("0").Str}, Message{Role: "assistant", Text: pair.Get("1").Str})
+			}
+		}
+	}
+	e.messages = append(e.messages, Message{Role: "user", Text: text})
+	return nil
+}
+
+// textOf reads a string, or a list of strings, text parts or AIPerf's named texts.
+func textOf(value gjson.Result) (text string, isText bool) {
+	if !value.IsArray() {
+		return value.Str, value.Type == gjson.String
+	}
+	var texts []string
+	for _, item := range value.Array() {
+		for _, key := range []string{"text", "content", "contents"} {
+			if inner := item.Get(key); item.IsObject() && inner.Exists() {
+				item = inner
+			}
+		}
+		for _, text := range item.Array() {
+			if text.Type != gjson.String {
+				return "", false
+			}
+			texts = append(texts, text.Str)
+		}
+	}
+	return strings.Join(texts, "\n"), true
+}
+
+// readAttachments adds what goes with a text: images, system text, tools and options, and the length of a recorded reply.
+func (rd *reader) readAttachments(r *row, turns []entry) error {
+	e := &turns[0]
+	if f := r.find(roleImages); f != nil {
+		var images []string
+		if images, f.used = imagesOf(f.value); images != nil && e.messages == nil {
+			e.messages = []Message{{Role: "user"}}
+		}
+		if i := slices.IndexFunc(e.messages, func(m Message) bool { return m.Role == "user" }); i >= 0 {
+			e.messages[i].Images = append(e.messages[i].Images, images...)
+		}
+	}
+	if !slices.ContainsFunc(e.messages, func(m Message) bool { return m.Text != "" || m.Images != nil }) {
+		return errNoPrompt
+	}
+	if f := r.find(roleSystem); f != nil {
+		text, isText := textOf(structured(f.value))
+		if !isText {
+			text, isText = textOf(f.value)
+		}
+		if f.used = isText; isText && e.messages[0].Text != text {
+			e.messages = slices.Insert(e.messages, 0, Message{Role: "system", Text: text})
+		}
+	}
+	if f := r.find(roleReply); f != nil {
+		if messages, err := rd.parseMessages(structured(f.value)); err == nil {
+			e.reply = Request{Messages: messages}.flattened()
+		} else {
+			e.reply, f.used = textOf(f.value)
+		}
+		e.outputTokens = cmp.Or(e.outputTokens, estimateTokens(e.reply))
+	}
+	options := r.options()
+	if f := r.find(roleTools); f != nil {
+		options["tools"], f.used = openAITools(structured(f.value))
+	}
+	for name, value := range options {
+		for i := range turns {
+			if _, set := turns[i].options[name]; !set && value != nil {
+				turns[i].setOption(name, value)
+			}
+		}
+	}
+	return nil
+}
+
+func (e *entry) setOption(name string, value json.RawMessage) {
+	if e.options == nil {
+		e.options = map[string]json.RawMessage{}
+	}
+	e.options[name] = value
+}
+
+// options are the sampling fields among a row's, and those of AIPerf's "extra".
+func (r *row) options() map[string]json.RawMessage {
+	options := map[string]json.RawMessage{}
+	for _, i := range r.at[roleOption] {
+		if f := &r.fields[i]; !isEmpty(f.value) {
+			text := strings.TrimSpace(cellText(f.value))
+			if text == "True" || text == "False" {
+				text = strings.ToLower(text)
+			}
+			value := json.RawMessage(text) // a table's 0.7 is a number
+			if !json.Valid(value) {
+				value = gjson.AppendJSONString(nil, text)
+			}
+			name := meanings[r.own[i]][0].name
+			if f.used = value[0] != '"' || name == "tool_choice" || name == "reasoning_effort"; f.used {
+				options[name] = value
+			}
+		}
+	}
+	if f := r.find(roleExtra); f != nil {
+		if f.used = structured(f.value).IsObject(); f.used {
+			for _, option := range fieldsOf("", structured(f.value)) {
+				options[option.name] = json.RawMessage(option.value.Raw)
+			}
+		}
+	}
+	return options
 }
 
 var groupedDigits = regexp.MustCompile(`^[1-9][0-9]{0,2}([,'’ \x{a0}\x{202f}][0-9]{3})+(\.0+)?$`)
 
-func (r *row) tokens(role int) (int, error) {
-	text := strings.TrimSpace(r.cells[role])
+func tokens(f *field) (int, error) {
+	text := strings.TrimSpace(cellText(f.value))
 	n, err := strconv.Atoi(text)
 	if err != nil || n < 0 || n > maxTokens {
 		if groupedDigits.MatchString(text) {
 			text = foldName(strings.Split(text, ".")[0])
 		}
 		if n, err = wholeNumber(0, maxTokens)(text); err != nil {
-			return 0, fmt.Errorf("%s: %w", r.names[role], err)
+			return 0, fmt.Errorf("%s: %w", strings.TrimSpace(f.name), err)
 		}
 	}
 	if n == 0 {
-		return 0, errNoRequest
+		return 0, noRequest(strings.TrimSpace(f.name) + " is 0")
 	}
 	return n, nil
 }
 
-func (e *entry) readLengths(r *row) (err error) {
-	if blocks := r.cells[roleBlocks]; blocks != "" {
-		if !isJSONList(blocks) {
-			return fmt.Errorf("%s: %.40q is not a list", r.names[roleBlocks], blocks)
+func (rd *reader) readLengths(r *row, e *entry) (err error) {
+	f := r.find(rolePromptTokens)
+	if f == nil {
+		return r.emptyCell(rolePromptTokens)
+	}
+	if e.promptTokens, err = tokens(f); err != nil {
+		return err
+	}
+	if f := r.find(roleBlocks); f != nil {
+		ids := structured(f.value)
+		if !ids.IsArray() {
+			return fmt.Errorf("%s: %.40q is not a list", f.name, cellText(ids))
 		}
-		gjson.Parse(blocks).ForEach(func(_, id gjson.Result) bool { e.blocks = append(e.blocks, id.String()); return true })
+		ids.ForEach(func(_, id gjson.Result) bool { e.blocks = append(e.blocks, r.scope+id.String()); return true })
 	}
-	e.promptTokens, err = r.tokens(rolePromptTokens)
-	return err
-}
-
-func isJSONList(text string) bool { return strings.HasPrefix(text, "[") && json.Valid([]byte(text)) }
-
-func parseMessages(list string) ([]Message, error) {
-	if !isJSONList(list) {
-		return nil, fmt.Errorf("%.40q is not a list of messages", list)
+	stated := 0
+	if f := r.find(roleBlockSize); f != nil {
+		stated, _ = tokens(f) // without it, the size is inferred
 	}
-	var messages []Message
-	for i, turn := range gjson.Parse(list).Array() {
-		m := parseMessage(turn)
-		if m.Role == "" {
-			return nil, fmt.Errorf("message %d has no role", i+1)
-		}
-		messages = append(messages, m)
-	}
-	return messages, nil
+	rd.sample.addBlocks(e, stated)
+	return nil
 }
 
 // readMessages takes a chat as it is, but for a last turn of the model's, which becomes the length to ask for.
-func (e *entry) readMessages(list string) (err error) {
-	if e.messages, err = parseMessages(list); err != nil {
+func (rd *reader) readMessages(f *field, e *entry) (err error) {
+	if e.messages, err = rd.parseMessages(structured(f.value)); err != nil {
 		return err
 	}
 	if last := len(e.messages) - 1; last >= 0 && e.messages[last].Role == "assistant" {
-		e.messages, e.outputTokens = e.messages[:last], estimateTokens(e.messages[last].Text)
+		e.messages, e.outputTokens = e.messages[:last], estimateTokens(Request{Messages: e.messages[last:]}.flattened())
 	}
 	if len(e.messages) == 0 {
-		return errNoRequest
+		return errNoPrompt
 	}
 	return nil
 }
 
-// readConversation takes ShareGPT's first human turn, and the length of the reply to it.
-func (e *entry) readConversation(list string) error {
-	turns, err := parseMessages(list)
+// readConversation takes ShareGPT's human turns, each with the length of the reply to it.
+// As in other load tests, only the first is sent unless the user asks for all.
+func (rd *reader) readConversation(f *field) (turns []entry, _ error) {
+	messages, err := rd.parseMessages(structured(f.value))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	first := slices.IndexFunc(turns, func(m Message) bool { return m.Role == "user" && strings.TrimSpace(m.Text) != "" })
-	if first < 0 {
-		for _, m := range turns {
-			if m.Role != "user" && m.Role != "assistant" && m.Role != "system" {
-				return fmt.Errorf("the conversation has no turn from human, but one from %.40q", m.Role)
+	var pending []Message
+	for _, m := range messages {
+		switch last := len(turns) - 1; {
+		case m.Role == "system":
+			pending = append(pending, m)
+		case m.Role == "assistant" && last >= 0:
+			turns[last].reply += Request{Messages: []Message{m}}.flattened()
+			turns[last].outputTokens = estimateTokens(turns[last].reply)
+		case (m.Role == "user" || m.Role == "tool" && last >= 0) && (strings.TrimSpace(m.Text) != "" || m.Images != nil):
+			if last >= 0 && rd.Turns != allTurns {
+				if rd.Turns == "" {
+					rd.leaveOut(f.name + " after the first turn (set turns all to send them)")
+				}
+				return turns, nil
 			}
+			m.Role, m.CallID = "user", ""
+			turns, pending = append(turns, entry{format: "ShareGPT", messages: append(pending, m), follows: last >= 0, extends: last >= 0}), nil
+		case m.Role != "user" && m.Role != "assistant":
+			rd.leaveOut(f.name + " from " + m.Role)
+			err = cmp.Or(err, fmt.Errorf("the conversation has no turn from human, but one from %.40q", m.Role))
 		}
-		return errNoRequest
 	}
-	e.format = "ShareGPT"
-	if turns[0].Role == "system" {
-		e.messages = append(e.messages, turns[0])
+	if turns == nil {
+		return nil, cmp.Or[error](err, errNoPrompt)
 	}
-	e.messages = append(e.messages, turns[first])
-	if first+1 < len(turns) && turns[first+1].Role == "assistant" {
-		e.outputTokens = estimateTokens(turns[first+1].Text)
-	}
-	return nil
+	return turns, nil
 }
 
-// readBatch takes a line of an OpenAI batch file. The model's name is dropped: the server under test has its own.
-func (e *entry) readBatch(r *row) (err error) {
-	url := strings.TrimRight(strings.ToLower(strings.TrimSpace(r.cells[roleURL])), "/")
-	if url != "" && !strings.HasSuffix(url, "/completions") {
-		return fmt.Errorf("url: %q generates no text; only /v1/chat/completions and /v1/completions can be sent", url)
+// readBody takes a whole request, as in an OpenAI batch file. The model's name is dropped: the server under test has its own.
+func (rd *reader) readBody(r *row, body gjson.Result, e *entry) (err error) {
+	if f := r.find(roleURL); f != nil {
+		url := strings.TrimRight(strings.ToLower(strings.TrimSpace(f.value.Str)), "/")
+		if e.format = "OpenAI batch"; !strings.HasSuffix(url, "/completions") {
+			return fmt.Errorf("url: %q generates no text; only /v1/chat/completions and /v1/completions can be sent", url)
+		}
 	}
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal([]byte(r.cells[roleBody]), &fields); err != nil {
-		return fmt.Errorf("body: %w", err)
-	}
-	e.format, e.options = "OpenAI batch", map[string]json.RawMessage{}
-	for name, raw := range fields {
-		value := gjson.ParseBytes(raw)
-		switch folded := foldName(name); {
-		case value.Type == gjson.Null, folded == "model", folded == "stream", folded == "streamoptions":
+	var system []Message
+	for _, f := range fieldsOf("", body) {
+		switch folded := foldName(f.name); {
+		case f.value.Type == gjson.Null, folded == "model", folded == "stream", folded == "streamoptions":
 		case folded == "messages":
 			e.api = APIChat
-			e.messages, err = parseMessages(value.Raw)
-		case folded == "prompt" && value.Type == gjson.String:
-			e.api, e.messages = APICompletions, []Message{{Role: "user", Text: value.Str}}
+			e.messages, err = rd.parseMessages(f.value)
+		case folded == "prompt":
+			if text, isText := textOf(f.value); isText && len(f.value.Array()) == 1 {
+				e.api, e.messages = APICompletions, []Message{{Role: "user", Text: text}}
+			}
+		case folded == "system":
+			text, _ := textOf(f.value)
+			system = []Message{{Role: "system", Text: text}}
+		case folded == "tools":
+			if tools, valid := openAITools(f.value); valid {
+				e.setOption("tools", tools)
+			} else if !isEmpty(f.value) {
+				rd.leaveOut("tools")
+			}
 		case folded == "maxtokens", folded == "maxcompletiontokens":
 			var n int
-			n, err = wholeNumber(1, maxTokens)(value.String())
+			n, err = wholeNumber(1, maxTokens)(f.value.String())
 			e.outputTokens = max(e.outputTokens, n)
 		default:
-			e.options[name] = raw
+			e.setOption(f.name, json.RawMessage(f.value.Raw))
 		}
 		if err != nil {
-			return fmt.Errorf("body.%s: %w", name, err)
+			return fmt.Errorf("body.%s: %w", f.name, err)
 		}
 	}
 	if len(e.messages) == 0 {
 		return errors.New("body has neither messages nor a prompt that is one string")
 	}
+	e.messages = append(system, e.messages...)
 	return nil
 }
 
@@ -196,4 +393,12 @@ func estimateTokens(text string) int {
 		}
 	}
 	return (quarters + 3) / 4
+}
+
+// estimatedPrompt is the length of the entry's own part of a prompt.
+func (e entry) estimatedPrompt() int {
+	if e.messages == nil {
+		return e.promptTokens
+	}
+	return estimateTokens(e.text()) + estimateTokens(string(e.options["tools"]))
 }

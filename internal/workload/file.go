@@ -37,8 +37,9 @@ func (e lineError) Unwrap() error { return e.err }
 
 // scanFile streams the rows of the Spec's file to visit, and returns the digest of its bytes.
 func (s Spec) scanFile(visit func(*row) error) (digest string, err error) {
-	// It is read twice, and opening a pipe could block forever.
-	if info, err := os.Stat(s.File); err != nil {
+	// It is read more than once, and opening a pipe could block forever.
+	info, err := os.Stat(s.File)
+	if err != nil {
 		return "", fmt.Errorf("workload file: %w", err)
 	} else if !info.Mode().IsRegular() {
 		return "", fmt.Errorf("%s: a workload must be a regular file", s.File)
@@ -50,8 +51,12 @@ func (s Spec) scanFile(visit func(*row) error) (digest string, err error) {
 	defer func() { _ = file.Close() }()
 
 	hash := sha256.New()
-	text, err := decode(io.TeeReader(file, hash))
-	if err == nil {
+	var text *bufio.Reader
+	if isParquet(s.File) {
+		if err = scanParquet(file, info.Size(), visit); err == nil {
+			_, err = io.Copy(hash, file)
+		}
+	} else if text, err = decode(io.TeeReader(file, hash)); err == nil {
 		err = s.scanText(text, visit)
 	}
 	if _, located := errors.AsType[lineError](err); located {
@@ -83,7 +88,9 @@ func decode(raw io.Reader) (*bufio.Reader, error) {
 	case err != nil && !errors.Is(err, io.EOF):
 		return nil, err
 	case bytes.IndexByte(head, 0) >= 0:
-		return nil, errors.New("it is not text; export a spreadsheet or a Parquet file as CSV or JSONL")
+		return nil, errors.New("it is not text in UTF-8 or UTF-16, nor Parquet; export it as CSV, JSONL or Parquet")
+	case bytes.Contains(head, []byte("\x1b$B")): // ISO-2022-JP, whose bytes are all ASCII
+		return nil, errEncoding
 	case bytes.IndexByte(head, '\n') < 0 && bytes.IndexByte(head, '\r') >= 0:
 		return bufio.NewReaderSize(returnsToNewlines{text}, sniffBytes), nil
 	}
@@ -111,7 +118,21 @@ func asUTF8(text string) string {
 	return decoded
 }
 
-var startsAsJSON = regexp.MustCompile(`^\s*(\{\s*["}]|\[\s*[{"\]])`)
+var errEncoding = errors.New("the text is neither UTF-8, UTF-16 nor Windows-1252; save the file as UTF-8, as with iconv -f ENCODING -t UTF-8")
+
+// garbled matches what other encodings look like when read as Windows-1252: a run of accents and signs, a sign inside a word,
+// a code that it lacks, or the pairs of UTF-8.
+var garbled = regexp.MustCompile(`[^\x00-\x7f]{4}|[\x{fffd}\x{80}-\x{9f}ƒ]|\pL[³¹¿¾¥£¯¼±¶]\pL|[ÃÂ][\x{a0}-\x{bf}]|â€`)
+
+// checkRecoded refuses an entry whose text asUTF8 has garbled.
+func (e entry) checkRecoded() error {
+	if garbled.MatchString(e.text() + " " + string(e.options["tools"])) {
+		return errEncoding
+	}
+	return nil
+}
+
+var startsAsJSON = regexp.MustCompile(`^\s*(\{\s*["}]|\[\s*([{"\]]|\[\s*\{))`)
 
 // scanText recognises the format by the content. The file's name only settles what the content leaves open.
 func (s Spec) scanText(text *bufio.Reader, visit func(*row) error) error {
@@ -119,7 +140,7 @@ func (s Spec) scanText(text *bufio.Reader, visit func(*row) error) error {
 	head := string(peeked)
 	extension := strings.ToLower(filepath.Ext(strings.TrimSuffix(s.File, ".gz")))
 	if startsAsJSON.MatchString(head) || extension == ".json" || extension == ".jsonl" || extension == ".ndjson" {
-		return scanJSON(text, strings.HasPrefix(strings.TrimSpace(head), "["), s.Columns, visit)
+		return scanJSON(text, head, s.Columns, visit)
 	}
 	t, err := findTable(head, s.Columns, extension == ".csv" || extension == ".tsv")
 	switch {
@@ -137,11 +158,11 @@ func scanLines(text io.Reader, visit func(*row) error) error {
 	lines.Buffer(nil, maxRecordBytes)
 	line := 1
 	for ; lines.Scan(); line++ {
-		var r row
-		if r.cells[rolePrompt] = strings.TrimSpace(asUTF8(lines.Text())); r.cells[rolePrompt] == "" {
+		prompt := strings.TrimSpace(asUTF8(lines.Text()))
+		if prompt == "" {
 			continue
 		}
-		r.format = "text"
+		r := row{format: "text", fields: []field{{name: "prompt", value: textValue(prompt)}}, line: func() int { return line }, recoded: !utf8.Valid(lines.Bytes())}
 		if err := visit(&r); err != nil {
 			return lineError{line, err}
 		}

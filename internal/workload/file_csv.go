@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // Titles and comments may take this many lines before a table's header.
@@ -18,7 +19,6 @@ type table struct {
 	skip      int // lines before the header
 	delimiter rune
 	header    []string
-	columns   columns
 }
 
 func newCSVReader(text io.Reader, delimiter rune) *csv.Reader {
@@ -43,10 +43,10 @@ func findTable(head string, named map[string]string, namedAsTable bool) (*table,
 		numeric := false
 		for _, delimiter := range ",;\t|" {
 			cells, _ := newCSVReader(strings.NewReader(asUTF8(line)), delimiter).Read()
-			c, err := matchColumns(cells, named)
+			c := matchHeader(cells, lines[i+1:], delimiter, named)
 			// A line of prose may hold the word "text" or "question" by chance, but not "prompt_tokens".
-			if err == nil && (namedAsTable || named != nil || c.at[rolePromptTokens] >= 0 || (filled == 1 && len(cells) > 1 && allShort(cells))) {
-				return &table{skip: i, delimiter: delimiter, header: slices.Clone(cells), columns: c}, nil
+			if c.err == nil && (namedAsTable || named != nil || c.has(rolePromptTokens) || (filled == 1 && len(cells) > 1 && allShort(cells))) {
+				return &table{skip: i, delimiter: delimiter, header: slices.Clone(cells)}, nil
 			}
 			if len(cells) > len(widest) {
 				widest, widestLine = slices.Clone(cells), i+1
@@ -61,11 +61,35 @@ func findTable(head string, named map[string]string, namedAsTable bool) (*table,
 	if filled == 0 || (!namedAsTable && named == nil && 2*numericLines < filled) {
 		return nil, nil
 	}
-	_, err := matchColumns(widest, named)
+	err := matchColumns(widest, named).err
 	if err == nil {
 		err = errors.New("this looks like a table, but its header could not be detected: specify its columns")
 	}
 	return nil, lineError{max(widestLine, 1), err}
+}
+
+// matchHeader also looks into the rows below, whose cells may hold the fields as JSON.
+func matchHeader(header, below []string, delimiter rune, named map[string]string) *columns {
+	c := matchColumns(header, named)
+	rows := newCSVReader(strings.NewReader(strings.Join(below, "\n")), delimiter)
+	for n := 0; c.err != nil && len(header) > 1 && n < maxTitleLines; n++ {
+		if cells, err := rows.Read(); err == nil && len(cells) == len(header) {
+			if within := matchColumns(namesOf(flatten(tableFields(header, cells), named)), named); within.err == nil {
+				return within
+			}
+		}
+	}
+	return c
+}
+
+func tableFields(header, cells []string) []field {
+	fields := make([]field, len(header))
+	for i, name := range header {
+		if fields[i].name = name; i < len(cells) {
+			fields[i].value = textValue(cells[i])
+		}
+	}
+	return fields
 }
 
 func allShort(cells []string) bool {
@@ -80,6 +104,10 @@ func (t *table) scan(text *bufio.Reader, visit func(*row) error) error {
 	}
 	m := &recordReader{source: text}
 	reader := newCSVReader(m, t.delimiter)
+	line := func() int {
+		line, _ := reader.FieldPos(0)
+		return t.skip + line
+	}
 	for {
 		cells, err := reader.Read()
 		m.inRecord = 0
@@ -90,16 +118,16 @@ func (t *table) scan(text *bufio.Reader, visit func(*row) error) error {
 		} else if err != nil {
 			return lineError{t.skip + m.lines + 1, err}
 		}
-		if err := t.visitCells(cells, visit); err != nil {
-			line, _ := reader.FieldPos(0)
-			return lineError{t.skip + line, err}
+		if err := t.visitCells(cells, line, visit); err != nil {
+			return lineError{line(), err}
 		}
 	}
 }
 
-func (t *table) visitCells(cells []string, visit func(*row) error) error {
-	used := 0
+func (t *table) visitCells(cells []string, line func() int, visit func(*row) error) error {
+	used, recoded := 0, false
 	for i, cell := range cells {
+		recoded = recoded || !utf8.ValidString(cell)
 		if cells[i] = asUTF8(cell); strings.TrimSpace(cell) != "" {
 			used = i + 1
 		}
@@ -110,7 +138,5 @@ func (t *table) visitCells(cells []string, visit func(*row) error) error {
 	case used > len(t.header):
 		return fmt.Errorf("the row has %d fields and the header %d; a value that holds %q needs quotes", used, len(t.header), t.delimiter)
 	}
-	r := row{format: "CSV"}
-	t.columns.fill(&r, cells)
-	return visit(&r)
+	return visit(&row{format: "CSV", fields: tableFields(t.header, cells), line: line, recoded: recoded})
 }

@@ -113,10 +113,10 @@ func TestBadFilesNameTheLineAndTheCause(t *testing.T) {
 		{"PK\x03\x04\x00\x00", "", "data: it is not text"},
 		{"Title\n" + header + "1,2,3\n2,many,3\n", "", `data:4: prompt_tokens: "many" is not a whole number`},
 		{header + "1,2,-3\n", "", `data:2: output_tokens: "-3"`},
-		{header + "1,2\n", "", `data:2: output_tokens: ""`},
+		{header + "1,2\n", "", "data:2: output_tokens is empty"},
 		{header + "1,1,200,3\n", "", "data:2: the row has 4 fields"},
 		{header + "01/02/2024 10:00:00,2,3\n", "", `data:2: time: "01/02/2024 10:00:00" is not a time`},
-		{header + "NaN,2,3\n", "", `data:2: time: "NaN"`},
+		{header + "Inf,2,3\n", "", `data:2: time: "Inf"`},
 		{header + "1,2,3\n\"1,2,3\n", "", "data:3: extraneous or missing \""},
 		{header + "1,2,3\n", "window=1h", "there are no requests in the window"},
 		{"at,in,out\n1,2,3\n4,5,6\n", "", `data:1: none of ["at" "in" "out"]`},
@@ -125,7 +125,7 @@ func TestBadFilesNameTheLineAndTheCause(t *testing.T) {
 		{good + `{"prompt":"a`, "", "data:2: the file ends in the middle"},
 		{"[\n" + good + ",\n{\n\"id\":1}]", "", `data:4: none of ["id"]`},
 		{"[" + good, "", "the file ends in the middle"},
-		{good + `{"prompt":"a","time":3}`, "", "data:2: some requests have a time"},
+		{good + good + `{"prompt":"a","time":3}`, "", "data: a time is given for 1 of 3 requests"},
 		{`{"url":"/v1/embeddings","body":{"input":"a"}}`, "", `data:1: url: "/v1/embeddings" generates no text`},
 		{`{"messages":[{"content":"a"}]}`, "", "data:1: message 1 has no role"},
 		{`{"conversations":[{"from":"Mensch","value":"a"}]}`, "", `data:1: the conversation has no turn from human, but one from "mensch"`},
@@ -231,7 +231,7 @@ func TestABigTraceIsStreamed(t *testing.T) {
 		return int(stats.HeapAlloc)
 	}
 	found, before, atEnd := &fileSummary{stride: 1}, heap(), 0
-	_, _, err := spec.scan(func(e entry) error {
+	_, err := (&reader{Spec: spec}).scan(func(e entry) error {
 		if e.promptTokens == rows {
 			atEnd = heap()
 		}
@@ -292,7 +292,7 @@ func TestHashIDsShareTheirPrefixes(t *testing.T) {
 		{"timestamp":2,"input_length":1300,"output_length":1,"hash_ids":[11,12,13]}`, "requests=3")
 	prompts, warmUp := promptsOf(t, spec, Stream{Purpose: Measure}), promptsOf(t, spec, Stream{Purpose: WarmUp})
 	const uniquePrefix = 9
-	if n := sharedPieces(prompts[0], prompts[1]) - uniquePrefix; n < 2*blockTokens || n > 2*blockTokens+10 {
+	if n := sharedPieces(prompts[0], prompts[1]) - uniquePrefix; n < 2*mooncakeBlock || n > 2*mooncakeBlock+10 {
 		t.Errorf("two equal blocks share %d pieces", n)
 	}
 	if sharedPieces(prompts[0], prompts[2]) >= uniquePrefix || sharedPieces(prompts[0], warmUp[0]) > 0 {

@@ -63,7 +63,9 @@ func (s *Spec) keys() []Key {
 		{"header", "HTTP header to send with every request, as 'Name: value'; ${NAME} is read from the environment (repeatable)", s.addHeaders},
 		{"file", "your own requests: text, JSONL, ShareGPT, an OpenAI batch, or a CSV or JSONL trace", into(&s.File, nonEmpty)},
 		{"columns", "the file's columns, such as time=ts,prompt-tokens=in,output-tokens=out", into(&s.Columns, columnNames)},
-		{"time-unit", "unit of the file's times where they are numbers: s, ms, us or ns", into(&s.TimeUnit, oneOf(slices.Sorted(maps.Keys(timeUnits))...))},
+		{"time-unit", "unit of the file's times where they are numbers: s, ms, us, ns, or d for a spreadsheet's dates", into(&s.TimeUnit, oneOf(slices.Sorted(maps.Keys(timeUnits))...))},
+		{"block-size", "tokens that each of a trace's hash IDs stands for (default: inferred)", into(&s.BlockSize, wholeNumber(1, maxTokens))},
+		{"turns", "turns of the file's conversations to send: first or all (default all, but first for ShareGPT)", into(&s.Turns, oneOf(firstTurn, allTurns))},
 		{"window", "part of a trace to send: busiest, first, or an offset such as 2h (default busiest)", into(&s.Window, window)},
 		{"speedup", "replay a trace this many times as fast", into(&s.Speedup, number(0.0001, 1_000_000))},
 	}

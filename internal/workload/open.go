@@ -2,11 +2,13 @@ package workload
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"time"
+
+	grammar "github.com/dustin/go-humanize/english"
 )
 
 const (
@@ -27,17 +29,74 @@ type Contents struct {
 	Chosen      int           `json:"chosen"`           // requests in the part that is sent
 	Offset      time.Duration `json:"offset,omitempty"` // of that part, from the first request
 	Span        time.Duration `json:"span,omitempty"`   // from its first request to its last, before any speedup
+	// The least and the most tokens in that part. They are estimates for a text, and 0 where the file gives none.
+	PromptTokens [2]int `json:"prompt_tokens,omitzero"`
+	OutputTokens [2]int `json:"output_tokens,omitzero"`
+	Estimated    bool   `json:"estimated,omitempty"`
+	BlockTokens  int    `json:"block_tokens,omitempty"` // for each hash ID
+	// Notes repeat the Workload's, for the plan.
+	Notes []string `json:"-"`
 }
 
-func (c *Contents) describe() string {
-	switch {
-	case c == nil:
+func (s Spec) describeContents() string {
+	c := s.Contents
+	if c == nil {
 		return ""
-	case c.Timed:
-		return fmt.Sprintf(" (%s: %d of its %d requests, over %s from %s in)",
-			c.Format, c.Chosen, c.Requests, c.Span.Round(time.Millisecond), c.Offset.Round(time.Millisecond))
 	}
-	return fmt.Sprintf(" (%s: %d of its %d requests)", c.Format, c.Chosen, c.Requests)
+	text := fmt.Sprintf("%s: %d of its %d requests", c.Format, c.Chosen, c.Requests)
+	if c.Timed {
+		text += fmt.Sprintf(", over %s from %s in", c.Span.Round(time.Millisecond), c.Offset.Round(time.Millisecond))
+	}
+	prompts, answers := lengths{low: c.PromptTokens[0], high: c.PromptTokens[1]}, lengths{low: c.OutputTokens[0], high: c.OutputTokens[1]}
+	if c.Estimated {
+		text += fmt.Sprintf(", prompts of about %s tokens", prompts)
+	} else if s.PromptTokens > 0 {
+		text += fmt.Sprintf(", prompts of %d tokens", s.PromptTokens)
+	} else if prompts.high > 0 {
+		text += fmt.Sprintf(", prompts of %s tokens", prompts)
+	}
+	if c.BlockTokens > 0 {
+		text += fmt.Sprintf(" in blocks of %d", c.BlockTokens)
+	}
+	if s.OutputTokens > 0 {
+		answers = exactly(s.OutputTokens)
+	}
+	if answers.high > 0 {
+		text += fmt.Sprintf(", answers of %s", answers)
+	}
+	return " (" + text + ")"
+}
+
+func (s Spec) describeRecordedRate() string {
+	if s.Contents == nil || s.Contents.Span == 0 {
+		return ""
+	}
+	return " (" + describeRate(float64(s.Contents.Chosen-1)/s.Contents.Span.Seconds()*cmp.Or(s.Speedup, 1)) + ")"
+}
+
+func describeRate(perSecond float64) string {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(perSecond, 'g', 3, 64), 64) // it was a number
+	return strconv.FormatFloat(rounded, 'f', -1, 64) + " requests/s"
+}
+
+// measure records the lengths of the part that is sent.
+func (c *Contents) measure(entries []entry) {
+	widen := func(bounds *[2]int, tokens int) {
+		if tokens > 0 {
+			*bounds = [2]int{min(cmp.Or(bounds[0], tokens), tokens), max(bounds[1], tokens)}
+		}
+	}
+	history := map[int]int{}
+	for _, e := range entries {
+		prompt := e.estimatedPrompt()
+		if e.extends {
+			prompt += history[e.session]
+		}
+		history[e.session], c.Estimated = prompt+e.outputTokens, c.Estimated || e.messages != nil
+		widen(&c.PromptTokens, prompt)
+		widen(&c.OutputTokens, e.outputTokens)
+		c.Span = max(c.Span, e.at+e.offset-entries[0].at)
+	}
 }
 
 // Resolve checks the Spec and its whole file, and records the file's absolute path and Contents.
@@ -54,7 +113,7 @@ func (s Spec) Resolve(dir string) (Spec, error) {
 	return w.Spec, err
 }
 
-// Open checks the Spec and reads the part of its file that will be sent. The file is streamed twice: once to check
+// Open checks the Spec and reads the part of its file that will be sent. The file is streamed twice, after a look at its start: once to check
 // every row and choose the window, once to take the window's rows. For a large file, what each pass finds is cached.
 func Open(s Spec) (Workload, error) {
 	w := Workload{Spec: s}
@@ -74,11 +133,9 @@ func Open(s Spec) (Workload, error) {
 		return w, fmt.Errorf("%s: arrival trace, speedup, window and time-unit need a column of times; specify it, as in columns time=NAME", s.File)
 	}
 	w.Contents, w.API = &found.Contents, cmp.Or(s.API, found.api)
-	if found.skipped > 0 {
-		w.Notes = append(w.Notes, fmt.Sprintf("left out %d rows of %s that have no prompt, or 0 tokens", found.skipped, filepath.Base(s.File)))
-	}
+	w.Notes = append(w.unitNotes(found), found.notes...)
 	window := w.selectWindow(found)
-	if w.entries, err = cache.entries(window, s.readSelection); err != nil {
+	if w.entries, err = cache.entries(window, func() ([]entry, error) { return s.readSelection(window, found) }); err != nil {
 		return w, err
 	}
 	if len(w.entries) == 0 {
@@ -87,64 +144,79 @@ func Open(s Spec) (Workload, error) {
 	if s.OutputTokens == 0 && slices.ContainsFunc(w.entries, func(e entry) bool { return e.outputTokens == 0 }) {
 		w.Notes = append(w.Notes, filepath.Base(s.File)+" has requests with no output length: they get the chat preset's, unless you set output-tokens")
 	}
-	first, last := w.entries[0].at, w.entries[len(w.entries)-1].at
-	found.Chosen, found.Offset, found.Span = len(w.entries), first-found.first, last-first
+	imageNotes, err := w.loadImages()
+	if err != nil {
+		return w, err
+	}
+	if w.Notes = append(w.Notes, imageNotes...); w.API == APICompletions && slices.ContainsFunc(w.entries, func(e entry) bool { return e.options["tools"] != nil || e.hasImages() }) {
+		w.Notes = append(w.Notes, "the tools and images of "+filepath.Base(s.File)+" are not sent, as the completions API cannot carry them")
+	}
+	found.Chosen, found.Offset = len(w.entries), w.entries[0].at-found.first
+	found.measure(w.entries)
 	if w.Timed() && found.Span == 0 && found.Chosen > 1 && (s.Rate > 0 || s.Speedup > 0) {
 		w.Notes = append(w.Notes, fmt.Sprintf("the %d requests in the window of %s all have the same timestamp, so they are sent at once whatever the rate or speedup; "+
 			"set more requests, another window, or a rate with arrival poisson", found.Chosen, filepath.Base(s.File)))
 	}
+	found.Notes = w.Notes
 	return w, nil
-}
-
-// scan streams the file's requests, and counts the rows that hold none.
-func (s Spec) scan(visit func(entry) error) (digest string, skipped int, err error) {
-	digest, err = s.scanFile(func(r *row) error {
-		e, err := r.entry(s.TimeUnit)
-		if errors.Is(err, errNoRequest) {
-			skipped++
-			return nil
-		} else if err != nil {
-			return err
-		}
-		return visit(e)
-	})
-	return digest, skipped, err
 }
 
 // fileSummary is what one pass over a file finds.
 type fileSummary struct {
 	Contents
 	api         string
-	skipped     int
+	units       units
+	notes       []string
+	untimed     int // requests
 	first, last time.Duration
 	times       []time.Duration // of every stride-th request, so that memory does not grow with the file
 	stride      int
 }
 
-func (s Spec) summarizeFile() (*fileSummary, error) {
-	found := &fileSummary{stride: 1}
-	digest, skipped, err := s.scan(found.add)
-	found.Digest, found.skipped = digest, skipped
+func (s Spec) summarizeFile() (found *fileSummary, err error) {
+	found = &fileSummary{stride: 1}
+	if found.units, err = s.findUnits(); err != nil {
+		return found, err
+	}
+	rd := &reader{Spec: s, units: found.units}
+	if found.Digest, err = rd.scan(found.add); err != nil {
+		return found, err
+	}
 	slices.Sort(found.times)
-	return found, err
+	found.BlockTokens, found.notes = found.units.Block, rd.notes()
+	switch {
+	case found.Requests+found.untimed == 0 && rd.skipped != nil:
+		return found, fmt.Errorf("%s:%d: %s, and the file has no requests", s.File, rd.skipped[0].line, rd.skipped[0].reason)
+	case !found.Timed:
+		found.Requests = found.untimed
+	case found.untimed > found.Requests:
+		return found, fmt.Errorf("%s: a time is given for %d of %d requests; give every row one, or remove the column", s.File, found.Requests, found.Requests+found.untimed)
+	case found.untimed > 0:
+		found.notes = append(found.notes, fmt.Sprintf("left out %s of %s with no time", grammar.Plural(found.untimed, "row", ""), filepath.Base(s.File)))
+	}
+	return found, nil
 }
 
 func (v *fileSummary) add(e entry) error {
-	if v.Requests == 0 {
-		v.Format, v.Timed, v.api, v.first, v.LengthsOnly = e.format, e.timed, e.api, e.at, true
+	if v.Requests+v.untimed == 0 {
+		v.Format, v.api, v.LengthsOnly = e.format, e.api, true
 	}
-	v.LengthsOnly = v.LengthsOnly && e.messages == nil && len(e.blocks) == 0
-	if e.timed != v.Timed {
-		return errors.New("some requests have a time and some have none")
+	v.LengthsOnly = v.LengthsOnly && e.messages == nil && len(e.blocks) == 0 && !e.extends
+	if !e.timed {
+		v.untimed++
+		return nil
 	}
-	v.first, v.last = min(v.first, e.at), max(v.last, e.at)
+	if !v.Timed {
+		v.Timed, v.first = true, e.at
+	}
+	v.first, v.last = min(v.first, e.at), max(v.last, e.at+e.offset)
 	if len(v.times) == maxTimes {
 		for i := range maxTimes / 2 {
 			v.times[i] = v.times[2*i]
 		}
 		v.times, v.stride = v.times[:maxTimes/2], 2*v.stride
 	}
-	if e.timed && v.Requests%v.stride == 0 {
+	if v.Requests%v.stride == 0 {
 		v.times = append(v.times, e.at)
 	}
 	v.Requests++
@@ -201,7 +273,7 @@ func busiestByCount(times []time.Duration, n int) time.Duration {
 }
 
 // readSelection reads a part's requests, in order of time. Logs are often written in order of completion, or newest first.
-func (s Spec) readSelection(p selection) ([]entry, error) {
+func (s Spec) readSelection(p selection, found *fileSummary) ([]entry, error) {
 	var entries []entry
 	held, full, latest := 0, false, time.Duration(0)
 	trim := func() {
@@ -214,8 +286,8 @@ func (s Spec) readSelection(p selection) ([]entry, error) {
 			held += e.bytes()
 		}
 	}
-	_, _, err := s.scan(func(e entry) error {
-		if e.at < p.start || (p.length > 0 && e.at-p.start >= p.length) || (full && e.at >= latest) {
+	_, err := (&reader{Spec: s, units: found.units}).scan(func(e entry) error {
+		if e.timed != found.Timed || e.at < p.start || (p.length > 0 && e.at-p.start >= p.length) || (full && e.at >= latest) {
 			return nil
 		}
 		entries, held = append(entries, e), held+e.bytes()
@@ -238,5 +310,12 @@ func (e entry) bytes() (n int) {
 			n += len(url)
 		}
 	}
-	return n + 24*len(e.blocks)
+	for _, option := range e.options {
+		n += len(option)
+	}
+	return n + len(e.reply) + 24*len(e.blocks)
+}
+
+func (e entry) hasImages() bool {
+	return slices.ContainsFunc(e.messages, func(m Message) bool { return len(m.Images) > 0 })
 }

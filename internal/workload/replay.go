@@ -4,21 +4,18 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"time"
 )
 
-const (
-	fileClassName = "file"
-	blockTokens   = 512 // of a Mooncake hash id
-)
+const fileClassName = "file"
 
 // replay is a file's requests, adapted to the server.
 type replay struct {
 	spec    Spec
 	class   class
 	entries []entry
+	turns   [][]int // the entries of each session
 	notes   []string
 }
 
@@ -40,15 +37,22 @@ func (w Workload) replay() (*replay, error) {
 	if w.Adaptation != nil && w.Adaptation.ContextTokens > 0 {
 		usable, context = r.class.usableTokens(w.Adaptation.ContextTokens), w.Adaptation.ContextTokens
 	}
-	cut := 0
+	cut, history, sessions := 0, map[int]int{}, map[int]int{}
 	for i, e := range w.entries {
 		e.outputTokens = cmp.Or(w.OutputTokens, e.outputTokens, r.class.output.quantile(Stream{}.stratified(forOutputLength, i)))
 		prompt := cmp.Or(w.PromptTokens, e.promptTokens)
 		if e.messages != nil {
 			// A quarter more than the estimate, which is rough.
-			if prompt = int(r.class.correction.Overhead) + estimateTokens(Request{Messages: e.messages}.flattened())*5/4; prompt >= usable {
-				continue
-			}
+			prompt = int(r.class.correction.Overhead) + e.estimatedPrompt()*5/4
+		}
+		before := 0
+		if e.extends {
+			before = history[e.session]
+		}
+		history[e.session] = before + prompt + max(e.outputTokens, estimateTokens(e.reply)*5/4)
+		usable := usable - before
+		if prompt >= usable && (e.messages != nil || e.extends) {
+			continue
 		}
 		if prompt+e.outputTokens > usable {
 			cut++
@@ -58,6 +62,10 @@ func (w Workload) replay() (*replay, error) {
 			e.outputTokens = max(min(e.outputTokens, usable-prompt), 1)
 		}
 		e.promptTokens = prompt
+		if _, begun := sessions[e.session]; !begun || !e.follows {
+			sessions[e.session], r.turns = len(r.turns), append(r.turns, nil)
+		}
+		r.turns[sessions[e.session]] = append(r.turns[sessions[e.session]], len(r.entries))
 		r.entries = append(r.entries, e)
 	}
 	if len(r.entries) == 0 {
@@ -72,37 +80,61 @@ func (w Workload) replay() (*replay, error) {
 	return r, nil
 }
 
-// sessions returns the maker of a run's total sessions. A run longer than the entries cycles through them.
+// sessions returns the maker of the sessions of a run of total requests. A run longer than the entries cycles through them.
 func (r *replay) sessions(st Stream, total int) func(i int) Session {
-	n, first := len(r.entries), r.entries[0].at
-	span := float64(r.entries[n-1].at - first)
+	n, first := len(r.turns), r.entries[0].at
+	start := func(session int) time.Duration { return r.entries[r.turns[session][0]].at - first }
+	span := float64(start(n - 1))
 	gap := cmp.Or(span/float64(max(n-1, 1)), float64(time.Second)) // the mean gap, which also separates the cycles
-	recorded := func(i int) float64 { return float64(i/n)*(span+gap) + float64(r.entries[i%n].at-first) }
+	recorded := func(i int) float64 { return float64(i/n)*(span+gap) + float64(start(i%n)) }
 	speedup := cmp.Or(r.spec.Speedup, 1)
 	if r.spec.Rate > 0 && total > 0 {
-		speedup = (recorded(total-1) + gap) / float64(time.Second) * r.spec.Rate / float64(total)
+		speedup = (recorded((total*n-1)/len(r.entries)) + gap) / float64(time.Second) * r.spec.Rate / float64(total)
 	}
 	return func(i int) Session {
+		turns := r.turns[i%n]
 		return Session{
-			Class: fileClassName, Turns: 1, At: time.Duration(math.Round(recorded(i) / speedup)),
-			Turn: func(int) Request { return r.request(st, i/n, i%n) },
+			Class: fileClassName, Turns: len(turns), At: time.Duration(math.Round(recorded(i) / speedup)),
+			Turn: func(turn int) Request {
+				request, e := r.request(st, i/n, turns[:turn+1]), r.entries[turns[turn]]
+				if request.Think = e.pause; r.spec.Timed() {
+					request.Think, request.NotBefore = time.Duration(float64(e.pause)/speedup), time.Duration(float64(e.offset)/speedup)
+				}
+				return request
+			},
 		}
 	}
 }
 
-func (r *replay) request(st Stream, cycle, index int) Request {
-	e := r.entries[index]
-	request := Request{Messages: e.messages, Options: e.options, OutputTokens: e.outputTokens}
+// request is the last of a session's turns so far. Replies in its history are the file's or generated, not the model's own,
+// so that every server gets the same requests.
+func (r *replay) request(st Stream, cycle int, turns []int) Request {
 	if cycle > 0 {
 		st.Seed = st.random(forCycle, cycle).Uint64()
 	}
-	switch {
-	case e.messages == nil:
-		request.Messages = []Message{{Role: "user", Text: r.text(st, index, e)}}
-	case st.Purpose != Measure || cycle > 0:
+	from := len(turns) - 1
+	last := r.entries[turns[from]]
+	for from > 0 && r.entries[turns[from]].extends {
+		from--
+	}
+	request := Request{Options: last.options, OutputTokens: last.outputTokens}
+	for _, index := range turns[from:] {
+		e := r.entries[index]
+		if request.Messages = append(request.Messages, e.messages...); e.messages == nil {
+			request.Messages = append(request.Messages, Message{Role: "user", Text: r.text(st, index, e)})
+		}
+		if index == turns[len(turns)-1] {
+			break
+		}
+		if e.reply == "" {
+			pieces := float64(e.outputTokens) / cmp.Or(r.class.correction.Ratio, 1)
+			e.reply = r.class.language.text(st.random(forReply, index), max(int(pieces), 1))
+		}
+		request.Messages = append(request.Messages, Message{Role: "assistant", Text: e.reply})
+	}
+	if r.entries[turns[from]].messages != nil && (st.Purpose != Measure || cycle > 0) {
 		// One prefix for the whole cycle: prompts keep their shared prefixes, but share none with the measured ones.
-		request.Messages = slices.Clone(e.messages)
-		request.Messages[0].Text = st.uniquePrefix(st.random(forSharedText, 0)) + " " + e.messages[0].Text
+		request.Messages[0].Text = st.uniquePrefix(st.random(forSharedText, 0)) + " " + request.Messages[0].Text
 	}
 	return request
 }
@@ -114,8 +146,9 @@ func (r *replay) text(st Stream, index int, e entry) string {
 		return st.uniquePrefix(own) + r.class.language.prompt(own, left)
 	}
 	var text strings.Builder
-	perBlock := int(math.Round(blockTokens / cmp.Or(r.class.correction.Ratio, 1)))
+	pieces := float64(cmp.Or(r.spec.Contents.BlockTokens, mooncakeBlock)) / cmp.Or(r.class.correction.Ratio, 1)
 	for i, id := range e.blocks {
+		perBlock := int(math.Round(float64(i+1)*pieces) - math.Round(float64(i)*pieces)) // rounding does not add up
 		block := st.random(forSharedText, hashName(id))
 		if i == 0 {
 			text.WriteString(st.uniquePrefix(block))

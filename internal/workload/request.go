@@ -16,6 +16,7 @@ type Request struct {
 	Options      map[string]json.RawMessage // a recorded request's other fields
 	OutputTokens int
 	Think        time.Duration // the pause between the session's previous answer and this request
+	NotBefore    time.Duration // since the session began, where a trace has times for its later turns
 }
 
 // Message is one turn of a conversation.
@@ -55,7 +56,8 @@ func (s Spec) Body(r Request, model string) ([]byte, error) {
 	if s.Adaptation != nil {
 		refused = s.Adaptation.Refused
 	}
-	if slices.Contains(refused, "tools") {
+	if slices.Contains(refused, "tools") || s.API == APICompletions {
+		refused = append(slices.Clip(refused), "tools", "tool_choice", "parallel_tool_calls")
 		r = r.withoutTools()
 	}
 	body := object{}

@@ -50,11 +50,13 @@ type Spec struct {
 	ExtraBody string            `json:"extra_body,omitempty"` // a JSON object
 	Headers   map[string]string `json:"headers,omitempty"`    // for the load generator's Target
 
-	File     string            `json:"file,omitempty"`
-	Columns  map[string]string `json:"columns,omitempty"`
-	TimeUnit string            `json:"time_unit,omitempty"`
-	Window   string            `json:"window,omitempty"` // busiest, or an offset from the first request
-	Speedup  float64           `json:"speedup,omitempty"`
+	File      string            `json:"file,omitempty"`
+	Columns   map[string]string `json:"columns,omitempty"`
+	TimeUnit  string            `json:"time_unit,omitempty"`
+	BlockSize int               `json:"block_size,omitempty"` // tokens for each hash ID
+	Turns     string            `json:"turns,omitempty"`      // of a conversation: first or all
+	Window    string            `json:"window,omitempty"`     // busiest, or an offset from the first request
+	Speedup   float64           `json:"speedup,omitempty"`
 	// Contents identifies what File held when it was resolved. A file that has changed since is refused.
 	Contents *Contents `json:"contents,omitempty"`
 
@@ -101,6 +103,8 @@ func (s Spec) checkDependencies() error {
 		return errors.New("burstiness needs arrival gamma")
 	case s.File == "" && (s.Arrival == Trace || s.Speedup > 0 || s.Window != "" || s.TimeUnit != "" || s.Columns != nil):
 		return errors.New("arrival trace, speedup, window, time-unit and columns need a workload file")
+	case s.File == "" && (s.BlockSize > 0 || s.Turns != ""):
+		return errors.New("block-size and turns need a workload file")
 	}
 	return nil
 }
@@ -109,6 +113,7 @@ func (s Spec) checkDependencies() error {
 func (s Spec) Override(flags Spec) Spec {
 	if flags.Preset != "" && s.File != "" {
 		s.Columns, s.TimeUnit, s.Window, s.Speedup = nil, "", "", 0
+		s.BlockSize, s.Turns = 0, ""
 		if s.Arrival == Trace {
 			s.Arrival = ""
 		}
@@ -135,6 +140,8 @@ func (s Spec) Override(flags Spec) Spec {
 	s.ExtraBody = cmp.Or(flags.ExtraBody, s.ExtraBody)
 	s.Headers = mergeHeaders(s.Headers, flags.Headers)
 	s.TimeUnit = cmp.Or(flags.TimeUnit, s.TimeUnit)
+	s.BlockSize = cmp.Or(flags.BlockSize, s.BlockSize)
+	s.Turns = cmp.Or(flags.Turns, s.Turns)
 	s.Window = cmp.Or(flags.Window, s.Window)
 	s.Burstiness = cmp.Or(flags.Burstiness, s.Burstiness)
 	s.API = cmp.Or(flags.API, s.API)
@@ -212,7 +219,7 @@ func (s Spec) String() string {
 		parts = append(parts, c.String())
 	}
 	if s.File != "" {
-		parts = append(parts, filepath.Base(s.File)+s.Contents.describe())
+		parts = append(parts, filepath.Base(s.File)+s.describeContents())
 	}
 	if s.Language != "" {
 		parts = append(parts, s.Language+" text")
@@ -240,9 +247,9 @@ func (s Spec) describeLoad() string {
 	case s.Concurrency > 0:
 		return fmt.Sprintf("concurrency %d", s.Concurrency)
 	case s.Speedup > 0:
-		return fmt.Sprintf("recorded times, %g times as fast", s.Speedup)
+		return fmt.Sprintf("recorded times, %g times as fast%s", s.Speedup, s.describeRecordedRate())
 	case s.Timed():
-		return "recorded times"
+		return "recorded times" + s.describeRecordedRate()
 	}
 	return "load to be calibrated"
 }

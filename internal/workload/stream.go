@@ -35,6 +35,7 @@ const (
 	forImage
 	forThinking
 	forCycle
+	forReply
 )
 
 // random returns the generator of one use for one item, so that any request can be made without those before it.

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-var timeUnits = map[string]time.Duration{"s": time.Second, "ms": time.Millisecond, "us": time.Microsecond, "ns": time.Nanosecond}
+var timeUnits = map[string]time.Duration{"d": 24 * time.Hour, "s": time.Second, "ms": time.Millisecond, "us": time.Microsecond, "ns": time.Nanosecond}
 
 // Only forms that cannot be misread: 01/02/2024 is not among them. A fraction of a second may follow any seconds.
 var timeLayouts = []string{
@@ -21,8 +21,8 @@ var timeLayouts = []string{
 
 var decimalComma = regexp.MustCompile(`^[0-9]+,([0-9]{1,2}|[0-9]{4,})$|^(0|[0-9]{4,}),[0-9]{3}$`)
 
-func (r *row) time(unitName string) (time.Duration, error) {
-	text := strings.TrimSpace(r.cells[roleTime])
+func (rd *reader) time(r *row, f *field) (time.Duration, error) {
+	text := strings.TrimSpace(cellText(f.value))
 	if strings.Contains(text, ":") {
 		for _, layout := range timeLayouts {
 			if t, err := time.Parse(layout, text); err == nil && t.Year() >= 1970 && t.Year() < 2200 {
@@ -33,23 +33,14 @@ func (r *row) time(unitName string) (time.Duration, error) {
 		text = strings.Replace(text, ",", ".", 1)
 	}
 	x, err := strconv.ParseFloat(text, 64)
-	unit := cmp.Or(timeUnits[unitName], r.inferTimeUnit(x))
+	unit := timeUnits[cmp.Or(rd.units.Time, "s")]
+	if err == nil && x*float64(unit) >= math.MaxInt64/2 && rd.sample == nil {
+		return 0, fmt.Errorf("%.40s is too large for a time in %s; set time-unit", text, unitNames[cmp.Or(rd.units.Time, "s")])
+	}
 	if err != nil || !(x >= 0 && x*float64(unit) < math.MaxInt64/2) {
 		return 0, fmt.Errorf("%.40q is not a time: write a plain number, or a date such as 2024-01-31 18:00:00.5", text)
 	}
+	rd.sample.addTime(r, f, text, x)
 	whole, part := math.Modf(x)
 	return time.Duration(whole)*unit + time.Duration(math.Round(part*float64(unit))), nil
-}
-
-// inferTimeUnit goes by the size of a time since 1970, then by the column's name. Mooncake's traces are in milliseconds.
-func (r *row) inferTimeUnit(x float64) time.Duration {
-	switch {
-	case x > 1e17:
-		return time.Nanosecond
-	case x > 1e14:
-		return time.Microsecond
-	case x > 1e11, strings.HasSuffix(foldName(r.names[roleTime]), "ms"), r.names[roleBlocks] != "", foldName(r.names[rolePromptTokens]) == "inputlength":
-		return time.Millisecond
-	}
-	return time.Second
 }

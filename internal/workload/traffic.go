@@ -35,7 +35,7 @@ func (w Workload) Traffic(st Stream) (*Traffic, error) {
 	if t.Total == 0 && w.Rate > 0 {
 		t.Total = max(1, int(math.Round(w.Rate*w.Duration.Seconds())))
 	}
-	if w.Concurrency > 0 && t.Total > 0 { // or the first few users would take all of a short run
+	if w.Concurrency > 0 && t.Total > 0 && (w.File == "" || t.Total < len(w.entries)) { // or the first few users would take all of a short run
 		t.maxTurns = (t.Total + w.Concurrency - 1) / w.Concurrency
 	}
 	if w.File != "" {

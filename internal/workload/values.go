@@ -16,6 +16,8 @@ import (
 
 const (
 	busiestWindow     = "busiest"
+	firstTurn         = "first"
+	allTurns          = "all"
 	maxExtraBodyBytes = 64 << 10
 )
 

@@ -1,0 +1,113 @@
+package workload
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"time"
+	"unicode/utf8"
+
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/deprecated"
+	"github.com/tidwall/gjson"
+)
+
+func isParquet(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	head := make([]byte, 5)
+	_, err = io.ReadFull(file, head)
+	return err == nil && string(head[:4]) == "PAR1" && head[4] < ' ' // text may begin with those letters too
+}
+
+// scanParquet streams rows, and holds one page of each column. An error's line is its row's number.
+func scanParquet(file *os.File, size int64, visit func(*row) error) error {
+	number := 0
+	for record, err := range parquetRows(file, size) {
+		if err != nil {
+			return fmt.Errorf("it cannot be read as Parquet past row %d: %w", number, err)
+		}
+		number++
+		encoded, err := json.Marshal(plainJSON(record))
+		if err == nil && len(encoded) > maxRecordBytes {
+			err = errRecordTooLarge
+		}
+		if err == nil {
+			err = visit(&row{format: "Parquet", fields: fieldsOf("", gjson.ParseBytes(encoded)), line: func() int { return number }})
+		}
+		if err != nil {
+			return lineError{number, err}
+		}
+	}
+	return nil
+}
+
+func parquetRows(file *os.File, size int64) func(yield func(map[string]any, error) bool) {
+	return func(yield func(map[string]any, error) bool) {
+		var rows *parquet.Reader
+		next := func() (record map[string]any, err error) {
+			defer func() { // the library panics on some damaged files
+				if cause := recover(); cause != nil {
+					err = fmt.Errorf("%v", cause)
+				}
+			}()
+			if rows == nil {
+				opened, err := parquet.OpenFile(file, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+				if err != nil {
+					return nil, fmt.Errorf("%s", err.Error()) // even where it is io.EOF
+				}
+				rows = parquet.NewReader(opened)
+			}
+			record = map[string]any{}
+			return record, rows.Read(&record)
+		}
+		for {
+			if record, err := next(); errors.Is(err, io.EOF) || !yield(record, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// plainJSON replaces what JSON cannot hold. Bytes that are not text, as of an image, become base64.
+func plainJSON(value any) any {
+	switch v := value.(type) {
+	case map[string]any:
+		for name, member := range v {
+			v[name] = plainJSON(member)
+		}
+	case []any:
+		for i, item := range v {
+			v[i] = plainJSON(item)
+		}
+	case map[string][]byte:
+		plain := map[string]any{}
+		for name, member := range v {
+			plain[name] = plainJSON(member)
+		}
+		return plain
+	case []byte:
+		return plainJSON(string(v))
+	case string:
+		if !utf8.ValidString(v) {
+			return base64.StdEncoding.EncodeToString([]byte(v))
+		}
+	case float32:
+		return plainJSON(float64(v))
+	case float64:
+		if math.IsNaN(v) || math.IsInf(v, 0) {
+			return nil
+		}
+	case deprecated.Int96: // Spark's time: nanoseconds of a Julian day
+		const julian1970 = 2_440_588
+		return time.Unix((int64(v[2])-julian1970)*86400, int64(v[1])<<32|int64(v[0])).UTC()
+	}
+	return value
+}
