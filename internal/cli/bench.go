@@ -8,6 +8,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -96,6 +97,11 @@ func (f *benchFlags) run(command *cobra.Command, _ []string) error {
 	f.target.Headers, f.target.Secrets = hidden.Headers, secrets
 	secrets["API_KEY"] = cmp.Or(secrets["API_KEY"], f.target.APIKey)
 	mask := secrets.Masker(nil) // a server may quote a request in its error
+	log := newLogger(command.ErrOrStderr(), false)
+	notes := cmp.Or(spec.Contents, &workload.Contents{}).Notes
+	for _, note := range notes { // now, as a wrong unit can make the run last for days
+		log.Warn(note)
+	}
 	result, runErr := f.measure(command.Context(), spec, command.ErrOrStderr())
 	if runErr != nil && command.Context().Err() == nil {
 		runErr = cmp.Or(f.failOn.judge(onSLO, "the server could not be measured: "+mask.Replace(runErr.Error())), runErr)
@@ -112,9 +118,10 @@ func (f *benchFlags) run(command *cobra.Command, _ []string) error {
 	for i, warning := range result.Warnings {
 		result.Warnings[i] = mask.Replace(warning)
 	}
-	log := newLogger(command.ErrOrStderr(), false)
 	for _, warning := range result.Warnings {
-		log.Warn(warning)
+		if !slices.Contains(notes, warning) {
+			log.Warn(warning)
+		}
 	}
 	bench := report.BenchOf(f.target.Model, result)
 	if err := cmp.Or(f.write(command, bench, func(w io.Writer) { report.WriteBench(w, bench) }), runErr, f.failOn.judge(onSLO, f.whySLOMissed(result))); err != nil {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"reflect"
 	"time"
 	"unicode/utf8"
 
@@ -87,12 +88,6 @@ func plainJSON(value any) any {
 		for i, item := range v {
 			v[i] = plainJSON(item)
 		}
-	case map[string][]byte:
-		plain := map[string]any{}
-		for name, member := range v {
-			plain[name] = plainJSON(member)
-		}
-		return plain
 	case []byte:
 		return plainJSON(string(v))
 	case string:
@@ -108,6 +103,19 @@ func plainJSON(value any) any {
 	case deprecated.Int96: // Spark's time: nanoseconds of a Julian day
 		const julian1970 = 2_440_588
 		return time.Unix((int64(v[2])-julian1970)*86400, int64(v[1])<<32|int64(v[0])).UTC()
+	default: // a column of maps comes with its own types
+		switch typed := reflect.ValueOf(value); typed.Kind() {
+		case reflect.Pointer:
+			if !typed.IsNil() {
+				return plainJSON(typed.Elem().Interface())
+			}
+		case reflect.Map:
+			plain := map[string]any{}
+			for key, member := range typed.Seq2() {
+				plain[fmt.Sprint(key)] = plainJSON(member.Interface())
+			}
+			return plain
+		}
 	}
 	return value
 }

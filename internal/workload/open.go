@@ -92,7 +92,7 @@ func (c *Contents) measure(entries []entry) {
 		if e.extends {
 			prompt += history[e.session]
 		}
-		history[e.session], c.Estimated = prompt+e.outputTokens, c.Estimated || e.messages != nil
+		history[e.session], c.Estimated = prompt+cmp.Or(e.outputTokens, int(presets[defaultPreset].output.median)), c.Estimated || e.messages != nil
 		widen(&c.PromptTokens, prompt)
 		widen(&c.OutputTokens, e.outputTokens)
 		c.Span = max(c.Span, e.at+e.offset-entries[0].at)
