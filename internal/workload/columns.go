@@ -121,7 +121,7 @@ func ownName(name string) string {
 }
 
 // GuideLLM numbers the columns of a conversation's turns.
-var turnColumn = regexp.MustCompile(`^(.+)[-_]([0-9]{1,4})\s*$`)
+var turnColumn = regexp.MustCompile(`^(.+)[-_ ]([0-9]{1,4})\s*$`)
 
 // columns says what the fields of a record are for. Records with the same names share one.
 type columns struct {

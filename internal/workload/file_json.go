@@ -22,12 +22,16 @@ var otlpLevels = [][]string{
 // It returns the keys that lead to that list, level by level.
 func wrapperLevels(head string, named map[string]string) [][]string {
 	first := gjson.Parse(head)
-	if !first.IsObject() {
-		return nil
+	inArray := first.IsArray()
+	if inArray {
+		first = first.Get("0")
 	}
 	fields := fieldsOf("", first)
 	if slices.ContainsFunc(fields, func(f field) bool { return slices.Contains(otlpLevels[0], foldName(f.name)) }) {
 		return otlpLevels
+	}
+	if inArray || !first.IsObject() {
+		return nil
 	}
 	c := matchColumns(namesOf(flatten(slices.Clone(fields), named)), named)
 	for _, f := range fields {
@@ -49,10 +53,11 @@ func wrapperLevels(head string, named map[string]string) [][]string {
 
 // jsonScanner streams records, so that a list of them need not fit in memory however it is wrapped.
 type jsonScanner struct {
-	source  *recordReader
-	decoder *json.Decoder
-	visit   func(*row) error
-	raw     json.RawMessage
+	source   *recordReader
+	decoder  *json.Decoder
+	visit    func(*row) error
+	raw      json.RawMessage
+	wrappers int // read so far
 }
 
 // scanJSON streams the elements of one array, or else values that follow each other, as in JSONL.
@@ -60,10 +65,11 @@ func scanJSON(text io.Reader, head string, named map[string]string, visit func(*
 	s := &jsonScanner{source: &recordReader{source: text}, visit: visit}
 	s.decoder = json.NewDecoder(s.source)
 	var err error
+	levels := wrapperLevels(head, named)
 	if strings.HasPrefix(strings.TrimSpace(head), "[") {
-		err = s.list(nil, nil)
+		err = s.list(levels, nil)
 	} else {
-		for levels := wrapperLevels(head, named); err == nil && s.decoder.More(); {
+		for err == nil && s.decoder.More() {
 			err = s.value(levels, nil)
 		}
 	}
@@ -129,6 +135,9 @@ func (s *jsonScanner) value(levels [][]string, outer []field) error {
 		return s.record(outer)
 	}
 	err, outer := s.expect('{'), nil
+	if s.wrappers++; levels[0][0] == "requests" { // a WEKA conversation, whose own ID may come too late
+		outer = []field{{name: "id", value: textValue(fmt.Sprint(s.wrappers))}}
+	}
 	for err == nil && s.decoder.More() {
 		key, keyErr := s.decoder.Token()
 		if name, _ := key.(string); keyErr != nil {
@@ -137,7 +146,7 @@ func (s *jsonScanner) value(levels [][]string, outer []field) error {
 			err = s.list(levels[1:], outer)
 		} else if err = s.decode(); err != nil {
 			break
-		} else if value := gjson.ParseBytes(s.raw); name == "id" || name == "block_size" {
+		} else if value := gjson.ParseBytes(s.raw); name == "block_size" {
 			outer = append(outer, field{name: name, value: value})
 		} else if len(levels) == 1 && !slices.Contains(levels[0], "spans") && (value.Get("0").IsObject() || meanings[foldName(name)] != nil) {
 			err = s.visit(&row{unread: name})

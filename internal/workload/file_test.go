@@ -36,7 +36,7 @@ func digest(w Workload) (lines []string) {
 		if e.messages != nil {
 			prompt = Request{Messages: e.messages}.flattened()
 		}
-		lines = append(lines, fmt.Sprint(e.at-w.entries[0].at, " ", prompt, " ", e.outputTokens))
+		lines = append(lines, fmt.Sprint((e.at-w.entries[0].at).Round(time.Microsecond), " ", prompt, " ", e.outputTokens))
 	}
 	return lines
 }
@@ -63,6 +63,35 @@ var formats = []struct {
 	{"Mooncake", "", `{"timestamp":0,"input_length":1200,"output_length":10,"hash_ids":[0,1,2]}
 		{"timestamp":1500,"input_length":30,"output_length":7,"hash_ids":[0]}`, twoRows},
 	{"spreadsheet", "", "Requests, March\n\ntimestamp; Prompt Tokens; output tokens;\n7,5;30;7.0;\n;;;\n6;1 200;10;\n", twoRows},
+	{"empty cells", "", "time,prompt_tokens,output_tokens\n0,1200,10\n1,,3\n,4,4\n1,5,NA\n1.5,30,7\n2,9", twoRows},
+	{"omitted fields", "", `{"time":0,"prompt_tokens":1200,"output_tokens":10}{"time":1,"output_tokens":1}{"time":1.5,"prompt_tokens":30,"output_tokens":7}`, twoRows},
+	{"Excel's dates", "", "Timestamp,Request tokens,Response tokens\n46000.5,1200,10\n46000.500017361111111,30,7\n", twoRows},
+	{"Alpaca", "", `[{"instruction":"a","input":"b","output":"12345678","system":"s","text":"a b 12345678"},{"instruction":"c","input":"","history":[["q","r"]]}]`,
+		[]string{"0s s\n\na\n\nb 2", "0s q\n\nr\n\nc 0"}},
+	{"a context", "", "question,context\nq,c\nq of c,c\n", []string{"0s q\n\nc 0", "0s q of c 0"}},
+	{"messages as the prompt", "", `{"prompt":[{"role":"user","content":"u"}],"completion":[{"role":"assistant","content":"12345678"}]}`, []string{"0s u 2"}},
+	{"GuideLLM", "", `{"version":"1","data":[{"prefix":"s","content":"a","output_tokens_count":5}]}`, []string{"0s s\n\na 5"}},
+	{"GuideLLM's trace", "", `{"timestamp":880.0,"input_length":1200,"output_length":10}{"timestamp":881.5,"input_length":30,"output_length":7}`, twoRows},
+	{"WEKA", "", `{"id":"a","requests":[{"t":0,"in":1200,"out":10},{"t":1,"type":"subagent","requests":[{"t":0.5,"in":30,"out":7}]}]}`, twoRows},
+	{"AIPerf", "", `{"timestamp":0,"texts":["a","b"],"output_length":4}{"timestamp":1500,"text_input":"c"}{"timestamp":1500,"payload":{"prompt":"d"}}`,
+		[]string{"0s a\nb 4", "1.5s c 0", "1.5s d 0"}},
+	{"LiteLLM", "", `[{"call_type":"acompletion","startTime":1790000000,"prompt_tokens":1200,"completion_tokens":10,"messages":{},"response":{"id":"x"}},
+		{"call_type":"aembedding","startTime":1790000001,"prompt_tokens":5,"completion_tokens":1},
+		{"call_type":"acompletion","startTime":1790000001,"prompt_tokens":5,"completion_tokens":1,"cache_hit":"True"},
+		{"call_type":"acompletion","startTime":1790000001.5,"prompt_tokens":30,"completion_tokens":7,"messages":[{"role":"user","content":"redacted-by-litellm"}]},
+		{"call_type":"acompletion","startTime":1790000002,"prompt_tokens":9,"completion_tokens":3,"messages":"{}",
+			"proxy_server_request":{"messages":[{"role":"user","content":"u"}],"max_tokens":99}}]`, append(twoRows[:2:2], "2s u 3")},
+	{"OTLP", "", `{"resourceSpans":[{"resource":{},"scopeSpans":[{"spans":[{"spanId":"1","startTimeUnixNano":"1790000000000000000","name":"GET"},
+		{"startTimeUnixNano":"1790000001000000000","attributes":[{"key":"gen_ai.usage.input_tokens","value":{"intValue":"1200"}},{"key":"gen_ai.usage.output_tokens","value":{"intValue":10}}]}]}]}]}
+		{"resourceSpans":[{"scopeSpans":[{"spans":[
+		{"startTimeUnixNano":"1790000002000000000","attributes":[{"key":"gen_ai.operation.name","value":{"stringValue":"invoke_agent"}},{"key":"gen_ai.usage.input_tokens","value":{"intValue":"9"}}]},
+		{"startTimeUnixNano":"1790000002500000000","attributes":[{"key":"gen_ai.usage.prompt_tokens","value":{"intValue":"30"}},{"key":"gen_ai.usage.completion_tokens","value":{"intValue":"7"}}]}]}]}]}`, twoRows},
+	{"a span's messages", "", `{"context":{"span_id":"1"},"attributes":{"gen_ai.system_instructions":"[{\"type\":\"text\",\"content\":\"s\"}]",
+		"gen_ai.input.messages":[{"role":"user","parts":[{"type":"text","content":"u"}]}],"gen_ai.usage.output_tokens":6}}`, []string{"0s s\n\nu 6"}},
+	{"spans in a table", "", "Timestamp,SpanAttributes\n" + `0,"{""gen_ai.usage.input_tokens"":""1200"",""gen_ai.usage.output_tokens"":""10""}"` + "\n" +
+		`1.5,"{""gen_ai.usage.input_tokens"":""30"",""gen_ai.usage.output_tokens"":""7""}"`, twoRows},
+	{"named keys with dots", "columns=time=at,prompt-tokens=a.b.n.in,output-tokens=a.b.n.out",
+		`{"at":0,"a":{"b":{"n.in":1200,"n.out":10}},"prompt":"x"}{"at":1.5,"a":{"b.n":{"in":30,"out":7}},"messages":{}}`, twoRows},
 	{"named columns", "columns=time=at,prompt-tokens=input,output-tokens=out time-unit=us", "at\tinput\tout\n0\t1200\t10\n1500000\t30\t7\n", twoRows},
 	{"named fields", "columns=time=ts,prompt-tokens=usage.in,output-tokens=usage.out",
 		`{"ts":1700000000000,"usage":{"in":1200,"out":10}}` + "\n" + `{"ts":"2023-11-14T23:13:21.5+01:00","usage":{"in":"30","out":7}}`, twoRows},
@@ -130,6 +159,16 @@ func TestBadFilesNameTheLineAndTheCause(t *testing.T) {
 		{`{"messages":[{"content":"a"}]}`, "", "data:1: message 1 has no role"},
 		{`{"conversations":[{"from":"Mensch","value":"a"}]}`, "", `data:1: the conversation has no turn from human, but one from "mensch"`},
 		{`{"messages":[{"role":"user","content":null}]}`, "", "the file has no requests"},
+		{"a\n\xc4\xe3\xba\xc3\n", "", "data:2: the text is neither UTF-8"},                          // GBK
+		{"id,prompt\n1,\xc3\xe4\xe5 \xe2\xee\xea\xe7\xe0\xeb\n", "", "data:2: the text is neither"}, // Windows-1251
+		{"{\"prompt\":\"\x83A\x83C\"}", "", "data:1: the text is neither"},                          // Shift JIS
+		{"bu\xb3ki\n", "", "data:1: the text is neither"},                                           // Windows-1250
+		{"é and \xe9\n", "", "data:1: the text is neither"},
+		{`{"prompt":["a","b"]}`, "", "data:1: prompt is a list"},
+		{`{"input":{"q":"a"}}`, "", "is not text; specify the columns"},
+		{`{"dialog":[{"role":"user","content":"a"}]}`, "", `data:1: none of ["dialog"]`},
+		{`{"spanId":"1","name":"GET"}`, "", "data:1: the record has neither a prompt nor token counts"},
+		{"PAR1\x15\x00 cut off", "", "data: it cannot be read as Parquet"},
 		{good, "speedup=2", "need a column of times"},
 		{"a\n" + huge, "", "data:2: the record is larger than the limit of 16 MiB"},
 		{header + huge, "", "data:2: the record is larger"},

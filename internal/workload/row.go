@@ -79,7 +79,7 @@ func isEmpty(value gjson.Result) bool {
 }
 
 // missingNumbers are what R, pandas, spreadsheets and databases write in a cell that has no number.
-var missingNumbers = []string{"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", `\n`, "-"}
+var missingNumbers = []string{"na", "n/a", "#n/a", "#div/0!", "#value!", "<na>", "nan", "nat", "null", "none", `\n`, "-"}
 
 // find returns the first field of the role that has a value, and marks it as used. It is nil if there is none.
 func (r *row) find(role int) *field {

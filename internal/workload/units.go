@@ -132,10 +132,10 @@ func (s *sample) blockSize() (tokens int, fits bool) {
 	if s.blocks == nil {
 		return 0, false
 	}
-	sizes := []int{mooncakeBlock, 16, 64, 32, 128, 256, 1024, 2048, 4096, 8, 4, 2, 1}
 	longest := slices.MaxFunc(s.blocks, func(a, b [2]int) int { return a[0] - b[0] })
-	if longest[0] >= 8 { // with fewer, any size could be made to fit
-		sizes = append(sizes, max(longest[1]/longest[0], 1), (longest[1]+longest[0]-1)/longest[0])
+	candidates := [][]int{{mooncakeBlock, 16, 64, 32, 128, 256, 1024, 2048, 4096, 8, 4, 2, 1}}
+	if longest[0] >= 8 { // with fewer, some odd size always fits
+		candidates = append(candidates, []int{max(longest[1]/longest[0], 1), (longest[1] + longest[0] - 1) / longest[0]})
 	}
 	holds := func(test func(ids, tokens int) bool) bool {
 		failed := 0
@@ -146,12 +146,14 @@ func (s *sample) blockSize() (tokens int, fits bool) {
 		}
 		return failed <= len(s.blocks)/10
 	}
-	for _, partial := range []int{1, 0} {
-		fitting := slices.DeleteFunc(slices.Clone(sizes), func(size int) bool {
-			return !holds(func(ids, tokens int) bool { return (tokens+partial*(size-1))/size == ids })
-		})
-		if len(fitting) > 0 {
-			return fitting[0], fitting[0] == mooncakeBlock || len(fitting) == 1 || longest[0] >= 8
+	for _, sizes := range candidates {
+		for _, partial := range []int{1, 0} {
+			fitting := slices.DeleteFunc(slices.Clone(sizes), func(size int) bool {
+				return !holds(func(ids, tokens int) bool { return (tokens+partial*(size-1))/size == ids })
+			})
+			if len(fitting) > 0 {
+				return fitting[0], fitting[0] == mooncakeBlock || len(fitting) == 1 || longest[0] >= 8
+			}
 		}
 	}
 	// The IDs cover only a prefix, at a size that must leave room for all of them.
