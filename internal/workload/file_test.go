@@ -270,7 +270,7 @@ func TestABigTraceIsStreamed(t *testing.T) {
 		return int(stats.HeapAlloc)
 	}
 	found, before, atEnd := &fileSummary{stride: 1}, heap(), 0
-	_, err := (&reader{Spec: spec}).scan(func(e entry) error {
+	_, _, err := spec.scan(func(e entry) error {
 		if e.promptTokens == rows {
 			atEnd = heap()
 		}

@@ -173,17 +173,14 @@ type fileSummary struct {
 	stride      int
 }
 
-func (s Spec) summarizeFile() (found *fileSummary, err error) {
-	found = &fileSummary{stride: 1}
-	if found.units, err = s.findUnits(); err != nil {
-		return found, err
-	}
-	rd := &reader{Spec: s, units: found.units}
-	if found.Digest, err = rd.scan(found.add); err != nil {
+func (s Spec) summarizeFile() (*fileSummary, error) {
+	found := &fileSummary{stride: 1}
+	digest, rd, err := s.scan(found.add)
+	if err != nil {
 		return found, err
 	}
 	slices.Sort(found.times)
-	found.BlockTokens, found.notes = found.units.Block, rd.notes()
+	found.Digest, found.units, found.BlockTokens, found.notes = digest, rd.units, rd.units.Block, rd.notes()
 	switch {
 	case found.Requests+found.untimed == 0 && rd.skipped != nil:
 		return found, fmt.Errorf("%s:%d: %s, and the file has no requests", s.File, rd.skipped[0].line, rd.skipped[0].reason)

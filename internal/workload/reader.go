@@ -51,7 +51,15 @@ type reader struct {
 	previewCount string // ... this column
 }
 
-// scan streams the file's requests to visit.
+// scan settles the file's units, and streams its requests to visit. The reader then knows what was left out.
+func (s Spec) scan(visit func(entry) error) (digest string, rd *reader, err error) {
+	rd = &reader{Spec: s}
+	if rd.units, err = s.findUnits(); err == nil {
+		digest, err = rd.scan(visit)
+	}
+	return digest, rd, err
+}
+
 func (rd *reader) scan(visit func(entry) error) (digest string, err error) {
 	rd.visit, rd.layouts, rd.sessions = visit, map[string]*columns{}, map[string]entry{}
 	return rd.scanFile(func(r *row) error { return rd.read(r, 0) })
