@@ -29,7 +29,7 @@ func (d *daemon) filesContaining(text string) (found []string) {
 
 func TestDaemonKeepsSecretsOnlyWhileItNeedsThem(t *testing.T) {
 	t.Parallel()
-	const inFile, inEnv, inURL = "literal-key-123", "exported-key-456", "webhook-path-789"
+	const inFile, inEnv, inURL, inFlag = "literal-key-123", "exported-key-456", "webhook-path-789", "gateway-key-012"
 	hook := httptest.NewServer(http.NotFoundHandler())
 	defer hook.Close()
 	d := newUser(t).serve()
@@ -37,9 +37,9 @@ func TestDaemonKeepsSecretsOnlyWhileItNeedsThem(t *testing.T) {
 	d.env = slices.Concat(daemonEnv, []string{"HF_TOKEN=" + inEnv, "ALIAS=" + d.token, "AUTOTUNE_WEBHOOK=" + hook.URL + "/" + inURL})
 	d.write("space.yaml", strings.Replace(seqsSpace, "model", "model --api-key "+inFile, 1))
 	d.script(rule{Launch: 1, HangAfter: -1}, rule{Say: "$HF_TOKEN $ARGS"})
-	id := d.submit(2)
+	id := d.submit(2, "--header", "X-Route: "+inFlag)
 	d.awaitRequestIn(1)
-	for _, secret := range []string{inFile, inEnv, inURL} {
+	for _, secret := range []string{inFile, inEnv, inURL, inFlag} {
 		if got := d.filesContaining(secret); !slices.Equal(got, []string{"-rw------- secrets/" + id}) {
 			t.Errorf("%s is in %v", secret, got)
 		}
@@ -62,7 +62,7 @@ func TestDaemonKeepsSecretsOnlyWhileItNeedsThem(t *testing.T) {
 		shown += d.ask("GET", "/api/v1/studies"+path, "").body
 	}
 	expectContains(t, shown, "${HF_TOKEN}", "${API_KEY}")
-	for secret, want := range map[string][]string{inFile: nil, inEnv: nil, inURL: nil, d.token: {"-rw------- token"}} {
+	for secret, want := range map[string][]string{inFile: nil, inEnv: nil, inURL: nil, inFlag: nil, d.token: {"-rw------- token"}} {
 		if got := d.filesContaining(secret); !slices.Equal(got, want) || strings.Contains(shown, secret) {
 			t.Errorf("%s is in %v, or in:\n%s", secret, got, shown)
 		}

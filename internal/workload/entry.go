@@ -201,6 +201,12 @@ func (rd *reader) readAttachments(r *row, turns []entry) error {
 	if f := r.find(roleTools); f != nil {
 		options["tools"], f.used = openAITools(structured(f.value))
 	}
+	for _, name := range []string{"max_tokens", "max_completion_tokens"} { // the load test sets the length itself
+		if n, err := wholeNumber(1, maxTokens)(string(options[name])); err == nil {
+			e.outputTokens = n
+		}
+		delete(options, name)
+	}
 	for name, value := range options {
 		for i := range turns {
 			if _, set := turns[i].options[name]; !set && value != nil {

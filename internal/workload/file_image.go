@@ -44,7 +44,8 @@ func imageType(content []byte) string {
 }
 
 // loadImages puts images in place of their paths. Those that cannot be read are left out, and the note says so.
-func (w Workload) loadImages() (notes []string, _ error) {
+// planned is what an earlier reading found, perhaps on another machine.
+func (w Workload) loadImages(planned *Contents) (notes []string, _ error) {
 	loaded, held := map[string]string{}, 0
 	var missing []string
 	for _, e := range w.entries {
@@ -69,6 +70,9 @@ func (w Workload) loadImages() (notes []string, _ error) {
 			}
 			m.Images = slices.DeleteFunc(m.Images, func(url string) bool { return url == "" })
 		}
+	}
+	if w.Contents.ImageFiles = held > 0; planned != nil && planned.ImageFiles && held == 0 && missing != nil {
+		return nil, fmt.Errorf("%s: its images, such as %.80q, are not on this machine; give them as URLs or base64, or by paths that every worker has", w.File, missing[0])
 	}
 	if missing != nil {
 		notes = append(notes, fmt.Sprintf("left out %s of %s, such as %.80q: no image of at most %d MiB is at that path, from the file's folder or the current one",

@@ -34,6 +34,7 @@ type Contents struct {
 	OutputTokens [2]int `json:"output_tokens,omitzero"`
 	Estimated    bool   `json:"estimated,omitempty"`
 	BlockTokens  int    `json:"block_tokens,omitempty"` // for each hash ID
+	ImageFiles   bool   `json:"image_files,omitempty"`  // some images are files of their own
 	// Notes repeat the Workload's, for the plan.
 	Notes []string `json:"-"`
 }
@@ -144,7 +145,7 @@ func Open(s Spec) (Workload, error) {
 	if s.OutputTokens == 0 && slices.ContainsFunc(w.entries, func(e entry) bool { return e.outputTokens == 0 }) {
 		w.Notes = append(w.Notes, filepath.Base(s.File)+" has requests with no output length: they get the chat preset's, unless you set output-tokens")
 	}
-	imageNotes, err := w.loadImages()
+	imageNotes, err := w.loadImages(s.Contents)
 	if err != nil {
 		return w, err
 	}

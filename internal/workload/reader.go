@@ -14,6 +14,8 @@ import (
 
 	grammar "github.com/dustin/go-humanize/english"
 	"github.com/tidwall/gjson"
+
+	"autotune/internal/termtext"
 )
 
 const (
@@ -325,7 +327,7 @@ func (rd *reader) noteUnused(r *row) {
 }
 
 func (rd *reader) leaveOut(name string) {
-	if name = fmt.Sprintf("%.80s", name); len(rd.leftOut) < maxReported && !slices.Contains(rd.leftOut, name) {
+	if name = termtext.Truncate(termtext.Printable(name), 80); len(rd.leftOut) < maxReported && !slices.Contains(rd.leftOut, name) {
 		rd.leftOut = append(rd.leftOut, name)
 	}
 }
@@ -337,7 +339,7 @@ func (rd *reader) notes() (notes []string) {
 		place = "row"
 	}
 	for _, s := range rd.skipped {
-		notes = append(notes, fmt.Sprintf("left out %s of %s, the first at %s %d: %s", grammar.Plural(s.count, "row", ""), name, place, s.line, s.reason))
+		notes = append(notes, fmt.Sprintf("left out %s of %s, the first at %s %d: %s", grammar.Plural(s.count, "row", ""), name, place, s.line, termtext.Printable(s.reason)))
 	}
 	if rd.leftOut != nil {
 		notes = append(notes, fmt.Sprintf("these fields of %s are not sent: %s", name, strings.Join(rd.leftOut, ", ")))

@@ -123,7 +123,7 @@ func TestWhatIsLeftOutIsNamed(t *testing.T) {
 func TestToolsOptionsAndImagesAreSent(t *testing.T) {
 	image := randomImage(rand.New(rand.NewPCG(1, 1)))
 	png, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(image, "data:image/png;base64,"))
-	spec := fileSpec(t, "data", `{"system":"s","text":"u","images":["beside.png","https://example.org/a.png"],"temperature":0.5,"extra":{"top_k":2},
+	spec := fileSpec(t, "data", `{"system":"s","text":"u","images":["beside.png","https://example.org/a.png"],"temperature":0.5,"extra":{"top_k":2,"max_completion_tokens":6},
 		"tool_choice":"required","tools":[{"name":"find","input_schema":{"type":"object","required":["q"]}}]}
 		{"messages":[{"role":"assistant","content":[{"type":"tool_use","id":"c","name":"find","input":{"q":1}}]},
 			{"role":"user","content":[{"type":"tool_result","tool_use_id":"c","content":"found"}]}]}`, "")
@@ -132,7 +132,7 @@ func TestToolsOptionsAndImagesAreSent(t *testing.T) {
 	}
 	wantBody(t, spec, 0, 0, map[string]string{
 		"messages.0.content": "s", "messages.1.content.0.image_url.url": image, "messages.1.content.1.image_url.url": "https://example.org/a.png",
-		"messages.1.content.2.text": "u", "temperature": "0.5", "top_k": "2", "tool_choice": "required", "tools.0.function.parameters.required.0": "q",
+		"messages.1.content.2.text": "u", "max_tokens": "6", "max_completion_tokens": "", "temperature": "0.5", "top_k": "2", "tool_choice": "required", "tools.0.function.parameters.required.0": "q",
 	})
 	wantBody(t, spec, 1, 0, map[string]string{
 		"messages.#.role": `["assistant","tool"]`, "messages.0.tool_calls.0.function.arguments": `{"q":1}`, "messages.1.tool_call_id": "c", "messages.1.content": "found",
@@ -151,6 +151,13 @@ func TestToolsOptionsAndImagesAreSent(t *testing.T) {
 		t.Errorf("notes %q, error %v", notes, err)
 	}
 	wantBody(t, adapted.Spec, 0, 0, map[string]string{"tools": "", "tool_choice": "", "top_k": "2"})
+
+	if err := os.Remove(filepath.Join(filepath.Dir(spec.File), "beside.png")); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Open(adapted.Spec); err == nil || !strings.Contains(err.Error(), "not on this machine") {
+		t.Errorf("a worker without the images: error %v", err)
+	}
 }
 
 func TestConversationsAreSessions(t *testing.T) {
