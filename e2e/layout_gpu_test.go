@@ -46,11 +46,18 @@ func TestModelTooLargeForOneGPUStartsOnAsManyAsItNeeds(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.withGPUCount(4)
-	u.write("config.json", `{"hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80, "num_attention_heads": 64,
-		"num_key_value_heads": 8, "vocab_size": 128256, "max_position_embeddings": 4096}`)
-	u.write("space.yaml", "command: vllm serve .\nadapt: true\nload-per-gpu: true\nparams: {tensor-parallel-size: [1, 2, 4]}"+quickLoad)
-	u.tune(9, "--gpus", "all").expect(0, "added --tensor-parallel-size 2 to the command", "exhausted")
-	if trials := u.trials(); len(trials) != 2 || len(trials[0].GPUs) != 2 || trials[0].State != "ok" || len(trials[1].GPUs) != 4 {
-		t.Errorf("%+v", trials)
+	u.write("download.json", `{"hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80, "num_attention_heads": 64,
+		"num_key_value_heads": 8, "vocab_size": 128256, "max_position_embeddings": 131072}`)
+	u.write("serve.sh", `case "$*" in *--port*) cp download.json config.json; esac; exec vllm serve "$@"`)
+	u.write("space.yaml", "engine: vllm\ncommand: sh serve.sh --model .\nadapt: true\nload-per-gpu: true\nparams: {tensor-parallel-size: [1, 2, 4]}"+quickLoad)
+	u.script(rule{Launch: 1, Say: "torch.OutOfMemoryError: CUDA out of memory.", Exit: 1})
+	u.tune(2).expect(0)
+	if trials := u.trials(); len(trials) != 2 || len(trials[1].GPUs) != 4 || trials[1].State != "ok" {
+		t.Errorf("before the download: %+v", trials)
+	}
+	u.tune(2).expect(0, "resuming")
+	u.tune(1, "--study", "second", "--gpus", "all").expect(0, "added --tensor-parallel-size 4 to the command")
+	if launches := u.launches(); len(launches) != 3 || flagOf(launches[2].Args, "--tensor-parallel-size") != "4" {
+		t.Errorf("after it: %+v", launches)
 	}
 }

@@ -16,9 +16,6 @@ func (c *Checker) Fallback(command spaces.Command, baseline spaces.Config, tried
 		return c.fallbackOfVariant(command, baseline, tried)
 	}
 	last := tried[len(tried)-1]
-	if wider := c.OnEnoughGPUs(baseline); wider != nil && len(tried) == 1 {
-		return wider, 0
-	}
 	if !slices.ContainsFunc(c.in.Space.Params, c.in.Engine.IsContext) {
 		shorterContext = c.in.Engine.FallbackContext(command, last.Symptom, last.FittingContext)
 	}

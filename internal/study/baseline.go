@@ -45,11 +45,17 @@ func (h *history) nextBaseline() (plan.Launch, error) {
 		return plan.Launch{}, errNoBaseline
 	}
 	if last.Failure.Code == record.OutOfMemory && p.Engine != nil {
-		switch leaner, context := h.feasible.Fallback(p.Baseline.WithContext(last.Context).Command, p.Baseline.Config, h.comparable()); {
+		own := p.Baseline
+		if wider := h.feasible.OnEnoughGPUs(own.Config); wider != nil { // the first launch has downloaded the model
+			if own = p.Launch(record.PhaseBaseline, wider, 0); !slices.ContainsFunc(failed, func(t *record.Trial) bool { return t.Has(wider) }) {
+				return own.WithContext(last.Context), nil
+			}
+		}
+		switch leaner, context := h.feasible.Fallback(own.WithContext(last.Context).Command, own.Config, h.comparable()); {
 		case leaner != nil:
 			return p.Launch(record.PhaseBaseline, leaner, last.Context), nil
 		case context > 0:
-			return p.Baseline.WithContext(context), nil
+			return own.WithContext(context), nil
 		case last.Symptom == record.MemoryTaken:
 			return plan.Launch{}, errNoBaseline
 		}
