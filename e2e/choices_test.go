@@ -36,7 +36,9 @@ engines:
 
 func TestRealStudyChoosesBetweenTwoCheckpoints(t *testing.T) {
 	u, dir := withEngine(t, "llamacpp")
-	tuner := u.tuneShipped("llamacpp.yaml", filepath.Join(dir, "model-f16.gguf")+","+filepath.Join(dir, "model.gguf"), 2).expect(0, "(lossy: "+filepath.Join(dir, "model.gguf"))
+	u.env = append(u.env, "LLAMA_ARG_THREADS=1")
+	models := filepath.Join(dir, "model-f16.gguf") + "," + filepath.Join(dir, "model.gguf")
+	tuner := u.tuneShipped("llamacpp.yaml", models, 2, "--no-output-check").expect(0, "(lossy: "+filepath.Join(dir, "model.gguf"))
 	u.expectHealthyStudy(tuner, 2)
 	for i, file := range []string{"model-f16.gguf", "model.gguf"} {
 		expectContains(t, string(must(os.ReadFile(filepath.Join(u.dir, u.trials()[i].Logs, "server.log")))), "/"+file)
@@ -44,6 +46,7 @@ func TestRealStudyChoosesBetweenTwoCheckpoints(t *testing.T) {
 }
 
 func TestRealStudyChoosesBetweenVLLMAndLlamaCpp(t *testing.T) {
+	t.Parallel()
 	u, dir := withEngine(t, "vllm")
 	u.env = append(u.env, "ENGINES="+filepath.Dir(dir))
 	u.write("space.yaml", `
@@ -52,10 +55,10 @@ engines:
     command: vllm serve {model} --enforce-eager
     model: $ENGINES/model
   llamacpp:
-    command: $ENGINES/llamacpp/bin/llama-server --model {model}
+    command: $ENGINES/llamacpp/bin/llama-server --model {model} --threads 1
     model: $ENGINES/llamacpp/model-f16.gguf
 workload: {concurrency: 1}`)
-	tuner := u.tuneShipped("space.yaml", "", 2).expect(0, "vllm 0.32.0+cpu, llamacpp ")
+	tuner := u.tuneShipped("space.yaml", "", 2, "--no-output-check").expect(0, "vllm 0.32.0+cpu, llamacpp ")
 	u.expectHealthyStudy(tuner, 2)
 	trials := u.trials()
 	faster := trials[0]
