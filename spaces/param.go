@@ -207,6 +207,16 @@ func (s *Space) errNotInValues(p *Param, node *yaml.Node, what string) error {
 // splitThousands matches what YAML makes of the second half of 1,024 or 8,000 in a list.
 var splitThousands = regexp.MustCompile(`^0\d\d$`)
 
+var (
+	spacedNumbers = regexp.MustCompile(`^-?[\d.]+[kKmM]?([ ;]+-?[\d.]+[kKmM]?)+$`)
+	spacedWords   = regexp.MustCompile(`^[\w.-]+([ ;]+[\w.-]+)+$`)
+)
+
+// lacksCommas reports whether a value in brackets looks like several: numbers anywhere, or words that are the whole list.
+func lacksCommas(text string, listed int) bool {
+	return spacedNumbers.MatchString(text) || listed == 1 && spacedWords.MatchString(text)
+}
+
 func (s *Space) parseValues(p *Param, node *yaml.Node) error {
 	listed := items(node)
 	if len(listed) == 0 || len(listed) > maxValues {
@@ -220,6 +230,10 @@ func (s *Space) parseValues(p *Param, node *yaml.Node) error {
 		}
 		if i > 0 && value.kind == number && splitThousands.MatchString(item.Value) {
 			return s.Errorf(item.Line, "%s,%s is read as two values; write numbers without a thousands separator", listed[i-1].Value, item.Value)
+		}
+		if node.Kind == yaml.SequenceNode && node.Style == yaml.FlowStyle && item.Style == 0 && lacksCommas(item.Value, len(listed)) {
+			return s.Errorf(item.Line, "%s has %q as one value; did you mean commas, as in [%s]? If it is one value, put it in quotes",
+				p.Name, item.Value, strings.Join(strings.Fields(strings.ReplaceAll(item.Value, ";", " ")), ", "))
 		}
 		if seen[value.canonical()] {
 			return s.Errorf(item.Line, "%s lists %s twice", p.Name, value)

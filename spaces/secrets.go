@@ -6,7 +6,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -22,9 +21,12 @@ const (
 var (
 	reference = regexp.MustCompile(`\$\{(\w+)\}`)
 
-	secretName = regexp.MustCompile(`(^|-)(token|secret|password|passwd|passphrase|credentials?|apikey|auth|authorization|(api|access|secret|private|auth|license|master)-keys?)(-\d+)?$`)
-	// A token is more often a piece of text than a credential.
-	textToken = regexp.MustCompile(`(^|-)(per|first|last|next|max|min|num|eos|bos|pad|stop|end|start|special|image|think|implicit)-token$`)
+	secretName = regexp.MustCompile(`(^|-)(token|secret|\w*password|passwd|passphrase|passcode|credentials?|creds|apikey|auth|authorization|api-ke?|hf-toke?|` +
+		`(api|access|account|secret|private|auth|license|master)-keys?|secret-key-base)(-\d+)?$|-(pass|pwd|pw|pat|sas)$`)
+	// A token is more often a piece of text than a credential, and a pass may be a compiler's.
+	textToken = regexp.MustCompile(`(^|-)(first|last|next|eos|bos|pad|unk|sep|cls|mask|stop|end|start|special|image|video|audio|think|implicit|` +
+		`cached|total|input|output|prompt|prefill|decode|draft|chunk)-token$|(^|-)(per|max|min|num)-(.*-)?token$|` +
+		`(^|-)(enable|disable|use|skip|fusion|custom|forward|first|second|single|multi)-(.*-)?pass$`)
 
 	// secretPatterns match credentials anywhere in a text. The first group is the secret.
 	secretPatterns = []struct {
@@ -35,7 +37,10 @@ var (
 		{"API_KEY", regexp.MustCompile(`\b(sk-[\w-]{20,})`)},
 		{"API_KEY", regexp.MustCompile(`(?i)\bBearer +([\w.~+/=-]+)`)},
 		{"SECRET", regexp.MustCompile(`(?i)\b(?:api[-_]?key|(?:auth|access)[-_]token|password|secret)[:=] ?([^\s,;&"']+)`)},
-		{"URL_PASSWORD", regexp.MustCompile(`://[^/:@\s]*:([^/@\s]+)@`)},
+		{"URL_PASSWORD", regexp.MustCompile(`://[^/:@\s"']*:([^/\s"]+)@`)},
+		// A user with no password is a token, and so is a long one. In ssh:// and Azure's URLs it is only a name.
+		{"URL_USER", regexp.MustCompile(`(?i)\b(?:https?|wss?|grpcs?|rediss?|nats|amqps?)://([^/:@\s"']+):?@`)},
+		{"URL_USER", regexp.MustCompile(`://([^/:@\s"']{16,}):[^/\s"]*@`)},
 		{"SECRET", regexp.MustCompile(`(?i)"(?:\w*(?:password|secret|api_?key|access_key|(?:hf|auth|access)_token)|token)"\s*:\s*"([^"]+)"`)},
 	}
 	scriptAssignment = regexp.MustCompile(`(?:--([\w-]+)[= ]+|\b(\w+)=)["']?([^\s"'$;&|-][^\s"';&|]*)`)
@@ -74,18 +79,27 @@ func (s Secrets) Expand(text string) string {
 // which a server inherits and may print.
 func (s Secrets) Masker(environ []string) *strings.Replacer {
 	references := map[string]string{}
-	for _, assignment := range environ {
-		if name, value, _ := strings.Cut(assignment, "="); isSecretVariable(name) && len(value) >= shortestInherited {
-			references[value] = "${" + name + "}"
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(s)) {
-		// Logs also show a value escaped, or split into the keys that it lists.
-		quoted := strconv.Quote(s[name])
-		for _, form := range append(strings.FieldsFunc(s[name], isListSeparator), s[name], quoted[1:len(quoted)-1]) {
-			if len(form) >= shortestMasked {
+	add := func(name, value string, shortest int) {
+		for _, form := range formsOf(value) {
+			if len(value) >= shortest && len(form) >= shortest {
 				references[form] = "${" + name + "}"
 			}
+		}
+	}
+	inherited := Secrets{}
+	for _, assignment := range environ {
+		if name, value, _ := strings.Cut(assignment, "="); isSecretVariable(name) {
+			inherited[name] = value
+		} else if strings.ContainsAny(value, "@?;") { // such as a proxy's URL
+			inherited.Hide(value)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(inherited)) {
+		add(name, inherited[name], shortestInherited)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		for _, value := range append(strings.FieldsFunc(s[name], isListSeparator), s[name]) { // a log may show the keys that it lists
+			add(name, value, shortestMasked)
 		}
 	}
 	var pairs []string
@@ -122,16 +136,16 @@ func (s Secrets) hideIn(command Command) Command {
 	return command.mapValues(s.Hide)
 }
 
-// Hide replaces by references the credentials in a text that have a known format, and keeps their values.
+// Hide replaces by references the credentials in a text that have a known format or place, and keeps their values.
 func (s Secrets) Hide(text string) string {
 	for _, shape := range secretPatterns {
 		for _, at := range slices.Backward(shape.pattern.FindAllStringSubmatchIndex(text, -1)) {
-			if found := text[at[2]:at[3]]; !strings.HasPrefix(found, "$") {
+			if found := text[at[2]:at[3]]; !strings.HasPrefix(found, "$") && !notGiven.MatchString(found) {
 				text = text[:at[2]] + s.hide(shape.name, found) + text[at[3]:]
 			}
 		}
 	}
-	return text
+	return s.hideByStructure(text)
 }
 
 // findInScript notes the credentials in a shell script, so that they are masked. The script runs as written.
