@@ -17,6 +17,14 @@ type advice struct {
 
 func advise(why string, remedies ...engine.Remedy) advice { return advice{why, remedies} }
 
+// orExplained prefers what is known of that very line. An explanation may repeat parts of it, so they are masked first.
+func (a advice) orExplained(line string) advice {
+	if explained := engine.NewLogParser().Explain(maskSecrets(line)); explained != "" {
+		return advise(explained)
+	}
+	return a
+}
+
 func (a advice) forEngine(e *engine.Engine) string {
 	text := a.why
 	for _, remedy := range a.remedies {
@@ -74,6 +82,7 @@ func adviceFor(code record.Code, cause serverlog.Cause) advice {
 	if !specific {
 		advice = onFailure[code]
 	}
+	advice = advice.orExplained(cause.Line)
 	if cause.FittingContext > 0 {
 		advice.why += fmt.Sprintf(" A context of %d tokens would fit.", cause.FittingContext)
 	}

@@ -1,7 +1,9 @@
 package diagnose
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"autotune/internal/record"
 	"autotune/internal/serverlog"
@@ -10,6 +12,10 @@ import (
 const (
 	minFailedRequests = 3
 	minFailedShare    = 0.01
+	// minWaits is how often in a row a process must say that it waits for another. Each wait is a minute.
+	minWaits = 3
+	// maxLinesAfterFatal is how many lines without a level, such as a backtrace, may follow the error that ended a log.
+	maxLinesAfterFatal = 20
 )
 
 // faults follows a server through its starts and stops. An error counts unless the server went on as if nothing had
@@ -29,6 +35,14 @@ type episode struct {
 	exit      serverlog.ExitCause
 	exitLine  string
 	hasErrors bool
+	lead      string
+
+	// fatalLine is the first error since the last routine message.
+	fatalLine  string
+	linesAfter int
+
+	waits    int
+	waitLine string
 }
 
 type failure struct {
@@ -50,6 +64,12 @@ func (f *faults) observe(e *serverlog.Event) {
 		}
 		f.endEpisode(true)
 		f.serving, f.stopping = true, false
+	case serverlog.Waiting:
+		f.waits, f.waitLine, f.hasErrors = f.waits+1, e.Text, !f.stopping
+	case serverlog.Loaded:
+		f.waits = 0
+	case serverlog.Lead:
+		f.lead, f.hasErrors = cmp.Or(f.lead, e.Value), !f.stopping
 	case serverlog.Stopping:
 		f.endEpisode(false)
 		f.stopping = true
@@ -59,8 +79,11 @@ func (f *faults) observe(e *serverlog.Event) {
 			f.endEpisode(true)
 		}
 	}
+	f.causes.Observe(e)
 	if e.Fault != nil {
 		f.addFault(*e.Fault)
+	} else if f.linesAfter++; f.exit == serverlog.NoExit && (e.Routine || f.linesAfter > maxLinesAfterFatal) {
+		f.fatalLine = ""
 	}
 }
 
@@ -85,6 +108,9 @@ func (f *faults) addFault(fault serverlog.Fault) {
 	}
 	f.hasErrors = true
 	f.causes.Add(fault)
+	if fault.Severe && f.exit == serverlog.NoExit {
+		f.fatalLine, f.linesAfter = cmp.Or(f.fatalLine, fault.Text), 0
+	}
 	// Any other cause says more than a plain crash.
 	if fault.Exit != serverlog.NoExit && (f.exit == serverlog.NoExit || f.exit == serverlog.Crashed && fault.Exit != serverlog.Crashed) {
 		f.exit, f.exitLine = fault.Exit, fault.Text
@@ -105,9 +131,16 @@ func (f *faults) endEpisode(survived bool) {
 }
 
 func (f *faults) asFailure(survived bool) (found failure, failed bool) {
-	cause, _ := f.causes.Cause()
+	cause, isError := f.causes.Cause()
+	if !isError && f.exit == serverlog.NoExit {
+		cause = serverlog.Cause{} // a warning is no cause
+	}
 	as := func(code record.Code, line string) (failure, bool) {
-		return failure{code, adviceFor(code, cause), line}, true
+		advice := adviceFor(code, serverlog.Cause{Symptom: cause.Symptom, FittingContext: cause.FittingContext, Line: line})
+		if cause.Symptom == "" && f.lead != "" {
+			advice.why = f.lead + " " + advice.why
+		}
+		return failure{code, advice, line}, true
 	}
 	refused := cause.Symptom == record.FlagRefused || cause.Symptom == record.FlagConflict
 	hasRootCause := cause.Symptom != "" || f.causes.SawException()
@@ -124,10 +157,12 @@ func (f *faults) asFailure(survived bool) (found failure, failed bool) {
 		return as(record.StartTimeout, f.exitLine)
 	case f.exit == serverlog.NaNOutput:
 		return as(record.BadOutput, f.exitLine)
+	case f.waits > 0 && !survived && (f.waits >= minWaits && !hasRootCause || strings.Contains(cause.Line, "TimeoutError")):
+		return as(record.Hung, f.waitLine)
 	case hasRootCause && (f.exit == serverlog.Crashed || !survived):
 		return as(record.Crashed, cause.Line)
-	case f.exit == serverlog.Crashed:
-		return as(record.Crashed, f.exitLine)
+	case f.exit == serverlog.Crashed, f.fatalLine != "" && !survived:
+		return as(record.Crashed, cmp.Or(f.fatalLine, f.exitLine))
 	}
 	return failure{}, false
 }

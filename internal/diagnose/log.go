@@ -16,6 +16,8 @@ type Log struct {
 	load                 load
 	faults               faults
 	layersOnCPU          string
+	noLayersOnGPU        string
+	gpuInUse             bool
 	throttling           string
 	interference         string
 }
@@ -38,6 +40,10 @@ func (l *Log) Add(e *serverlog.Event) {
 		}
 	case serverlog.LayersOnCPU:
 		l.layersOnCPU = e.Text
+	case serverlog.NoLayersOnGPU:
+		l.noLayersOnGPU = e.Text
+	case serverlog.GPUInUse:
+		l.gpuInUse = true
 	case serverlog.Throttled:
 		l.throttling = cmp.Or(l.throttling, e.Value)
 	case serverlog.Interference:
@@ -70,7 +76,10 @@ func (l *Log) reportSlowness(found *findings) {
 		found.add(record.GraphsMissed, onGraphsOff, "the engine started on a GPU with %s", quote(l.Graphs.Off))
 	}
 	if l.layersOnCPU != "" {
-		found.add(record.GPUUnderused, onLayersOnCPU, "part of the model runs on the CPU: %s", quote(l.layersOnCPU))
+		found.add(record.GPUUnderused, onLayersOnCPU.orExplained(l.layersOnCPU), "part or all of the model runs on the CPU: %s", quote(l.layersOnCPU))
+	}
+	if l.noLayersOnGPU != "" && l.gpuInUse { // without a GPU it is a build for CPUs
+		found.add(record.GPUUnderused, onLayersOnCPU, "a GPU is in use, and holds no layer: %s", quote(l.noLayersOnGPU))
 	}
 	if l.interference != "" {
 		found.add(record.NoisyHost, onNoise, "%s", quote(l.interference))

@@ -66,6 +66,7 @@ func (t Trial) Findings() []record.Finding {
 		found.engine = logged
 	}
 	if t.FailureCode != "" {
+		t.Cause.Line = t.FailureMessage
 		found.add(t.FailureCode, adviceFor(t.FailureCode, t.Cause), "%s", t.FailureMessage)
 	}
 	for _, rule := range []func(*findings){t.requests, t.stalls, t.cache, t.speculation, t.graphs, t.Log.reportSlowness, t.utilization, t.machine} {

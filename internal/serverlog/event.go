@@ -16,6 +16,9 @@ const (
 	IdleSlotEvicted       // the next Preemption only took the cache of an idle slot
 	PromptRecomputed      // a cached prefix could not be used
 	LayersOnCPU           // part of the model is not on the GPU
+	NoLayersOnGPU         // none of it is, which is a fault only where a GPU is in use
+	Waiting               // one of the server's processes has waited long for another
+	Loaded                // the weights are in memory
 	Config                // a dump of settings; see [Format.ReadGraphs]
 	Starting              // the first message of a new process
 	Listening             // the start succeeded
@@ -26,6 +29,8 @@ const (
 	Throttled    // the hardware slowed down
 	Interference // another process took or freed GPU memory while the engine measured it
 	Compiled     // a kernel was compiled while requests waited
+	GPUInUse     // the engine found a GPU
+	Lead         // no error, but if the server fails, the advice in Value may apply
 	Setting      // the engine applied Value to Flag
 	CacheSize    // the KV cache holds Value tokens
 	SlotSize     // one more slot was made, with a context of Value tokens
@@ -44,6 +49,8 @@ type Event struct {
 	Format *Format // nil if the message does not identify an engine
 	Text   string
 	Fault  *Fault // nil unless the text reports an error
+	// Routine says that the message is at a level which only a live server writes.
+	Routine bool
 
 	Flag, Value string
 

@@ -2,6 +2,7 @@ package serverlog
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -45,21 +46,32 @@ type Fault struct {
 	// Only the fault of an [Event] has these.
 	Exit ExitCause
 	Text string // with the logger's prefix
+	// Severe says that the line has an error's level or form, so that it is why the log ends, if it does.
+	Severe bool
 }
 
 // rank orders lines by how well they explain a failure.
 type rank int
 
 const (
-	plainLine    rank = iota
-	relayedError      // only says that another process failed
+	warning rank = iota - 1
+	plainLine
+	relayedError // only says that another process failed
 	errorMessage
 	exception
 )
 
 var (
-	warningLine   = regexp.MustCompile(`^(\([\w: ]+ pid=\d+\) *)*\[?(INFO|WARN|WARNING|DEBUG)\b|\wWarning: |(?i:^warning: )`)
-	exceptionLine = regexp.MustCompile(`^([\w.]+\.)?[A-Z]\w*(Error|Exception)(: |$)|^Exception: `)
+	// firstLevel finds a line's level wherever its logger puts it. The group is the levels below "error".
+	firstLevel = regexp.MustCompile(`(\b(?:INFO|WARN|WARNING|DEBUG)\b|\[W\d* |^W\d{4} |(?i:warning: |level=warn))|(?i:error|exception|fatal|critical)\b`)
+	// carriesOn marks a warning in a log that has no levels.
+	carriesOn = regexp.MustCompile(`fall(ing|s)? ?back to|retrying|will retry|ignoring|continuing`)
+	// severeLine is an error's level, or "program: error", or a shell's word on how its child ended.
+	severeLine = regexp.MustCompile(`^(\[[^\]]*\]:? ?|[\d:.,TZ -]+)*(\[?(ERROR|CRITICAL|FATAL)\b|\[?[EF]\d{4} )|` +
+		`^(\[[^\]]*\]:? ?)*((\w+ +)?[^\s:]+: +){0,2}(?i:error|fatal|panic|failed to)\b|^(\w+\.)+[A-Z]\w+: |panicked at|what\(\): |` +
+		`(^|\d+ )(Killed|Aborted)( |$)|: (command not found|exec format error|Permission denied)$`)
+	severeWords   = slices.Concat(errorWords, []string{"critical", "killed", "what():", "not found", "denied"})
+	exceptionLine = regexp.MustCompile(`^([\w.]+\.)?[A-Z]\w*(Error|Exception)(: |:?$)|^Exception: |^ +(Value error|Assertion failed), `)
 	errorWords    = []string{"error", "fatal", "failed", "panic", "abort", "aborted", "assert", "assertion", "segmentation", "died", "watchdog timeout"}
 	errorWord     = regexp.MustCompile(`\b(` + strings.Join(errorWords, "|") + `)\b`)
 )
@@ -70,14 +82,19 @@ func (p *Parser) Classify(line string) Fault {
 	prefix := p.prefix.FindStringSubmatchIndex(line)
 	afterProcess, message := line[prefix[3]:], line[prefix[1]:]
 	fault := Fault{Cause: Cause{Line: message}}
-	// An indented line is source code in a traceback, which may quote any phrase.
-	if strings.HasPrefix(message, "  ") || p.hasRoutineLevel(afterProcess) || containsAny(line, p.harmless) {
+	if isSource(message) || p.hasRoutineLevel(afterProcess) || containsAny(line, p.harmless) {
 		return fault
 	}
 	lower := strings.ToLower(message)
 	symptom, _ := p.findSymptom(lower)
 	mayBeError := symptom != "" || containsAny(lower, errorWords) || containsAny(lower, p.relays) || strings.Contains(message, "Exception")
-	if !mayBeError || warningLine.MatchString(line) {
+	if !mayBeError {
+		return fault
+	}
+	if isWarning(line, message) {
+		if fault.rank = warning; strings.Contains(line, "NCCL WARN") {
+			fault.Symptom = symptom
+		}
 		return fault
 	}
 	if fault.Symptom = symptom; symptom != "" {
@@ -92,6 +109,18 @@ func (p *Parser) Classify(line string) Fault {
 		fault.rank = errorMessage
 	}
 	return fault
+}
+
+// isSource reports whether a line is source code in a traceback, which may quote any phrase. Pydantic indents its reasons too.
+func isSource(message string) bool {
+	return strings.HasPrefix(message, "  ") && !strings.HasPrefix(message, "  Value error, ") && !strings.HasPrefix(message, "  Assertion failed, ")
+}
+
+func isWarning(line, message string) bool {
+	if level := firstLevel.FindStringSubmatch(line); level != nil && level[1] != "" {
+		return true
+	}
+	return !exceptionLine.MatchString(message) && carriesOn.MatchString(strings.ToLower(message))
 }
 
 // Symptom looks for a known failure in any text, such as the body of an error response.
@@ -158,8 +187,11 @@ func (p *Parser) findFault(text string) *Fault {
 	} else if at < 0 {
 		at = max(strings.Index(text, "Error"), strings.Index(text, "Exception"))
 	}
+	errorLevel := slices.ContainsFunc(p.formats, func(f *Format) bool { return f.IsError != nil && f.IsError(text) })
 	if at < 0 {
-		return nil
+		if at = indexAny(lower, severeWords); at < 0 && !errorLevel && !mayNameAClass(text) {
+			return nil
+		}
 	}
 	if len(text) > longestFault {
 		at = min(at, len(text)) // letters may change their length with their case
@@ -172,14 +204,28 @@ func (p *Parser) findFault(text string) *Fault {
 		return nil
 	}
 	fault := p.Classify(text)
-	fault.Exit, fault.Text = exit, text
+	if fault.Text = text; fault.rank != warning && !isWarning(text, fault.Line) {
+		inTraceback := strings.HasPrefix(fault.Line, " ") && !strings.Contains(text, "what():") || fault.Line == "" || fault.Line == tracebackHeading
+		fault.Exit, fault.Severe = exit, !inTraceback && !containsAny(text, p.harmless) && (errorLevel || severeLine.MatchString(text))
+	}
+	if fault.rank != exception && fault.rank != relayedError && fault.Symptom == "" && fault.Exit == NoExit && !fault.Severe {
+		return nil
+	}
 	return &fault
+}
+
+// mayNameAClass is a quick test for an exception that is not called an error: its first word has a dot and ends in a colon.
+func mayNameAClass(text string) bool {
+	first, _, _ := strings.Cut(text, " ")
+	return strings.HasSuffix(first, ":") && strings.Contains(first, ".")
 }
 
 // CauseFinder picks the root cause among a log's faults: the first, as later ones follow from it.
 // Its zero value is ready for use.
 type CauseFinder struct {
 	known Cause
+	// warned is from NCCL, which gives the reason for an error only in a warning before it.
+	warned Cause
 	// lines has the first line of each rank, but the last of all lines in place of the first plain one.
 	lines [exception + 1]string
 }
@@ -189,15 +235,29 @@ func (f *CauseFinder) Add(fault Fault) {
 	if strings.TrimSpace(fault.Line) == "" {
 		return
 	}
-	// Engines report a missing optional module or chat template and carry on, so those yield to any other symptom.
-	// NCCL may say that no space is left before it says where.
-	replaces := f.known.Symptom == record.NotInstalled || f.known.Symptom == record.NoChatTemplate ||
-		f.known.Symptom == record.DiskFull && fault.Symptom == record.SharedMemoryFull
-	if fault.Symptom != "" && (f.known.Symptom == "" || replaces && fault.Symptom != f.known.Symptom) {
-		f.known = fault.Cause
+	kept := &f.known
+	if fault.rank == warning {
+		kept = &f.warned
 	}
-	if f.lines[plainLine] = fault.Line; f.lines[fault.rank] == "" {
+	// NCCL may say that no space is left before it says where.
+	replaces := mayBeSurvived(kept.Symptom) || kept.Symptom == record.DiskFull && fault.Symptom == record.SharedMemoryFull
+	if fault.Symptom != "" && (kept.Symptom == "" || replaces && fault.Symptom != kept.Symptom) {
+		*kept = fault.Cause
+	}
+	if f.lines[plainLine] = fault.Line; fault.rank > plainLine && f.lines[fault.rank] == "" {
 		f.lines[fault.rank] = fault.Line
+	}
+}
+
+// mayBeSurvived is true of a missing optional module or chat template, which engines report and do without.
+func mayBeSurvived(symptom record.Symptom) bool {
+	return symptom == record.NotInstalled || symptom == record.NoChatTemplate
+}
+
+// Observe drops such a cause once the server has loaded its model all the same.
+func (f *CauseFinder) Observe(e *Event) {
+	if e.Kind == Loaded && mayBeSurvived(f.known.Symptom) {
+		*f = CauseFinder{}
 	}
 }
 
@@ -209,6 +269,9 @@ func (f *CauseFinder) Cause() (cause Cause, isError bool) {
 	best := exception
 	for best > plainLine && f.lines[best] == "" {
 		best--
+	}
+	if f.warned.Symptom != "" && (best <= relayedError || strings.Contains(strings.ToLower(f.lines[best]), "nccl")) {
+		return f.warned, best > plainLine
 	}
 	return Cause{Line: f.lines[best]}, best > plainLine
 }

@@ -21,6 +21,8 @@ type Format struct {
 	Prefix string
 	// IsRoutine recognizes a level below "error" that is not written as Python writes it.
 	IsRoutine func(entry string) bool
+	// IsError does the same for the level "error".
+	IsError func(entry string) bool
 
 	// A logged prompt or answer may say anything. An entry that has one of RequestLogs near its start is skipped, and
 	// RemovePrompt runs on a line before it is split at stamps.
@@ -40,6 +42,8 @@ type Format struct {
 	Harmless []string
 	// FittingContext finds, in any of its groups, the context length that a failure says would fit.
 	FittingContext *regexp.Regexp
+	// Explanations are tried in order on the line that a failure is blamed on.
+	Explanations []Explanation
 }
 
 // Stamp is the timestamp with which a logger begins a message.
@@ -91,7 +95,11 @@ var common = Format{
 	Details: []Detail{
 		{Phrase: ": Active", Kind: Throttled, Pattern: hardwareSlowdown},
 		{Phrase: "throttled", Kind: Throttled, Pattern: hardwareSlowdown},
+		{Phrase: "peer access is not supported", Kind: Lead, Value: "NCCL found no peer access between the GPUs: upgrade the driver, or set NCCL_CUMEM_HOST_ENABLE=0 or NCCL_P2P_DISABLE=1."},
+		{Phrase: "has finished its bootstrapping phase", Kind: Lead, Value: "A Python script starts the engine as it is imported: put that code under if __name__ == '__main__':."},
+		{Phrase: "graph.replay()", Kind: Lead, Value: "It failed inside a CUDA graph: turn graphs off to see in which operation."},
 	},
+	Explanations: commonExplanations,
 	Symptoms: map[record.Symptom][]string{
 		record.MemoryFull: {
 			"out of memory", "outofmemoryerror", "memoryerror", "cudamalloc failed", "failed to allocate", "unable to allocate", "cannot allocate memory",
@@ -114,14 +122,15 @@ var common = Format{
 		record.Redirected:   {"the server redirects to "},
 		record.StillLoading: {"the server is still loading: "},
 	},
-	Harmless: []string{"NCCL WARN Call to bind failed"}, // a side port, without which NCCL goes on
+	Relays:   []string{"validation error for", "validation errors for"}, // Pydantic's reason is on the next line
+	Harmless: []string{"NCCL WARN Call to bind failed"},                 // a side port, without which NCCL goes on
 	Exits: map[ExitCause][]string{
 		OOMKilled:    {"oomkilled", "oom-kill", "killed by the oom killer", "out of memory: killed process"},
 		StartTimeout: {"start operation timed out", "failed startup probe"},
 		Hung:         {"watchdog timeout", "collective operation timeout"},
 		NaNOutput:    {"probability tensor contains either"},
 		Crashed: {
-			"cuda error: ", "terminate called", "segmentation fault", "core dumped", "fatal python error",
+			"cuda error: ", "terminate called", "segmentation fault", "core dumped", "fatal python error", "illegal instruction", "bus error",
 			"status=1/failure", "status=6/abrt", "status=9/kill", "status=11/segv",
 		},
 	},

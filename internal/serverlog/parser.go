@@ -22,14 +22,15 @@ type Parser struct {
 	// Settings turns on the events [Setting], [CacheSize] and [SlotSize], which cost time on most lines.
 	Settings bool
 
-	formats  []*Format // by falling HintRank
-	messages []message
-	details  []Detail
-	anchors  [256]bool // the bytes at which a stamp is looked for
-	stamps   []anchoredStamp
-	prefix   *regexp.Regexp
-	symptoms map[record.Symptom][]string
-	exits    map[ExitCause][]string
+	formats      []*Format // by falling HintRank
+	messages     []message
+	details      []Detail
+	anchors      [256]bool // the bytes at which a stamp is looked for
+	stamps       []anchoredStamp
+	prefix       *regexp.Regexp
+	symptoms     map[record.Symptom][]string
+	explanations []Explanation
+	exits        map[ExitCause][]string
 
 	requestLogs, relays, harmless []string
 
@@ -69,6 +70,7 @@ func NewParser(formats ...Format) *Parser {
 			p.exits[cause] = append(p.exits[cause], phrases...)
 		}
 		p.details = append(p.details, f.Details...)
+		p.explanations = append(p.explanations, f.Explanations...)
 		p.requestLogs = append(p.requestLogs, f.RequestLogs...)
 		p.relays = append(p.relays, f.Relays...)
 		p.harmless = append(p.harmless, f.Harmless...)
@@ -162,6 +164,7 @@ func (p *Parser) findMessages(entry string) []messageAt {
 func (p *Parser) parseMessage(m *message, text string, emit func(*Event)) {
 	e := &p.event
 	*e = Event{Kind: m.Kind, Format: m.format, Text: text, HitRate: Absent, KVUsage: Absent, AcceptLength: Absent}
+	e.Routine = strings.HasPrefix(text, "INFO") || p.hasRoutineLevel(text)
 	if m.Read != nil {
 		m.Read(e)
 	}

@@ -141,6 +141,7 @@ func (l *logFile) parse(line, masked string) {
 		if e.Kind == serverlog.Compiled {
 			l.compilations++
 		}
+		l.causes.Observe(e)
 		l.metrics.Add(e)
 		l.applied.Add(e)
 		if masked == line && !l.overloaded {

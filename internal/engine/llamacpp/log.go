@@ -16,7 +16,8 @@ var logFormat = serverlog.Format{
 
 	Stamp:     serverlog.Stamp{Shape: "0.00.000.000 "}, // the uptime
 	Prefix:    `[\d.]+ [EWI] `,
-	IsRoutine: hasRoutineLevel,
+	IsRoutine: func(entry string) bool { return hasLevel(entry, "IWD") },
+	IsError:   func(entry string) bool { return hasLevel(entry, "E") },
 
 	Messages: []serverlog.Message{
 		{Phrase: "request: POST /", Kind: serverlog.Response, Read: readResponse},
@@ -30,6 +31,11 @@ var logFormat = serverlog.Format{
 		{Phrase: "cleaning up before exit", Kind: serverlog.Stopping},
 	},
 	Details: []serverlog.Detail{
+		{Phrase: " buffer size", Kind: serverlog.GPUInUse, Pattern: gpuName},
+		{Phrase: "using device ", Kind: serverlog.GPUInUse, Pattern: gpuName},
+		{Phrase: "ggml_cuda_init: found", Kind: serverlog.GPUInUse},
+		{Phrase: "ggml_cuda_init: failed", Kind: serverlog.LayersOnCPU},
+		{Phrase: "no usable GPU found", Kind: serverlog.LayersOnCPU},
 		{Phrase: "new slot, n_ctx = ", Kind: serverlog.SlotSize, Pattern: regexp.MustCompile(`new slot, n_ctx = (\d+)`)},
 		serverlog.SettingIn(": n_batch ", "batch-size", `: n_batch += (\d+)`),
 		serverlog.SettingIn(": n_ubatch ", "ubatch-size", `: n_ubatch += (\d+)`),
@@ -49,13 +55,17 @@ var logFormat = serverlog.Format{
 		record.NotInstalled: {"failed to open gguf file"},
 		record.PortTaken:    {"couldn't bind"},
 	},
-	Exits: map[serverlog.ExitCause][]string{serverlog.Crashed: {"exiting due to", "ggml_assert("}},
+	Exits:        map[serverlog.ExitCause][]string{serverlog.Crashed: {"exiting due to", "ggml_assert("}},
+	Harmless:     []string{"ggml_cuda_init: failed"}, // it goes on without the GPU
+	Explanations: explanations,
 }
 
-// hasRoutineLevel reads the letter that follows the stamp.
-func hasRoutineLevel(entry string) bool {
+var gpuName = regexp.MustCompile(`\b((?:CUDA|ROCm|Vulkan|SYCL|MTL)\d+|Metal)\b`)
+
+// hasLevel reads the letter that follows the stamp.
+func hasLevel(entry, letters string) bool {
 	rest := strings.TrimLeft(entry, "0123456789.")
-	return len(rest) < len(entry) && (strings.HasPrefix(rest, " I ") || strings.HasPrefix(rest, " W ") || strings.HasPrefix(rest, " D "))
+	return len(rest) < len(entry) && len(rest) > 2 && rest[0] == ' ' && rest[2] == ' ' && strings.Contains(letters, rest[1:2])
 }
 
 func readResponse(e *serverlog.Event) {
@@ -72,8 +82,10 @@ func readSpeculation(e *serverlog.Event) {
 
 func readOffload(e *serverlog.Event) {
 	_, counts, _ := strings.Cut(e.Text, "offloaded")
-	// No layer on the GPU is a choice, or a build for CPUs.
-	if onGPU := serverlog.Number(counts, ""); onGPU <= 0 || onGPU >= serverlog.Number(counts, "/") {
+	switch onGPU := serverlog.Number(counts, ""); {
+	case onGPU == 0:
+		e.Kind = serverlog.NoLayersOnGPU
+	case onGPU < 0 || onGPU >= serverlog.Number(counts, "/"):
 		e.Kind = serverlog.Other
 	}
 }

@@ -30,6 +30,7 @@ var logFormat = serverlog.Format{
 		{Phrase: "Prefill batch", Kind: serverlog.PrefillStep, Read: readStep},
 		{Phrase: "KV cache pool is full", Kind: serverlog.Preemption},
 		{Phrase: "ecode out of memory happened", Kind: serverlog.Preemption},
+		{Phrase: "Load weight end", Kind: serverlog.Loaded},
 		{Phrase: "server_args=", Kind: serverlog.Starting},
 	},
 	Details: []serverlog.Detail{
@@ -44,7 +45,7 @@ var logFormat = serverlog.Format{
 		// The pool of tokens ran out, which a smaller share of memory would only make worse.
 		record.CacheFull:    {"out of memory. try to lower your batch size"},
 		record.MemoryTaken:  {"memory capacity is unbalanced"},
-		record.FlagConflict: {"must be divisible by page_size"},
+		record.FlagConflict: {"must be divisible by page_size", "is greater than the derived context_length"},
 		record.PortTaken:    {"is used by a process already"},
 	},
 	Exits: map[serverlog.ExitCause][]string{
@@ -52,8 +53,9 @@ var logFormat = serverlog.Format{
 		serverlog.NaNOutput: {"nan in the logits"},
 		serverlog.Crashed:   {"hit an exception", "received sigquit", "scheduler is dead"},
 	},
-	Relays:   []string{"scheduler died during initialization", "capture cuda graph failed"},
-	Harmless: []string{"Ignore import error", "is in use. Waiting for"},
+	Explanations: explanations,
+	Relays:       []string{"scheduler died during initialization", "capture cuda graph failed"},
+	Harmless:     []string{"Ignore import error", "is in use. Waiting for"},
 }
 
 func readStep(e *serverlog.Event) {

@@ -33,6 +33,10 @@ var logFormat = serverlog.Format{
 		{Phrase: "Speculative metrics:", Kind: serverlog.Speculation, Read: readSpeculation},
 		{Phrase: "hit rate: GPU:", Kind: serverlog.PrefixHitRate, Read: func(e *serverlog.Event) { e.HitRate = serverlog.Percent(e.Text, "GPU:") }},
 		{Phrase: "is preempted by", Kind: serverlog.Preemption},
+		{Phrase: "No available shared memory broadcast block", Kind: serverlog.Waiting},
+		{Phrase: "No available block found in", Kind: serverlog.Waiting},
+		{Phrase: "Model loading took", Kind: serverlog.Loaded},
+		{Phrase: "Loading model weights took", Kind: serverlog.Loaded},
 		{Phrase: configDump, Kind: serverlog.Config},
 		{Phrase: "# GPU blocks:", Kind: serverlog.Config},
 		{Phrase: "args: Namespace(", Kind: serverlog.Config},
@@ -60,8 +64,12 @@ var logFormat = serverlog.Format{
 		record.ContextTooLong: {"larger than the available kv cache", "estimated maximum model length is", "larger than the maximum number of tokens"},
 		record.NoRoomForCache: {"no available memory for the cache blocks", "exceeds available mamba cache"},
 		record.MemoryTaken:    {"on startup is less than", "less than requested memory for kv"},
-		record.FlagConflict:   {"is smaller than max_model_len", "must be greater than or equal to max_num_seqs"},
-		record.NotInstalled:   {"failed to infer device type"},
+		record.FlagConflict: {
+			"is smaller than max_model_len", "must be greater than or equal to max_num_seqs", "is greater than the derived max_model_len",
+			"must be divisible by tensor parallel size", "is larger than the number of available gpus", "bfloat16 is only supported on gpus",
+			"does not match the quantization method", "is not aligned with the quantized",
+		},
+		record.NotInstalled: {"failed to infer device type"},
 
 		record.SharedMemoryFull: {"insufficient space in /dev/shm"},
 	},
@@ -74,6 +82,7 @@ var logFormat = serverlog.Format{
 		},
 	},
 	Relays:         []string{"initialization failed", "enginedeaderror", "see root cause", "enginecore encountered"},
+	Explanations:   explanations,
 	FittingContext: regexp.MustCompile(`(?i)estimated maximum model length is (\d+)|stored in KV cache \((\d+)\)`),
 }
 
