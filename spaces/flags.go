@@ -14,6 +14,18 @@ type Dialect interface {
 	Flag(name string) Flag
 }
 
+// withImplied returns the command as its engine reads it. A dialect may have a method Implied, for the flags that a
+// command gives without writing them, as in a config file. The command's own come later, and so override those.
+func (c Command) withImplied(d Dialect) Command {
+	if reader, ok := d.(interface{ Implied(Command) []string }); ok {
+		if implied := reader.Implied(c); implied != nil {
+			start := d.FlagsStart(c.Args)
+			c.Args = slices.Concat(c.Args[:start], implied, c.Args[start:])
+		}
+	}
+	return c
+}
+
 // Arity is how many values follow a flag.
 type Arity int
 

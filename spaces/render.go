@@ -94,7 +94,7 @@ func (p *Param) In(command Command, d Dialect) (Value, bool) {
 	if d == nil {
 		return Value{}, false
 	}
-	if len(p.keyPath()) == 0 {
+	if command = command.withImplied(d); len(p.keyPath()) == 0 {
 		return command.Flag(d, p.Name)
 	}
 	var inner any = command.jsonFlag(d, d.Flag(p.Flag()))
@@ -126,11 +126,14 @@ func (s *Space) apply(command Command, d Dialect, p *Param, value Value) Command
 	}
 	flag := d.Flag(p.Flag())
 	if path := p.keyPath(); len(path) > 0 {
-		object := command.jsonFlag(d, flag)
+		object := command.withImplied(d).jsonFlag(d, flag)
 		if setKey(object, path, value); len(object) == 0 {
 			return command.replaceFlag(d, flag, nil)
 		}
-		encoded, _ := marshalJSON(object) // it was decoded from JSON
+		encoded, _ := marshalJSON(object)              // it was decoded from JSON
+		if len(command.occurrences(d, flag.ID)) == 0 { // the rest of it comes from a file, whose secrets are not yet references
+			encoded = []byte(s.Secrets.Masker(nil).Replace(string(encoded)))
+		}
 		return command.replaceFlag(d, flag, []string{flag.Spelling, string(encoded)})
 	}
 	if value.IsNull() {

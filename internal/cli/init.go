@@ -33,7 +33,7 @@ func newInitCommand() *cobra.Command {
 		Short: "Write a space for a launch command that you already have",
 		Example: "  autotune init -o my.yaml -- vllm serve Qwen/Qwen3-8B --max-model-len 32768\n" +
 			"  autotune init 'docker run --gpus all -p 8000:8000 vllm/vllm-openai Qwen/Qwen3-8B'\n" +
-			"  autotune init -o my.yaml - < launch.sh    # or a Kubernetes manifest",
+			"  autotune init -o my.yaml - < launch.sh    # or a Compose file, a systemd unit, a Kubernetes manifest or a config file",
 		Args: cobra.ArbitraryArgs,
 		RunE: f.run,
 	}
@@ -44,6 +44,7 @@ func newInitCommand() *cobra.Command {
 	flags.StringVar(&f.Objective, "objective", "", "the `metric` to improve (default: one that suits the command)")
 	flags.StringVar(&f.Workload, "workload", "", "a workload `preset` or file (default: one that suits the command)")
 	flags.StringVar(&f.Engine, "engine", "", "the `engine` behind a script or an image of your own")
+	flags.BoolVar(&f.Inspect, "inspect", false, "run the command's wrapper or container to read the engine's help")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "log every step")
 	command.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return badInput("%w; put -- before the launch command", explainFlagError(command, err))

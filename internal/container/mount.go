@@ -70,6 +70,14 @@ func HostPath(command spaces.Command, file string) string {
 	return found
 }
 
+// WithoutMount removes what is mounted at a path in the container.
+func (r Run) WithoutMount(target string) Run {
+	return r.withoutWhere(func(option written) bool {
+		m, isMount := option.Mount()
+		return isMount && m.Target == target
+	})
+}
+
 // HomeCache is where an image's root user keeps what it downloads and compiles.
 const HomeCache = "/root/.cache"
 

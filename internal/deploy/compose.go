@@ -10,20 +10,6 @@ import (
 	"autotune/internal/container"
 )
 
-// The options of "docker run" that Compose has under a key: with one value, a list of them, or as a switch.
-var (
-	composeValues = map[string]string{
-		"name": "container_name", "restart": "restart", "ipc": "ipc", "shm-size": "shm_size", "user": "user", "workdir": "working_dir",
-		"hostname": "hostname", "runtime": "runtime", "memory": "mem_limit", "cpus": "cpus", "cpuset-cpus": "cpuset", "pid": "pid",
-		"platform": "platform", "pull": "pull_policy", "stop-signal": "stop_signal",
-	}
-	composeLists = map[string]string{
-		"publish": "ports", "expose": "expose", "env-file": "env_file", "device": "devices", "cap-add": "cap_add", "cap-drop": "cap_drop",
-		"security-opt": "security_opt", "group-add": "group_add", "add-host": "extra_hosts", "dns": "dns", "label": "labels", "tmpfs": "tmpfs",
-	}
-	composeSwitches = map[string]string{"privileged": "privileged", "init": "init", "read-only": "read_only", "tty": "tty", "interactive": "stdin_open"}
-)
-
 func (d *draft) noteLeftOut(options []container.Option, format string) {
 	var words []string
 	for _, option := range options {
@@ -107,13 +93,13 @@ func (d *draft) composeOptions(options []container.Option) (service, networks ob
 		name, value := option.Name, d.interpolated(option.Value)
 		switch limit, isLimit := readUlimit(option); {
 		case name == "env-file":
-			add(composeLists[name], d.interpolated(d.hostPath(option.Value)))
-		case composeValues[name] != "":
-			set(composeValues[name], value)
-		case composeLists[name] != "":
-			add(composeLists[name], value)
-		case composeSwitches[name] != "":
-			set(composeSwitches[name], value == "true")
+			add(container.ComposeLists[name], d.interpolated(d.hostPath(option.Value)))
+		case container.ComposeValues[name] != "":
+			set(container.ComposeValues[name], value)
+		case container.ComposeLists[name] != "":
+			add(container.ComposeLists[name], value)
+		case container.ComposeSwitches[name] != "":
+			set(container.ComposeSwitches[name], value == "true")
 		case name == "network" && (value == "host" || value == "bridge" || value == "default"):
 			set("network_mode", value)
 		case name == "network":

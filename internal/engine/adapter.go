@@ -55,6 +55,7 @@ func (in *Installed) adapt(space *spaces.Space, machine Machine, ask func(string
 func (a *Adapter) run() error {
 	errs := []error{a.checkCommand()}
 	a.checkMemoryShare()
+	a.checkImplied()
 	if _, volumes := a.WithWarmCaches(a.Space.Command, a.Environ); volumes != nil {
 		a.Notef("trials keep the container's downloads and compiled kernels in volumes that stay after the study: %s", strings.Join(volumes, ", "))
 	}

@@ -80,7 +80,7 @@ func (a *Adviser) chooseWorkload() {
 
 // LoRANames returns the names in a flag that lists LoRA adapters as NAME=PATH, PATH or JSON.
 func (a *Adviser) LoRANames(flag string) (names []string) {
-	for _, given := range a.GreedyArguments(a.Command) {
+	for _, given := range a.GreedyArguments(a.withImplied(a.Command, a.Implied(a.Command))) {
 		if given.Flag.ID != flag {
 			continue
 		}

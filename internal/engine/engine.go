@@ -33,6 +33,8 @@ type Engine struct {
 	AdaptSpace func(*Adapter)
 	// WriteConfig moves a command's flags to the config file at path. It makes Name a format of export.
 	WriteConfig func(f Flags, secrets spaces.Secrets, path string) (ConfigFile, error)
+
+	knownFlags []string // sorted
 }
 
 // CLI is an engine's command line.
@@ -44,10 +46,11 @@ type CLI struct {
 	Help        *HelpStyle                      // nil if the help is not to be read
 	HelpFlags   []string                        // tried in order until one lists flags; the default is --help
 
-	// These three stand in for a help that cannot be read.
+	// These four stand in for a help that cannot be read.
 	UnknownFlag func(name string) spaces.Flag // the default is [PairedSwitch]
 	Aliases     map[string]string             // to the long name
 	Switches    []string                      // take no value, though their names do not show it
+	Common      []string                      // flags, besides those named elsewhere here, whose abbreviations are recognized or that begin another's name
 
 	Unlisted   *regexp.Regexp // flags that are valid though the help lacks them
 	DashesOnly bool           // _ does not stand for - in a flag
@@ -59,11 +62,12 @@ type CLI struct {
 	Obsolete []string          // switches that a version without them does not need
 	Removed  map[string]string // other flags that are gone, to what the user should do
 
-	ConfigFlag      string   // names a YAML file of more flags
-	ModelFlags      []string // name the model, the one for a local model first
-	PositionalModel bool     // a bare argument may name it instead
-	RevisionFlag    string   // of a model on Hugging Face
-	DownloadFlag    string   // names the folder that such a model is kept in
+	ConfigFlag      string            // names a YAML file of more flags
+	Variables       map[string]string // environment variables, to the flag that each one sets
+	ModelFlags      []string          // name the model, the one for a local model first
+	PositionalModel bool              // a bare argument may name it instead
+	RevisionFlag    string            // of a model on Hugging Face
+	DownloadFlag    string            // names the folder that such a model is kept in
 }
 
 // Server is how an engine listens. Every engine takes --host and --port.
@@ -124,6 +128,9 @@ type Image struct {
 	Program []string // what that entry point stands for
 	Python  bool     // the version is asked of "python3 -m NAME", as the entry point is past the place for --version
 	Workdir string   // holds the program, which must run there
+
+	// KServeArgs is the variable that holds further flags, for the engine that KServe's LLMInferenceService runs.
+	KServeArgs string
 }
 
 // Init is what "autotune init" needs to suit a space to a command.

@@ -2,15 +2,11 @@ package engine
 
 import (
 	"cmp"
-	"encoding/json"
 	"math"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"gopkg.in/yaml.v3"
 
 	"autotune/internal/container"
 	"autotune/spaces"
@@ -31,22 +27,12 @@ func (in *Installed) Read(command spaces.Command) Flags {
 	}}
 }
 
-// Setting returns the value that a command gives a flag, itself or through its config file.
+// Setting returns the value that a command gives a flag, itself or as [Installed.Implied] says.
 func (in *Installed) Setting(command spaces.Command, flag string) (spaces.Value, bool) {
-	if value, isSet := command.Flag(in, flag); isSet || in.CLI.ConfigFlag == "" {
-		return value, isSet
+	if value, isSet := command.Flag(in, flag); isSet {
+		return value, true
 	}
-	path, _ := command.Flag(in, in.CLI.ConfigFlag)
-	content, _ := os.ReadFile(container.HostPath(command, path.String())) // the server will say what is wrong with its file
-	var settings map[string]any
-	_ = yaml.Unmarshal(content, &settings)
-	for key, given := range settings {
-		var value spaces.Value
-		if encoded, err := json.Marshal(given); err == nil && in.Flag(key).ID == in.Flag(flag).ID && value.UnmarshalJSON(encoded) == nil {
-			return value, true
-		}
-	}
-	return spaces.Value{}, false
+	return in.withImplied(command, in.Implied(command)).Flag(in, flag)
 }
 
 // Text returns the value of the first of the flags that is set, or "".
@@ -85,7 +71,10 @@ func (f Flags) Getenv(name string) string {
 
 // Model returns the model as the command names it, or "".
 func (f Flags) Model() string {
-	if model := f.Text(f.CLI.ModelFlags...); model != "" || !f.CLI.PositionalModel {
+	start := f.FlagsStart(f.Command.Args)
+	at, found := f.PositionalAt(f.Command)
+	// A model that comes first overrides the config file's.
+	if model := f.Text(f.CLI.ModelFlags...); !f.CLI.PositionalModel || model != "" && (!found || at != start) {
 		return model
 	}
 	return f.positional(f.Command)

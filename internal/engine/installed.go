@@ -58,7 +58,7 @@ func (in *Installed) Flag(name string) spaces.Flag {
 	if long, isAlias := in.CLI.Aliases[Dashed(name)]; isAlias {
 		name = long
 	}
-	return in.CLI.UnknownFlag(name)
+	return in.CLI.UnknownFlag(in.unabbreviated(name))
 }
 
 func (in *Installed) describe(name string) (helpEntry, bool) {

@@ -36,6 +36,7 @@ func withDefaults(e Engine) *Engine {
 	if e.Server.ReadyPaths == nil {
 		e.Server.ReadyPaths = []string{"/health"}
 	}
+	e.knownFlags = e.listKnownFlags()
 	return &e
 }
 

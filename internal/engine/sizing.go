@@ -141,6 +141,9 @@ func (z *Sizer) Requirements(config spaces.Config, context int, model *memory.Mo
 func (z *Sizer) FindModel(secrets spaces.Secrets) (*memory.Model, error) {
 	f := z.installed.Read(z.command.Reveal(secrets))
 	name := cmp.Or(f.Text(f.CLI.ModelFlags[:min(1, len(f.CLI.ModelFlags))]...), f.positional(f.Command))
+	if f.CLI.PositionalModel {
+		name = f.Model()
+	}
 	if name == "" || strings.Contains(name, ModelPlaceholder) {
 		return nil, errors.New("the command has no local model")
 	}

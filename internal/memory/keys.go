@@ -1,6 +1,7 @@
 package memory
 
 import (
+	_ "embed"
 	"regexp"
 	"strconv"
 
@@ -18,7 +19,7 @@ type config struct {
 }
 
 func newConfig(object gjson.Result, modelType string) config {
-	c := config{own: object.Map(), defaults: gjson.Parse(typeDefaults[modelType]).Map(), asked: map[string]bool{}, perLayer: map[int]map[string]gjson.Result{}}
+	c := config{own: object.Map(), defaults: gjson.Parse(typeDefaults).Map()[modelType].Map(), asked: map[string]bool{}, perLayer: map[int]map[string]gjson.Result{}}
 	for index, overrides := range c.get("per_layer_config").Map() {
 		layer, _ := strconv.Atoi(index)
 		c.perLayer[layer] = overrides.Map()
@@ -103,24 +104,7 @@ func (c config) unread() (keys []string) {
 	return keys
 }
 
-// typeDefaults is what Transformers assumes for a model type. Files leave these out, above all in a text_config.
-var typeDefaults = map[string]string{
-	"llama": `{"hidden_size": 4096, "intermediate_size": 11008, "num_hidden_layers": 32, "num_attention_heads": 32, "vocab_size": 32000,
-		"max_position_embeddings": 2048, "tie_word_embeddings": false}`,
-	"mistral": `{"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 8,
-		"vocab_size": 32000, "max_position_embeddings": 131072, "sliding_window": 4096, "tie_word_embeddings": false}`,
-	"qwen2": `{"hidden_size": 4096, "intermediate_size": 22016, "num_hidden_layers": 32, "num_attention_heads": 32, "vocab_size": 151936,
-		"max_position_embeddings": 32768, "use_sliding_window": false, "tie_word_embeddings": false}`,
-	"gemma":       `{"head_dim": 256, "vocab_size": 256000, "max_position_embeddings": 8192}`,
-	"gemma2":      `{"head_dim": 256, "vocab_size": 256000, "max_position_embeddings": 8192, "sliding_window": 4096, "sliding_window_pattern": 2}`,
-	"gemma3_text": `{"head_dim": 256, "num_attention_heads": 8, "num_key_value_heads": 4, "vocab_size": 262208, "max_position_embeddings": 131072, "sliding_window": 4096, "sliding_window_pattern": 6}`,
-	"gemma4_text": `{"head_dim": 256, "global_head_dim": 512, "vocab_size": 262144, "sliding_window": 512, "sliding_window_pattern": 6}`,
-	"llama4_text": `{"attention_chunk_size": 8192, "sliding_window_pattern": 4, "n_shared_experts": 1, "tie_word_embeddings": false}`,
-	"cohere2":     `{"sliding_window_pattern": 4}`,
-	"olmo3":       `{"sliding_window_pattern": 4}`,
-	"gpt_oss":     `{"sliding_window_pattern": 2}`,
-	"qwen3":       `{"head_dim": 128}`,
-	"qwen3_next":  `{"full_attention_interval": 4, "attn_output_gate": true}`,
-	"falcon":      `{"activation": "gelu", "multi_query": true}`,
-	"bloom":       `{"activation": "gelu"}`,
-}
+// typeDefaults is what Transformers assumes for each model type. Files leave these out, above all in a text_config.
+//
+//go:embed defaults.json
+var typeDefaults string

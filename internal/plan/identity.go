@@ -100,3 +100,18 @@ func hideStoredSecrets(identity map[string]string) {
 		identity[key] = strings.Trim(string(encoded), `"`)
 	}
 }
+
+// hideInStoredCommand lets a study resume whose model or command holds a secret that was not recognized when it was stored.
+func hideInStoredCommand(identity map[string]string, secrets spaces.Secrets) {
+	var environ []string
+	for name, value := range secrets {
+		environ = append(environ, name+"="+value)
+	}
+	if model := identity["model"]; model != "" {
+		identity["model"] = spaces.Secrets{}.Hide(model)
+	}
+	if stored, err := spaces.FromCommand("", identity["command"], environ); err == nil &&
+		slices.ContainsFunc(slices.Collect(maps.Keys(stored.Secrets)), func(name string) bool { return !strings.Contains(identity["command"], "${"+name+"}") }) {
+		identity["command"] = stored.Command.Shell(stored.Secrets)
+	}
+}

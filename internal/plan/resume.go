@@ -41,6 +41,7 @@ func (p *Plan) Redefine(stored record.Study) (definition record.Study, changes [
 	before, after := map[string]string{}, definition.Identity
 	maps.Copy(before, stored.Identity)
 	hideStoredSecrets(before)
+	hideInStoredCommand(before, p.Space.Secrets)
 	if gpus := before[gpusKey]; gpus != "" && p.mayResumeOn(gpus) {
 		after[gpusKey] = gpus
 	}

@@ -40,3 +40,15 @@ func TestChangedBuiltInSpaceResumesWithoutItsFolderNamed(t *testing.T) {
 		t.Errorf("the user's own file went on too (%v)", err)
 	}
 }
+
+func TestCommandStoredWithASecretInItStillResumes(t *testing.T) {
+	const stored = `DB_PASS=hunter2 serve 'https://host/m?token=hunter3' --api-key "${API_KEY}"`
+	space, err := spaces.FromCommand("", stored, []string{"API_KEY=hunter4"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	identity := map[string]string{"command": stored}
+	if hideInStoredCommand(identity, space.Secrets); identity["command"] != space.Command.Shell(space.Secrets) || identity["command"] == stored {
+		t.Error(identity)
+	}
+}

@@ -1,8 +1,6 @@
 package scaffold
 
 import (
-	"errors"
-	"io"
 	"regexp"
 	"slices"
 	"strconv"
@@ -15,8 +13,6 @@ import (
 )
 
 var (
-	manifestKey   = regexp.MustCompile(`(?m)(^[ \t]*(- +)?|[{,]\s*)"?(apiVersion|containers|args|command|image)"?:(\s|\[|")`)
-	manifestStart = regexp.MustCompile(`^(\s*(#.*|---|%YAML.*)?\n)*\s*([{\[]|(- +)?"?\w+"?:(\s|$))`)
 	yamlErrorLine = regexp.MustCompile(`(?s)^yaml: (?:unmarshal errors:\s*)?(?:line (\d+): )?(.*)`)
 	// podReference is Kubernetes' own $(NAME); $$ escapes it.
 	podReference = regexp.MustCompile(`\$\$|\$\((\w+)\)`)
@@ -26,31 +22,23 @@ var (
 type podContainer struct {
 	Image         string
 	Command, Args []string
-	Env           []struct {
-		Name, Value string
-		ValueFrom   map[string]any `yaml:"valueFrom"`
-	}
-	EnvFrom []any `yaml:"envFrom"`
+	Env           []podVariable
+	EnvFrom       []any `yaml:"envFrom"`
 
 	line int
 }
 
-func looksLikeManifest(text string) bool {
-	return manifestStart.MatchString(text) && manifestKey.MatchString(text)
+type podVariable struct {
+	Name, Value string
+	ValueFrom   map[string]any `yaml:"valueFrom"`
 }
 
-// scriptOfManifest writes the server's container as the script that would start it inside its image.
-func (r *reader) scriptOfManifest(text string) (string, error) {
-	containers, err := r.containersIn(text)
-	if err != nil {
-		return "", err
-	}
+// scriptOfContainers writes the server's container as the script that would start it inside its image.
+func (r *reader) scriptOfContainers(containers []podContainer) (string, error) {
 	if servers := slices.DeleteFunc(slices.Clone(containers), func(c podContainer) bool { return !c.serves() }); len(servers) > 0 {
 		containers = servers
 	}
-	if len(containers) == 0 {
-		return "", r.errorf(0, "it has no container with a command or args")
-	} else if len(containers) > 1 {
+	if len(containers) > 1 {
 		return "", r.errorf(containers[1].line, "this and the container on line %d could both be the server; give one", containers[0].line)
 	}
 	c := containers[0]
@@ -59,7 +47,10 @@ func (r *reader) scriptOfManifest(text string) (string, error) {
 	if len(args) == 0 || strings.HasPrefix(args[0], "-") {
 		return "", r.errorf(0, "the container has no command, and its image's entry point is not known; add command: or image:")
 	}
-	if c.EnvFrom != nil {
+	if template := kserveTemplate.FindString(strings.Join(args, " ")); template != "" {
+		r.notef("%s is not filled in: add the InferenceService to the input, or write its value in the space", template)
+	}
+	if len(c.EnvFrom) > 0 {
 		r.notef("envFrom is not read: export those variables before a study")
 	}
 	r.notef("the space runs the container's command itself: run autotune inside that image, or where the same engine is installed")
@@ -72,14 +63,14 @@ func (r *reader) scriptOfManifest(text string) (string, error) {
 			} else if reference == "$$" {
 				return "$"
 			} else if c.EnvFrom != nil {
-				return standInOpen + strings.Trim(reference, "$()") + standInClose
+				return standInFor(strings.Trim(reference, "$()"))
 			}
 			return reference
 		})
 	}
 	for _, variable := range c.Env {
 		if variable.ValueFrom != nil {
-			variable.Value = standInOpen + variable.Name + standInClose
+			variable.Value = standInFor(variable.Name)
 		}
 		if !assignment.MatchString(variable.Name + "=") {
 			return "", r.errorf(0, "%q is not a valid variable name in a shell command", variable.Name)
@@ -115,7 +106,7 @@ func (c podContainer) serves() bool {
 }
 
 // containersIn looks through every document, so that any kind of workload will do, and so will a piece of one.
-func (r *reader) containersIn(text string) (containers []podContainer, err error) {
+func (r *reader) containersIn(documents []*yaml.Node) (containers []podContainer, err error) {
 	var visit func(node *yaml.Node) error
 	visit = func(node *yaml.Node) error {
 		children := node.Content
@@ -123,15 +114,10 @@ func (r *reader) containersIn(text string) (containers []podContainer, err error
 			children = nil
 			for pair := range slices.Chunk(node.Content, 2) {
 				switch key := pair[0].Value; {
-				case key == "services":
-					return r.errorf(pair[0].Line, `a Compose file is not read; give the "docker run" command`)
 				case key == "command" || key == "args":
-					c := podContainer{line: node.Line}
-					if err := node.Decode(&c); err != nil {
-						return r.yamlError(err)
-					}
+					c, err := r.decodeContainer(node)
 					containers = append(containers, c)
-					return nil
+					return err
 				case key != "initContainers" && key != "metadata" && key != "lifecycle" && key != "status" && !strings.HasSuffix(key, "Probe"):
 					children = append(children, pair[1])
 				}
@@ -144,16 +130,12 @@ func (r *reader) containersIn(text string) (containers []podContainer, err error
 		}
 		return nil
 	}
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); err == nil; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, r.yamlError(err)
+	for _, document := range documents {
+		if err := visit(document); err != nil {
+			return nil, err
 		}
-		err = visit(&document)
 	}
-	return containers, err
+	return containers, nil
 }
 
 func (r *reader) yamlError(err error) error {

@@ -1,6 +1,6 @@
 // Package scaffold writes a space for a launch command that a user already has.
 //
-// It reads the command as people paste it, and never runs any of it but the engine's help. The space's baseline is
+// It reads the command as people paste it, and never runs any of it but the engine's own help. The space's baseline is
 // that command, less what only a shell needs.
 package scaffold
 
@@ -27,6 +27,8 @@ type Options struct {
 
 	Machine engine.Machine // with no Programs, no installed engine is asked
 	GPUs    []probe.GPU
+	// Inspect allows running the command's wrapper, script or container to read the engine's help.
+	Inspect bool
 }
 
 // Result is a space file, and what its user should know.
@@ -35,10 +37,10 @@ type Result struct {
 	Notes []string
 }
 
-// Write makes a space from a pasted command or a Kubernetes manifest; name is for messages.
+// Write makes a space from a pasted command or a deployment's file; name is for messages.
 // A [spaces.Error] is a fault in the input.
 func Write(ctx context.Context, name string, input []byte, options Options) (Result, error) {
-	r := &reader{name: name, environ: slices.Clone(options.Machine.Environ)}
+	r := &reader{name: name, environ: slices.Clone(options.Machine.Environ), engineName: options.Engine, mayRunAnything: options.Inspect}
 	space, err := r.read(input)
 	if err != nil {
 		return Result{}, err
@@ -50,6 +52,9 @@ func Write(ctx context.Context, name string, input []byte, options Options) (Res
 	}
 	installed, err := r.inspect(ctx, server, space, options.Machine)
 	if err != nil {
+		return Result{}, err
+	}
+	if err := r.inlineOverrulingConfig(space, installed, options); err != nil {
 		return Result{}, err
 	}
 	if err := placeModel(space, installed, options.Model); err != nil {
@@ -69,6 +74,10 @@ func Write(ctx context.Context, name string, input []byte, options Options) (Res
 // inspect asks the installed engine, and does without one that cannot be run here.
 func (r *reader) inspect(ctx context.Context, server *engine.Engine, space *spaces.Space, machine engine.Machine) (*engine.Installed, error) {
 	if machine.Programs == nil {
+		return server.Defaults(machine.Environ), nil
+	}
+	if !r.mayRunAnything && server.CLI.Help != nil && !server.RunsDirectly(space.Command) {
+		r.notef("the engine is behind %s, which is not run, so flags are checked only when a study starts; --inspect runs it to read the engine's help", space.Command.Args[0])
 		return server.Defaults(machine.Environ), nil
 	}
 	machine.NoPull = true
@@ -140,6 +149,11 @@ type reader struct {
 	name    string
 	environ []string
 	notes   []string
+
+	engineName     string // as the user gave it
+	mayRunAnything bool
+	// config is the flags of a config file that is itself the input.
+	config []string
 	// pinnedLine, if set, is blamed for every fault: the text being read was made from what stands there.
 	pinnedLine int
 }
@@ -161,12 +175,7 @@ func (r *reader) read(input []byte) (*spaces.Space, error) {
 	if err != nil {
 		return nil, err
 	}
-	if looksLikeManifest(text) {
-		text, err = r.scriptOfManifest(text)
-	} else {
-		text = stripPrompts(text)
-	}
-	if err != nil {
+	if text, err = r.scriptOf(text); err != nil {
 		return nil, err
 	}
 	space, err := r.readScript(text)
@@ -178,6 +187,13 @@ func (r *reader) read(input []byte) (*spaces.Space, error) {
 	}
 	r.dropUnread(space)
 	writeReferences(space)
+	if r.config != nil {
+		server, _, err := engine.ForSpace(space)
+		if err != nil {
+			return nil, err
+		}
+		return space, r.inline(space, server.Defaults(nil), r.config)
+	}
 	return space, nil
 }
 

@@ -16,7 +16,7 @@ import (
 
 var (
 	initEnviron  = []string{"HOME=/home/me", "PWD=/here", "SEQS=48"}
-	studyEnviron = []string{"HF_TOKEN=t", "API_KEY=k", "MY_KEY=m", "LATER=later", "LICENCE=l"}
+	studyEnviron = []string{"HF_TOKEN=t", "DB_PASS=t", "API_KEY=k", "MY_KEY=m", "LATER=later", "LICENCE=l"}
 )
 
 type written struct {
@@ -119,7 +119,7 @@ func TestBadInputIsBlamedOnItsLine(t *testing.T) {
 		"vllm serve m\n\xff":                                  "pasted:2: this is not UTF-8",
 		"containers:\n- image: mine\n  args: [--port, 1]":     "pasted:2: the container has no command",
 		"containers:\n- image: mine\n  args: --port 1":        "pasted:3: not a valid manifest",
-		"services:\n  a:\n    image: x":                       "Compose",
+		"services:\n  a:\n    image: x":                       "pasted:3: the command needs --port",
 		"vllm serve " + strings.Repeat("m", 1<<16):            "64 KiB",
 		"vllm serve m\n" + strings.Repeat("#", MaxInputBytes): "1 MiB",
 	} {

@@ -207,8 +207,8 @@ func FromWords(args []string) string {
 	return command.Shell(nil)
 }
 
-// scriptOf returns the script of "sh -c SCRIPT".
-func scriptOf(args []string) (string, bool) {
+// shellScript returns the script of "sh -c SCRIPT".
+func shellScript(args []string) (string, bool) {
 	if len(args) < 3 || !slices.Contains([]string{"sh", "bash", "zsh", "dash"}, filepath.Base(args[0])) {
 		return "", false
 	}
@@ -224,7 +224,7 @@ func (r *reader) unwrapShell(space *spaces.Space) (*spaces.Space, error) {
 	if inContainer {
 		args, env = run.Inner(), run.Environ(slices.Concat(env, r.environ))
 	}
-	script, wrapped := scriptOf(args)
+	script, wrapped := shellScript(args)
 	if !wrapped {
 		return space, nil
 	}

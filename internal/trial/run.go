@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -50,6 +51,9 @@ func run(ctx context.Context, spec Spec, queue *sendQueue) Result {
 
 func maskerFor(spec Spec) *strings.Replacer {
 	secrets := spaces.Secrets{"AUTOTUNE_API_KEY": spec.APIKey}
+	if e, err := engine.Named(spec.Engine); err == nil { // the files may be on this machine only, or have changed
+		maps.Copy(secrets, e.Defaults(os.Environ()).SecretsInFiles(spec.Command))
+	}
 	for name, value := range spec.Secrets {
 		if secrets[name] = value; value == spec.APIKey && name != "AUTOTUNE_API_KEY" {
 			delete(secrets, "AUTOTUNE_API_KEY")

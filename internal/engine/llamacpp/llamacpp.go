@@ -29,7 +29,12 @@ func init() {
 				"tb": "threads-batch", "fa": "flash-attn", "ctk": "cache-type-k", "ctv": "cache-type-v", "kvu": "kv-unified",
 				"ngl": "n-gpu-layers", "gpu-layers": "n-gpu-layers", "ncmoe": "n-cpu-moe",
 			},
-			Renamed:    map[string]string{"draft-max": "spec-draft-n-max", "draft-min": "spec-draft-n-min"},
+			Renamed: map[string]string{"draft-max": "spec-draft-n-max", "draft-min": "spec-draft-n-min"},
+			Variables: map[string]string{
+				"LLAMA_ARG_MODEL": "model", "LLAMA_ARG_HF_REPO": "hf-repo", "LLAMA_ARG_MMPROJ": "mmproj", "LLAMA_ARG_CTX_SIZE": "ctx-size", "LLAMA_ARG_N_PARALLEL": "parallel",
+				"LLAMA_ARG_BATCH": "batch-size", "LLAMA_ARG_UBATCH": "ubatch-size", "LLAMA_ARG_THREADS": "threads", "LLAMA_ARG_N_GPU_LAYERS": "n-gpu-layers",
+				"LLAMA_ARG_CACHE_TYPE_K": "cache-type-k", "LLAMA_ARG_CACHE_TYPE_V": "cache-type-v", "LLAMA_ARG_N_CPU_MOE": "n-cpu-moe", "LLAMA_ARG_FLASH_ATTN": "flash-attn",
+			},
 			ModelFlags: []string{"model", "hf-repo", "hf", "hfr"},
 		},
 		Server: engine.Server{

@@ -25,6 +25,7 @@ func init() {
 				"dp": "dp-size", "data-parallel-size": "dp-size", "model": "model-path",
 			},
 			Switches:   []string{"trust-remote-code"},
+			Common:     []string{"served-model-name", "lora-paths"},
 			DashesOnly: true,
 			SISizes:    true,
 			Renamed: map[string]string{
