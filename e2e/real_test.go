@@ -21,7 +21,7 @@ var realLoad = []string{"--prompt-tokens", "64", "--output-tokens", "8", "--requ
 
 // withEngine puts a real engine first on the user's PATH, and returns its folder.
 // Tests that mostly wait for Python to start run side by side. Those of llama.cpp do not, as its threads spin on a shared core.
-func withEngine(t *testing.T, name string) (*user, string) {
+func withEngine(t testing.TB, name string) (*user, string) {
 	engines := os.Getenv("AUTOTUNE_ENGINES")
 	if engines == "" {
 		t.Skip("AUTOTUNE_ENGINES is not set; `make test-engines` installs the engines and runs this")

@@ -55,6 +55,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		newBestCommand(), newTrialsCommand(), newStatusCommand(), newReportCommand(), newExportCommand(), newServeCommand(), newSubmitCommand(root),
 	)
 	root.AddCommand(newStateCommands()...)
+	root.AddCommand(newRecordCommand())
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)

@@ -14,15 +14,27 @@ import (
 
 func newDiagnoseCommand() *cobra.Command {
 	var o output
-	command := &cobra.Command{Use: "diagnose LOG", Short: "Diagnose problems from a server's log (- for standard input)"}
+	var metrics metricsDiagnosis
+	command := &cobra.Command{Use: "diagnose LOG | URL", Short: "Diagnose problems from a server's log (- for standard input), or from its metrics"}
 	command.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) != 1 {
-			return badInput("give one log file, or - for standard input")
+			return badInput("give one log file, - for standard input, or a server's URL")
 		}
 		return nil
 	}
 	command.RunE = func(command *cobra.Command, args []string) error {
-		log, err := readLog(command.Context(), args[0], command.InOrStdin())
+		if hasMetrics(args[0]) {
+			findings, err := metrics.findings(command, args[0])
+			if err != nil {
+				return err
+			}
+			return o.write(command, report.Diagnosis{Findings: findings}, func(w io.Writer) { report.WriteFindings(w, findings) })
+		}
+		var log *diagnose.Log
+		err := readSource(command.Context(), args[0], command.InOrStdin(), func(_ string, source io.Reader) (err error) {
+			log, err = diagnose.ReadLog(command.Context(), source)
+			return err
+		})
 		if err != nil {
 			return err
 		}
@@ -35,35 +47,31 @@ func newDiagnoseCommand() *cobra.Command {
 		}
 		return o.write(command, report.Diagnosis{Findings: findings}, func(w io.Writer) { report.WriteFindings(w, findings) })
 	}
+	metrics.register(command)
 	o.register(command)
 	return command
 }
 
-// readLog returns when ctx ends, even if it is waiting on a pipe or a terminal.
-func readLog(ctx context.Context, path string, stdin io.Reader) (*diagnose.Log, error) {
+// readSource returns when ctx ends, even if read is waiting on a pipe or a terminal.
+func readSource(ctx context.Context, path string, stdin io.Reader, read func(name string, source io.Reader) error) error {
 	source, name := stdin, "standard input"
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {
-			return nil, badInput("%w", err)
+			return badInput("%w", err)
 		}
 		defer file.Close()
 		source, name = file, path
 	}
-	var log *diagnose.Log
 	done := make(chan error, 1)
-	go func() {
-		var err error
-		log, err = diagnose.ReadLog(ctx, source)
-		done <- err
-	}()
+	go func() { done <- read(name, source) }()
 	select {
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return ctx.Err()
 	case err := <-done:
 		if err != nil {
-			return nil, badInput("%s: %w", name, err)
+			return badInput("%s: %w", name, err)
 		}
-		return log, nil
+		return nil
 	}
 }

@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"cmp"
+
 	"github.com/spf13/cobra"
 
+	"autotune/internal/traffic"
 	"autotune/internal/workload"
 )
 
@@ -16,7 +19,7 @@ func (l *loadFlags) register(command *cobra.Command) {
 		case "file":
 			continue
 		case "preset":
-			name, usage = "workload", "a file of your own prompts or a trace, or a "+usage
+			name, usage = "workload", "a file of your own prompts, a trace or a recording, or a "+usage
 		}
 		command.Flags().Func(name, usage, func(value string) error {
 			l.settings = append(l.settings, [2]string{name, value})
@@ -36,7 +39,7 @@ func (l *loadFlags) spec() (spec workload.Spec, err error) {
 			return spec, badInput("%w", err)
 		}
 	}
-	if err := spec.Validate(); err != nil {
+	if err := cmp.Or(spec.Validate(), traffic.CheckWorkload(spec)); err != nil {
 		return spec, badInput("%w", err)
 	}
 	return spec, nil

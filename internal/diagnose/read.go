@@ -17,7 +17,7 @@ var ErrNotText = errors.New("this is not a text file; give the server's log, pla
 
 // ReadLog reads a whole log, in UTF-8 or UTF-16, plain or compressed by gzip.
 func ReadLog(ctx context.Context, source io.Reader) (*Log, error) {
-	text, err := decode(source)
+	text, err := Decode(source)
 	if err != nil {
 		return nil, err
 	}
@@ -25,8 +25,8 @@ func ReadLog(ctx context.Context, source io.Reader) (*Log, error) {
 	return log, engine.NewLogParser().ParseAll(ctx, text, log.Add)
 }
 
-// decode also detects UTF-16 without a byte order mark, as in the tail of a longer log.
-func decode(source io.Reader) (io.Reader, error) {
+// Decode returns a log as UTF-8. It also detects UTF-16 without a byte order mark, as in the tail of a longer log.
+func Decode(source io.Reader) (io.Reader, error) {
 	const sniffedBytes = 512
 	source, err := textfile.Gunzip(source)
 	if err != nil {

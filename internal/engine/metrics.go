@@ -39,6 +39,8 @@ type Metrics struct {
 	Names map[string]Metric
 	// Value, if set, replaces a sample's value: by one from its labels, or by 0 if another sample already counts it.
 	Value func(metric Metric, labels map[string]string, value float64) float64
+
+	Traffic Traffic
 }
 
 // Scrape is one reading of an engine's /metrics. What the engine does not report is absent.

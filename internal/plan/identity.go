@@ -62,7 +62,7 @@ func (p *Plan) identity(study record.Study) map[string]string {
 
 func (p *Plan) workloadIdentity() map[string]string {
 	load := p.Workload
-	load.Timeout, load.Duration, load.File, load.Contents = 0, 0, "", nil
+	load.Timeout, load.Duration, load.File, load.Contents, load.Recording = 0, 0, "", nil, nil
 	var fields map[string]json.RawMessage
 	encoded, _ := json.Marshal(load) // a plain struct
 	_ = json.Unmarshal(encoded, &fields)
@@ -72,6 +72,9 @@ func (p *Plan) workloadIdentity() map[string]string {
 	}
 	if contents := p.Workload.Contents; contents != nil {
 		identity["workload file"] = fmt.Sprintf("%d requests with digest %.12s", contents.Requests, contents.Digest)
+	}
+	if recording := p.Workload.Recording; recording != nil {
+		identity["workload file"] = fmt.Sprintf("a recording with digest %.6x", sha256.Sum256(recording.Text()))
 	}
 	if p.Workload.Duration > 0 {
 		identity["workload duration"] = p.Workload.Duration.String()

@@ -113,6 +113,9 @@ func (b planner) read(space *spaces.Space) (*Plan, error) {
 	var goalErr, workloadErr error
 	p.Goal, goalErr = readGoal(space, b.options)
 	p.Workload, workloadErr = readWorkload(space, b.options)
+	if !p.Goal.Calibration(time.Time{}).Saturate && !p.Goal.SearchesLoad() {
+		p.Workload = p.Workload.AtRecordedRate()
+	}
 	if p.Goal.SearchesLoad() {
 		p.Workload.Concurrency = 0 // the rate is what is sought
 	}

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"autotune/internal/traffic"
 	"autotune/internal/workload"
 	"autotune/spaces"
 )
@@ -39,7 +40,11 @@ func readWorkload(space *spaces.Space, options Options) (workload.Spec, error) {
 			spec.Adaptation = nil // the engine may count differently now
 		}
 	}
-	spec, err := spec.Override(options.Workload).Resolve("")
+	spec = spec.Override(options.Workload)
+	err := traffic.CheckWorkload(spec)
+	if err == nil {
+		spec, err = spec.Resolve("")
+	}
 	if err != nil {
 		return spec, &InputError{err}
 	}

@@ -113,7 +113,7 @@ type prober struct {
 // probe sends a prompt of this many pieces, and an empty result for each tool call.
 func (p *prober) probe(c class, pieces, calls int) (int, error) {
 	l := layout{task: pieces}
-	if c.shared > 0 {
+	if c.shared > 0 || c.cached > 0 {
 		l = layout{system: 1, task: pieces - 1}
 	}
 	if calls > 0 {

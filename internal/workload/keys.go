@@ -60,7 +60,7 @@ func (s *Spec) keys() []Key {
 		{"timeout", "time allowed for one request (default 5m)", into(&s.Timeout, duration)},
 		{"models", "model names to send requests to in turn, such as LoRA adapters, separated by commas", into(&s.Models, list)},
 		{"extra-body", "JSON object of fields to set in every request; null removes a field", into(&s.ExtraBody, extraBody)},
-		{"file", "your own requests: text, JSONL, ShareGPT, an OpenAI batch, or a CSV or JSONL trace", into(&s.File, nonEmpty)},
+		{"file", "your own requests: text, JSONL, ShareGPT, an OpenAI batch, or a CSV or JSONL trace", s.setFile},
 		{"columns", "the file's columns, such as time=ts,prompt-tokens=in,output-tokens=out", into(&s.Columns, columnNames)},
 		{"time-unit", "unit of the file's times where they are numbers: s, ms, us or ns", into(&s.TimeUnit, oneOf(slices.Sorted(maps.Keys(timeUnits))...))},
 		{"window", "part of a trace to send: busiest, first, or an offset such as 2h (default busiest)", into(&s.Window, window)},
@@ -95,5 +95,5 @@ func (s *Spec) Choose(nameOrFile string) error {
 	if _, err := os.Stat(nameOrFile); err != nil {
 		return fmt.Errorf("workload %q is neither a file (%w) nor a %w", nameOrFile, errors.Unwrap(err), presetErr)
 	}
-	return s.Set("file", nameOrFile)
+	return s.setFile(nameOrFile)
 }

@@ -57,7 +57,7 @@ func (s Spec) Resolve(dir string) (Spec, error) {
 // Open checks the Spec and reads the part of its file that will be sent. The file is streamed twice: once to check
 // every row and choose the window, once to take the window's rows. For a large file, what each pass finds is cached.
 func Open(s Spec) (Workload, error) {
-	w := Workload{Spec: s}
+	w := Workload{Spec: s, Notes: s.recordingNotes()}
 	if err := cmp.Or(s.Validate(), s.checkDependencies()); err != nil || s.File == "" {
 		return w, err
 	}

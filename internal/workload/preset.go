@@ -16,6 +16,7 @@ type class struct {
 	prompt, output lengths // of a session, prompt is the length that its last turn reaches
 	language       *language
 	shared         float64 // the part of the shortest prompt that is a system prompt, the same in every request
+	cached         float64 // in place of shared: the part of each prompt that is the start of one common text
 	agent          bool    // sessions of several turns, with tool calls and pauses
 	images         bool    // an image beside the text; prompt counts the text alone
 
@@ -24,12 +25,12 @@ type class struct {
 }
 
 var presets = map[string]class{
-	"chat":         {prompt: lengths{300, 0.7, 64, 1536}, output: lengths{110, 0.5, 24, 320}, language: english},
-	"rag":          {prompt: lengths{3000, 0.5, 1200, 8000}, output: lengths{150, 0.5, 32, 400}, language: english, shared: 0.25},
-	"long-context": {prompt: lengths{24000, 0.5, 8000, 60000}, output: lengths{200, 0.5, 48, 512}, language: english},
-	"batch":        {prompt: lengths{600, 0.6, 128, 2048}, output: lengths{250, 0.5, 64, 768}, language: english},
-	"agent":        {prompt: lengths{18000, 0.3, 12000, 28000}, output: lengths{150, 0.7, 32, 600}, language: code, shared: 0.25, agent: true},
-	"vision":       {prompt: lengths{60, 0.5, 24, 192}, output: lengths{110, 0.5, 24, 320}, language: english, images: true},
+	"chat":         {prompt: lengths{300, 0.7, 64, 1536, nil}, output: lengths{110, 0.5, 24, 320, nil}, language: english},
+	"rag":          {prompt: lengths{3000, 0.5, 1200, 8000, nil}, output: lengths{150, 0.5, 32, 400, nil}, language: english, shared: 0.25},
+	"long-context": {prompt: lengths{24000, 0.5, 8000, 60000, nil}, output: lengths{200, 0.5, 48, 512, nil}, language: english},
+	"batch":        {prompt: lengths{600, 0.6, 128, 2048, nil}, output: lengths{250, 0.5, 64, 768, nil}, language: english},
+	"agent":        {prompt: lengths{18000, 0.3, 12000, 28000, nil}, output: lengths{150, 0.7, 32, 600, nil}, language: code, shared: 0.25, agent: true},
+	"vision":       {prompt: lengths{60, 0.5, 24, 192, nil}, output: lengths{110, 0.5, 24, 320, nil}, language: english, images: true},
 }
 
 // What an image is taken to cost until the server has counted one.
@@ -57,6 +58,9 @@ func (c class) String() string {
 func (s Spec) classes() ([]class, error) {
 	if s.File != "" {
 		return nil, nil
+	}
+	if s.Recording != nil {
+		return []class{s.recordedClass()}, nil
 	}
 	mix, err := weights(cmp.Or(s.Preset, defaultPreset))
 	if err != nil {
@@ -136,12 +140,16 @@ func (c class) pieces(tokens int) int {
 type lengths struct {
 	median, sigma float64
 	low, high     int
+	recorded      *Lengths // if not nil, the distribution is this one
 }
 
 func exactly(n int) lengths { return lengths{median: float64(n), low: n, high: n} }
 
 // quantile is the length below which the share u of all lengths lies.
 func (l lengths) quantile(u float64) int {
+	if l.recorded != nil {
+		return min(l.recorded.quantile(u), l.high)
+	}
 	z := distuv.UnitNormal.Quantile(min(max(u, 1e-9), 1-1e-9))
 	return min(max(int(math.Round(l.median*math.Exp(l.sigma*z))), l.low), l.high)
 }
@@ -150,6 +158,9 @@ func (l lengths) quantile(u float64) int {
 func (l lengths) scaledDown(high int) lengths {
 	if high >= l.high {
 		return l
+	}
+	if l.recorded != nil { // but real lengths stay as they are wherever they fit
+		return lengths{low: min(l.low, high), high: high, recorded: l.recorded}
 	}
 	factor := float64(high) / float64(l.high)
 	return lengths{median: l.median * factor, sigma: l.sigma, low: max(1, int(float64(l.low)*factor)), high: high}

@@ -53,8 +53,9 @@ func (c class) turns() int {
 func (c class) session(st Stream, i int) Session {
 	turns := c.turns()
 	return Session{Class: c.name, Turns: turns, Turn: func(n int) Request {
-		l := layout{system: c.systemPieces()}
-		own := c.pieces(c.prompt.quantile(st.stratified(forPromptLength, i))) - l.system
+		pieces := c.pieces(c.prompt.quantile(st.stratified(forPromptLength, i)))
+		l := layout{system: c.systemPieces() + int(c.cached*float64(pieces))}
+		own := pieces - l.system
 		l.result = max(own/turns-c.turnPieces(), 1)
 		l.task = max(own-(turns-1)*(l.result+c.turnPieces()), 1)
 

@@ -56,6 +56,8 @@ type Spec struct {
 	Speedup  float64           `json:"speedup,omitempty"`
 	// Contents identifies what File held when it was resolved. A file that has changed since is refused.
 	Contents *Contents `json:"contents,omitempty"`
+	// Recording stands in place of a File that "autotune record" wrote.
+	Recording *Recording `json:"recording,omitempty"`
 
 	Rate        float64       `json:"rate,omitempty"`
 	Concurrency int           `json:"concurrency,omitempty"`
@@ -79,7 +81,7 @@ func (s Spec) Validate() error {
 		return errors.New("requests and duration are mutually exclusive: set only one")
 	case s.Rate*s.Duration.Seconds() > maxRequests:
 		return fmt.Errorf("rate %g for %s is more than the limit of %d requests", s.Rate, s.Duration, maxRequests)
-	case s.File != "" && s.Preset != "":
+	case (s.File != "" || s.Recording != nil) && s.Preset != "":
 		return errors.New("preset and file are mutually exclusive: set only one")
 	case s.Speedup > 0 && (s.Rate > 0 || s.Concurrency > 0 || cmp.Or(s.Arrival, Trace) != Trace):
 		return errors.New("speedup replays the file's own times, so it excludes rate, concurrency and another arrival")
@@ -106,14 +108,20 @@ func (s Spec) checkDependencies() error {
 
 // Override returns s with every field that flags names. A flag also clears the field that it excludes.
 func (s Spec) Override(flags Spec) Spec {
-	if flags.Preset != "" && s.File != "" {
+	if flags.Recording != nil { // it has lengths and a load of its own
+		s.PromptTokens, s.OutputTokens = 0, 0
+		if flags.recordedRate() > 0 {
+			s.Rate, s.Concurrency, s.Arrival, s.Burstiness = 0, 0, "", 0
+		}
+	}
+	if (flags.Preset != "" || flags.Recording != nil) && s.File != "" {
 		s.Columns, s.TimeUnit, s.Window, s.Speedup = nil, "", "", 0
 		if s.Arrival == Trace {
 			s.Arrival = ""
 		}
 	}
-	if flags.Preset != "" || flags.File != "" {
-		s.Preset, s.File, s.Contents = flags.Preset, flags.File, flags.Contents
+	if flags.Preset != "" || flags.File != "" || flags.Recording != nil {
+		s.Preset, s.File, s.Contents, s.Recording = flags.Preset, flags.File, flags.Contents, flags.Recording
 	}
 	if flags.Rate > 0 || flags.Concurrency > 0 || flags.Speedup > 0 {
 		s.Rate, s.Concurrency, s.Speedup = flags.Rate, flags.Concurrency, flags.Speedup
@@ -161,7 +169,7 @@ func (s Spec) MaySharePrefixes() bool {
 		return s.Contents == nil || !s.Contents.LengthsOnly
 	}
 	classes, _ := s.classes() // Validate reports a bad preset
-	return slices.ContainsFunc(classes, func(c class) bool { return c.shared > 0 || c.agent })
+	return slices.ContainsFunc(classes, func(c class) bool { return c.shared > 0 || c.cached > 0 || c.agent })
 }
 
 // Mixed reports whether the traffic has several classes.
@@ -172,6 +180,7 @@ func (s Spec) HasSize() bool { return s.Requests > 0 || s.Duration > 0 }
 
 // WithDefaults fills in what a run needs and the user left open.
 func (s Spec) WithDefaults() Spec {
+	s = s.AtRecordedRate()
 	s.API = cmp.Or(s.API, APIChat)
 	s.Timeout = cmp.Or(s.Timeout, defaultTimeout)
 	switch {

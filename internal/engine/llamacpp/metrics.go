@@ -9,10 +9,20 @@ import (
 	"autotune/internal/engine"
 )
 
-var metrics = engine.Metrics{Names: map[string]engine.Metric{
-	"llamacpp:requests_processing": engine.Running,
-	"llamacpp:requests_deferred":   engine.Waiting,
-}}
+var metrics = engine.Metrics{
+	Names: map[string]engine.Metric{
+		"llamacpp:requests_processing": engine.Running,
+		"llamacpp:requests_deferred":   engine.Waiting,
+	},
+	Traffic: engine.Traffic{
+		Names: map[string]engine.Metric{
+			"llamacpp:prompt_tokens_total":    engine.PromptTokens, // without those that were cached
+			"llamacpp:tokens_predicted_total": engine.OutputTokens,
+		},
+		VersionRoutes: []string{"/props"}, VersionField: "build_info",
+		NewRequestReader: newRequestReader,
+	},
+}
 
 var watchedFlags = []string{"ctx-size", "parallel", "batch-size", "ubatch-size", "n-gpu-layers", "flash-attn", "cache-reuse", "context-shift", "swa-full"}
 

@@ -27,6 +27,21 @@ var metrics = engine.Metrics{
 		}
 		return value
 	},
+	Traffic: engine.Traffic{
+		Names: map[string]engine.Metric{
+			"sglang:num_requests_total":                    engine.Requests,
+			"sglang:prompt_tokens_total":                   engine.PromptTokens,
+			"sglang:generation_tokens_total":               engine.OutputTokens,
+			"sglang:prompt_tokens_histogram":               engine.PromptLengths,
+			"sglang:generation_tokens_histogram":           engine.OutputLengths,
+			"sglang:time_to_first_token_seconds":           engine.TTFT,
+			"sglang:inter_token_latency_seconds":           engine.ITL,
+			"sglang:request_time_per_output_token_seconds": engine.TPOT,
+			"sglang:e2e_request_latency_seconds":           engine.Latency,
+		},
+		VersionRoutes: []string{"/server_info", "/get_server_info"}, VersionField: "version",
+		NewRequestReader: newRequestReader, RequestLogFlag: "log-requests",
+	},
 }
 
 var watchedFlags = []string{

@@ -39,6 +39,21 @@ var metrics = engine.Metrics{
 		size, _ := strconv.Atoi(labels["block_size"])
 		return float64(blocks * size)
 	},
+	Traffic: engine.Traffic{
+		Names: map[string]engine.Metric{
+			"vllm:request_success_total":                 engine.Requests,
+			"vllm:prompt_tokens_total":                   engine.PromptTokens,
+			"vllm:generation_tokens_total":               engine.OutputTokens,
+			"vllm:request_prompt_tokens":                 engine.PromptLengths,
+			"vllm:request_generation_tokens":             engine.OutputLengths,
+			"vllm:time_to_first_token_seconds":           engine.TTFT,
+			"vllm:request_time_per_output_token_seconds": engine.TPOT,
+			"vllm:inter_token_latency_seconds":           engine.ITL,
+			"vllm:time_per_output_token_seconds":         engine.ITL, // its old name
+			"vllm:e2e_request_latency_seconds":           engine.Latency,
+		},
+		VersionRoutes: []string{"/version"}, VersionField: "version",
+	},
 }
 
 var watchedFlags = []string{
