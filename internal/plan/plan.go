@@ -121,6 +121,9 @@ func (b planner) read(space *spaces.Space) (*Plan, error) {
 	if contents := p.Workload.Contents; contents != nil && space.Measure == "" {
 		p.warnings = append(p.warnings, contents.Notes...)
 	}
+	if !p.Goal.Calibration(time.Time{}).Saturate && !p.Goal.SearchesLoad() {
+		p.Workload = p.Workload.AtRecordedRate()
+	}
 	if p.Goal.SearchesLoad() {
 		p.Workload.Concurrency = 0 // the rate is what is sought
 	}

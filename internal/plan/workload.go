@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"autotune/internal/traffic"
 	"autotune/internal/workload"
 	"autotune/spaces"
 )
@@ -39,14 +40,18 @@ func readWorkload(space *spaces.Space, options Options) (workload.Spec, error) {
 			spec.Adaptation = nil // the engine may count differently now
 		}
 	}
-	if yieldsLoad(spec, options) {
-		unloaded := spec
-		unloaded.Rate, unloaded.Concurrency = 0, 0
-		if timed, err := unloaded.Override(options.Workload).Resolve(""); err == nil && timed.Timed() {
-			return hideSecrets(timed, space)
+	unloaded, yields := spec, yieldsLoad(spec, options)
+	unloaded.Rate, unloaded.Concurrency = 0, 0
+	spec, unloaded = spec.Override(options.Workload), unloaded.Override(options.Workload)
+	if err := traffic.CheckWorkload(spec); err != nil {
+		return spec, &InputError{err}
+	}
+	spec, err := spec.Resolve("")
+	if yields {
+		if own, ownErr := unloaded.Resolve(""); ownErr == nil && (own.Timed() || own.AtRecordedRate().HasLoad()) {
+			spec, err = own, nil
 		}
 	}
-	spec, err := spec.Override(options.Workload).Resolve("")
 	if err == nil {
 		spec, err = spec.TakeSecrets(space.Secrets)
 	}
@@ -62,7 +67,7 @@ func yieldsLoad(spec workload.Spec, options Options) bool {
 	if old := options.resumed; old != nil && old.Study.Identity["workload concurrency"] != "" {
 		return false
 	}
-	return spec.HasLoad() && options.Workload.File != "" && !options.Workload.HasLoad() && options.isBuiltIn()
+	return spec.HasLoad() && (options.Workload.File != "" || options.Workload.Recording != nil) && !options.Workload.HasLoad() && options.isBuiltIn()
 }
 
 // besideSpace finds a file that a space names in the space's own folder, if it is there.

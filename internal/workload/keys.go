@@ -61,7 +61,7 @@ func (s *Spec) keys() []Key {
 		{"models", "model names to send requests to in turn, such as LoRA adapters, separated by commas", into(&s.Models, list)},
 		{"extra-body", "JSON object of fields to set in every request; null removes a field", into(&s.ExtraBody, extraBody)},
 		{"header", "HTTP header to send with every request, as 'Name: value'; ${NAME} is read from the environment (repeatable)", s.addHeaders},
-		{"file", "your own requests: text, JSONL, ShareGPT, an OpenAI batch, or a CSV or JSONL trace", into(&s.File, nonEmpty)},
+		{"file", "your own requests: text, JSONL, ShareGPT, an OpenAI batch, or a CSV or JSONL trace", s.setFile},
 		{"columns", "the file's columns, such as time=ts,prompt-tokens=in,output-tokens=out", into(&s.Columns, columnNames)},
 		{"time-unit", "unit of the file's times where they are numbers: s, ms, us, ns, or d for a spreadsheet's dates", into(&s.TimeUnit, oneOf(slices.Sorted(maps.Keys(timeUnits))...))},
 		{"block-size", "tokens that each of a trace's hash IDs stands for (default: inferred)", into(&s.BlockSize, wholeNumber(1, maxTokens))},
@@ -98,5 +98,5 @@ func (s *Spec) Choose(nameOrFile string) error {
 	if _, err := os.Stat(nameOrFile); err != nil {
 		return fmt.Errorf("workload %q is neither a file (%w) nor a %w", nameOrFile, errors.Unwrap(err), presetErr)
 	}
-	return s.Set("file", nameOrFile)
+	return s.setFile(nameOrFile)
 }
