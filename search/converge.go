@@ -15,7 +15,7 @@ const (
 
 // Converged reports whether further launches are unlikely to help, with a reason to show the user. That is
 // so when no point is left, or when the last ten launches gained almost nothing and the models expect
-// almost nothing of any other. It works with every sampler. It is false while nothing meets the limits and
+// almost nothing of any other, or when a [Guide] with a good record expects that. It works with every sampler. It is false while nothing meets the limits and
 // points remain, and for arguments that [Propose] would refuse.
 func Converged(domain Domain, history []Observation, options Options) (reason string, ok bool) {
 	p, err := newProblem(domain, history, options)
@@ -26,6 +26,11 @@ func Converged(domain Domain, history []Observation, options Options) (reason st
 	pool, err := p.candidatePool(rng)
 	if errors.Is(err, ErrExhausted) {
 		return ErrExhausted.Error(), true
+	}
+	if g := newGuided(p, rng); g != nil && p.sampler.name == samplers[0].name {
+		if reason, ok := g.settled(rng); ok {
+			return reason, true
+		}
 	}
 	recent := p.startOfLast(patience)
 	// The launches before the last ten must be enough to show what each parameter does.

@@ -31,8 +31,15 @@ const (
 
 var errTooManyObjectives = errors.New("the gp sampler takes one or two objectives")
 
-// proposeGP is Bayesian optimisation: it returns the point with the highest acquisition value.
 func proposeGP(p *problem, rng *rand.Rand) (Point, error) {
+	if g := newGuided(p, rng); g != nil {
+		return g.propose(rng)
+	}
+	return proposeUnguided(p, rng)
+}
+
+// proposeUnguided is Bayesian optimisation: it returns the point with the highest acquisition value.
+func proposeUnguided(p *problem, rng *rand.Rand) (Point, error) {
 	if len(p.options.Maximize) > 2 {
 		return nil, errTooManyObjectives
 	}
@@ -115,6 +122,11 @@ func recommendGP(p *problem) (result, bool) {
 	eligible := p.paretoResults()
 	if len(eligible) == 0 {
 		return recommendByMean(p)
+	}
+	if g := newGuided(p, newRand(p.options.Seed, 0)); g != nil && g.reliable() {
+		if best, ok := g.recommend(); ok {
+			return best, true
+		}
 	}
 	s := newSurrogate(p, nil, newRand(p.options.Seed, 0))
 	if len(s.objectives) == 1 {

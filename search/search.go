@@ -85,6 +85,8 @@ type Options struct {
 	// dimensions, objectives and limits. The gp sampler learns how far it applies. Its points may
 	// be proposed, even those that failed, and are never recommended.
 	Prior []Observation
+	// Guide, if set, is a model that predicts launches. Only the gp sampler uses it.
+	Guide *Guide
 	// Logger is optional; an hclog.Logger fits.
 	Logger goptuna.Logger
 }

@@ -113,7 +113,7 @@ func (s *Space) parseParams(params, constraints *yaml.Node) error {
 		return s.parseExpressions(nil, constraints)
 	}
 	if params == nil {
-		return s.Errorf(0, "nothing to tune: the file has no params")
+		return nil
 	}
 	entries, err := s.entries(params, "params")
 	if err != nil {

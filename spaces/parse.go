@@ -20,6 +20,9 @@ var topKeys = []string{
 
 var defaultTimeouts = Timeouts{Start: 15 * time.Minute, Request: 5 * time.Minute, Stop: 30 * time.Second, Measure: 2 * time.Hour}
 
+// ErrNoParams is the error for a file that lacks nothing but parameters. Its space is returned too.
+var ErrNoParams = errors.New("nothing to tune: the file has no params")
+
 // Parse reads a space file's content; name is for messages.
 // Variables in the file are taken from environ, which has the form of [os.Environ].
 func Parse(name string, data []byte, environ []string) (*Space, error) {
@@ -69,6 +72,9 @@ func (s *Space) parseFields(top map[string]*yaml.Node, environ []string) (*Space
 	}
 	if err := s.checkModels(); err != nil {
 		return nil, err
+	}
+	if len(s.Params) == 0 && !s.variant.mayLackParams() {
+		return s, s.Errorf(0, "%w", ErrNoParams)
 	}
 	return s, nil
 }

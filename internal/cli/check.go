@@ -4,7 +4,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"autotune/internal/plan"
@@ -13,22 +12,19 @@ import (
 
 func newCheckCommand() *cobra.Command {
 	f := &studyFlags{}
-	var gpuMemory string
+	var gpu gpuFlags
 	command := &cobra.Command{
 		Use:   "check --space FILE",
 		Short: "Validate a space, and print the plan and the memory estimate, without launching a server",
 		Example: "  autotune check --space my.yaml\n" +
-			"  autotune check --space vllm.yaml --model /models/Qwen3-8B --gpu-memory 80GiB --json",
+			"  autotune check --space vllm.yaml --model /models/Qwen3-8B --gpu H100 --json",
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := f.check(command, time.Now()); err != nil {
 				return err
 			}
-			gpuBytes, err := humanize.ParseBytes(gpuMemory)
-			const least, most = 1 << 20, 1 << 50
-			if command.Flags().Changed("gpu-memory") && (err != nil || gpuBytes < least || gpuBytes > most) {
-				return badInput("--gpu-memory: %q is not a valid GPU memory size; write it with its unit, as in 80GiB", gpuMemory)
+			if err := gpu.assume(command, &f.Options); err != nil {
+				return err
 			}
-			f.AssumedGPUBytes = gpuBytes
 			checked, err := plan.Check(command.Context(), f.Options, newLogger(command.ErrOrStderr(), f.verbose))
 			if err != nil {
 				return err
@@ -39,7 +35,7 @@ func newCheckCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&f.Space, "space", "", "a space `file`, or the name of a shipped one")
 	flags.StringVar(&f.Model, "model", "", "the `model` to serve (overrides the space's)")
-	flags.StringVar(&gpuMemory, "gpu-memory", "", "plan for GPUs of this `size`, such as 80GiB, instead of this machine's")
+	gpu.register(command)
 	flags.IntVar(&f.Trials, "trials", 0, "plan for this many trials")
 	flags.DurationVar(&f.duration, "time", 0, "plan to end within this time, such as 8h")
 	flags.StringVar(&f.until, "until", "", "plan to end by this `time` of day, such as 07:00")

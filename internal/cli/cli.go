@@ -51,7 +51,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root.SetVersionTemplate("autotune {{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.AddCommand(
-		newInitCommand(), newCheckCommand(), newCompareCommand(), newBenchCommand(), newDiagnoseCommand(), newProbeCommand(), newTrialCommand(),
+		newInitCommand(), newCheckCommand(), newPredictCommand(), newCompareCommand(), newBenchCommand(), newDiagnoseCommand(), newProbeCommand(), newTrialCommand(),
 		newBestCommand(), newTrialsCommand(), newStatusCommand(), newReportCommand(), newExportCommand(), newServeCommand(), newSubmitCommand(root),
 	)
 	root.AddCommand(newStateCommands()...)

@@ -60,6 +60,7 @@ func newStudyCommand() *cobra.Command {
 	flags.StringArrayVar(&f.Try, "try", nil, "launch these `settings` next, as in 'a=1,b=2'; other parameters keep the baseline's values (repeatable)")
 	flags.StringVar(&f.WarmStart, "warm-start", "", "learn from the study in this `folder`")
 	flags.BoolVar(&f.NoEarlyStop, "no-early-stop", false, "run every trial to the end, even if it can no longer win")
+	flags.BoolVar(&f.NoPrediction, "no-prediction", false, "search without the performance model")
 	flags.BoolVar(&f.KeepFlags, "keep-flags", false, "skip ablation: keep every flag that the winner changed")
 	f.registerShared(command)
 	f.registerController(command)

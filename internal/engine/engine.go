@@ -26,6 +26,7 @@ type Engine struct {
 	Placement Placement
 	Memory    Memory
 	Tuning    Tuning
+	Speed     Speed
 	Image     Image
 	Init      Init
 	Observability

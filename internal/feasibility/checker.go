@@ -11,6 +11,7 @@ import (
 	"autotune/internal/device"
 	"autotune/internal/engine"
 	"autotune/internal/memory"
+	"autotune/internal/perfmodel"
 	"autotune/internal/record"
 	"autotune/probe"
 	"autotune/spaces"
@@ -27,6 +28,7 @@ type Input struct {
 	GPUs []probe.GPU // that the command may use, with the memory that other processes hold
 	// AssumedGPUBytes, if positive, replaces GPUs by as many of this size as are needed.
 	AssumedGPUBytes uint64
+	AssumedGPUName  string // if they are of a known model
 
 	Context  int           // the lowered context length, or 0
 	Baseline *record.Trial // nil until one is measured
@@ -155,10 +157,18 @@ func (c *Checker) requirements(config spaces.Config) engine.Requirements {
 	return needs
 }
 
+// capability is the GPUs' compute capability, or 0.
+func (c *Checker) capability() float64 {
+	if assumed, known := perfmodel.FindGPU(c.in.AssumedGPUName); known {
+		return assumed.Capability
+	}
+	return device.Capability(c.in.GPUs)
+}
+
 // gpuFor is the fullest of the GPUs that a launch takes, or their sum where it spreads over them all.
 func (c *Checker) gpuFor(needs engine.Requirements) (chosen engine.GPU) {
 	if c.in.AssumedGPUBytes > 0 {
-		return engine.GPU{GPU: memory.GPU{Total: float64(c.in.AssumedGPUBytes)}, Assumed: true}
+		return engine.GPU{GPU: memory.GPU{Total: float64(c.in.AssumedGPUBytes)}, Name: c.in.AssumedGPUName, Assumed: true}
 	}
 	for i, gpu := range c.in.GPUs {
 		if needs.OnCPU || gpu.MemoryTotalBytes == nil {
@@ -170,7 +180,7 @@ func (c *Checker) gpuFor(needs engine.Requirements) (chosen engine.GPU) {
 		}
 		switch {
 		case needs.Policy == memory.WholeContext:
-			chosen.Total, chosen.Used = chosen.Total+this.Total, chosen.Used+this.Used
+			chosen.Total, chosen.Used, chosen.Name = chosen.Total+this.Total, chosen.Used+this.Used, gpu.Name
 		case i == 0 || i < needs.GPUs && this.Free() < chosen.Free():
 			chosen = engine.GPU{GPU: this, Name: gpu.Name}
 		}

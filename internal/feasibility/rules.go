@@ -25,8 +25,11 @@ func (c *Checker) applicableRules() (rules []rule) {
 	if c.gpuCount > 0 {
 		rules = append(rules, c.tooFewGPUs)
 	}
+	if c.capability() > 0 {
+		rules = append(rules, c.noFP8)
+	}
 	if len(c.in.GPUs) > 0 {
-		rules = append(rules, c.noFP8, c.shareTaken)
+		rules = append(rules, c.shareTaken)
 	}
 	if c.in.Model != nil {
 		rules = append(rules, c.outOfMemory)
@@ -81,7 +84,7 @@ func (c *Checker) noFP8(_ spaces.Config, needs engine.Requirements) string {
 			needed = device.ConvertedE5M2
 		}
 	}
-	if has := device.Capability(c.in.GPUs); needs.FP8 != "" && !needs.OnCPU && has > 0 && has < needed {
+	if has := c.capability(); needs.FP8 != "" && !needs.OnCPU && has > 0 && has < needed {
 		return fmt.Sprintf("%s needs compute capability %.1f, and this GPU has %.1f", needs.FP8, needed, has)
 	}
 	return ""

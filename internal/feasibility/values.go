@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"autotune/internal/device"
 	"autotune/internal/engine"
 	"autotune/spaces"
 )
@@ -14,7 +13,7 @@ func (c *Checker) ruleOutValues() map[string][]string {
 	if c.in.Engine == nil || !c.in.Space.Adapt {
 		return nil
 	}
-	on := engine.Target{Model: c.in.Model, Capability: device.Capability(c.in.GPUs), Cautious: c.in.Shipped}
+	on := engine.Target{Model: c.in.Model, Capability: c.capability(), Cautious: c.in.Shipped}
 	ruledOut := map[string][]string{}
 	for _, p := range c.in.Space.Params {
 		reasons := c.in.Engine.RuledOut(p, c.in.Space.Command, on)

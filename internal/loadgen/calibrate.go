@@ -110,7 +110,7 @@ func (c *calibration) chooseLoad(found saturation, goal Goal) level {
 	if pace.rate == 0 {
 		return pace
 	}
-	c.Saturation = threeDigits(pace.rate)
+	c.Saturation, c.Probes = threeDigits(pace.rate), found.probes
 	if found.limit == "" {
 		c.note("the baseline saturates at about %g requests/s", c.Saturation)
 	} else {

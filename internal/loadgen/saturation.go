@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"autotune/internal/record"
 	"autotune/internal/workload"
 )
 
@@ -24,6 +25,7 @@ type level struct {
 	rate       float64 // requests/s
 	throughput float64 // output tokens/s
 	latency    time.Duration
+	metrics    map[string]float64
 }
 
 // saturation is the outcome of raising the load until the rate levels off.
@@ -32,6 +34,7 @@ type saturation struct {
 	kneeLatency time.Duration // of the last level that still raised the rate
 	highest     int           // the most users that the server carried
 	limit       string        // why the search ended before a plateau; empty if it found one
+	probes      []record.Probe
 }
 
 // errOverloaded is a level at which requests failed.
@@ -51,6 +54,7 @@ func (d *driver) findSaturation(ctx context.Context, spec workload.Workload, all
 			}
 			return s, err
 		}
+		s.probes = append(s.probes, record.Probe{Round: round, Users: users, Requests: requests, Metrics: l.metrics})
 		improved := l.rate > plateauGain*s.best.rate
 		if round == 1 {
 			// The first level is a single request of any length, so it is compared by tokens, is trusted only
@@ -97,7 +101,8 @@ func (p *phase) level(ctx context.Context, stream workload.Stream) (level, error
 	}
 	latency := time.Duration(t.latency.mean() * float64(time.Millisecond))
 	rate := t.steadyRate()
-	return level{users: p.spec.Concurrency, rate: rate, throughput: rate * float64(t.outputTokens) / float64(t.ok), latency: latency}, nil
+	metrics, _, _ := t.summarize(t.end)
+	return level{metrics: metrics, users: p.spec.Concurrency, rate: rate, throughput: rate * float64(t.outputTokens) / float64(t.ok), latency: latency}, nil
 }
 
 // isAlive distinguishes a server that sheds load from one that has crashed.

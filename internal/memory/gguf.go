@@ -62,7 +62,7 @@ func readGGUF(path string) (m *Model, err error) {
 		return nil, fmt.Errorf("%s: no layer has a KV cache", path)
 	}
 	// Its tensors load as they are stored, so they count as so many weights of one byte.
-	m.fileBytes = float64(file.ModelSize)
+	m.fileBytes, m.weightCount = float64(file.ModelSize), float64(file.ModelParameters)
 	m.parameters, m.stored = parameters{tables: 1, dense: max(m.fileBytes, 1)}, precision{plain: halfBytes, attention: 1, dense: 1, experts: 1}
 	return m, nil
 }

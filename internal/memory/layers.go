@@ -254,7 +254,7 @@ func (r *layerReader) readFeedForward(sparse bool) {
 		add(denseUp, denseDown, m.hidden*denseWidth)
 	}
 	if sparse {
-		m.expertWidth, m.activeExperts = expertWidth, active
+		m.expertWidth, m.expertCount, m.activeExperts = expertWidth, r.experts(), active
 		add(up, down, cmp.Or(latent, m.hidden)*r.experts()*expertWidth)
 		add(sharedUp, sharedDown, m.hidden*shared)
 		r.add(router, m.hidden*(r.experts()+2*latent))

@@ -34,13 +34,16 @@ type Model struct {
 	sliding    headShape
 	indexBytes float64 // of one token in the index of sparse attention, over all layers
 
-	denseWidth, expertWidth, activeExperts float64
+	denseWidth, expertWidth    float64
+	expertCount, activeExperts float64
 	// imageActivations is the elements that the vision tower holds for one token of an image, where it takes any resolution.
 	imageActivations float64
 
 	parameters parameters
 	stored     precision
 	fileBytes  float64 // 0 if the weights are not on this machine
+	// weightCount is the number of weights, where the parameters count a file's bytes instead.
+	weightCount float64
 	// unread is the keys that change the weights in a way that is not known. Only the files can then give their size.
 	unread []string
 	mtp    bool

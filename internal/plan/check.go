@@ -40,7 +40,19 @@ type Estimate struct {
 
 // Check validates a study and describes it. What this machine or the flags lack is only a warning.
 func Check(ctx context.Context, options Options, log hclog.Logger) (*Checked, error) {
-	space, unset, err := loadWithoutSecrets(options.Space)
+	p, err := Draft(ctx, options, log)
+	if err == nil && len(p.Space.Params) == 0 {
+		err = p.Space.Errorf(0, "%w", spaces.ErrNoParams)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p.checked(), nil
+}
+
+// Draft plans a study that will not be run, and so needs no objective, parameters, engine, GPU or secrets.
+func Draft(ctx context.Context, options Options, log hclog.Logger) (*Plan, error) {
+	space, unset, err := loadWithoutSecrets(options)
 	if err != nil {
 		return nil, err
 	}
@@ -55,15 +67,17 @@ func Check(ctx context.Context, options Options, log hclog.Logger) (*Checked, er
 	for _, name := range unset {
 		p.warnings = append(p.warnings, "the secret "+name+" is not set: export it before a study")
 	}
-	return p.checked(), nil
+	return p, nil
 }
 
 // loadWithoutSecrets reads a space whose secrets need not be set, as a check only shows their names. It lists those that are not.
-func loadWithoutSecrets(path string) (space *spaces.Space, unset []string, err error) {
+func loadWithoutSecrets(options Options) (space *spaces.Space, unset []string, err error) {
 	environ := os.Environ()
 	failures := map[string]error{}
 	for {
-		space, err = spaces.Load(path, environ)
+		if space, err = options.loadSpace(environ); errors.Is(err, spaces.ErrNoParams) {
+			err = nil
+		}
 		missing, isUnset := errors.AsType[expand.UnsetParameterError](err)
 		if !isUnset || failures[missing.Node.Param.Value] != nil {
 			break
@@ -91,7 +105,7 @@ func (p *Plan) missing(pool *worker.Pool) (warnings []string) {
 	}
 	realGPUs := p.Options.AssumedGPUBytes == 0
 	if p.Engine != nil && len(p.workers.baselineGPUs) == 0 && realGPUs && !p.workers.uncontacted {
-		warnings = append(warnings, cmp.Or(p.Machine.Notice, "no GPU is visible")+"; use --gpu-memory 80GiB to plan for one")
+		warnings = append(warnings, cmp.Or(p.Machine.Notice, "no GPU is visible")+"; use --gpu H100 or --gpu-memory 80GiB to plan for one")
 	}
 	if err := p.checkGPUMetrics(); err != nil {
 		warnings = append(warnings, err.Error())

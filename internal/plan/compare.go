@@ -82,24 +82,24 @@ func sideOf(old *record.Snapshot, side record.Configuration) (*spaces.Space, err
 			space.Command, space.Params = space.Render(nil, side.Params), nil
 			return space, nil
 		}
-		rebuilt, err := commandOf(old, side)
+		rebuilt, err := commandIn(os.Environ(), old, side)
 		if err == nil {
 			rebuilt.Measure = space.Measure
 			maps.Copy(rebuilt.Secrets, space.Secrets)
 		}
 		return rebuilt, err
 	}
-	return commandOf(old, side)
+	return commandIn(os.Environ(), old, side)
 }
 
-func commandOf(old *record.Snapshot, side record.Configuration) (*spaces.Space, error) {
+func commandIn(environ []string, old *record.Snapshot, side record.Configuration) (*spaces.Space, error) {
 	command := side.Command
 	for _, t := range old.Trials {
 		if t.Command == side.Command {
 			command = cmp.Or(t.Template, command)
 		}
 	}
-	space, err := spaces.FromCommand("the study's command", command, os.Environ())
+	space, err := spaces.FromCommand("the study's command", command, environ)
 	if err == nil {
 		if space.Engine.Value, _, _ = strings.Cut(old.Study.Engine, " "); strings.Contains(old.Study.Engine, ", ") {
 			space.Engine.Value = "" // of several, the command shows which

@@ -33,7 +33,7 @@ func (p *Plan) Describe(state *record.Snapshot, checker *feasibility.Checker) (l
 	}
 	add("Engine", study.Engine)
 	if assumed := p.Options.AssumedGPUBytes; assumed > 0 {
-		add("GPUs", "as many as needed, of "+humanize.IBytes(assumed)+" each")
+		add("GPUs", strings.TrimSuffix("as many as needed, of "+humanize.IBytes(assumed)+" each: "+p.Options.AssumedGPUName, ": "))
 	} else if !p.workers.uncontacted {
 		add("GPUs", cmp.Or(p.gpuIdentity(), "none"), p.Machine.Notice)
 	}

@@ -3,7 +3,6 @@ package plan
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -39,6 +38,7 @@ type Options struct {
 	Try                    []string
 	KeepFlags, NoEarlyStop bool
 	NoOutputCheck          bool
+	NoPrediction           bool
 	WarmStart              string
 	Deadline               time.Time
 	Workers                worker.Options
@@ -50,6 +50,7 @@ type Options struct {
 
 	// AssumedGPUBytes, if positive, is the memory of each GPU in place of this machine's.
 	AssumedGPUBytes uint64
+	AssumedGPUName  string
 	SpaceText       []byte // if not nil, it stands for the content of the file Space
 
 	noObjective bool             // a check may go without
@@ -81,9 +82,9 @@ func checkSampler(name string) error {
 	return nil
 }
 
-func (o Options) loadSpace() (*spaces.Space, error) {
+func (o Options) loadSpace(environ []string) (*spaces.Space, error) {
 	if o.SpaceText != nil {
-		return spaces.Parse(o.Space, o.SpaceText, os.Environ())
+		return spaces.Parse(o.Space, o.SpaceText, environ)
 	}
-	return spaces.Load(o.Space, os.Environ())
+	return spaces.Load(o.Space, environ)
 }

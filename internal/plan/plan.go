@@ -69,7 +69,7 @@ type planner struct {
 }
 
 func (b planner) load(ctx context.Context) (*Plan, *worker.Pool, error) {
-	space, err := b.options.loadSpace()
+	space, err := b.options.loadSpace(os.Environ())
 	if err != nil {
 		return nil, nil, err
 	}

@@ -90,7 +90,8 @@ func (b planner) survey(ctx context.Context, p *Plan, others ...*Plan) (*worker.
 }
 
 func sizingOf(p *Plan, visible []probe.GPU) feasibility.Input {
-	in := feasibility.Input{Space: p.Space, Engine: p.Engine, GPUs: visible, AssumedGPUBytes: p.Options.AssumedGPUBytes, Shipped: p.Options.shippedText() != ""}
+	in := feasibility.Input{Space: p.Space, Engine: p.Engine, GPUs: visible, Shipped: p.Options.shippedText() != ""}
+	in.AssumedGPUBytes, in.AssumedGPUName = p.Options.AssumedGPUBytes, p.Options.AssumedGPUName
 	if p.Engine != nil {
 		in.Sizer = p.Engine.Sizer(p.Space)
 	}

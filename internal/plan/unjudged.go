@@ -53,6 +53,14 @@ func (p *Plan) Unjudged(config spaces.Config) []string {
 	})
 }
 
+// SearchFilters keep the search of a built-in space from settings that the workload cannot judge. A user's own are tried.
+func (p *Plan) SearchFilters() []func(spaces.Config) bool {
+	if !p.IsBuiltIn() || p.unjudgedParams(p.Space.Params) == nil {
+		return nil
+	}
+	return []func(spaces.Config) bool{func(config spaces.Config) bool { return p.Unjudged(config) == nil }}
+}
+
 // unjudgedParams warns of those among the tuned parameters that the workload cannot judge.
 func (p *Plan) unjudgedParams(tuned []*spaces.Param) (warnings []string) {
 	for i, side := range p.sides() {
@@ -60,6 +68,9 @@ func (p *Plan) unjudgedParams(tuned []*spaces.Param) (warnings []string) {
 			joined := p.Space.Joined(i, spaces.Config{param.Name: {}})
 			return slices.ContainsFunc(tuned, func(q *spaces.Param) bool { value, named := joined[q.Name]; return named && value.IsNull() })
 		}) {
+			if p.IsBuiltIn() {
+				warning = strings.Replace(warning, ": ", ", so the search leaves that as it is: ", 1)
+			}
 			if !slices.Contains(warnings, warning) {
 				warnings = append(warnings, warning)
 			}

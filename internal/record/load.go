@@ -59,6 +59,30 @@ type Calibration struct {
 	Hung       bool          `json:"hung,omitempty"`
 	// Seconds is how long one load test is expected to take, or 0 if that is not known.
 	Seconds float64 `json:"seconds,omitempty"`
+	// Probes are the closed loops of the search for saturation.
+	Probes []Probe `json:"probes,omitempty"`
 	// NeededSeconds, if positive, says that nothing was measured, as a study would take this long and miss its deadline.
 	NeededSeconds float64 `json:"needed_seconds,omitempty"`
+}
+
+// Probe is a short closed loop, on the requests of its round.
+type Probe struct {
+	Round    int                `json:"round"`
+	Users    int                `json:"users"`
+	Requests int                `json:"requests"`
+	Metrics  map[string]float64 `json:"metrics"`
+}
+
+// GrowsWithLoad reports whether a metric is a rate of the whole server.
+func GrowsWithLoad(metric string) bool {
+	return metric == "throughput" || metric == "request-rate" || metric == "goodput" || metric == "max-rate"
+}
+
+// ScaleRates multiplies those metrics.
+func ScaleRates(metrics map[string]float64, factor float64) {
+	for name := range metrics {
+		if GrowsWithLoad(name) {
+			metrics[name] *= factor
+		}
+	}
 }

@@ -3,6 +3,7 @@ package record
 import (
 	"time"
 
+	"autotune/objectives"
 	"autotune/spaces"
 )
 
@@ -60,6 +61,8 @@ type Trial struct {
 	Tried        bool               `json:"tried,omitempty"` // the user asked for it, with --try
 	Excluded     Exclusion          `json:"excluded,omitempty"`
 	StageSeconds map[string]float64 `json:"stage_seconds,omitempty"`
+	// Predicted is what the performance model expected before the launch.
+	Predicted objectives.Metrics `json:"predicted,omitempty"`
 	// Interference marks a trial that was interrupted as another process used its GPU.
 	Interference bool `json:"interference,omitempty"`
 	Reading

@@ -165,6 +165,8 @@ type Trial struct {
 
 	// Excluded says why it stopped counting when the study's goal or space changed.
 	Excluded record.Exclusion `json:"excluded,omitempty"`
+	// Predicted is what the performance model expected before the launch.
+	Predicted objectives.Metrics `json:"predicted,omitempty"`
 	// LoadShare is its load over the baseline's, where that is not 1. Its rates are divided by it.
 	LoadShare float64 `json:"load_share,omitempty"`
 
@@ -181,7 +183,7 @@ func TrialsOf(s *record.Snapshot) []Trial {
 		trials[i] = Trial{
 			Number: t.Number, Phase: t.Phase, State: t.State, Configuration: withEmptyMaps(t.Configuration()),
 			GPUs: append([]probe.Usage{}, t.GPUs...), Failure: t.Failure, Details: t.Details, Findings: diagnose.AllFindings(t.Reading),
-			Excluded: t.Excluded, LoadShare: t.LoadShare, Where: t.Where, Started: t.Started, Seconds: t.Seconds, Logs: s.LogDir(t.Number),
+			Excluded: t.Excluded, Predicted: t.Predicted, LoadShare: t.LoadShare, Where: t.Where, Started: t.Started, Seconds: t.Seconds, Logs: s.LogDir(t.Number),
 		}
 		if t.Role != nil {
 			trials[i].Role, trials[i].Pair = t.Role.Label(), t.Role.Pair

@@ -16,6 +16,7 @@ import (
 	"autotune/internal/record"
 	"autotune/internal/termtext"
 	"autotune/internal/trial"
+	"autotune/objectives"
 )
 
 const (
@@ -156,6 +157,9 @@ func (l *Live) TrialEnded(s *record.Snapshot, t *record.Trial) {
 	result, now := string(t.State), time.Now()
 	if metric := s.Study.Objective.Metric; t.State == record.OK {
 		result = metric + " " + reading(t.Metrics, metric)
+	}
+	if predicted, has := t.Predicted[s.Study.Objective.Metric]; has && t.State != record.Failed {
+		result += " (predicted " + objectives.Format(s.Study.Objective.Metric, predicted) + ")"
 	}
 	if t.Role != nil {
 		fmt.Fprintln(l, strings.TrimSpace(fmt.Sprintf("%s %s in %s %s", position(s, t, 0), result, Duration(t.Seconds), ProblemOf(s, t))))

@@ -22,6 +22,7 @@ func WriteSummary(w io.Writer, s *record.Snapshot) {
 	if ended := s.Study.Outcome.Ended; ended != "" {
 		fmt.Fprintf(w, "\nEnded after %s: %s.\n", trialCounts(s), ended)
 		writeStageTimes(w, s)
+		writeModelRecord(w, s)
 	}
 	best := BestOf(s)
 	if s.Study.Outcome.Best == 0 {

@@ -20,6 +20,7 @@ type history struct {
 	plan     *plan.Plan
 	feasible *feasibility.Checker
 	log      hclog.Logger
+	model    model
 	dropped  []string // the parameters that this run has said it leaves out
 }
 
@@ -140,6 +141,9 @@ func (h *history) searchArgs(domain plan.Domain, trials []*record.Trial) (search
 	options := search.Options{Sampler: study.Sampler, Seed: study.Seed, WeighTime: !study.Deadline.IsZero(), Logger: h.log.Named("search")}
 	for _, objective := range h.plan.Goal.Objectives {
 		options.Maximize = append(options.Maximize, objective.Maximize)
+	}
+	if guide := h.guide(); guide != nil {
+		options.Guide = guide.For(domain)
 	}
 	// Guard rails are relative, so the other study's are set by its own baseline.
 	if prior := h.plan.Prior; prior != nil && study.Outcome.Baseline != 0 {

@@ -62,7 +62,7 @@ func (m *machine) refresh(h *history) *feasibility.Checker {
 			seekModel(&in.Variants[i])
 		}
 	}
-	h.feasible = feasibility.New(*in)
+	h.feasible, h.model.sizing = feasibility.New(*in), *in
 	return h.feasible
 }
 

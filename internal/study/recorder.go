@@ -44,6 +44,7 @@ func (r *recorder) Begin(launch plan.Launch, where *record.Where) (*record.Trial
 	if t.Phase != record.PhaseConfirm {
 		h.dropUnconfirmed()
 		t.Tried = t.Phase == record.PhaseSearch && h.isTry(t)
+		t.Predicted = h.expect(t.Params)
 	}
 	h.log.Debug("trial begins", "number", t.Number, "where", where.String(), "command", t.Command)
 	return t, trialSpec(h, launch, t), r.save(t)
@@ -93,6 +94,7 @@ func (r *recorder) End(t *record.Trial, invalidated []*record.Trial) error {
 	if t == h.Baseline() {
 		r.machine.refresh(h)
 		h.logBaseline()
+		h.logModel()
 	}
 	h.logForecast(t == h.Baseline() && !h.Study.Deadline.IsZero())
 	return nil

@@ -97,6 +97,9 @@ func (s searcher) next() (job scheduler.Job, ended string, err error) {
 	case h.Baseline() != nil:
 		job, ended, err = s.nextInSearch()
 	}
+	if errors.Is(err, search.ErrNothingInDoubt) {
+		return job, "nothing is left in doubt: the performance model agrees with the launches, and expects no gain from another (--no-prediction searches on without it)", nil
+	}
 	if errors.Is(err, search.ErrExhausted) {
 		return job, "the space is exhausted: every allowed configuration has been tried", nil
 	}
@@ -109,7 +112,7 @@ func (s searcher) nextInSearch() (job scheduler.Job, ended string, err error) {
 		h.log.Info("launching the baseline again, to check whether the machine is causing these failures")
 		return scheduler.Job{Launch: h.baselineLaunch(), Prefer: suspect, Pinned: h.plan.Options.Workers.Spread()}, "", nil
 	}
-	domain := h.domain()
+	domain := h.domain(h.plan.SearchFilters()...)
 	config, err := h.propose(domain, s.scheduler.Pending())
 	if err == nil && h.plan.EndsWhenConverged() {
 		ended, _ = search.Converged(h.searchArgs(domain, h.comparable()))

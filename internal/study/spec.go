@@ -52,7 +52,7 @@ func trialSpec(h *history, launch plan.Launch, t *record.Trial) trial.Spec {
 		spec.Workload, spec.UsualTokens = spec.Workload.Scaled(share), int(float64(spec.UsualTokens)*max(share, 1))
 		for _, limits := range [][]objectives.SLO{spec.SLOs, spec.Cutoffs} {
 			for i := range limits {
-				if growsWithLoad(limits[i].Metric) {
+				if record.GrowsWithLoad(limits[i].Metric) {
 					limits[i].Limit *= share
 				}
 			}
@@ -72,10 +72,6 @@ func (h *history) loadShare(launch plan.Launch) float64 {
 	return 0
 }
 
-func growsWithLoad(metric string) bool {
-	return slices.Contains([]string{"throughput", "request-rate", "goodput", "max-rate"}, metric)
-}
-
 // divideRates restates a trial's rates for as many GPUs as the baseline has.
 func divideRates(t *record.Trial) {
 	all := []objectives.Metrics{t.Metrics, t.Bounds}
@@ -83,11 +79,7 @@ func divideRates(t *record.Trial) {
 		all = append(all, class.Metrics)
 	}
 	for _, metrics := range all {
-		for name := range metrics {
-			if t.LoadShare > 0 && growsWithLoad(name) {
-				metrics[name] /= t.LoadShare
-			}
-		}
+		record.ScaleRates(metrics, 1/cmp.Or(t.LoadShare, 1))
 	}
 }
 

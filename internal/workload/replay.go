@@ -95,6 +95,7 @@ func (r *replay) sessions(st Stream, total int) func(i int) Session {
 		turns := r.turns[i%n]
 		return Session{
 			Class: fileClassName, Turns: len(turns), At: time.Duration(math.Round(recorded(i) / speedup)),
+			Lengths: func(turn int) (int, int) { return r.entries[turns[turn]].lengths() },
 			Turn: func(turn int) Request {
 				request, e := r.request(st, i/n, turns[:turn+1]), r.entries[turns[turn]]
 				if request.Think = e.pause; r.spec.Timed() {

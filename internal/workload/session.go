@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
@@ -11,6 +12,8 @@ type Session struct {
 	At    time.Duration // when it starts in an open loop
 	Turns int
 	Turn  func(n int) Request // makes the text only when it is needed
+	// Lengths, if set, is a turn's tokens without its text. The prompt's are 0 where only the text can tell.
+	Lengths func(n int) (prompt, output int)
 }
 
 const (
@@ -52,15 +55,21 @@ func (c class) turns() int {
 
 func (c class) session(st Stream, i int) Session {
 	turns := c.turns()
-	return Session{Class: c.name, Turns: turns, Turn: func(n int) Request {
-		pieces := c.pieces(c.prompt.quantile(st.stratified(forPromptLength, i)))
-		l := layout{system: c.systemPieces() + int(c.cached*float64(pieces))}
-		own := pieces - l.system
-		l.result = max(own/turns-c.turnPieces(), 1)
-		l.task = max(own-(turns-1)*(l.result+c.turnPieces()), 1)
-
+	longest := c.prompt.quantile(st.stratified(forPromptLength, i))
+	l := layout{system: c.systemPieces() + int(c.cached*float64(c.pieces(longest)))}
+	own := c.pieces(longest) - l.system
+	l.result = max(own/turns-c.turnPieces(), 1)
+	l.task = max(own-(turns-1)*(l.result+c.turnPieces()), 1)
+	lengths := func(n int) (prompt, output int) {
+		prompt = longest - int(float64((turns-1-n)*(l.result+c.turnPieces()))*cmp.Or(c.correction.Ratio, 1))
+		if c.images {
+			prompt += cmp.Or(int(c.correction.Overhead), assumedImageTokens)
+		}
+		return max(prompt, 1), c.output.quantile(st.stratified(forOutputLength, i*turns+n))
+	}
+	return Session{Class: c.name, Turns: turns, Lengths: lengths, Turn: func(n int) Request {
 		r := c.conversation(st, i, l, n)
-		r.OutputTokens = c.output.quantile(st.stratified(forOutputLength, i*turns+n))
+		_, r.OutputTokens = lengths(n)
 		if n > 0 {
 			r.Think = time.Duration(min(st.random(forThinking, i*turns+n).ExpFloat64(), 5) * float64(meanThinkTime))
 		}

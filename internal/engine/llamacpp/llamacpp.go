@@ -50,6 +50,7 @@ func init() {
 		Placement: engine.Placement{Parallelism: parallelism, UsesAllGPUs: true},
 		Memory:    memoryRules,
 		Tuning:    engine.Tuning{SpeculationFlags: draftFlags},
+		Speed:     speedRules,
 		Image: engine.Image{
 			Name:    image,
 			Serving: regexp.MustCompile(`llama[.-]?cpp:server`),

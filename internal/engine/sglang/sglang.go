@@ -63,6 +63,7 @@ func init() {
 		},
 		Memory: memoryRules,
 		Tuning: tuning,
+		Speed:  speedRules,
 		Image: engine.Image{
 			Name:    func(f engine.Flags, _ int) (string, bool) { return engine.ReleaseImage("lmsysorg/sglang", f.Version) },
 			HostIPC: true,

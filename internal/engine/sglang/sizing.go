@@ -41,15 +41,7 @@ func requirements(f engine.Flags, _ *memory.Model, gpu engine.GPU) engine.Requir
 		return r
 	}
 	// SGLang's own default share keeps memory back for a chunk's activations and for graphs.
-	chunk, batch := 16384.0, 512.0
-	switch {
-	case gpu.Total < 20*memory.GiB:
-		chunk, batch = 2048, 8
-	case gpu.Total < 60*memory.GiB:
-		chunk, batch = 4096, 128
-	case gpu.Total < 160*memory.GiB:
-		chunk, batch = 8192, 256
-	}
+	chunk, batch := defaultSizes(gpu)
 	chunk = max(cmp.Or(f.Number("chunked-prefill-size"), chunk), 2048)
 	batch = cmp.Or(f.Number("cuda-graph-max-bs-decode"), f.Number("cuda-graph-max-bs"), batch)
 	reserved := (512 + 1.5*chunk + 2*batch + 128*float64(r.Tensor*r.Pipeline)) * memory.MiB
@@ -62,4 +54,17 @@ func requirements(f engine.Flags, _ *memory.Model, gpu engine.GPU) engine.Requir
 	}
 	r.Share, r.Opaque = 1-reserved/gpu.Total, true // other versions keep less back
 	return r
+}
+
+// defaultSizes are the prefill chunk's tokens, and the largest batch that has a CUDA graph.
+func defaultSizes(gpu engine.GPU) (chunk, batch float64) {
+	switch {
+	case gpu.Total < 20*memory.GiB:
+		return 2048, 8
+	case gpu.Total < 60*memory.GiB:
+		return 4096, 128
+	case gpu.Total < 160*memory.GiB:
+		return 8192, 256
+	}
+	return 16384, 512
 }

@@ -65,6 +65,7 @@ func init() {
 		},
 		Memory: memoryRules,
 		Tuning: tuning,
+		Speed:  speedRules,
 		Image: engine.Image{
 			Name:    image,
 			HostIPC: true,

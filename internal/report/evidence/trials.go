@@ -21,6 +21,8 @@ type Trial struct {
 	Params  spaces.Config      `json:"params,omitempty"`
 	Metrics objectives.Metrics `json:"metrics,omitempty"`
 	Problem string             `json:"problem,omitempty"`
+	// Predicted is what the performance model expected before the launch.
+	Predicted objectives.Metrics `json:"predicted,omitempty"`
 	// Excluded says why it stopped counting when the goal or space changed.
 	Excluded record.Exclusion `json:"excluded,omitempty"`
 	// FalseStart marks a trial from before the study began anew, and Slow one on a worker that reads worse than others.
@@ -42,7 +44,7 @@ func trialsOf(s *record.Snapshot) []Trial {
 		t := &s.Trials[i]
 		trials[i] = Trial{
 			Number: t.Number, Phase: t.Phase, Part: report.PhaseOf(t), State: t.State, Where: t.Where.String(), Params: t.Params, Metrics: t.Metrics, Problem: report.ProblemOf(s, t),
-			Excluded: t.Excluded, Seconds: t.Seconds, EndedAt: ends[t.Number], FalseStart: t.Number < s.Study.FirstTrial,
+			Predicted: t.Predicted, Excluded: t.Excluded, Seconds: t.Seconds, EndedAt: ends[t.Number], FalseStart: t.Number < s.Study.FirstTrial,
 			Slow: slices.ContainsFunc(s.Study.Outcome.Slow, func(slow record.SlowWorker) bool { return slow.Where.Overlaps(t.Where) }),
 		}
 	}

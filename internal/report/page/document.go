@@ -122,7 +122,7 @@ func (t *Table) alignSpans(ratios bool) {
 
 // Report lays out all of the evidence.
 func Report(r *evidence.Report) Document {
-	return compose(r, comparison, distributions, progress, tradeOff, flags, timelines, failures, findings, setup, trials)
+	return compose(r, comparison, distributions, progress, predictions, tradeOff, flags, timelines, failures, findings, setup, trials)
 }
 
 // Overview lays out the sections that the dashboard shows.
