@@ -162,7 +162,7 @@ func matchColumns(names []string, named map[string]string) *columns {
 	}
 	for i, name := range c.own {
 		for _, m := range meanings[name] {
-			if !taken[i] && named[roleNames[m.role]] == "" && !yieldsToNamed(m.role, named) && !(c.log != "" && slices.Contains(ownFieldsOfLogs, name)) {
+			if !taken[i] && named[roleNames[m.role]] == "" && !yieldsToNamed(m.role, named) && (c.log == "" || !slices.Contains(ownFieldsOfLogs, name)) {
 				c.at[m.role] = append(c.at[m.role], i)
 			}
 		}

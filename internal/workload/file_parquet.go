@@ -1,11 +1,14 @@
 package workload
 
 import (
+	"cmp"
+	"encoding"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"math"
 	"os"
 	"reflect"
@@ -50,10 +53,10 @@ func scanParquet(file *os.File, size int64, visit func(*row) error) error {
 	return nil
 }
 
-func parquetRows(file *os.File, size int64) func(yield func(map[string]any, error) bool) {
-	return func(yield func(map[string]any, error) bool) {
-		var rows *parquet.Reader
-		next := func() (record map[string]any, err error) {
+func parquetRows(file *os.File, size int64) iter.Seq2[any, error] {
+	return func(yield func(any, error) bool) {
+		var rows *parquet.GenericReader[any]
+		next := func() (record any, err error) {
 			defer func() { // the library panics on some damaged files
 				if cause := recover(); cause != nil {
 					err = fmt.Errorf("%v", cause)
@@ -62,12 +65,17 @@ func parquetRows(file *os.File, size int64) func(yield func(map[string]any, erro
 			if rows == nil {
 				opened, err := parquet.OpenFile(file, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
 				if err != nil {
-					return nil, fmt.Errorf("%s", err.Error()) // even where it is io.EOF
+					return nil, errors.New(err.Error()) // even where it is io.EOF
 				}
-				rows = parquet.NewReader(opened)
+				rows = parquet.NewGenericReader[any](opened)
 			}
-			record = map[string]any{}
-			return record, rows.Read(&record)
+			one := make([]any, 1)
+			if n, err := rows.Read(one); n == 0 {
+				return nil, cmp.Or(err, io.ErrNoProgress)
+			} else if !errors.Is(err, io.EOF) { // the last row may come with it
+				return one[0], err
+			}
+			return one[0], nil
 		}
 		for {
 			if record, err := next(); errors.Is(err, io.EOF) || !yield(record, err) || err != nil {
@@ -103,6 +111,7 @@ func plainJSON(value any) any {
 	case deprecated.Int96: // Spark's time: nanoseconds of a Julian day
 		const julian1970 = 2_440_588
 		return time.Unix((int64(v[2])-julian1970)*86400, int64(v[1])<<32|int64(v[0])).UTC()
+	case encoding.TextMarshaler: // a decimal or a time
 	default: // a column of maps comes with its own types
 		switch typed := reflect.ValueOf(value); typed.Kind() {
 		case reflect.Pointer:

@@ -245,6 +245,13 @@ func TestParquet(t *testing.T) {
 			Image    *file  `parquet:"image,optional"`
 		}
 	)
+	type decimal struct {
+		Time   [9]byte `parquet:"time_s,decimal(2:20)"`
+		Prompt string
+	}
+	if got := mustOpen(t, fileSpec(t, "data", parquetOf(t, decimal{Prompt: "a"}, decimal{[9]byte{8: 150}, "b"}), "")).Contents.Span; got != 1500*time.Millisecond {
+		t.Errorf("decimal times are %s apart", got)
+	}
 	const png = "\x89PNG\r\n\x1a\n"
 	spec := fileSpec(t, "data", parquetOf(t, chat{[]turn{{"system", "s"}, {"user", "é"}}, &file{[]byte(png)}}, chat{[]turn{{"user", "b"}}, nil}), "")
 	wantBody(t, spec, 0, 0, map[string]string{"messages.1.content.0.image_url.url": "data:image/png;base64,iVBORw0KGgo=", "messages.1.content.1.text": "é"})
