@@ -21,7 +21,7 @@ func TestATableIsScoredAsSearchbenchScoresIt(t *testing.T) {
 }
 
 func TestEveryGeneratedProblemCanBeStudied(t *testing.T) {
-	families, err := syntheticFamilies("*")
+	families, err := syntheticFamilies(smallGenerators, "*")
 	if err != nil {
 		t.Fatal(err)
 	}

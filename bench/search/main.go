@@ -42,6 +42,8 @@ func run() error {
 	tables := flag.String("tables", "bench/search/tables", "the folder of tables")
 	only := flag.String("only", "*", "a glob over problem names")
 	synthetic := flag.Bool("synthetic", false, "use generated problems, new for each seed, instead of tables")
+	wide := flag.Bool("wide", false, "use generated problems of ten parameters, where most combinations crash")
+	exportTo := flag.String("export", "", "write the -wide problems to this folder as tables, and run nothing")
 	launches := flag.String("launches", "15,30,60", "when to score the recommendation")
 	flag.StringVar(&s.sampler, "sampler", "gp", strings.Join(search.Samplers(), ", "))
 	flag.IntVar(&s.seeds, "seeds", 20, "studies for each problem")
@@ -62,12 +64,25 @@ func run() error {
 		return errors.New("-seeds and -at-once must be positive")
 	}
 
-	families, err := loadTables(*tables, *only)
-	if *synthetic {
-		families, err = syntheticFamilies(*only)
+	if *exportTo != "" && !*wide {
+		return errors.New("-export needs -wide")
+	}
+
+	var families []family
+	var err error
+	switch {
+	case *wide:
+		families, err = syntheticFamilies(wideGenerators, *only)
+	case *synthetic:
+		families, err = syntheticFamilies(smallGenerators, *only)
+	default:
+		families, err = loadTables(*tables, *only)
 	}
 	if err != nil {
 		return err
+	}
+	if *exportTo != "" {
+		return export(*exportTo, families, s)
 	}
 	return report(families, s)
 }
@@ -81,7 +96,7 @@ type family struct {
 func report(families []family, s settings) error {
 	fmt.Printf("gap to the optimum in %%, after %v launches\n", s.checkpoints)
 	bySeed := mat.NewDense(len(s.checkpoints), s.seeds, nil) // means over the families
-	launches := 0.0
+	launches, crashes := 0.0, 0.0
 	for _, f := range families {
 		outcomes, err := measure(f, s)
 		if err != nil {
@@ -90,6 +105,7 @@ func report(families []family, s settings) error {
 		means := make([]float64, len(s.checkpoints))
 		for seed, o := range outcomes {
 			launches += float64(o.launches) / float64(s.seeds*len(families))
+			crashes += float64(o.crashes) / float64(s.seeds*len(families))
 			for c, gap := range o.gaps {
 				means[c] += gap / float64(s.seeds)
 				bySeed.RawRowView(c)[seed] += gap / float64(len(families))
@@ -104,9 +120,7 @@ func report(families []family, s settings) error {
 	}
 	printRow("mean", means)
 	printRow("standard error", standardErrors)
-	if s.converge {
-		fmt.Printf("a study took %.1f launches on average\n", launches)
-	}
+	fmt.Fprintf(os.Stderr, "a study took %.1f launches on average, of which %.1f crashed\n", launches, crashes)
 	return nil
 }
 

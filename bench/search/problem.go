@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -27,22 +28,25 @@ type problem struct {
 
 // solve finds the optimum among the points. Unless a baseline is set, it is the median of those
 // that meet the limits. It reports whether any does.
-func (p *problem) solve(points []search.Point) bool {
+func (p *problem) solve(points iter.Seq[search.Point]) bool {
 	type entry struct {
 		point search.Point
 		cost  float64
 	}
 	var ranked []entry
-	for _, point := range points {
+	for point := range points {
 		if m := p.metrics(point); m != nil && p.within(m, 1) {
-			ranked = append(ranked, entry{point, p.cost(m)})
+			ranked = append(ranked, entry{slices.Clone(point), p.cost(m)})
 		}
 	}
 	if len(ranked) == 0 {
 		return false
 	}
 	slices.SortFunc(ranked, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.cost, b.cost), slices.Compare(a.point, b.point))
+		if a.cost == b.cost {
+			return slices.Compare(a.point, b.point)
+		}
+		return cmp.Compare(a.cost, b.cost)
 	})
 	p.optimum = ranked[0].cost
 	if p.baseline == nil {

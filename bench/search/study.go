@@ -14,6 +14,7 @@ const priorLaunches = 40
 type outcome struct {
 	gaps     []float64 // at each checkpoint
 	launches int
+	crashes  int
 }
 
 // A study launches the baseline alone. After that, launches finish oldest first, and each is replaced by a
@@ -51,6 +52,11 @@ func runStudy(p *problem, seed uint64, s settings) (o outcome, err error) {
 		o.gaps = append(o.gaps, st.recommendedGap())
 	}
 	o.launches = st.finished
+	for _, launch := range st.history {
+		if launch.State == search.Failed {
+			o.crashes++
+		}
+	}
 	return o, nil
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"iter"
 	"math"
 	"math/rand/v2"
 	"path"
@@ -12,18 +13,20 @@ import (
 	"autotune/search"
 )
 
-// The generators draw a new problem for each seed, so a sampler cannot be fitted to one of them.
-var generators = []struct {
+// A generator draws a new problem for each seed, so a sampler cannot be fitted to one of them.
+type generator struct {
 	name string
-	draw func(*rand.Rand) *problem
-}{
+	draw func(*rand.Rand) *problem // nil asks for another draw
+}
+
+var smallGenerators = []generator{
 	{"bottleneck", bottleneck},
 	{"influences", influences},
 	{"serving", serving},
 	{"valley", valley},
 }
 
-func syntheticFamilies(glob string) ([]family, error) {
+func syntheticFamilies(generators []generator, glob string) ([]family, error) {
 	var families []family
 	for _, g := range generators {
 		if match, _ := path.Match(glob, g.name); !match {
@@ -32,7 +35,7 @@ func syntheticFamilies(glob string) ([]family, error) {
 		families = append(families, family{g.name, func(seed uint64) *problem {
 			rng := rand.New(rand.NewPCG(seed, math.MaxUint32))
 			for {
-				if p := g.draw(rng); p.solve(allPoints(p.domain)) {
+				if p := g.draw(rng); p != nil && p.solve(allPoints(p.domain)) {
 					return p
 				}
 			}
@@ -44,22 +47,36 @@ func syntheticFamilies(glob string) ([]family, error) {
 	return families, nil
 }
 
-func allPoints(domain search.Domain) []search.Point {
-	points := []search.Point{nil}
-	for _, d := range domain.Dimensions {
-		values := d.Values
-		for choice := range d.Choices {
-			values = append(values, float64(choice))
-		}
-		var longer []search.Point
-		for _, p := range points {
-			for _, v := range values {
-				longer = append(longer, append(slices.Clip(p), v))
-			}
-		}
-		points = longer
+func levels(d search.Dimension) []float64 {
+	values := d.Values
+	for choice := range d.Choices {
+		values = append(values, float64(choice))
 	}
-	return points
+	return values
+}
+
+// allPoints yields every point, in one reused slice.
+func allPoints(domain search.Domain) iter.Seq[search.Point] {
+	var values [][]float64
+	for _, d := range domain.Dimensions {
+		values = append(values, levels(d))
+	}
+	return func(yield func(search.Point) bool) {
+		p := make(search.Point, len(values))
+		var from func(axis int) bool
+		from = func(axis int) bool {
+			if axis == len(p) {
+				return yield(p)
+			}
+			for _, p[axis] = range values[axis] {
+				if !from(axis + 1) {
+					return false
+				}
+			}
+			return true
+		}
+		from(0)
+	}
 }
 
 func powersOfTwo(first float64, n int) search.Dimension {

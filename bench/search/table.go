@@ -93,7 +93,7 @@ func loadTable(path string) (*problem, error) {
 			return nil, fmt.Errorf("default: %w", err)
 		}
 	}
-	if !p.solve(points) {
+	if !p.solve(slices.Values(points)) {
 		return nil, errors.New("no row meets the SLO")
 	}
 	return p, nil
