@@ -25,7 +25,9 @@ func matmul(rng *rand.Rand) *problem {
 		}
 		return p[1]*p[6] > maxThreads
 	}
-	return wideProblem(rng, domainOf(dimensions...), crashes, func(p search.Point) float64 {
+	l := layout{Domain: domainOf(dimensions...)}
+	compiler := rugged(rng, l)
+	return wideProblem(rng, l.Domain, crashes, func(p search.Point) float64 {
 		time, threads := 1.0, p[1]*p[6]
 		for k, side := range [][]float64{p[:5], p[5:]} {
 			other := p[5-5*k:]
@@ -37,7 +39,7 @@ func matmul(rng *rand.Rand) *problem {
 			}
 		}
 		spill := max(1, p[0]*p[5]/threads/registers)
-		return math.Log(time * spill * (1 + busyAt/threads + square(threads/maxThreads)/2))
+		return math.Log(time*square(spill)*(1+busyAt/threads+square(threads/maxThreads)/2)) + compiler(p)/3
 	})
 }
 

@@ -41,6 +41,7 @@ class Problem:
         self.metric: str = spec["metric"]
         self.direction: str = spec["direction"]
         self.slo: dict[str, float] = spec.get("slo", {})  # metric -> upper limit
+        self.seed: int = spec.get("seed", 0)  # added to each study's, so that generated problems share none
         with (path.parent / spec.get("table", path.stem + ".csv")).open() as table:
             self.rows: dict[Config, Metrics] = {
                 self.config(row): {m: float(row[m]) for m in [self.metric, *self.slo]}
@@ -159,7 +160,8 @@ def run_autotune(problem: Problem, binary: str, seed: int) -> Curve:
 
 def run_one(job: tuple[Path, str, int]) -> Curve:
     path, tuner, seed = job
-    return (run_peer if tuner in PEERS else run_autotune)(Problem(path), tuner, seed)
+    problem = Problem(path)
+    return (run_peer if tuner in PEERS else run_autotune)(problem, tuner, seed + problem.seed)
 
 
 def mean(curves: list[Curve]) -> Curve:
