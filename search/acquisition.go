@@ -17,11 +17,12 @@ type acquisition struct {
 	*surrogate
 	fronts           []front // the best losses so far, as each member predicts them
 	explorationScale float64 // multiplies each posterior standard deviation
-	crashes, cost    *gp.Model
+	crashes          crashModel
+	cost             *gp.Model
 }
 
 func newAcquisition(s *surrogate, explorationScale float64) *acquisition {
-	a := &acquisition{surrogate: s, explorationScale: explorationScale, crashes: s.fitCrashes()}
+	a := &acquisition{surrogate: s, explorationScale: explorationScale, crashes: s.explainCrashes(s.training, s.rng)}
 	points := slices.Clone(s.pending)
 	for _, r := range s.top {
 		points = append(points, s.features(s.history[r.first].Point))
@@ -67,11 +68,8 @@ func (a *acquisition) value(p Point, floor float64) float64 {
 	if value > floor {
 		value *= a.probWithinLimits(features)
 	}
-	if value > floor && a.crashes != nil && !a.tried[p.key()] {
-		// Cubed, because the objective stays uncertain where servers crash, which keeps the expected
-		// improvement high there.
-		starts := a.crashes.Predict(features).ProbBelow(0)
-		value *= starts * starts * starts
+	if value > floor && !a.tried[p.key()] {
+		value *= a.crashes.discount(p, features)
 	}
 	if value > floor && a.cost != nil {
 		value /= math.Exp(max(0, a.cost.Predict(features).Mean()))

@@ -9,9 +9,10 @@ import (
 )
 
 const (
-	initialTrials = 4 // the baseline included
-	// After the initial trials, a model of even two finished trials beats random choice.
+	// A model of even two finished trials, the baseline included, beats a spread of starting points.
 	minFinished = 2
+	// centralTrials is how many trials keep away from the ends of the ranges, if there is no model yet.
+	centralTrials = 4
 
 	// explorationScale shrinks the posterior standard deviations. With dozens of launches rather than
 	// hundreds, exploiting good regions pays more than exploring every corner.
@@ -20,7 +21,7 @@ const (
 	// recommendRiskPenalty makes a 50% risk of violating a limit weigh as much as being 40% slower.
 	recommendRiskPenalty = 0.5
 
-	poolSize = 64 // candidates for each proposal
+	poolSize = 128 // candidates for each proposal
 
 	// A point is measured again only once the noise can be estimated, and never in a space that is nearly
 	// exhausted: trying the rest of it costs little more, and ends the search.
@@ -45,8 +46,7 @@ func proposeUnguided(p *problem, rng *rand.Rand) (Point, error) {
 	}
 	pending := p.pointsIn(Pending)
 	warm := len(p.warmStart().completeResults()) > 0
-	tooFew := len(p.history) < initialTrials || len(p.history)-len(pending) < minFinished
-	if tooFew && !warm || len(p.completeResults()) == 0 {
+	if len(p.history)-len(pending) < minFinished && !warm || len(p.completeResults()) == 0 {
 		return p.startGP(rng)
 	}
 	pool, err := p.candidatePool(rng)
@@ -74,16 +74,24 @@ func (p *problem) startGP(rng *rand.Rand) (Point, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(p.history) < initialTrials {
+	if crashes := p.explainCrashes(p.training(rng), rng); crashes != nil {
+		points = lowest(points, 16, func(x Point) float64 { return -crashes.probStarts(x, p.features(x)) })
+	} else if len(p.history) < centralTrials {
 		points = p.mostCentral(points)
 	}
 	return p.leastOverlapping(points), nil
 }
 
+// lowest returns one in every n of the points, and at least one: those with the lowest scores.
+func lowest(points []Point, n int, score func(Point) float64) []Point {
+	sorted := slices.SortedStableFunc(slices.Values(points), func(a, b Point) int { return cmp.Compare(score(a), score(b)) })
+	return sorted[:(len(sorted)+n-1)/n]
+}
+
 // mostCentral returns the third of the points that lie furthest from the ends of the ranges. They
 // crash less often than corners do, and say more about the rest.
 func (s *space) mostCentral(points []Point) []Point {
-	offCentre := func(p Point) float64 {
+	return lowest(points, 3, func(p Point) float64 {
 		total := 0.0
 		for i, a := range s.axes {
 			if math.IsNaN(p[i]) {
@@ -93,9 +101,7 @@ func (s *space) mostCentral(points []Point) []Point {
 			}
 		}
 		return total
-	}
-	sorted := slices.SortedStableFunc(slices.Values(points), func(a, b Point) int { return cmp.Compare(offCentre(a), offCentre(b)) })
-	return sorted[:(len(sorted)+2)/3]
+	})
 }
 
 // repeatable returns the top points that may be measured again.

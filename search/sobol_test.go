@@ -63,7 +63,7 @@ func TestACandidatePoolHasOnePointInEachSliceOfEveryAxis(t *testing.T) {
 func TestStartingPointsComeFromOneSequence(t *testing.T) {
 	for _, sampler := range []string{"gp", "tpe"} {
 		history := run(t, line, Options{Sampler: sampler, Seed: 1}, nil, 16, func(p Point) Observation {
-			return Observation{Point: p, State: Failed}
+			return Observation{Point: p, State: Stopped}
 		})
 		filled := map[int]bool{}
 		for _, o := range history {

@@ -13,7 +13,10 @@ import (
 const (
 	// typicalNoise is how much two launches of one configuration are expected to differ.
 	typicalNoise = 0.04
-	maxTop       = 64
+	// typicalCurvature expects the ends of a range to be worse than its middle. Without it the first launches
+	// go to the corners, where a model is least certain and a server most often slow or broken.
+	typicalCurvature = 0.25
+	maxTop           = 64
 
 	// The ensemble size is memberBudget divided by the number of points, within these bounds. With more
 	// points each member costs more, and the members differ less.
@@ -46,7 +49,9 @@ func newSurrogate(p *problem, pending []Point, rng *rand.Rand) *surrogate {
 
 	for k := range p.options.Maximize {
 		observations, c := p.objectiveObservations(s.training, k)
-		s.objectives = append(s.objectives, objectiveModel{s.fit(observations, s.pending, priorFor(observations)), c})
+		prior := priorFor(observations)
+		prior.Curvature = typicalCurvature
+		s.objectives = append(s.objectives, objectiveModel{s.fit(observations, s.pending, prior), c})
 	}
 	for k := range p.limitCount {
 		if observations := s.limitObservations(k); mayBeViolated(observations) {
@@ -115,22 +120,6 @@ func (s *surrogate) probWithinLimits(features []float64) float64 {
 		prob *= limit.Predict(features).ProbBelow(0.01)
 	}
 	return prob
-}
-
-// fitCrashes returns a classifier that is below 0 where a server starts, or nil if none has crashed.
-func (s *surrogate) fitCrashes() *gp.Model {
-	if !slices.ContainsFunc(s.training, func(t trainingPoint) bool { return t.State == Failed }) {
-		return nil
-	}
-	observations := make([]gp.Observation, len(s.training))
-	for i, t := range s.training {
-		observations[i] = t.observation(0)
-		observations[i].Bound = gp.AtMost
-		if t.State == Failed {
-			observations[i].Bound = gp.AtLeast
-		}
-	}
-	return s.fit(observations, nil, gp.Prior{Mean: -0.7, Scale: 1, Noise: 0.15})
 }
 
 // fitCost returns a model of the logarithm of a launch's duration, relative to the shortest so

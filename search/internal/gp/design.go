@@ -72,7 +72,7 @@ func (d *design) factorize(factor []float64, t totals, v *variances) bool {
 	for i := range d.observations {
 		row := factor[i*n : i*n+i+1]
 		for j := range row {
-			row[j] = v.covariance(t, pair, d.relations[pair])
+			row[j] = v.covariance(t, pair, d.relations[pair], d.observations[i].bowl*d.observations[j].bowl)
 			pair++
 		}
 		// The jitter outweighs rounding errors, so that repeated points do not make it singular.

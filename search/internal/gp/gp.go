@@ -2,7 +2,8 @@
 //
 // Each input has an effect: a kernel on that input alone. The covariance of two points is a sum of
 // the effects, which learns quickly what each input does, plus their product, which holds the
-// interactions. A model is an ensemble whose members are posterior samples of the hyperparameters.
+// interactions, plus a curvature that the ordered inputs share. A model is an ensemble whose members are
+// posterior samples of the hyperparameters.
 //
 // An observation may be censored, so that only a bound is known. That serves for trials that were stopped
 // early, and for classification, where only the sign is known.
@@ -42,6 +43,8 @@ type Observation struct {
 	Bound      Bound
 	NoiseScale float64 // multiplies the noise's standard deviation
 	WarmStart  bool    // from another study, whose function may or may not be similar
+
+	bowl float64 // see [bowl]
 }
 
 // Prior is what is expected of the function, in the units of Y.
@@ -49,7 +52,11 @@ type Prior struct {
 	Mean  float64
 	Scale float64 // a typical deviation from the mean
 	Noise float64 // a typical standard deviation of an observation
+	// Curvature is how far the function is expected to rise towards the ends of the ordered inputs, in Scales.
+	Curvature float64
 }
+
+func (p Prior) meanAt(bowl float64) float64 { return p.Mean + p.Scale*p.Curvature*bowl }
 
 // Data is what a model is fitted to.
 type Data struct {
@@ -65,6 +72,7 @@ type Data struct {
 // Model is a fitted ensemble. It is not safe for concurrent use.
 type Model struct {
 	*design
+	inputs  []Input
 	prior   Prior
 	members []*member
 
@@ -91,9 +99,11 @@ type member struct {
 func Fit(data Data, members int, rng *rand.Rand) *Model {
 	observations := slices.Clone(data.Observations)
 	for i := range observations {
-		observations[i].Y = (observations[i].Y - data.Prior.Mean) / data.Prior.Scale
+		o := &observations[i]
+		o.bowl = bowl(data.Inputs, o.X)
+		o.Y = (o.Y - data.Prior.meanAt(o.bowl)) / data.Prior.Scale
 	}
-	m := &Model{design: newDesign(len(data.Inputs), observations[:min(len(observations), MaxFitted)]), prior: data.Prior}
+	m := &Model{design: newDesign(len(data.Inputs), observations[:min(len(observations), MaxFitted)]), inputs: data.Inputs, prior: data.Prior}
 	c := newChain(data.Inputs, m.design, data.Prior, rng)
 	c.advance(4 + members)
 	for range members {
@@ -132,7 +142,7 @@ func (m *Model) fantasize(pending [][]float64, rng *rand.Rand) {
 	}
 	observations := make([]Observation, len(pending))
 	for i, x := range pending {
-		observations[i] = Observation{X: x, NoiseScale: 1}
+		observations[i] = Observation{X: x, NoiseScale: 1, bowl: bowl(m.inputs, x)}
 	}
 	m.extend(observations)
 	// Once whitened, a joint draw of the outcomes given the observations is independent normals.

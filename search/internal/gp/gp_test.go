@@ -52,7 +52,7 @@ func plainKernel(b *member, p, q *Observation) float64 {
 		e := &b.effects[i]
 		t.add(e, []float64{e.between(e.transform(p.X[i]), e.transform(q.X[i]))})
 	}
-	return b.variances.covariance(t, 0, relate(p, q))
+	return b.variances.covariance(t, 0, relate(p, q), bowl(mixed, p.X)*bowl(mixed, q.X))
 }
 
 func TestPredictionsMatchADenseCholeskySolve(t *testing.T) {
@@ -105,6 +105,25 @@ func TestPredictionsAreAccurateAndCalibrated(t *testing.T) {
 	}
 	if residual, z := stat.StdDev(residuals, nil), stat.StdDev(scaled, nil); residual > 0.08 || z < 0.25 || z > 1.5 {
 		t.Errorf("error %.3f, which is %.2f of the predicted one", residual, z)
+	}
+}
+
+func TestCurvatureIsExpectedAndCarriesOverToOtherInputs(t *testing.T) {
+	// The last input is only ever seen in its middle.
+	rise := func(expected, actual float64, n int) float64 {
+		data, rng := Data{Inputs: make([]Input, 6), Prior: Prior{Scale: 1, Noise: 0.04, Curvature: expected}}, newRand()
+		for range n {
+			x := []float64{rng.Float64(), rng.Float64(), rng.Float64(), rng.Float64(), rng.Float64(), 0.5}
+			data.Observations = append(data.Observations, Observation{X: x, Y: actual * bowl(data.Inputs, x), NoiseScale: 1})
+		}
+		m := Fit(data, 8, rng)
+		return m.Predict([]float64{0.5, 0.5, 0.5, 0.5, 0.5, 1}).Mean() - m.Predict([]float64{0.5, 0.5, 0.5, 0.5, 0.5, 0.5}).Mean()
+	}
+	if got := rise(1, 0, 1); got < 0.2 {
+		t.Errorf("it rises by %.2f where that is expected", got)
+	}
+	if got := rise(1, -2, 25); got > -0.2 {
+		t.Errorf("it rises by %.2f where every other input falls", got)
 	}
 }
 

@@ -76,6 +76,20 @@ func (e *effect) between(a, b float64) float64 {
 	return trend + e.matern*(1+r+r*r/3)*math.Exp(-r)
 }
 
+// curvatureVariance is the uncertainty of the prior's curvature.
+const curvatureVariance = 0.64
+
+// bowl is positive near the ends of the ordered inputs, and negative in their middle. The function has a
+// multiple of it, so what is seen at the ends of some inputs carries over to the others.
+func bowl(inputs []Input, x []float64) (total float64) {
+	for i, in := range inputs {
+		if !in.Unordered && !math.IsNaN(x[i]) {
+			total += square(2*x[i]-1) - 0.4
+		}
+	}
+	return total / math.Sqrt(float64(max(1, len(inputs))))
+}
+
 // totals holds the product and the sum of the effects, for each of some pairs of points.
 type totals struct{ products, sums []float64 }
 
@@ -121,9 +135,9 @@ func newVariances(prior Prior, u latent) variances {
 	}
 }
 
-// covariance is the whole kernel, for the i-th pair of the totals.
-func (v *variances) covariance(t totals, i int, pair relation) float64 {
-	k := v.product*t.products[i] + v.sum*t.sums[i]
+// covariance is the whole kernel, for the i-th pair of the totals, given the product of the pair's bowls.
+func (v *variances) covariance(t totals, i int, pair relation, bowls float64) float64 {
+	k := v.product*t.products[i] + v.sum*t.sums[i] + curvatureVariance*bowls
 	switch pair {
 	case otherStudy:
 		return k * v.transfer

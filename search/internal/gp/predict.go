@@ -44,7 +44,7 @@ func (m *Model) column(input int, x float64) []float64 {
 
 // Predict returns each member's posterior at x.
 func (m *Model) Predict(x []float64) Posteriors {
-	n := len(m.observations)
+	n, depth := len(m.observations), bowl(m.inputs, x)
 	columns := make([][]float64, len(x))
 	for i := range x {
 		columns[i] = m.column(i, x[i])
@@ -60,12 +60,12 @@ func (m *Model) Predict(x []float64) Posteriors {
 		}
 		k := m.vector
 		for i, pair := range m.related {
-			k[i] = b.variances.covariance(m.totals, i, pair)
+			k[i] = b.variances.covariance(m.totals, i, pair, depth*m.observations[i].bowl)
 		}
 		whiten(b.factor, k)
-		variance := b.variances.covariance(m.totals, n, samePoint) - floats.Dot(k, k)
+		variance := b.variances.covariance(m.totals, n, samePoint, depth*depth) - floats.Dot(k, k)
 		posteriors[at] = Posterior{
-			Mean:   m.prior.Mean + m.prior.Scale*floats.Dot(k, b.white),
+			Mean:   m.prior.meanAt(depth) + m.prior.Scale*floats.Dot(k, b.white),
 			StdDev: m.prior.Scale * math.Sqrt(max(variance, 1e-12)),
 		}
 	}
