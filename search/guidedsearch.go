@@ -233,12 +233,6 @@ func (s *guidedSearch) value(point Point) float64 {
 
 // startProbability returns the chance that a point starts, by the failures so far.
 func (g *guided) startProbability(rng *rand.Rand) func(Point) float64 {
-	s := &surrogate{problem: g.problem, rng: rng, training: g.training(rng), members: maxMembers}
-	crashes := s.fitCrashes()
-	return func(point Point) float64 {
-		if crashes == nil {
-			return 1
-		}
-		return math.Pow(crashes.Predict(g.features(point)).ProbBelow(0), 3)
-	}
+	crashes := g.explainCrashes(g.training(rng), rng)
+	return func(point Point) float64 { return crashes.discount(point, g.features(point)) }
 }
