@@ -46,7 +46,7 @@ func TestInitThenStudyOfAContainerOnTheHostsNetwork(t *testing.T) {
 	t.Parallel()
 	p := newPodmanUser(t)
 	const command = "podman run -d --network host --ipc=host " + scriptedImage + " --model org/model --lora-modules summary=/sft"
-	p.start("init", "-o", "space.yaml", command).expect(0)
+	p.start("init", "--inspect", "-o", "space.yaml", command).expect(0)
 	expectContains(t, p.read("space.yaml"), "vllm 0.32.0", "models: [summary]")
 	p.tune(2, briefLoad...).expect(0)
 	if trials := p.trials(); trials[0].Command != command || trials[1].State != "ok" {

@@ -38,6 +38,9 @@ func (in *Installed) FlagsStart(args []string) int {
 }
 
 func scriptFlagsStart(args []string) int {
+	if script, found := ShellScriptAt(args); found && script+1 < len(args) {
+		return script + 2 // the word after the script is its $0
+	}
 	if start, found := AfterModule(args, ""); found && slices.ContainsFunc(args[:start-2], IsPython) {
 		return start
 	}

@@ -81,12 +81,20 @@ func WithKey(name, key string) string {
 	return name + "." + key
 }
 
-// swallowsFlags reports whether a command is "sh -c" with a script that does not pass its arguments on.
-func swallowsFlags(args []string) bool {
-	for _, shell := range []string{"sh", "bash", "zsh"} {
-		if script, found := AfterWords(args, shell, "-c"); found {
-			return script+1 >= len(args) || !strings.Contains(args[script], "$@")
+var shellOptions = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
+
+// ShellScriptAt finds the script of "sh -c SCRIPT".
+func ShellScriptAt(args []string) (int, bool) {
+	for i := 2; i < len(args); i++ {
+		if slices.Contains([]string{"sh", "bash", "zsh", "dash"}, filepath.Base(args[i-2])) && shellOptions.MatchString(args[i-1]) {
+			return i, true
 		}
 	}
-	return false
+	return 0, false
+}
+
+// swallowsFlags reports whether a command is "sh -c" with a script that does not pass its arguments on.
+func swallowsFlags(args []string) bool {
+	script, found := ShellScriptAt(args)
+	return found && (script+1 >= len(args) || !strings.Contains(args[script], "$@"))
 }

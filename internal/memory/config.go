@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"autotune/internal/textfile"
 )
 
 const maxLayers = 1000
@@ -21,7 +23,8 @@ var pythonNumber = regexp.MustCompile(`\b(Infinity|NaN)\b`)
 
 // parseConfig reads a config.json. It fails on a key that may change the cache and is not understood.
 func parseConfig(path string, content []byte) (*Model, error) {
-	content = pythonNumber.ReplaceAll(content, []byte("0"))
+	decoded, _ := textfile.Decode(content)
+	content = []byte(pythonNumber.ReplaceAllString(decoded, "0"))
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(content, new(json.RawMessage))); ok {
 		return nil, fmt.Errorf("%s:%d: %w", path, 1+bytes.Count(content[:syntax.Offset], []byte("\n")), syntax)
 	}

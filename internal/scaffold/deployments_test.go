@@ -114,6 +114,7 @@ func TestOtherInputsAreRefusedByName(t *testing.T) {
 		"[Service]\nExecStart=/bin/vllm serve %i":                         "pasted:2: only systemd knows what %i",
 		"[Unit]\nDescription=x\n[Container]\nImage=x":                     "no ExecStart",
 		inferenceService:                                 "kubectl get servingruntime rt",
+		"services:\n\ta: {}":                             "pasted:2: not valid YAML: indent with spaces",
 		"replicaCount: 1\nmodel: m":                      "Helm chart's values",
 		"spec:\n  image: {{ .Values.image }}":            "pasted:2: this is a Helm template",
 		"apiVersion: v1\nkind: ConfigMap":                "(ConfigMap) has no container",
@@ -187,8 +188,12 @@ func TestFlagsCountHoweverTheyAreGiven(t *testing.T) {
 	if w := write(t, "LLAMA_ARG_UBATCH=77 llama-server -m m"); !slices.ContainsFunc(w.Param("ubatch-size").Values, spaces.Number(77).Equal) {
 		t.Error(w.text)
 	}
+	w := write(t, `docker run --entrypoint bash i -c 'if true; then exec llama-server "$@"; fi' -- -m m -ub 77`)
+	if _, hasContext := w.Command.Flag(w.dialect, "ctx-size"); hasContext || w.Model != "m" || !slices.ContainsFunc(w.Param("ubatch-size").Values, spaces.Number(77).Equal) {
+		t.Error(w.text)
+	}
 	// No flag could turn off what the file turns on.
-	w := write(t, "vllm serve --config "+saved(t, "model: m\napi_key: hunter2\nspeculative_config: {method: ngram, num_speculative_tokens: 3}"))
+	w = write(t, "vllm serve --config "+saved(t, "model: m\napi_key: hunter2\nspeculative_config: {method: ngram, num_speculative_tokens: 3}"))
 	if got := w.baseline(); got != `vllm serve m --api-key "${API_KEY}" --speculative-config '{"method":"ngram","num_speculative_tokens":3}'` || !strings.Contains(w.notes, "could not turn off speculative-config") {
 		t.Errorf("%s\n%s", got, w.notes)
 	}

@@ -144,5 +144,8 @@ func (r *reader) yamlError(err error) error {
 		return r.errorf(0, "not a valid manifest: %w", err)
 	}
 	line, _ := strconv.Atoi(match[1])
+	if strings.Contains(match[2], "cannot start any token") || strings.Contains(match[2], "tab character") {
+		return r.errorf(line, "not valid YAML: indent with spaces, not tabs, and put quotes around a value that begins with @, %% or `")
+	}
 	return r.errorf(line, "not a valid manifest: %s", match[2])
 }

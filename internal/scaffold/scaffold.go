@@ -47,7 +47,7 @@ func Write(ctx context.Context, name string, input []byte, options Options) (Res
 	if err != nil {
 		return Result{}, err
 	}
-	space.Engine.Value = options.Engine
+	space.Engine.Value = r.engineName
 	server, space, err := engine.ForSpace(space)
 	if err != nil {
 		return Result{}, err
@@ -152,7 +152,7 @@ type reader struct {
 	environ []string
 	notes   []string
 
-	engineName     string // as the user gave it
+	engineName     string // as the user gave it, or as the command's script shows
 	mayRunAnything bool
 	// config is the flags of a config file that is itself the input.
 	config []string

@@ -1,6 +1,7 @@
 package scaffold
 
 import (
+	"cmp"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -216,6 +217,16 @@ func shellScript(args []string) (string, bool) {
 	return args[len(args)-1], strings.HasPrefix(option, "-") && !strings.HasPrefix(option, "--") && strings.Contains(option, "c")
 }
 
+// engineIn names the engine that a script starts, or is empty.
+func engineIn(script string) string {
+	for _, e := range engine.All() {
+		if _, found := e.CLI.Find(strings.Fields(script)); found {
+			return e.Name
+		}
+	}
+	return ""
+}
+
 // unwrapShell takes the server out of "sh -c", where no flag could be set.
 func (r *reader) unwrapShell(space *spaces.Space) (*spaces.Space, error) {
 	command := space.Command.Reveal(space.Secrets)
@@ -225,6 +236,9 @@ func (r *reader) unwrapShell(space *spaces.Space) (*spaces.Space, error) {
 		args, env = run.Inner(), run.Environ(slices.Concat(env, r.environ))
 	}
 	script, wrapped := shellScript(args)
+	if at, found := engine.ShellScriptAt(args); found && !wrapped { // the flags follow a script that passes them on
+		r.engineName = cmp.Or(r.engineName, engineIn(args[at]))
+	}
 	if !wrapped {
 		return space, nil
 	}
