@@ -58,6 +58,8 @@ func TestAWarningIsNoCauseAndHidesNoError(t *testing.T) {
 	}
 	survived := "ModuleNotFoundError: No module named 'optional'\n" + vllmLine("INFO", "Model loading took 15 GiB")
 	expectFindings(t, findingsIn(t, vllmStart+survived+"KeyError: 'rope'\n"), record.Crashed, "KeyError: 'rope'")
+	expectFindings(t, findingsIn(t, "2026-03-03 10:00:00,123 - wrapper - INFO - torch.OutOfMemoryError: CUDA out of memory\n"), record.OutOfMemory)
+	expectFindings(t, findingsIn(t, "│   raise KeyError(name)   │\n│ KeyError: 'rope'         │\n"), record.Crashed, `"KeyError: 'rope'"`)
 	// NCCL's own error is explained by its warning.
 	expectFindings(t, findingsIn(t, "h:7:7 [0] NCCL WARN Cuda failure 2 'out of memory'\nRuntimeError: NCCL error: unhandled cuda error\n"), record.OutOfMemory)
 	expectFindings(t, findingsIn(t, "h:7:7 [0] NCCL WARN Cuda failure 217 'peer access is not supported between these two devices'\nRuntimeError: NCCL error: x\n"),

@@ -109,8 +109,8 @@ const (
 	syslogTime = `\pL{3,4}\.? +\d+ \d\d:\d\d:\d\d[\d.]*`
 	journald   = `(?:` + syslogTime + `|` + isoTime + `|\[ *\d+\.\d+\]) \S+ [^\s:]+:`
 	process    = `\([^()]* pid=\d+[^()]*\)|\[rank\d+\]:`
-	// A container's runtime, then docker or kubectl with timestamps, Compose, kubectl --prefix, and a quoted e-mail.
-	collector = journald + `|` + isoTime + `(?: std(?:out|err) [FP])?|[\w.-]+ +\||\[pod/[^\]]+\]|>|` + process
+	// A container's runtime, then docker or kubectl with timestamps, Compose, kubectl --prefix, a quoted e-mail, and a terminal UI's frame.
+	collector = journald + `|` + isoTime + `(?: std(?:out|err) [FP])?|[\w.-]+ +\||\[pod/[^\]]+\]|>|│|` + process
 )
 
 var (

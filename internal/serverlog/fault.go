@@ -63,7 +63,8 @@ const (
 
 var (
 	// firstLevel finds a line's level wherever its logger puts it. The group is the levels below "error".
-	firstLevel = regexp.MustCompile(`(\b(?:INFO|WARN|WARNING|DEBUG)\b|\[W\d* |^W\d{4} |(?i:warning: |level=warn))|(?i:error|exception|fatal|critical)\b`)
+	// INFO counts only at the start, as a wrapper may pass on all of a server's output at that level.
+	firstLevel = regexp.MustCompile(`((?:^(?:\([\w: ]+ pid=\d+\) *)*\[?|NCCL )(?:INFO|DEBUG)\b|\bWARN(?:ING)?\b|\[W\d* |^W\d{4} |(?i:warning: |level=warn))|(?i:error|exception|fatal|critical)\b`)
 	// carriesOn marks a warning in a log that has no levels.
 	carriesOn = regexp.MustCompile(`fall(ing|s)? ?back to|retrying|will retry|ignoring|continuing`)
 	// severeLine is an error's level, or "program: error", or a shell's word on how its child ended.
