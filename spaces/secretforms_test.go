@@ -59,7 +59,7 @@ func TestValuesWithoutCommasAreQuestioned(t *testing.T) {
 		`["8 16 32"]`: "", "[a b, c d]": "",
 	} {
 		_, err := Parse("space", []byte("command: serve\nparams:\n  a: "+values), nil)
-		if (err == nil) != (want == "") || err != nil && !(strings.Contains(err.Error(), want) && strings.HasPrefix(err.Error(), "space:3:")) {
+		if (err == nil) != (want == "") || err != nil && (!strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "space:3:")) {
 			t.Errorf("%s: %v", values, err)
 		}
 	}

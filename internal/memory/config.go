@@ -82,10 +82,10 @@ func (m *Model) readEmbeddings(top gjson.Result, c config) {
 		merged := tower.number("spatial_merge_size") // a token is made of a square of patches
 		m.imageActivations += merged * merged * (4*width + 2*inner)
 	}
-	switch kind := top.Get("model_type").Str; {
-	case kind == "gemma3":
+	switch top.Get("model_type").Str {
+	case "gemma3":
 		m.WholeImageTokens = int(top.Get("mm_tokens_per_image").Int())
-	case kind == "paligemma":
+	case "paligemma":
 		m.WholeImageTokens = int(c.number("num_image_tokens"))
 	}
 	if c.get("use_bidirectional_attention").Str == "vision" {
