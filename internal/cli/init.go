@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -82,7 +83,7 @@ func (f *initFlags) check(command *cobra.Command, args []string) error {
 	return f.readLoad()
 }
 
-// readLoad checks the load flags as a study would, and names them as a space does.
+// readLoad checks the load flags as a study would, and writes them as a space does, with references for their secrets.
 func (f *initFlags) readLoad() error {
 	spec, err := f.load.spec()
 	if err != nil {
@@ -91,13 +92,17 @@ func (f *initFlags) readLoad() error {
 	if spec, err = spec.Resolve(""); err != nil {
 		return badInput("%w", err)
 	}
-	if len(spec.Hidden(spaces.Secrets{}).SecretNames()) > 0 {
-		return badInput("--extra-body holds a secret, which init does not write to a file; give the flag to the study instead")
-	}
-	f.Load.Paced = spec.HasLoad() || spec.Timed()
+	spec = spec.Hidden(spaces.Secrets{})
+	f.Load.Paced, f.Load.Variables = spec.AtRecordedRate().HasLoad() || spec.Timed(), spec.SecretNames()
 	for _, setting := range f.load.settings {
-		if setting[0] == "workload" {
+		switch setting[0] {
+		case "workload":
 			setting[0] = "preset" // which may name a file too
+		case "extra-body":
+			setting[1] = spec.ExtraBody
+		case "header":
+			headers, _ := json.Marshal(spec.Headers) // any strings will do
+			setting[1] = string(headers)
 		}
 		f.Load.Settings = append(f.Load.Settings, setting)
 	}

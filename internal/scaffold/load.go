@@ -14,6 +14,8 @@ type Load struct {
 	Settings [][2]string // keys of a space's workload, with their values, in the order given
 	// Paced says that the settings, or the times in their file, say how fast requests come.
 	Paced bool
+	// Variables are the secrets that the settings refer to.
+	Variables []string
 }
 
 func workloadFor(shipped *yaml.Node, advice engine.Advice, chosen Load) (load *yaml.Node, why string) {

@@ -67,7 +67,7 @@ func Write(ctx context.Context, name string, input []byte, options Options) (Res
 		return Result{}, err
 	}
 	r.notes = append(r.notes, installed.Warnings(space)...)
-	if names := variablesOf(space); len(names) > 0 {
+	if names := append(variablesOf(space), options.Load.Variables...); len(names) > 0 {
 		r.notef("the space has no value for %s: export before a study", strings.Join(names, ", "))
 	}
 	return Result{Text: text, Notes: r.notes}, checkRoundTrip(text, space, installed)
