@@ -165,7 +165,7 @@ func (a *Adapter) boundShareByHost() {
 
 // DropPrefixCaching is for a workload whose prompts share no prefix, which would show only what the cache costs.
 func (a *Adapted) DropPrefixCaching() {
-	if p := a.Space.Param(a.Memory.PrefixCacheFlag); p != nil && a.Space.Adapt && len(a.Space.Params) > 1 {
+	if p := a.Space.Param(a.Memory.PrefixCacheFlag); p != nil && a.Space.Adapt && len(a.Space.Params) > 1 && !slices.Contains(a.machine.Tuned, p.Name) {
 		a.Space.Drop(p)
 		a.Notes = append(a.Notes, Note{Text: "dropped " + p.Name + ": the workload's prompts share no prefix, so it cannot show what the cache gains"})
 	}
@@ -237,7 +237,7 @@ func (a *Adapter) checkValues(p *spaces.Param) error {
 // Drop removes those of the parameters that the space has, and says why.
 func (a *Adapter) Drop(why string, names ...string) {
 	for _, name := range names {
-		if p := a.Space.Param(name); p != nil {
+		if p := a.Space.Param(name); p != nil && !slices.Contains(a.Tuned, name) {
 			a.Space.Drop(p)
 			a.Notef("dropped %s: %s", name, why)
 		}

@@ -42,6 +42,8 @@ type Machine struct {
 	CacheDir string // empty for no cache
 	NoPull   bool   // an image that is not here is not fetched
 	Log      hclog.Logger
+	// Tuned names the parameters that a resumed study has. They are not dropped, whatever a new study would do.
+	Tuned []string
 }
 
 // Adapt finds the program of a space's command, reads its version and help, and adapts a copy of the space to them.

@@ -271,6 +271,19 @@ func TestStudyResumesWithTheShippedSpaceThatItBeganWith(t *testing.T) {
 	}
 }
 
+func TestResumedStudyKeepsParametersThatANewOneDrops(t *testing.T) {
+	t.Chdir(t.TempDir())
+	options := Options{Space: "vllm.yaml", Model: "m"}
+	begin(t, planOn(t, options, nil), func(study *record.Study) {
+		study.Identity[paramKeyPrefix+"enable-prefix-caching"], study.Identity[paramKeyPrefix+"enable-chunked-prefill"] = "true, false", "true, false"
+	})
+	for _, launch := range sample(t, planOn(t, options, nil)) {
+		if _, tuned := launch.Config["enable-prefix-caching"]; !tuned || launch.Config["enable-chunked-prefill"].String() != "true" {
+			t.Fatal(launch.Config)
+		}
+	}
+}
+
 func TestDownloadOfTheModelDoesNotStopAResume(t *testing.T) {
 	t.Chdir(t.TempDir())
 	options, gpus := Options{Space: ownCopy(t, "vllm.yaml", ""), Model: "m"}, gpusOf(4, "9.0")

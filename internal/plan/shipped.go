@@ -48,6 +48,19 @@ func (o Options) shippedText() string {
 	return string(current)
 }
 
+// resumedParams names the parameters of the study that this one goes on with.
+func (o Options) resumedParams() (names []string) {
+	if o.resumed == nil {
+		return nil
+	}
+	for key := range o.resumed.Study.Identity {
+		if name := (Change{Key: key}).Param(); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // studyIn returns the study that a run in this folder would go on with, or nil. What is wrong with one shows when it is opened.
 func studyIn(dir string) *record.Snapshot {
 	if state, err := store.Read(dir); err == nil && state.Baseline() != nil {

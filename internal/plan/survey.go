@@ -119,7 +119,8 @@ func (b planner) adapt(ctx context.Context, p *Plan, hosts []worker.Host, alike 
 		others = append(others, b.machineOf(host))
 	}
 	var adapted engine.Adapted
-	switch machine := b.machineOf(hosts[0]); {
+	machine := b.machineOf(hosts[0])
+	switch machine.Tuned = b.options.resumedParams(); {
 	case p.Engine == nil:
 		return nil
 	case alike != nil:

@@ -30,6 +30,8 @@ func ruledOut(flag string, value spaces.Value, on engine.Target) string {
 	switch blackwell := int(on.Capability) == 10; {
 	case flag == speculationFlag && usesOwnHead(value):
 		return on.Needs("MTP head", (*memory.Model).HasMTP)
+	case flag == "enable-chunked-prefill" && text == "false" && !runsUnchunked(on.Flags): // a study of an earlier release still has it
+		return alwaysChunks
 	case flag == "quantization" && text == "fp8":
 		return on.Requantizes()
 	case flag == "long-prefill-token-threshold" && on.Context > 0 && tokens > float64(on.Context):

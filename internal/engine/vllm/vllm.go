@@ -19,6 +19,7 @@ const (
 	name             = "vllm"
 	shareFlag        = "gpu-memory-utilization"
 	cpuCacheVariable = "VLLM_CPU_KVCACHE_SPACE"
+	alwaysChunks     = "vLLM does not support turning it off from 0.8 on"
 )
 
 func init() {
@@ -136,7 +137,7 @@ func adapt(a *engine.Adapter) {
 	f := a.Read(a.Space.Command)
 	adaptGains(a, f)
 	if !runsUnchunked(f) && !strings.EqualFold(f.Text("enable-chunked-prefill"), "false") {
-		a.Drop("vLLM does not support turning it off from 0.8 on", "enable-chunked-prefill")
+		a.Drop(alwaysChunks, "enable-chunked-prefill")
 	}
 	if !isCPUBuild(f) {
 		return
