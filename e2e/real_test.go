@@ -17,7 +17,7 @@ import (
 
 const realModel = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-var realLoad = []string{"--prompt-tokens", "64", "--output-tokens", "8", "--requests", "6", "--no-guard-rails", "--no-early-stop"}
+var realLoad = []string{"--prompt-tokens", "64", "--output-tokens", "8", "--requests", "6", "--no-guard-rails", "--no-early-stop", "--no-quality-check"}
 
 // withEngine puts a real engine first on the user's PATH, and returns its folder.
 // Tests that mostly wait for Python to start run side by side. Those of llama.cpp do not, as its threads spin on a shared core.

@@ -143,7 +143,7 @@ func TestReportOpensFromDiskAndKeepsMarkupAsText(t *testing.T) {
 	url := "file://" + filepath.Join(u.dir, "report.html")
 	b.do(chromedp.Navigate(url))
 	b.eval(`document.querySelectorAll("details").forEach((fold) => fold.open = true)`)
-	const order = "verdict,comparison,latency,progress,trade-off,flags,timelines,failures,findings,setup,trials"
+	const order = "verdict,comparison,load,latency,progress,trade-off,flags,timelines,failures,findings,setup,trials"
 	if got := b.eval(`[...document.querySelectorAll("section")].map((section) => section.id)`); got != order {
 		t.Errorf("the sections are %s", got)
 	}
@@ -152,6 +152,9 @@ func TestReportOpensFromDiskAndKeepsMarkupAsText(t *testing.T) {
 	}
 	if lines := b.eval(`[...document.querySelectorAll("#latency .plot .line path")].filter((path) => path.getBoundingClientRect().width > 300).length`); lines != "8" {
 		t.Errorf("%s latency curves span their chart, want four timings of two sides", lines)
+	}
+	if lines := b.eval(`document.querySelectorAll("#load .plot .line path").length`); lines != "8" {
+		t.Errorf("there are %s curves against load, want four metrics of two sides", lines)
 	}
 	b.click("#verdict [data-copy]")
 	b.awaitText("#verdict [data-copy]", "Copied")

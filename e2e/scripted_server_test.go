@@ -57,6 +57,8 @@ type rule struct {
 	SayUnderLoad       string // written with each request
 	MoreMetrics        string // lines for /metrics, in which $N is the number of requests so far
 	FirstTokenMS       int
+	Logprobs           bool            // gives token probabilities
+	WrongEvery         int             // with them, prefers another token at about one position in so many
 	Loaded             *nvmlstub.State // what the GPUs show from request LoadedAt on
 	LoadedAt           int
 	Busy               *nvmlstub.State // what the GPUs show once it runs
@@ -281,7 +283,8 @@ func (s *scriptedServer) complete(w http.ResponseWriter, r *http.Request) {
 			Role    string
 			Content any
 		}
-		Prompt string
+		Prompt   string
+		Logprobs any
 	}
 	body, _ := io.ReadAll(r.Body)
 	if json.Unmarshal(body, &request) != nil {
@@ -294,6 +297,10 @@ func (s *scriptedServer) complete(w http.ResponseWriter, r *http.Request) {
 			words = strings.Fields(s.SystemWords)
 		}
 		request.Prompt += fmt.Sprintf(" %v", message.Content)
+	}
+	if request.Logprobs != nil {
+		s.answerWithLogprobs(w, request.Prompt, request.MaxTokens)
+		return
 	}
 	appendTo("requests.log", fmt.Sprint("launch ", s.number))
 	if request.MaxTokens > 1 {

@@ -14,7 +14,7 @@ import (
 
 var topKeys = []string{
 	"engine", "model", "command", "env", "params", "constraints", "workload", "objective", "slo",
-	"timeouts", "measure", "guard-rails", "adapt",
+	"timeouts", "measure", "guard-rails", "adapt", "quality",
 	"engines", "load-per-gpu",
 }
 
@@ -50,6 +50,7 @@ func (s *Space) parseFields(top map[string]*yaml.Node, environ []string) (*Space
 		s.parseEnv(top["env"], vars),
 		s.parseCommand(top["command"], vars),
 		s.parseMeasure(top["measure"]),
+		s.parseQuality(top["quality"]),
 		s.parseWorkload(top["workload"]),
 		s.parseTimeouts(top["timeouts"]),
 		s.parseParams(top["params"], top["constraints"]),

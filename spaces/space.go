@@ -29,6 +29,7 @@ type Space struct {
 	Objective   Setting
 	SLOs        []Setting
 	Measure     string // the user's own load test, for sh -c
+	Quality     Quality
 	Timeouts    Timeouts
 	GuardRails  bool
 	Adapt       bool // drop what the installed engine lacks, instead of refusing it

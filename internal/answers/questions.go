@@ -2,7 +2,7 @@
 //
 // Two correct configurations differ in rounding, so their greedy answers diverge at some token.
 // The check therefore only requires an answer to be coherent where the baseline's was: it catches
-// garbage and loops, and does not measure a small loss of quality.
+// garbage and loops, in every trial and on any server. Package quality measures a smaller loss, by token probabilities.
 package answers
 
 import (

@@ -1,7 +1,7 @@
 // Package capacity says how much load a server carries within its SLOs, and what a target load then costs.
 //
 // It is arithmetic on a curve, which may be measured or predicted. It assumes that replicas share the load evenly and
-// do not slow each other, and it adds no headroom.
+// do not slow each other, and it adds no headroom for peaks.
 package capacity
 
 import (

@@ -67,11 +67,22 @@ func (c Curve) MaxRate(slos []objectives.SLO) (rate float64, atLeast bool) {
 		below, above := blocks[i-1], blocks[i]
 		rate = below.rate + (above.rate-below.rate)*below.excess/(below.excess-above.excess)
 	}
-	// A short run past saturation can end before its queue breaks an SLO. A long one would not.
-	if saturation := slices.MaxFunc(c, func(a, b Point) int { return cmp.Compare(a.Saturation, b.Saturation) }).Saturation; saturation > 0 && saturation < rate {
-		return saturation, false
+	// A short run at saturation can end before its queue breaks an SLO. A long one would not.
+	if saturation := c.Saturation(); saturation > 0 && maxUtilization*saturation < rate {
+		return maxUtilization * saturation, false
 	}
 	return rate, atLeast
+}
+
+// maxUtilization is the share of saturation above which a queue of random arrivals does not settle in any usual run.
+const maxUtilization = 0.95
+
+// Saturation is the most that the server served while a queue built up, or 0 if none did.
+func (c Curve) Saturation() (rate float64) {
+	for _, p := range c {
+		rate = max(rate, p.Saturation)
+	}
+	return rate
 }
 
 // broken is the excess of a point that failed outright. As a log ratio, it is a limit missed 150 times over.

@@ -8,6 +8,8 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -26,6 +28,7 @@ type benchFlags struct {
 	target  loadgen.Target
 	seed    uint64
 	slos    []objectives.SLO
+	rates   []float64 // where --rate lists several
 	maxRate bool
 	failOn  gate
 }
@@ -33,10 +36,11 @@ type benchFlags struct {
 func newBenchCommand() *cobra.Command {
 	f := &benchFlags{}
 	command := &cobra.Command{
-		Use:     "bench --url URL",
-		Short:   "Run only the load test, against a running server",
-		Example: "  autotune bench --url http://localhost:8000 --rate 4 --duration 1m",
-		RunE:    f.run,
+		Use:   "bench --url URL",
+		Short: "Run only the load test, against a running server",
+		Example: "  autotune bench --url http://localhost:8000 --rate 4 --duration 1m\n" +
+			"  autotune bench --url http://localhost:8000 --rate 1,2,4    # latency against load",
+		RunE: f.run,
 	}
 	flags := command.Flags()
 	flags.StringVar(&f.target.URL, "url", "", "the server's `address`")
@@ -47,6 +51,7 @@ func newBenchCommand() *cobra.Command {
 	flags.BoolVar(&f.maxRate, "max-rate", false, "search for the highest rate that meets the limits")
 	f.failOn.register(command, onSLO)
 	f.load.register(command)
+	flags.Lookup("rate").Usage += "; several, as in 1,2,4, for a curve"
 	f.register(command)
 	return command
 }
@@ -55,6 +60,31 @@ func (f *benchFlags) addSLO(text string) error {
 	slo, err := objectives.ParseSLO(text, false)
 	f.slos = append(f.slos, slo)
 	return err
+}
+
+// spec reads a list of rates too, and leaves the highest in the workload.
+func (f *benchFlags) spec() (workload.Spec, error) {
+	const mostRates = 32
+	for i, setting := range f.load.settings {
+		if setting[0] != "rate" {
+			continue
+		}
+		if f.rates = nil; !strings.Contains(setting[1], ",") {
+			continue
+		}
+		for text := range strings.SplitSeq(setting[1], ",") {
+			var one workload.Spec
+			if err := one.Set("rate", strings.TrimSpace(text)); err != nil {
+				return one, badInput("--rate %s: %w", setting[1], err)
+			}
+			f.rates = append(f.rates, one.Rate)
+		}
+		if f.rates = slices.Compact(slices.Sorted(slices.Values(f.rates))); len(f.rates) > mostRates {
+			return workload.Spec{}, badInput("--rate takes at most %d rates", mostRates)
+		}
+		f.load.settings[i][1] = strconv.FormatFloat(slices.Max(f.rates), 'f', -1, 64)
+	}
+	return f.load.spec()
 }
 
 func (f *benchFlags) check(command *cobra.Command) error {
@@ -66,6 +96,9 @@ func (f *benchFlags) check(command *cobra.Command) error {
 	}
 	if f.maxRate && len(f.slos) == 0 {
 		return badInput("--max-rate needs a limit, as in --slo 'p99-ttft<2s'")
+	}
+	if f.maxRate && f.rates != nil {
+		return badInput("--max-rate chooses its own rates: give --rate one to start from, or none")
 	}
 	for _, slo := range f.slos {
 		needsGPU := strings.Contains(slo.Metric, "-per-")
@@ -81,7 +114,7 @@ func (f *benchFlags) check(command *cobra.Command) error {
 }
 
 func (f *benchFlags) run(command *cobra.Command, _ []string) error {
-	spec, err := f.load.spec()
+	spec, err := f.spec()
 	if err = cmp.Or(err, f.check(command), f.failOn.check(command), f.failOn.checkSLOs(f.slos)); err != nil {
 		return err
 	}
@@ -112,7 +145,10 @@ func (f *benchFlags) run(command *cobra.Command, _ []string) error {
 		log.Warn(warning)
 	}
 	bench := report.BenchOf(f.target.Model, result)
-	if err := cmp.Or(f.write(command, bench, func(w io.Writer) { report.WriteBench(w, bench) }), runErr, f.failOn.judge(onSLO, f.whySLOMissed(result))); err != nil {
+	if f.maxRate || f.rates != nil {
+		bench.Curve = result.LoadCurve.Sorted()
+	}
+	if err := cmp.Or(f.write(command, bench, func(w io.Writer) { report.WriteBench(w, bench, f.slos) }), runErr, f.failOn.judge(onSLO, f.whySLOMissed(result))); err != nil {
 		return err
 	}
 	if result.OK == 0 {
@@ -146,6 +182,9 @@ func (f *benchFlags) measure(ctx context.Context, spec workload.Spec, progress i
 	options := loadgen.Options{Seed: f.seed, Limits: objectives.RequestLimits(f.slos), OnProgress: func(p loadgen.Progress) { live.Stage(trial.Progress{Stage: p.Stage, Done: p.Done, Total: p.Total}) }}
 	if f.maxRate {
 		return loadgen.MaxRate(ctx, target, spec, func(metrics map[string]float64) bool { return objectives.Sustained(f.slos, metrics) }, options)
+	}
+	if f.rates != nil {
+		return loadgen.RunRates(ctx, target, spec, f.rates, options)
 	}
 	return loadgen.Run(ctx, target, spec, options)
 }

@@ -100,6 +100,8 @@ func whyRegressed(study record.Study) string {
 	switch why := whyUnmeasured(c); {
 	case why != "":
 		return why
+	case slices.Contains(c.Unmet, record.QualityCheckName):
+		return "the second command fails " + record.QualityCheckName
 	case c.Verdict == record.Regressed && !c.Gains[0].Worse && c.Unmet != nil:
 		return "the second command breaks the limit " + strings.Join(c.Unmet, " and ")
 	case c.Verdict == record.Regressed:

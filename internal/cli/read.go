@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"autotune/internal/capacity"
 	"autotune/internal/plan"
 	"autotune/internal/record"
 	"autotune/internal/report"
@@ -17,7 +19,7 @@ import (
 )
 
 func newBestCommand() *cobra.Command {
-	return newRankCommand("best", "Print a study's best command so far", (*output).writeBest)
+	return newResultCommand("best", "Print a study's best command so far", (*output).writeBest)
 }
 
 func newTrialsCommand() *cobra.Command {
@@ -68,6 +70,18 @@ func newRankCommand(name, summary string, show func(*output, *cobra.Command, *re
 	flags.StringVar(&goal.Objective, "objective", "", "rank the stored trials by this `metric` instead; launches nothing")
 	flags.StringArrayVar(&goal.SLOs, "slo", nil, "add this `limit`, or replace the study's on the same metric (repeatable)")
 	flags.BoolVar(&goal.NoGuardRails, "no-guard-rails", false, "rank with no limits besides the SLOs")
+	return command
+}
+
+// newResultCommand is a rank command whose flags may also size a deployment, in place of the study's own.
+func newResultCommand(name, summary string, show func(*output, *cobra.Command, *record.Snapshot) error) *cobra.Command {
+	var given capacity.Demand
+	command := newRankCommand(name, summary, func(o *output, command *cobra.Command, s *record.Snapshot) error {
+		demand := &s.Study.Demand
+		demand.TargetRate, demand.GPUPrice = cmp.Or(given.TargetRate, demand.TargetRate), cmp.Or(given.GPUPrice, demand.GPUPrice)
+		return show(o, command, s)
+	})
+	registerDemand(command, &given)
 	return command
 }
 

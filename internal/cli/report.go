@@ -32,7 +32,7 @@ var (
 
 func newReportCommand() *cobra.Command {
 	var path, name string
-	command := newRankCommand("report", "Write a study's report, as one HTML file or as Markdown", func(o *output, command *cobra.Command, s *record.Snapshot) error {
+	command := newResultCommand("report", "Write a study's report, as one HTML file or as Markdown", func(o *output, command *cobra.Command, s *record.Snapshot) error {
 		format, known := reportFormats[strings.ToLower(cmp.Or(name, strings.TrimPrefix(filepath.Ext(path), ".")))]
 		switch {
 		case !known && name != "":

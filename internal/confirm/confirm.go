@@ -39,18 +39,22 @@ type Confirmer struct {
 	Baseline plan.Launch
 	// Searched lists the trials before confirmation, the baseline's first.
 	Searched []*record.Trial
-	// MeasureLossless says that the search has no lossless alternative to a lossy winner but the baseline.
-	MeasureLossless bool
-	Log             hclog.Logger
+	// Lossless is the search's best trial with no lossy setting that meets the limits, or nil.
+	Lossless *record.Trial
+	// LosslessSettled is a finalist for which an earlier run found nothing better than Lossless, or 0.
+	LosslessSettled int
+	// Damaging reports whether the quality checks so far keep some lossy settings from winning. It may be nil.
+	Damaging func(lossy []string) bool
+	Log      hclog.Logger
 }
 
 // Confirm tries the search trials that pick returns, given the configurations rejected so far, until one holds up.
 // It returns nil if no finalist was launched.
 func (c Confirmer) Confirm(ctx context.Context, pick func(rejected []spaces.Config) *record.Trial) (result *record.Confirmation, _ error) {
-	var rejected []spaces.Config
+	var rejected, damaged []spaces.Config
 	var notes []string
 	for tested := 0; len(rejected) < maxFinalists || result.Verdict == record.Infeasible && len(rejected) < maxFinalistsIfInfeasible; {
-		picked := pick(rejected)
+		picked := pick(slices.Concat(rejected, damaged))
 		if picked == nil {
 			break
 		}
@@ -59,6 +63,10 @@ func (c Confirmer) Confirm(ctx context.Context, pick func(rejected []spaces.Conf
 		e, err := c.runPairs(ctx, finalist, finalistShare(tested))
 		if err != nil {
 			return nil, err
+		}
+		if e.damaged { // its speed was not judged, so it uses up neither a place nor any of the error budget
+			damaged = append(damaged, picked.Params)
+			continue
 		}
 		if len(e.pairs) == 0 && e.finalistFailed == nil {
 			break // the deadline left no room
@@ -82,7 +90,7 @@ func (c Confirmer) refine(ctx context.Context, result *record.Confirmation, e ev
 	if result.Verdict != record.Improved {
 		return result, nil
 	}
-	if result, err = c.ablate(ctx, result, e.gains[0], finalist); err == nil && c.MeasureLossless && result.Lossy != nil {
+	if result, err = c.ablate(ctx, result, e.gains[0], finalist); err == nil && result.Lossy != nil && result.Trial != c.LosslessSettled {
 		result.Lossless, err = c.measureLossless(ctx, result, finalist)
 	}
 	return result, err
@@ -97,6 +105,16 @@ func (c Confirmer) Compare(ctx context.Context, second plan.Launch) (*record.Con
 		result.Recheck = c.recheck(e, earlier)
 	}
 	return result, err
+}
+
+// MeasureCurve launches a configuration once, for its curve alone. Another aim makes another launch.
+func (c Confirmer) MeasureCurve(ctx context.Context, config spaces.Config, aim string) error {
+	launch := c.Baseline
+	if config.String() != launch.Config.String() {
+		launch = c.finalist(config)
+	}
+	_, err := c.Launcher.Launch(ctx, withRole(launch, record.Role{Finalist: key(launch) + " " + aim, Side: record.SideCurve, Pair: 1}))
+	return err
 }
 
 // finalist leaves out of the command the flags that only repeat the engine's own defaults.

@@ -19,6 +19,7 @@ func (p pair) isComplete() bool { return p.baseline.State == record.OK }
 type pairedSamples struct {
 	pairs          []pair
 	finalistFailed *record.Trial // which ends them
+	damaged        bool          // the finalist failed its quality check, which ends them in a study
 	// baselineAlone stands in for the pairs where none is complete.
 	baselineAlone []objectives.Metrics
 }
@@ -84,6 +85,9 @@ func (c Confirmer) runPairs(ctx context.Context, finalist plan.Launch, share flo
 			break
 		}
 		s.pairs = append(s.pairs, p)
+		if s.damaged = c.Damaging != nil && c.Damaging(p.finalist.Lossy); s.damaged && c.Plan.Second == nil {
+			break
+		}
 		// A baseline that fails gives no pair to look at, so it gets as many launches as a fixed confirmation would.
 		if complete := len(s.complete()); options.Sequential && (complete >= plan.MinPairs || number >= plan.DefaultPairs) {
 			if e := c.weigh(s, share*lookShare(complete, false)); e.isClear() {

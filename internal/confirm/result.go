@@ -57,6 +57,9 @@ func (e evidence) recordFailures(r *record.Confirmation) {
 	if t := e.finalistFailed; t != nil {
 		r.Unmet = []string{fmt.Sprintf("its launch (%s: %s)", t.Failure.Code, t.Failure.Message)}
 	}
+	if e.damaged {
+		r.Unmet = append(r.Unmet, record.QualityCheckName)
+	}
 	if failed := slices.DeleteFunc(slices.Clone(e.pairs), pair.isComplete); len(failed) > 0 {
 		first := failed[0].baseline.Failure
 		r.Notes = append(r.Notes, fmt.Sprintf("the baseline failed in %d of its launches (%s: %s)", len(failed), first.Code, first.Message))

@@ -47,7 +47,7 @@ func (e evidence) baselineBreaks() bool {
 
 // isRejected reports whether the finalist may not be emitted, whatever it gains.
 func (e evidence) isRejected() bool {
-	return e.finalistFailed != nil || e.anyLimit(func(l limitEvidence) bool { return !l.isAcceptable() })
+	return e.finalistFailed != nil || e.damaged || e.anyLimit(func(l limitEvidence) bool { return !l.isAcceptable() })
 }
 
 func (e evidence) wins() bool {
@@ -92,7 +92,7 @@ func (e evidence) studyVerdict() record.Verdict {
 
 func (e evidence) comparisonVerdict() record.Verdict {
 	switch {
-	case e.finalistFailed != nil, e.anyLimit(limitEvidence.harms):
+	case e.finalistFailed != nil, e.damaged, e.anyLimit(limitEvidence.harms):
 		return record.Regressed
 	case e.wins() && !e.anyLimit(limitEvidence.finalistBreaks), e.better && !e.worse && e.baselineBreaks():
 		return record.Improved

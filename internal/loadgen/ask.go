@@ -1,9 +1,7 @@
 package loadgen
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"strings"
 	"time"
 
@@ -18,19 +16,8 @@ func Ask(ctx context.Context, target Target, spec workload.Spec, request workloa
 		return "", err
 	}
 	defer c.close()
-	fields := map[string]any{}
-	_ = json.Unmarshal([]byte(spec.ExtraBody), &fields) // it is an object, or empty
-	fields["temperature"], fields["ignore_eos"], fields["skip_special_tokens"] = 0, nil, nil
-	extra, err := json.Marshal(fields)
-	if err != nil {
-		return "", err
-	}
 	spec = spec.WithDefaults()
-	spec.ExtraBody = string(extra)
-	if len(spec.Models) > 0 {
-		request.Model = cmp.Or(request.Model, spec.Models[0])
-	}
-	body, err := spec.Body(request, target.Model)
+	body, err := greedyBody(spec, request, target.Model, nil)
 	if err != nil {
 		return "", err
 	}

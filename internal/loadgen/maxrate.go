@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"autotune/internal/capacity"
 	"autotune/internal/record"
 	"autotune/internal/workload"
 )
@@ -55,6 +56,7 @@ func MaxRate(ctx context.Context, target Target, spec workload.Spec, meets func(
 	}
 	result, err := search.run(ctx, w.Rate)
 	result.Levels, result.Warnings = search.levels, slices.Concat(notes, d.notes, result.Warnings)
+	result.LoadCurve = search.curve
 	return result, err
 }
 
@@ -72,6 +74,7 @@ type rateSearch struct {
 	meets   func(map[string]float64) bool
 	seconds float64 // of each level
 	levels  []record.Level
+	curve   capacity.Curve
 }
 
 func (s *rateSearch) run(ctx context.Context, rate float64) (*Result, error) {
@@ -133,6 +136,9 @@ func (s *rateSearch) try(ctx context.Context, rate float64, lengthFactor int) (r
 	s.levels = append(s.levels, record.Level{Rate: rate, Requests: w.Requests, Met: met})
 	if withinLimits && backlog && lengthFactor == 1 && w.Requests < steadyLevel {
 		return s.try(ctx, rate, 2)
+	}
+	if err == nil {
+		s.curve = append(s.curve, result.LoadCurve...)
 	}
 	return result, met, err
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"time"
 
+	"autotune/internal/capacity"
 	"autotune/internal/record"
 )
 
@@ -27,9 +28,11 @@ type Result struct {
 	// Bounds is set if a Cutoff stopped the run: the best that each metric could still have become.
 	Bounds map[string]float64
 	// Levels are the rates that MaxRate tried, in order.
-	Levels   []record.Level
-	Hung     bool
-	Warnings []string
+	Levels []record.Level
+	// LoadCurve has a point for each open loop that was measured.
+	LoadCurve capacity.Curve
+	Hung      bool
+	Warnings  []string
 
 	// Workload describes what was sent, defaults and scaling included.
 	Workload string
@@ -58,6 +61,7 @@ func newResult(p *phase) *Result {
 		NotStreamed: t.notStreamed, LongestTokens: t.longest,
 	}
 	r.Metrics, r.Intervals, r.Curves = t.summarize(t.end)
+	r.LoadCurve = p.point(r)
 	maps.Copy(r.Errors, t.errors)
 	if len(p.classes) > 0 {
 		r.Classes = map[string]record.Class{}

@@ -50,6 +50,7 @@ const (
 	StageWarmUp     = "warm-up"
 	StageMeasure    = "measure"
 	StageLoadSearch = "load search"
+	StageCurve      = "load curve"
 )
 
 const (

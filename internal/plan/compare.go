@@ -63,6 +63,9 @@ func NewRecheck(ctx context.Context, dir string, options Options, log hclog.Logg
 			return nil, nil, err
 		}
 	}
+	if err := addQualityCommand(sides[0], old.Study); err != nil && !options.NoQualityCheck {
+		return nil, nil, err
+	}
 	p, pool, err := planner{options: options, log: log}.compare(ctx, sides)
 	if err == nil {
 		p.Baseline.Config, p.Second.Config = baseline.Params, winner.Params
@@ -111,6 +114,9 @@ func commandOf(old *record.Snapshot, side record.Configuration) (*spaces.Space, 
 
 func (b planner) compare(ctx context.Context, sides [2]*spaces.Space) (*Plan, *worker.Pool, error) {
 	b.options.Space, b.options.Trials = sides[0].File, 1
+	if o := &b.options; o.NoOutputCheck && !o.NoQualityCheck { // the answers are expected to differ, as two models' do
+		o.MaxQualityLoss = cmp.Or(o.MaxQualityLoss, "100%")
+	}
 	b.options.Dir = filepath.Join(DefaultRoot, fmt.Sprintf("%s%s-%d", ComparisonPrefix, time.Now().Format("20060102-150405"), os.Getpid()))
 	second, err := b.read(sides[1])
 	if err != nil {

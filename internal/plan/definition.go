@@ -39,7 +39,10 @@ func (p *Plan) Definition(stored *record.Study) record.Study {
 		study.Jobs = jobs
 	}
 	p.Goal.Store(&study)
-	if p.Space.Measure != "" {
+	if study.Demand = p.Options.Demand; p.Quality != nil {
+		study.Quality = &p.Quality.QualityRule
+	}
+	if p.Space.Measure != "" || p.Space.Quality.Command != "" {
 		study.SpacePath, _ = filepath.Abs(p.Space.File)
 	}
 	if study.Budget == 0 && study.Deadline.IsZero() {

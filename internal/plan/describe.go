@@ -55,6 +55,7 @@ func (p *Plan) Describe(state *record.Snapshot, checker *feasibility.Checker) (l
 		add("Objective", p.describeObjectives())
 	}
 	add("Limits", p.describeLimits(study.Outcome)...)
+	add("Quality", p.describeQuality())
 	add("Workload", p.describeWorkload(state), p.describeScaling())
 	add("Search", fmt.Sprintf("%s, seed %d", study.Sampler, study.Seed))
 	if p.Prior != nil {
@@ -68,6 +69,7 @@ func (p *Plan) Describe(state *record.Snapshot, checker *feasibility.Checker) (l
 	if study.Confirm > 0 {
 		add("Confirm", "the winner against the baseline, in "+p.describePairs())
 	}
+	add("Curves", p.describeCurves())
 	add("Ends", p.describeEnd(state))
 	if len(state.Ended()) == 0 {
 		add("Duration", p.describeDuration(study))
@@ -80,7 +82,7 @@ func (p *Plan) describeComparison(state *record.Snapshot) [][2]string {
 	return [][2]string{
 		{"Logs", state.Dir}, {"First", p.Baseline.String()}, {"Second", p.Second.String()}, {"Objective", p.Goal.String()},
 		{"Workload", p.describeWorkload(state)}, {"Launches", "one to calibrate the load, then " + p.describePairs()},
-		{"Notes", strings.Join(p.changes, "; ")}, {"Warnings", strings.Join(p.warnings, "; ")},
+		{"Quality", p.describeQuality()}, {"Notes", strings.Join(p.changes, "; ")}, {"Warnings", strings.Join(p.warnings, "; ")},
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"autotune/internal/capacity"
+	"autotune/internal/loadgen"
 	"autotune/internal/memory"
 	"autotune/internal/record"
 )
@@ -117,4 +119,21 @@ func roughly(seconds float64) string {
 		return fmt.Sprintf("%.0f min", seconds/60)
 	}
 	return fmt.Sprintf("%.1f h", seconds/3600)
+}
+
+// Sweep says how curves of latency against load are measured, but not for how long. It is nil where there are none,
+// or where every trial's search for the highest rate gives one.
+func (p *Plan) Sweep() *loadgen.Sweep {
+	if p.Options.NoCurve || p.Space.Measure != "" || p.Goal.SearchesLoad() {
+		return nil
+	}
+	return &loadgen.Sweep{SLOs: capacity.Limits(p.Goal.LoadLimits()), Sizing: p.Options.Demand != capacity.Demand{}}
+}
+
+func (p *Plan) describeCurves() string {
+	sweep := p.Sweep()
+	if sweep == nil || p.Options.Confirm == 0 && !sweep.Sizing {
+		return ""
+	}
+	return fmt.Sprintf("latency against load for the baseline and the winner, in up to %s each (--no-curve)", roughly(sweep.Usual(math.MaxInt32, p.measuringTime()).Seconds()))
 }

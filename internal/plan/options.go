@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"autotune/internal/capacity"
 	"autotune/internal/record"
 	"autotune/internal/worker"
 	"autotune/internal/workload"
@@ -25,23 +26,26 @@ const (
 
 // Options are a study's flags. They override the space file.
 type Options struct {
-	Space, Model, Dir      string
-	Objective              string
-	SLOs                   []string // in addition to the file's; one on the same metric and side replaces the file's
-	NoGuardRails           bool
-	Workload               workload.Spec
-	Sampler                string
-	Seed                   *uint64
-	Lossless               bool
-	Trials                 int
-	Confirm                int  // pairs
-	Sequential             bool // Confirm is only what to plan for
-	Try                    []string
-	KeepFlags, NoEarlyStop bool
-	NoOutputCheck          bool
-	WarmStart              string
-	Deadline               time.Time
-	Workers                worker.Options
+	Space, Model, Dir       string
+	Objective               string
+	SLOs                    []string // in addition to the file's; one on the same metric and side replaces the file's
+	NoGuardRails            bool
+	Workload                workload.Spec
+	Sampler                 string
+	Seed                    *uint64
+	Lossless                bool
+	Trials                  int
+	Confirm                 int  // pairs
+	Sequential              bool // Confirm is only what to plan for
+	Try                     []string
+	KeepFlags, NoEarlyStop  bool
+	NoOutputCheck           bool
+	MaxQualityLoss          string
+	NoQualityCheck, NoCurve bool
+	Demand                  capacity.Demand
+	WarmStart               string
+	Deadline                time.Time
+	Workers                 worker.Options
 
 	OpenBackend func(context.Context, worker.Options, worker.Setup) (worker.Backend, []worker.Host, error)
 

@@ -37,6 +37,7 @@ type Plan struct {
 	Space    *spaces.Space     // adapted to the installed engine
 	Engine   *engine.Installed // nil when no server is launched
 	Goal     Goal
+	Quality  *Quality // nil where it is not checked
 	Workload workload.Spec
 	Baseline Launch          // the user's own command
 	Second   *Launch         // of a comparison
@@ -115,13 +116,14 @@ func (b planner) read(space *spaces.Space) (*Plan, error) {
 	if server != nil {
 		p.Engine = server.Defaults(os.Environ())
 	}
-	var goalErr, workloadErr error
+	var goalErr, workloadErr, qualityErr error
+	p.Quality, qualityErr = readQuality(space, b.options)
 	p.Goal, goalErr = readGoal(space, b.options)
 	p.Workload, workloadErr = readWorkload(space, b.options)
 	if p.Goal.SearchesLoad() {
 		p.Workload.Concurrency = 0 // the rate is what is sought
 	}
-	if err := errors.Join(b.fillModel(space, server), goalErr, workloadErr, checkSampler(b.options.Sampler)); err != nil {
+	if err := errors.Join(b.fillModel(space, server), goalErr, workloadErr, qualityErr, checkSampler(b.options.Sampler)); err != nil {
 		return nil, err
 	}
 	p.Dir = cmp.Or(b.options.Dir, p.defaultDir())

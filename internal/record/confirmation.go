@@ -1,6 +1,7 @@
 package record
 
 import (
+	"autotune/internal/capacity"
 	"autotune/objectives"
 	"autotune/spaces"
 )
@@ -23,6 +24,9 @@ type Configuration struct {
 	Params  spaces.Config      `json:"params"`
 	Command string             `json:"command"`
 	Metrics objectives.Metrics `json:"metrics"`
+	// Curve and Capacity are worked out for a report, and never stored.
+	Curve    capacity.Curve     `json:"curve,omitempty"`
+	Capacity *capacity.Capacity `json:"capacity,omitempty"`
 }
 
 // Confirmation is what fresh launches say of a finalist. Its metrics are means over the pairs.
@@ -44,7 +48,7 @@ type Confirmation struct {
 	Limits        []LimitCheck `json:"limits,omitempty"`
 	// PairsNeeded, if positive, says that the pairs were inconclusive, and about how many would decide.
 	PairsNeeded int `json:"pairs_needed,omitempty"`
-	// Lossless is a trial of the winner with its lossy settings put back, where that beat the baseline.
+	// Lossless is a trial of the winner with its lossy settings put back, where that beat the search's best lossless one.
 	Lossless int      `json:"lossless,omitempty"`
 	Recheck  *Recheck `json:"recheck,omitempty"`
 	// Drift is the share by which the objective changed with each launch, where that was more than noise.

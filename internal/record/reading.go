@@ -21,6 +21,9 @@ type Reading struct {
 	Answers        *Answers         `json:"answers,omitempty"`
 	Calibration    *Calibration     `json:"calibration,omitempty"`
 	Findings       []Finding        `json:"findings,omitempty"`
+
+	QualityReference *QualityReference `json:"quality_reference,omitempty"`
+	LoadCurve        *LoadCurve        `json:"load_curve,omitempty"`
 }
 
 // Details qualify a trial's metrics. Their JSON names are also the trials command's.
@@ -42,6 +45,9 @@ type Details struct {
 	StartSeconds float64 `json:"start_seconds,omitempty"`
 	// CalibrationSeconds is the part of a baseline's trial that went on fixing the load.
 	CalibrationSeconds float64 `json:"calibration_seconds,omitempty"`
+	// FollowUpSeconds is the part that went on the quality check and the curve.
+	FollowUpSeconds float64  `json:"follow_up_seconds,omitempty"`
+	Quality         *Quality `json:"quality,omitempty"`
 	// Effective lists the values that the engine did not apply as the command gave them.
 	Effective []Override `json:"effective,omitempty"`
 	// PeakResidentBytes sums the host memory of the server's processes.

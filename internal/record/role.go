@@ -13,6 +13,7 @@ const (
 	SideBaseline Side = "baseline"
 	SideFinalist Side = "finalist"
 	SideAblation Side = "without" // the finalist, with one parameter put back to the baseline's value
+	SideCurve    Side = "curve"   // the result, launched only for its curve
 )
 
 // Role is a trial's place in a confirmation, by which a resumed study knows what it has launched.

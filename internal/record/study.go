@@ -6,6 +6,7 @@ package record
 import (
 	"time"
 
+	"autotune/internal/capacity"
 	"autotune/objectives"
 	"autotune/probe"
 	"autotune/spaces"
@@ -25,6 +26,8 @@ type Study struct {
 	SLOs         []objectives.SLO `json:"slos,omitempty"`
 	NoGuardRails bool             `json:"no_guard_rails,omitempty"`
 	Timeouts     spaces.Timeouts  `json:"timeouts,omitzero"`
+	Quality      *QualityRule     `json:"quality,omitempty"` // nil where it is not checked
+	Demand       capacity.Demand  `json:"demand,omitzero"`
 	// ShippedSpace is the text of a built-in space, so that the study resumes with it whatever later releases ship.
 	ShippedSpace string `json:"shipped_space,omitempty"`
 	// Identity is what must stay the same for trials to be comparable, by the name that a user would give it.
@@ -41,9 +44,10 @@ type Study struct {
 	Jobs       int       `json:"jobs,omitempty"` // search trials at once, where that is more than one
 	// For the forecast: when the search makes way for confirmation, how many configurations a finite space has, and
 	// whether a winner is tried without each of its flags.
-	SearchEnd time.Time `json:"search_end,omitzero"`
-	SpaceSize int       `json:"space_size,omitempty"`
-	Ablates   bool      `json:"ablates,omitempty"`
+	SearchEnd time.Time     `json:"search_end,omitzero"`
+	SpaceSize int           `json:"space_size,omitempty"`
+	CurveTime time.Duration `json:"curve_time,omitempty"` // for the curves that are still to be measured
+	Ablates   bool          `json:"ablates,omitempty"`
 
 	// Compared marks a comparison of two commands. An earlier release's shows only by its confirmation.
 	Compared bool `json:"compared,omitempty"`

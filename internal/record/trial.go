@@ -62,6 +62,8 @@ type Trial struct {
 	StageSeconds map[string]float64 `json:"stage_seconds,omitempty"`
 	// Interference marks a trial that was interrupted as another process used its GPU.
 	Interference bool `json:"interference,omitempty"`
+	// GPUsNeeded is set where the command takes several.
+	GPUsNeeded int `json:"gpus_needed,omitempty"`
 	Reading
 }
 
@@ -78,5 +80,5 @@ func (t *Trial) Has(config spaces.Config) bool { return t.Params.String() == con
 
 // WithoutCalibration is how long another launch of the same configuration would take.
 func (t *Trial) WithoutCalibration() time.Duration {
-	return time.Duration((t.Seconds - t.CalibrationSeconds) * float64(time.Second))
+	return time.Duration((t.Seconds - t.CalibrationSeconds - t.FollowUpSeconds) * float64(time.Second))
 }

@@ -29,6 +29,8 @@ func Headline(s *record.Snapshot, best Best) string {
 		return "Only " + strings.ToLower(second) + " meets the limits, though no gain is confirmed"
 	case compared && best.Verdict == record.Improved:
 		return second + " is better than " + first
+	case compared && best.Quality != nil && best.Quality.Status == QualityFailed:
+		return second + " fails the quality check against " + first
 	case compared && best.Verdict == record.Regressed:
 		return second + " is worse than " + first
 	case compared:
@@ -80,7 +82,12 @@ func (l Line) Text(arrow string) string {
 }
 
 // Account says what changed, what that gains and what got worse, or else how near a miss came to the limits.
+// It ends with the result's quality and capacity.
 func Account(s *record.Snapshot, best Best) []Topic {
+	return slices.Concat(changeTopics(s, best), qualityTopic(best), capacityTopic(s, best))
+}
+
+func changeTopics(s *record.Snapshot, best Best) []Topic {
 	if best.Verdict == record.Infeasible {
 		return []Topic{{"Nearest miss", Misses(s, best)}, {"Remedy", []Line{{Note: LimitAdvice}}}}
 	}

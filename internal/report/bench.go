@@ -9,6 +9,7 @@ import (
 
 	"github.com/jedib0t/go-pretty/v6/table"
 
+	"autotune/internal/capacity"
 	"autotune/internal/loadgen"
 	"autotune/internal/record"
 	"autotune/objectives"
@@ -30,6 +31,7 @@ type Bench struct {
 	Intervals    map[string]record.Interval `json:"intervals,omitempty"`
 	Classes      map[string]record.Class    `json:"classes,omitempty"`
 	Levels       []record.Level             `json:"levels,omitempty"`
+	Curve        capacity.Curve             `json:"curve,omitempty"`
 	Client       record.Client              `json:"client,omitzero"`
 }
 
@@ -44,8 +46,11 @@ func BenchOf(model string, result *loadgen.Result) Bench {
 	}
 }
 
-// WriteBench writes a load test's result for people.
-func WriteBench(w io.Writer, b Bench) {
+// WriteBench writes a load test's result for people. A curve comes first, and marks the rates that miss an SLO.
+func WriteBench(w io.Writer, b Bench, slos []objectives.SLO) {
+	if b.Curve != nil {
+		writeCurves(w, []Side{{Configuration: record.Configuration{Curve: b.Curve}}}, capacity.Limits(slos))
+	}
 	lines := [][2]string{
 		{"Model", b.Model},
 		{"Workload", b.Workload},

@@ -114,6 +114,9 @@ func ProblemOf(s *record.Snapshot, t *record.Trial) string {
 	if t.Failure != nil {
 		return string(t.Failure.Code) + ": " + t.Failure.Message
 	}
+	if t.State == record.OK && !s.Study.Compared && s.NeedsQualityCheck(t.Lossy) && s.Damaging()(t.Lossy) {
+		return "its lossy settings fail " + record.QualityCheckName
+	}
 	if t.State == record.Stopped {
 		return "stopped early, as it could no longer win"
 	}

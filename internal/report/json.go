@@ -66,6 +66,10 @@ type Best struct {
 	// Reranked says that this ranks stored trials under another goal than the study's.
 	Reranked bool `json:"reranked,omitempty"`
 
+	// Quality is that of a lossy result, or of a comparison's second command. QualityChecks has all that the study made.
+	Quality       *Quality       `json:"quality,omitempty"`
+	QualityChecks []QualityCheck `json:"quality_checks,omitempty"`
+
 	// Changed is how the result differs from the user's own command. Better and Worse are what pairs show of that.
 	Changed []FlagChange `json:"changed,omitempty"`
 	Better  []Change     `json:"better,omitempty"`
@@ -103,6 +107,8 @@ func BestOf(s *record.Snapshot) Best {
 	for _, number := range outcome.Front {
 		best.Front = append(best.Front, s.Trial(number).Configuration())
 	}
+	best.addQuality(s)
+	best.addCurves(s)
 	if best.Verdict != record.Infeasible {
 		best.addChanges(s)
 	}

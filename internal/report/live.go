@@ -146,6 +146,7 @@ func (l *Live) showRunning(s *record.Snapshot) {
 
 // TrialEnded writes a trial's result.
 func (l *Live) TrialEnded(s *record.Snapshot, t *record.Trial) {
+	defer writeQuality(l, s, t)
 	if delete(l.running, t.Number); l.terminal != nil {
 		l.showRunning(s)
 	}

@@ -37,6 +37,7 @@ func WriteSummary(w io.Writer, s *record.Snapshot) {
 	}
 	explainVerdict(s, best).write(w)
 	fmt.Fprintf(w, "%s\n\n", comparison(s, best).Render())
+	writeCurves(w, CurveSides(s, best), CurveLimits(s), LatencyObjectives(s.Study.Objectives())...)
 	writeAblations(w, best)
 	writeFront(w, s, best)
 	if len(best.Findings) > 0 {

@@ -75,6 +75,8 @@ func explainVerdict(s *record.Snapshot, best Best) (r remarks) {
 		return append(append(r, closeLimits(s, best)...), Remark{
 			Text: "To try another limit on the stored trials, with no launch:", Command: spaces.Command{Args: []string{"autotune", "best", "--study", s.Dir, "--slo", "LIMIT"}}.Shell(nil),
 		})
+	case slices.Equal(best.Unmet, []string{record.QualityCheckName}):
+		r.addf("To accept a larger loss of quality, give --max-quality-loss.")
 	case best.Unmet != nil:
 		r.addf("The second fails %s.", strings.Join(best.Unmet, " and "))
 	case best.PairsNeeded > 0:
@@ -171,12 +173,7 @@ func caveats(s *record.Snapshot, best Best) (r remarks) {
 	if mine, baseline := throttling(winner), throttling(s.Baseline()); mine != "" && mine != baseline {
 		r.addf("Note: a GPU was throttled during this trial (%s), unlike during the baseline's.", mine)
 	}
-	if len(best.Lossy) > 0 {
-		r.addf("This is lossy, and may change the model's answers: %s.", strings.Join(best.Lossy, ", "))
-	}
-	if lossless, metric := best.Lossless, s.Study.Objective.Metric; lossless != nil {
-		r = append(r, Remark{Text: fmt.Sprintf("The best lossless configuration had %s %s:", metric, reading(lossless.Metrics, metric)), Command: Result(*lossless)})
-	}
+	r = slices.Concat(r, capacityRemarks(s, best), qualityRemarks(s, best))
 	if len(s.Study.Variables) > 0 && best.Command != "" {
 		r.addf("Secrets are left out of the command. Before you run it, export %s.", strings.Join(s.Study.Variables, " and "))
 	}

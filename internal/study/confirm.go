@@ -16,7 +16,7 @@ func (s *Study) confirmer(r *recorder, baseline plan.Launch) confirm.Confirmer {
 	outcome := s.history.Study.Outcome
 	return confirm.Confirmer{
 		Plan: s.plan, Launcher: launcher{r}, Baseline: baseline, Searched: s.history.comparable(), Log: s.log,
-		MeasureLossless: outcome.Lossless == 0 || outcome.Lossless == outcome.Baseline,
+		Lossless: s.history.Trial(outcome.Lossless), Damaging: func(lossy []string) bool { return s.history.Damaging()(lossy) },
 	}
 }
 
@@ -25,6 +25,9 @@ func (s *Study) confirm(ctx context.Context, r *recorder) error {
 	h, options := s.history, s.plan.Options
 	h.dropUnconfirmed()
 	standing, outcome, confirmer := h.Study.Outcome.Confirmation, &h.Study.Outcome, s.confirmer(r, h.baselineLaunch())
+	if standing != nil && standing.Lossless == 0 && outcome.Lossless != 0 && outcome.Lossless != outcome.Baseline {
+		confirmer.LosslessSettled = standing.Trial
+	}
 	judgedAgain := false
 	result, err := confirmer.Confirm(ctx, func(rejected []spaces.Config) *record.Trial {
 		picked := h.pickFinalist(rejected)
@@ -36,6 +39,7 @@ func (s *Study) confirm(ctx context.Context, r *recorder) error {
 		}
 		return picked
 	})
+	standing = outcome.Confirmation // a quality check may have overturned it
 	unpaired := result == nil && !outcome.Feasible || result != nil && result.Verdict == record.Infeasible && result.Gains[0].Pairs < 2
 	if baseline := h.Baseline(); err == nil && standing == nil && unpaired && objectives.Unmet(outcome.Limits, baseline.Metrics) != nil && h.isNearMiss(baseline) {
 		var alone *record.Confirmation

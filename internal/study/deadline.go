@@ -23,8 +23,8 @@ func (h *history) hasTimeFor(work time.Duration) bool {
 	return h.Study.Deadline.IsZero() || time.Until(h.Study.Deadline) > work
 }
 
-// searchEnd is when the search must make way for confirmation. That gets its usual pairs if they take at most half of
-// the time, and its fewest in any case.
+// searchEnd is when the search must make way for confirmation. That gets its usual pairs and its curves if they take at
+// most half of the time, and its fewest pairs and a quality check in any case.
 func (h *history) searchEnd() time.Time {
 	deadline := h.Study.Deadline
 	if deadline.IsZero() {
@@ -32,7 +32,10 @@ func (h *history) searchEnd() time.Time {
 	}
 	pair := withMargin(h.pace().Pair())
 	usual, fewest := time.Duration(h.Study.Confirm)*pair, time.Duration(h.plan.FewestPairs())*pair
-	return deadline.Add(-max(min(usual, deadline.Sub(h.plan.Made)/2), fewest))
+	if best := h.Trial(h.Study.Outcome.Best); fewest > 0 && best != nil && h.finalistNeedsCheck(best.Lossy) {
+		usual, fewest = usual+h.qualityTime(), fewest+h.qualityTime()
+	}
+	return deadline.Add(-max(min(usual+h.curveTime(), deadline.Sub(h.plan.Made)/2), fewest))
 }
 
 // trialDeadline is the search's end, unless there is nothing to confirm yet.
@@ -45,7 +48,10 @@ func (h *history) trialDeadline() time.Time {
 
 // hasFinalist reports whether some trial is worth the pairs that time would be kept for.
 func (h *history) hasFinalist() bool {
-	return slices.ContainsFunc(h.Ended(), func(t *record.Trial) bool { return t.State == record.OK && t != h.Baseline() && h.hasChance(t) })
+	damaging := h.Damaging()
+	return slices.ContainsFunc(h.Ended(), func(t *record.Trial) bool {
+		return t.State == record.OK && t != h.Baseline() && !damaging(t.Lossy) && h.hasChance(t)
+	})
 }
 
 // outOfTime says why no further search trial should begin, or returns "".

@@ -61,6 +61,9 @@ func (h *history) domain(filters ...func(spaces.Config) bool) plan.Domain {
 	if h.feasible.Restricts() {
 		filters = append(filters, h.feasible.Allows)
 	}
+	if undamaged := h.undamagedFilter(); undamaged != nil {
+		filters = append(filters, undamaged)
+	}
 	domain := h.plan.Domain(filters...)
 	unknown, resolve := h.unknownParams(), domain.Resolve
 	if len(unknown) == 0 {
@@ -102,16 +105,16 @@ func (h *history) unknownIn(t *record.Trial) (names []string) {
 }
 
 func (h *history) observations(domain plan.Domain, trials []*record.Trial, limits []objectives.SLO) []search.Observation {
-	observations := make([]search.Observation, len(trials))
+	observations, damaging := make([]search.Observation, len(trials)), h.Damaging()
 	for i, t := range trials {
 		o := &observations[i]
 		o.Point, o.Seconds = domain.Point(t.Params), t.WithoutCalibration().Seconds()
 		readings := h.normalize(t, t.Metrics)
-		switch t.State {
-		case record.Failed:
+		switch {
+		case t.State == record.Failed, damaging(t.Lossy):
 			o.State = search.Failed
 			continue
-		case record.Stopped:
+		case t.State == record.Stopped:
 			o.State, readings = search.Stopped, h.normalize(t, t.Bounds)
 		}
 		for _, objective := range h.plan.Goal.Objectives {

@@ -23,7 +23,9 @@ func (l launcher) Launch(ctx context.Context, launches ...plan.Launch) ([]record
 	}
 	jobs := make([]scheduler.Job, len(launches))
 	for i, launch := range launches {
-		jobs[i].Launch = launch
+		if jobs[i].Launch = launch; l.recorder.history.qualityCheck(launch) != nil {
+			needed += l.recorder.history.qualityTime()
+		}
 		if len(launches) == 2 {
 			other := launches[1-i]
 			jobs[i].MinHostGPUs = other.Engine.GPUsNeeded(other.Command)
@@ -53,12 +55,14 @@ func (l launcher) Launch(ctx context.Context, launches ...plan.Launch) ([]record
 // run begins a launch only if what it belongs to, which takes needed, can end before the deadline.
 func (l launcher) run(ctx context.Context, job scheduler.Job, needed time.Duration) (record.Trial, error) {
 	h := l.recorder.history
-	for _, t := range h.Trials[h.Study.FirstTrial-1:] {
-		if t.Role != nil && *t.Role == *job.Role && t.Has(job.Config) && t.State != record.Interrupted && !lacksObjective(&t, h.plan.Goal) {
+	check := h.qualityCheck(job.Launch)
+	for _, t := range slices.Backward(h.Trials[h.Study.FirstTrial-1:]) {
+		unevaluated := check != nil && check.Script != "" && t.State == record.OK // the quality command is new
+		if t.Role != nil && *t.Role == *job.Role && t.Has(job.Config) && t.State != record.Interrupted && !lacksObjective(&t, h.plan.Goal) && !unevaluated {
 			return t, nil
 		}
 	}
-	if r := l.recorder; needed > 0 && job.Role.Side != record.SideAblation && !r.warnedOfTime && !h.hasAblated() {
+	if r := l.recorder; needed > 0 && job.Role.Side != record.SideAblation && job.Role.Side != record.SideCurve && !r.warnedOfTime && !h.hasAblated() {
 		r.warnedOfTime = h.warnIfPairsCannotFit(job.Role.Pair)
 	}
 	if !h.hasTimeFor(needed) {

@@ -28,13 +28,17 @@ func (h *history) decide() {
 		return
 	}
 	baseline := trials[0]
+	outcome.Baseline = baseline.Number
+	if c := outcome.Confirmation; c != nil && !h.Study.Compared && h.Damaging()(c.Lossy) { // as after the limit was lowered
+		outcome.Confirmation = nil
+	}
 	outcome.Slow = bias.SlowWorkers(trials, goal.First(), h.domain())
 	for _, slow := range outcome.Slow {
 		if !slices.ContainsFunc(knownSlow, func(known record.SlowWorker) bool { return known.Where.String() == slow.Where.String() }) {
 			h.log.Warn(slow.Describe(goal.First().Metric))
 		}
 	}
-	outcome.Baseline, outcome.Limits = baseline.Number, goal.Limits(h.normalize(baseline, baseline.Metrics))
+	outcome.Limits = goal.Limits(h.normalize(baseline, baseline.Metrics))
 	// The user's own command stands under --lossless, whatever it holds.
 	lossless := slices.DeleteFunc(slices.Clone(trials), func(t *record.Trial) bool { return len(t.Lossy) > 0 && (t != baseline || !h.plan.Options.Lossless) })
 	if h.plan.Options.Lossless {
@@ -82,9 +86,9 @@ func (h *history) recommend(among []*record.Trial) (*record.Trial, bool) {
 // baseline read best: a machine that slows down would have favoured it. The first finalist may be a near miss.
 func (h *history) pickFinalist(rejected []spaces.Config) *record.Trial {
 	trials := h.comparable()
-	baseline := trials[0]
+	baseline, damaging := trials[0], h.Damaging()
 	trials = slices.DeleteFunc(trials, func(t *record.Trial) bool {
-		return t != baseline && (slices.ContainsFunc(rejected, t.Has) || h.plan.Options.Lossless && len(t.Lossy) > 0)
+		return t != baseline && (damaging(t.Lossy) || slices.ContainsFunc(rejected, t.Has) || h.plan.Options.Lossless && len(t.Lossy) > 0)
 	})
 	pick, feasible := h.recommend(trials)
 	if pick == baseline {

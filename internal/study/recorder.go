@@ -41,6 +41,9 @@ func (r *recorder) Begin(launch plan.Launch, where *record.Where) (*record.Trial
 		t.Template = launch.Command.Shell(launch.Space.Secrets)
 	}
 	t.LoadShare, t.Unjudged = h.loadShare(launch), h.plan.Unjudged(launch.Config)
+	if gpus := h.plan.GPUs(launch); gpus > 1 {
+		t.GPUsNeeded = gpus
+	}
 	if t.Phase != record.PhaseConfirm {
 		h.dropUnconfirmed()
 		t.Tried = t.Phase == record.PhaseSearch && h.isTry(t)
@@ -65,7 +68,10 @@ func (r *recorder) Grade(t *record.Trial) {
 	}
 	divideRates(t)
 	grade(t, r.history.plan.Goal, r.history.Baseline())
-	r.stale = r.stale || t.Phase != record.PhaseConfirm || t.State == record.Failed
+	if t.QualityReference != nil {
+		t.QualityReference.Command = r.history.plan.Quality.Command
+	}
+	r.stale = r.stale || t.Phase != record.PhaseConfirm || t.State == record.Failed || t.Quality != nil || t.QualityReference != nil
 }
 
 func (r *recorder) End(t *record.Trial, invalidated []*record.Trial) error {
@@ -77,7 +83,7 @@ func (r *recorder) End(t *record.Trial, invalidated []*record.Trial) error {
 		r.decide()
 	}
 	r.stages.enter(t, "")
-	h.Study.SearchEnd = h.searchEnd()
+	h.Study.SearchEnd, h.Study.CurveTime = h.searchEnd(), h.curveTime()
 	if err := r.save(append(invalidated, t)...); err != nil {
 		return err
 	}

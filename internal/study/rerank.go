@@ -38,9 +38,10 @@ func Rerank(stored *record.Snapshot, flags plan.Options) (*record.Snapshot, erro
 		return cmp.Compare(readings(a)[o.Metric], readings(b)[o.Metric])
 	}
 	first, last := goal.First(), goal.Objectives[len(goal.Objectives)-1]
+	damaging := s.Damaging()
 	trials := slices.DeleteFunc(s.Ended(), func(t *record.Trial) bool {
 		lacks := func(o objectives.Objective) bool { _, measured := t.Metrics[o.Metric]; return !measured }
-		return t != baseline && (t.State != record.OK || t.Context != baseline.Context || slices.ContainsFunc(goal.Objectives, lacks) || s.FailedAgain(t))
+		return t != baseline && (t.State != record.OK || t.Context != baseline.Context || slices.ContainsFunc(goal.Objectives, lacks) || s.FailedAgain(t) || damaging(t.Lossy))
 	})
 	slices.SortStableFunc(trials, func(a, b *record.Trial) int {
 		return cmp.Or(cmp.Compare(excess(a), excess(b)), by(first, a, b), by(last, a, b))

@@ -33,7 +33,11 @@ func resume(p *plan.Plan, state *record.Snapshot, log hclog.Logger) (changed []*
 	case next.Budget <= stored.Budget:
 		next.Outcome.SearchEnded = stored.Outcome.SearchEnded
 	}
-	if confirmed != nil && (!p.Options.Lossless || confirmed.Lossy == nil) {
+	forgotten := forgetQuality(state, next.Quality)
+	if changed == nil { // or it holds every trial
+		changed = forgotten
+	}
+	if confirmed != nil && (confirmed.Lossy == nil || !p.Options.Lossless && forgotten == nil) {
 		next.Outcome.Confirmation = confirmed
 	}
 	state.Study = next

@@ -31,6 +31,7 @@ type folder struct {
 	read      func(config spaces.Config) record.Reading
 	launched  []string // by the last run
 	stopAfter int      // launches, if positive
+	followUp  func(trial.Spec, *record.Reading)
 }
 
 func newFolder(t *testing.T, read func(a, b float64) objectives.Metrics) *folder {
@@ -55,7 +56,11 @@ func (f *folder) try(space string, options plan.Options) (*record.Snapshot, erro
 			return trial.Result{}, context.Canceled
 		}
 		f.launched = append(f.launched, spec.Params.String())
-		return trial.Result{Reading: f.read(spec.Params)}, nil
+		reading := f.read(spec.Params)
+		if f.followUp != nil {
+			f.followUp(spec, &reading)
+		}
+		return trial.Result{Reading: reading}, nil
 	}))
 	s, err := Open(ctx, p, pool, hclog.NewNullLogger())
 	if err != nil {

@@ -30,6 +30,7 @@ func trialSpec(h *history, launch plan.Launch, t *record.Trial) trial.Spec {
 	if !p.Options.NoOutputCheck {
 		spec.OutputCheck = outputCheck(baseline)
 	}
+	spec.Quality, spec.Curve = h.qualityCheck(launch), h.curveSpec(launch)
 	timeout := cmp.Or(p.Workload.Timeout, space.Timeouts.Request)
 	spec.Stall = timeout
 	if baseline == nil {
@@ -119,9 +120,8 @@ func cutoffs(h *history) []objectives.SLO {
 		return nil
 	}
 	cutoffs := slices.Clone(outcome.Limits)
-	if objective := goal.First(); len(goal.Objectives) == 1 {
-		op := map[bool]string{true: ">=", false: "<="}[objective.Maximize]
-		cutoffs = append(cutoffs, objectives.SLO{Metric: objective.Metric, Op: op, Limit: h.Trial(outcome.Best).Metrics[objective.Metric]})
+	if len(goal.Objectives) == 1 {
+		cutoffs = append(cutoffs, h.asGoodAsBest())
 	}
 	for i := range cutoffs {
 		if cutoffs[i].Limit *= factor; cutoffs[i].Op[0] == '>' {
@@ -129,4 +129,11 @@ func cutoffs(h *history) []objectives.SLO {
 		}
 	}
 	return cutoffs
+}
+
+// asGoodAsBest is the best trial's reading of the objective, as a limit.
+func (h *history) asGoodAsBest() objectives.SLO {
+	objective := h.plan.Goal.First()
+	op := map[bool]string{true: ">=", false: "<="}[objective.Maximize]
+	return objectives.SLO{Metric: objective.Metric, Op: op, Limit: h.Trial(h.Study.Outcome.Best).Metrics[objective.Metric]}
 }

@@ -140,6 +140,9 @@ func (s *Study) searchAndConfirm(ctx context.Context, r *recorder) (err error) {
 	if c := outcome.Confirmation; s.plan.Options.Confirm == 0 && c != nil && outcome.Best != c.Trial && outcome.Best != outcome.Baseline {
 		s.log.Info(fmt.Sprintf("the confirmed result stands; to test trial %d, the best of the search, run again without --confirm 0", outcome.Best))
 	}
+	if err := s.measureCapacity(ctx, r); err != nil {
+		return err
+	}
 	outcome.SearchEnded, outcome.Ended = "", ended
 	return nil
 }

@@ -75,10 +75,16 @@ func (r *runner) runLoad(ctx context.Context) error {
 		r.reading.Metrics, r.reading.Warnings = result.Metrics, result.Warnings
 		r.reading.Intervals, r.reading.Curves, r.reading.Classes = result.Intervals, result.Curves, result.Classes
 		r.reading.OutputTokens, r.reading.AskedTokens = result.OutputTokens, result.AskedTokens
-		if err := r.checkOutput(ctx, target, load); err != nil || r.reading.Failure != nil || r.spec.Stress == 0 {
+		if r.spec.MaxRate {
+			r.reading.LoadCurve = &record.LoadCurve{Points: result.LoadCurve}
+		}
+		if err = r.checkOutput(ctx, target, load); err == nil && r.reading.Failure == nil && r.spec.Stress > 0 {
+			err = r.stress(ctx, target, load)
+		}
+		if err != nil {
 			return err
 		}
-		return r.stress(ctx, target, load)
+		r.followUp(ctx, target, load, options)
 	}
 	return nil
 }

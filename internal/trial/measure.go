@@ -14,40 +14,54 @@ import (
 	"autotune/objectives"
 )
 
-// measureRun is the user's own load test.
-type measureRun struct {
+// scriptRun is a run of one of the user's own commands: the load test or the evaluation.
+type scriptRun struct {
+	process  *launcher.Process
 	log      *logFile
 	stdout   lineWriter
 	lastLine string
 }
 
-func (r *runner) runMeasureCommand(ctx context.Context) error {
-	log, err := r.createLog("measure.log")
-	if err != nil {
-		return err
-	}
-	m := &measureRun{log: log}
-	m.stdout = lineWriter{take: func(line string) {
-		if strings.TrimSpace(line) != "" {
-			m.lastLine = line
-		}
-		log.takeLine(line)
-	}}
-	r.measure = m
+// startScript returns the run even with an error, once it has a log to close.
+func (r *runner) startScript(script, logName string, env ...string) (*scriptRun, error) {
 	params, err := json.Marshal(r.spec.Params)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	env := append(slices.Clone(r.env), "AUTOTUNE_PARAMS="+string(params), "AUTOTUNE_URL="+r.url, "AUTOTUNE_API_KEY="+r.spec.APIKey)
+	s := &scriptRun{}
+	if s.log, err = r.createLog(logName); err != nil {
+		return nil, err
+	}
+	s.stdout = lineWriter{take: func(line string) {
+		if strings.TrimSpace(line) != "" {
+			s.lastLine = line
+		}
+		s.log.takeLine(line)
+	}}
+	env = slices.Concat(r.env, env, []string{"AUTOTUNE_PARAMS=" + string(params), "AUTOTUNE_URL=" + r.url, "AUTOTUNE_API_KEY=" + r.spec.APIKey})
+	s.process, err = r.supervisor.Start(launcher.Spec{Args: []string{"/bin/sh", "-c", script}, Env: env, Stdout: &s.stdout, Stderr: s.log})
+	return s, err
+}
+
+// close is called once its processes are gone. s may be nil.
+func (s *scriptRun) close() error {
+	if s == nil {
+		return nil
+	}
+	s.stdout.flush()
+	return s.log.close()
+}
+
+func (r *runner) runMeasureCommand(ctx context.Context) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	r.report(Progress{Stage: loadgen.StageMeasure})
 	r.beginMeasurement(ctx)
-	process, err := r.supervisor.Start(launcher.Spec{Args: []string{"/bin/sh", "-c", r.spec.Measure}, Env: env, Stdout: &m.stdout, Stderr: log})
-	if err != nil {
+	if r.measure, err = r.startScript(r.spec.Measure, "measure.log"); err != nil {
 		return fmt.Errorf("starting the measure command: %w", err)
 	}
+	process := r.measure.process
 	limited, cancel := context.WithTimeout(ctx, r.spec.Timeouts.Measure)
 	defer cancel()
 	select {
@@ -65,21 +79,29 @@ func (r *runner) runMeasureCommand(ctx context.Context) error {
 		if code == notExecutable || code == notFound {
 			r.reading.Symptom = record.NotInstalled
 		}
-	} else if r.server != nil {
-		return r.checkOutput(ctx, r.target(ctx), r.spec.Workload.Revealed(r.spec.Secrets))
+		return nil
 	}
+	var target loadgen.Target
+	load := r.spec.Workload.Revealed(r.spec.Secrets)
+	if r.server != nil {
+		target = r.target(ctx)
+		if err := r.checkOutput(ctx, target, load); err != nil {
+			return err
+		}
+	}
+	r.followUp(ctx, target, load, loadgen.Options{})
 	return nil
 }
 
 // notANumber is what Python writes for a reading that JSON cannot hold.
 var notANumber = regexp.MustCompile(`:\s*(NaN|-?Infinity)\b`)
 
-// metrics reads the last line of output, once all of it has arrived. What is not a number is no metric.
-func (m *measureRun) metrics() (objectives.Metrics, error) {
-	line := notANumber.ReplaceAllString(strings.TrimPrefix(m.lastLine, "\ufeff"), ": null")
+// parseMetrics reads a command's last line of output. What is not a number is no metric.
+func parseMetrics(lastLine string) (objectives.Metrics, error) {
+	line := notANumber.ReplaceAllString(strings.TrimPrefix(lastLine, "\ufeff"), ": null")
 	var object map[string]any
 	if err := json.Unmarshal([]byte(line), &object); err != nil || object == nil {
-		return nil, fmt.Errorf("the measure command's last line must be a JSON object of metrics, and is: %s", m.lastLine)
+		return nil, fmt.Errorf("the measure command's last line must be a JSON object of metrics, and is: %s", lastLine)
 	}
 	metrics := objectives.Metrics{}
 	for name, value := range object {

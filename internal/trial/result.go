@@ -21,10 +21,10 @@ type Result struct {
 
 // result is called once every process is gone and the logs are complete.
 func (r *runner) result(ctx context.Context, err error) Result {
-	logErr := r.serverLog.close()
-	if r.measure != nil {
-		r.measure.stdout.flush()
-		logErr = errors.Join(logErr, r.measure.log.close())
+	logErr := errors.Join(r.serverLog.close(), r.measure.close())
+	if r.evaluation != nil {
+		logErr = errors.Join(logErr, r.evaluation.close())
+		r.readEvaluation()
 	}
 	if ctx.Err() != nil && (!r.measured || r.hasErrors()) {
 		// Whoever stopped us may have signalled the server too, so a failure now proves nothing.
@@ -34,7 +34,7 @@ func (r *runner) result(ctx context.Context, err error) Result {
 		return Result{Error: r.mask.Replace(err.Error())}
 	}
 	if r.measure != nil && r.reading.Failure == nil {
-		if r.reading.Metrics, err = r.measure.metrics(); err != nil {
+		if r.reading.Metrics, err = parseMetrics(r.measure.lastLine); err != nil {
 			r.fail(record.BadOutput, err.Error())
 		}
 	}

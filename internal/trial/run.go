@@ -75,12 +75,14 @@ type runner struct {
 	launched   time.Time
 	container  *container.Owned
 	serverLog  *logFile
-	measure    *measureRun
+	measure    *scriptRun
+	evaluation *evaluation
 
-	reading    record.Reading
-	evidence   evidence
-	stressTest string // the one under way
-	measured   bool   // the load test ran to its end
+	reading      record.Reading
+	evidence     evidence
+	stressTest   string // the one under way
+	followUpStep string // likewise
+	measured     bool   // the load test ran to its end
 
 	sharesHostMemory bool // its GPU has none of its own
 	daemonized       bool // the command succeeded, and left processes behind
@@ -148,6 +150,10 @@ func (r *runner) launchAndMeasure(ctx context.Context) error {
 		err = r.runLoad(ctx)
 	}
 	if r.server != nil && r.serverDied() {
+		if r.followUpStep != "" {
+			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("the server exited under %s, with %s", r.followUpStep, r.server.Ending()))
+			return nil
+		}
 		r.fail(record.Crashed, fmt.Sprintf("the server exited under %s, with %s", cmp.Or(r.stressTest, "load"), r.server.Ending()))
 		r.daemonized = r.leftProcesses() && r.engine.Ready(context.WithoutCancel(ctx), r.url, r.spec.APIKey)
 		return nil

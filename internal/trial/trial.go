@@ -46,7 +46,9 @@ type Spec struct {
 	UsualTokens int              `json:"usual_tokens"`
 	OutputCheck *OutputCheck     `json:"output_check"` // nil for none
 	// Stress, if positive, is the time for each of the stress tests that follow the measurement.
-	Stress time.Duration `json:"stress"`
+	Stress  time.Duration `json:"stress"`
+	Quality *QualityCheck `json:"quality,omitempty"`
+	Curve   *CurveSpec    `json:"curve,omitempty"`
 
 	Timeouts spaces.Timeouts `json:"timeouts"`
 	// FirstLaunch says that no server has started on this worker yet, so this one may have to download and compile.
@@ -85,10 +87,11 @@ type Progress struct {
 
 // The stages of a trial besides the load generator's.
 const (
-	StageWait   = "wait for a GPU that another study holds"
-	StageQuiet  = "wait for another study's turn on this machine to end"
-	StageStart  = "start"
-	StageCheck  = "check the output"
-	StageStress = "stress"
-	StageStop   = "stop"
+	StageWait    = "wait for a GPU that another study holds"
+	StageQuiet   = "wait for another study's turn on this machine to end"
+	StageStart   = "start"
+	StageCheck   = "check the output"
+	StageStress  = "stress"
+	StageQuality = "check quality"
+	StageStop    = "stop"
 )

@@ -20,8 +20,10 @@ type Report struct {
 	Status     report.Status          `json:"status"`
 	Objectives []objectives.Objective `json:"objectives"`
 	Limits     []objectives.SLO       `json:"limits,omitempty"`
-	Remarks    []report.Remark        `json:"remarks,omitempty"`
-	Headline   string                 `json:"headline,omitempty"`
+	// CurveLimits are the SLOs that bound the capacity.
+	CurveLimits []objectives.SLO `json:"-"`
+	Remarks     []report.Remark  `json:"remarks,omitempty"`
+	Headline    string           `json:"headline,omitempty"`
 	// Account words the changed, better and worse of Status.Best.
 	Account []report.Topic `json:"-"`
 	// Confirmed marks a result that pairs have decided.
@@ -54,7 +56,7 @@ func Of(s *record.Snapshot, now time.Time) *Report {
 	best := report.BestOf(s)
 	r := &Report{
 		Written: now, Status: report.StatusOf(s, now), Objectives: s.Study.Objectives(), Limits: s.Study.Outcome.Limits,
-		Findings: best.Findings, Setup: setupOf(s), Trials: trialsOf(s),
+		CurveLimits: report.CurveLimits(s), Findings: best.Findings, Setup: setupOf(s), Trials: trialsOf(s),
 	}
 	r.Failures, r.RequestErrors = failuresOf(s)
 	r.Compared, r.Confirmed = report.IsComparison(s), s.Study.Outcome.Confirmation.IsConfirmed()

@@ -122,12 +122,12 @@ func (t *Table) alignSpans(ratios bool) {
 
 // Report lays out all of the evidence.
 func Report(r *evidence.Report) Document {
-	return compose(r, comparison, distributions, progress, tradeOff, flags, timelines, failures, findings, setup, trials)
+	return compose(r, comparison, qualityChecks, loadCurves, distributions, progress, tradeOff, flags, timelines, failures, findings, setup, trials)
 }
 
 // Overview lays out the sections that the dashboard shows.
 func Overview(r *evidence.Report) Document {
-	return compose(r, progress, tradeOff, comparison, distributions, timelines)
+	return compose(r, progress, tradeOff, comparison, qualityChecks, loadCurves, distributions, timelines)
 }
 
 func compose(r *evidence.Report, parts ...func(*evidence.Report) Section) Document {
