@@ -44,3 +44,14 @@ func TestBenchPrintsACurve(t *testing.T) {
 	bench("--rate 1,,4").expect(2, "--rate 1,,4")
 	bench("--rate 1,2 --max-rate --slo p99-ttft<1s").expect(2, "chooses its own rates")
 }
+
+func TestServerThatExitsUnderItsCurveKeepsItsReading(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.write("space.yaml", twoSeqsSpace+steadyLoad)
+	u.script(rule{When: "seqs 1 ", FirstTokenMS: 100, DieAtInFlight: 2})
+	u.tune(2, "--confirm", "1", "--concurrency", "1", "--no-output-check").expect(0, "the server exited under the higher load of its curve")
+	if pair := inPhase(u.trials(), "confirm"); len(pair) != 2 || pair[0].State != "ok" || pair[0].Metrics["p50-latency"] < 100 {
+		t.Errorf("%+v", pair)
+	}
+}

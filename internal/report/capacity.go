@@ -77,12 +77,26 @@ func capacityTopic(s *record.Snapshot, best Best) []Topic {
 		}
 	}
 	if best.Capacity == nil && s.Study.Demand != (capacity.Demand{}) {
+		if t := lastFinalistWithCurve(s); t != nil { // as where another SLO ranks another trial first
+			c := t.Configuration()
+			addCurve(s, &c, record.SideFinalist)
+			lines = append(lines, fmt.Sprintf("the study's finalist (#%d): %s", t.Number, DescribeCapacity(*c.Capacity)))
+		}
 		lines = append(lines, "not known for the result, as no launch of it measured a curve. "+curveAdvice(s))
 	}
 	if lines == nil {
 		return nil
 	}
 	return []Topic{topicOf("Capacity", lines)}
+}
+
+func lastFinalistWithCurve(s *record.Snapshot) *record.Trial {
+	for _, t := range slices.Backward(CurrentTrials(s)) {
+		if t.State == record.OK && t.LoadCurve != nil && t.Role.Is(record.SideFinalist) && !s.Damaging()(t.Lossy) {
+			return t
+		}
+	}
+	return nil
 }
 
 func curveAdvice(s *record.Snapshot) string {

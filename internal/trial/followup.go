@@ -2,6 +2,7 @@ package trial
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -41,8 +42,16 @@ func (r *runner) followUp(ctx context.Context, target loadgen.Target, load workl
 		if err != nil {
 			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("the curve of latency against load is incomplete: %v", err))
 		}
+		if errors.Is(context.Cause(ctx), context.Canceled) { // a resumed study may then measure it again
+			spec.Aim = ""
+		}
 		if len(points) > 0 {
 			r.reading.LoadCurve = &record.LoadCurve{Points: points, Aim: spec.Aim}
 		}
 	}
+}
+
+func (r *runner) curveHasErrors() bool {
+	curve := r.reading.LoadCurve
+	return r.spec.Curve != nil && curve != nil && curve.Points[len(curve.Points)-1].Metrics["error-rate"] > 0
 }

@@ -249,7 +249,7 @@ func (r *runner) serverDied() bool {
 		return true
 	default:
 	}
-	if !r.hasErrors() {
+	if !r.hasErrors() && !r.curveHasErrors() {
 		return false
 	}
 	select {
