@@ -65,6 +65,8 @@ type Trial struct {
 	Predicted objectives.Metrics `json:"predicted,omitempty"`
 	// Interference marks a trial that was interrupted as another process used its GPU.
 	Interference bool `json:"interference,omitempty"`
+	// GPUsNeeded is set where the command takes several.
+	GPUsNeeded int `json:"gpus_needed,omitempty"`
 	Reading
 }
 
@@ -81,5 +83,5 @@ func (t *Trial) Has(config spaces.Config) bool { return t.Params.String() == con
 
 // WithoutCalibration is how long another launch of the same configuration would take.
 func (t *Trial) WithoutCalibration() time.Duration {
-	return time.Duration((t.Seconds - t.CalibrationSeconds) * float64(time.Second))
+	return time.Duration((t.Seconds - t.CalibrationSeconds - t.FollowUpSeconds) * float64(time.Second))
 }
