@@ -242,7 +242,7 @@ func TestMaxRateIsTheEdgeOfTheLimit(t *testing.T) {
 	}
 	saturation, _ := Model{}.Saturation(dense(), load)
 	unlimited, _ := Model{}.MaxRate(dense(), load, within(1e9))
-	near(t, "the rate with no limit", unlimited, saturation, 0.03)
+	near(t, "the rate with no limit", unlimited, 0.95*saturation, 0.02)
 	if none, idle := (Model{}).MaxRate(dense(), load, within(1)); none != 0 || idle["mean-tpot"] < 1 {
 		t.Errorf("a limit that nothing meets gives %g, %v", none, idle)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"autotune/internal/capacity"
 	"autotune/objectives"
 )
 
@@ -83,6 +84,7 @@ func (m Model) sample(rng *rand.Rand) coefficients {
 func (m Model) MaxRate(s Server, load Load, accepts func(objectives.Metrics) bool) (rate float64, metrics objectives.Metrics) {
 	const precision, lowestShare = 1.02, 1.0 / 256
 	high, _ := m.Saturation(s, load)
+	high *= capacity.MaxUtilization
 	for low := high * lowestShare; high > low*precision; {
 		middle := math.Sqrt(low * high)
 		if tried := m.Predict(s, load.AtRate(middle)); accepts(tried) {

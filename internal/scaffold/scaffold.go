@@ -47,7 +47,7 @@ func Write(ctx context.Context, name string, input []byte, options Options) (Res
 	if err != nil {
 		return Result{}, err
 	}
-	space.Engine.Value = options.Engine
+	space.Engine.Value = r.engineName
 	server, space, err := engine.ForSpace(space)
 	if err != nil {
 		return Result{}, err
@@ -67,7 +67,7 @@ func Write(ctx context.Context, name string, input []byte, options Options) (Res
 		return Result{}, err
 	}
 	r.notes = append(r.notes, installed.Warnings(space)...)
-	if names := variablesOf(space); len(names) > 0 {
+	if names := append(variablesOf(space), options.Load.Variables...); len(names) > 0 {
 		r.notef("the space has no value for %s: export before a study", strings.Join(names, ", "))
 	}
 	return Result{Text: text, Notes: r.notes}, checkRoundTrip(text, space, installed)
@@ -152,7 +152,7 @@ type reader struct {
 	environ []string
 	notes   []string
 
-	engineName     string // as the user gave it
+	engineName     string // as the user gave it, or as the command's script shows
 	mayRunAnything bool
 	// config is the flags of a config file that is itself the input.
 	config []string
