@@ -66,7 +66,8 @@ func TestWinnerMustSurviveABurstAndAFullLengthRequest(t *testing.T) {
 func TestConfirmationFitsInsideTheDeadline(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	u.write("space.yaml", "params: {a: {min: 1, max: 100000}}\nobjective: max:x\nmeasure: |\n  sleep 0.2; echo \"$AUTOTUNE_PARAMS\" | tr a x")
+	// Only a configuration's first launch sleeps, so the time kept for the pairs is enough on a busy machine too.
+	u.write("space.yaml", "params: {a: {min: 1, max: 100000}}\nobjective: max:x\nmeasure: |\n  mkdir \"$AUTOTUNE_PARAMS\" && sleep 1; echo \"$AUTOTUNE_PARAMS\" | tr a x")
 	u.start("--space", "space.yaml", "--study", "study", "--time", "20s", "--confirm", "2", "--sampler", "random").expect(0, "deadline", "Verdict: improved")
 }
 

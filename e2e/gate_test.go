@@ -9,6 +9,7 @@ import (
 func TestCompareAsAGate(t *testing.T) {
 	t.Parallel()
 	const slow, fast, broken = "vllm serve model --max-num-seqs 1", "vllm serve model --max-num-seqs 2", "vllm serve model --max-num-seqs 0"
+	const slowest = "vllm serve model --max-num-seqs 3" // for what must be proven, however noisy the machine
 	const load = " --objective p50-latency --concurrency 2 --requests 2 --warmup 0 --output-tokens 4 --no-guard-rails --no-output-check"
 	for name, c := range map[string]struct {
 		first, second, flags string
@@ -16,11 +17,11 @@ func TestCompareAsAGate(t *testing.T) {
 		said                 string
 	}{
 		"passes":             {slow, fast, "--fail-on regressed,slo --slo p50-latency<1m", 0, ""},
-		"regressed":          {fast, slow, "--fail-on regressed --fail-on slo --slo p50-latency<1m", 4, "--fail-on regressed: the second command is worse"},
+		"regressed":          {fast, slowest, "--fail-on regressed --fail-on slo --slo p50-latency<1m", 4, "--fail-on regressed: the second command is worse"},
 		"worse, within SLO":  {fast, slow, "--fail-on slo --slo p50-latency<1m --confirm 2", 0, ""},
 		"both miss":          {slow, fast, "--fail-on slo --slo p50-latency<1ms --confirm 2", 4, "the second command missed p50-latency < 1"},
 		"both miss, no gate": {slow, fast, "--slo p50-latency<1ms --confirm 2", 3, ""},
-		"goodput's SLO":      {fast, slow, "--fail-on slo --slo ttft<200ms --confirm 2 --objective goodput", 4, "(p99-ttft was "},
+		"goodput's SLO":      {fast, slowest, "--fail-on slo --slo ttft<480ms --confirm 2 --objective goodput", 4, "(p99-ttft was "},
 		"second fails":       {fast, broken, "--fail-on slo --slo p50-latency<1m", 4, "the second command failed its launch"},
 		"first fails":        {broken, fast, "--fail-on regressed", 4, "the first command failed"},
 		"first fails, SLO":   {broken, fast, "--fail-on slo --slo p50-latency<1m", 4, "the first command failed"},
@@ -31,7 +32,7 @@ func TestCompareAsAGate(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			u := newUser(t)
-			u.script(slowBaseline, rule{When: "seqs 0", Exit: 1}, rule{FirstTokenMS: 30})
+			u.script(slowBaseline, rule{When: "seqs 0", Exit: 1}, rule{When: "seqs 3", FirstTokenMS: 1000}, rule{FirstTokenMS: 30})
 			u.start(append([]string{"compare", c.first, c.second, "--json"}, strings.Fields(load+" "+c.flags)...)...).expectGate(c.status, c.said)
 		})
 	}

@@ -14,7 +14,9 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -38,6 +40,8 @@ type dockerd struct {
 	mu         sync.Mutex
 	containers map[string]*container
 	servers    []*container // all that were started for more than a question
+	together   int          // so many servers after the first are held back until all have been asked for
+	asked      atomic.Int32
 }
 
 type container struct {
@@ -147,6 +151,14 @@ func (d *dockerd) run(call dockerCall, out io.Writer) int {
 	}
 	c.cmd = exec.Command(filepath.Join(binDir, "vllm"), append([]string{"serve"}, c.args...)...)
 	c.cmd.Dir, c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr = d.dir, append([]string{}, c.env...), out, out
+	if slices.Contains(c.args, "--port") && d.asked.Add(1) > 1 {
+		for began := time.Now(); int(d.asked.Load()) <= d.together; time.Sleep(10 * time.Millisecond) {
+			if time.Since(began) > time.Minute {
+				d.Errorf("%d servers never ran side by side", d.together)
+				break
+			}
+		}
+	}
 
 	d.mu.Lock()
 	must(0, c.cmd.Start())

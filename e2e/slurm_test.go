@@ -6,11 +6,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/shirou/gopsutil/v3/process"
 
 	"autotune/launcher"
 )
@@ -125,9 +128,19 @@ func (c *cluster) startDaemon(command ...string) *job {
 // stopDaemon signals the daemon alone, and waits for its end.
 func (c *cluster) stopDaemon(namespace *job, signal syscall.Signal) {
 	shell := childOf(namespace.cmd.Process.Pid)
-	daemon := childOf(shell)
-	c.admin.signalProcess(daemon, signal)
-	await(c.admin, "the daemon has ended", time.Minute, func() bool { return childOf(shell) != daemon })
+	c.admin.signalProcess(daemonOf(shell), signal)
+	await(c.admin, "the daemon has ended", time.Minute, func() bool { return daemonOf(shell) == 0 })
+}
+
+// daemonOf finds the second process of a namespace, or returns 0. The shell also adopts job steps, which may have lower PIDs outside it.
+func daemonOf(shell int) int {
+	isDaemon := regexp.MustCompile(fmt.Sprintf(`(?s)\nPPid:\t%d\n.*\nNSpid:[\t\d]*\t2\n`, shell))
+	for _, pid := range must(process.Pids()) {
+		if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)); isDaemon.Match(status) {
+			return int(pid)
+		}
+	}
+	return 0
 }
 
 func (c *cluster) startController() {

@@ -282,6 +282,7 @@ func TestEachContainerHasItsOwnGPU(t *testing.T) {
 	d := newDockerUser(newUser(t))
 	d.withGPUCount(2)
 	d.write("space.yaml", dockerSpace("--gpus all", ""))
+	d.together = 2
 	d.tune(3, "--gpus", "all").expect(0)
 	var given []string
 	for _, c := range d.started()[1:] {
