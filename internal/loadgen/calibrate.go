@@ -35,10 +35,11 @@ type Goal struct {
 const (
 	defaultBudget   = 90 * time.Second
 	openLoopShare   = 0.8
-	minRequests     = 8   // even if they overrun the budget
-	fewestRequests  = 4   // even if they overrun the limit
-	defaultRequests = 200 // for a mean, a median or a rate
-	tailRequests    = 5   // beyond the percentile; with fewer than about 4 its 95% interval has no upper end
+	minRequests     = 8    // even if they overrun the budget
+	fewestRequests  = 4    // even if they overrun the limit
+	defaultRequests = 200  // for a mean, a median or a rate
+	tailRequests    = 5    // beyond the percentile; with fewer than about 4 its 95% interval has no upper end
+	headroom        = 0.55 // of the limit, which allows for one search trial only
 	minRunTime      = 2 * time.Second
 	steadyRounds    = 8 // a run lasts this many request latencies, so that its start and end weigh little
 )
@@ -78,7 +79,7 @@ func Calibrate(ctx context.Context, target Target, spec workload.Spec, goal Goal
 	c.Notes = append(c.Notes, d.notes...)
 	c.chooseSize(pace, goal)
 	c.Spec = c.Spec.WithDefaults()
-	if c.Seconds = c.Spec.Duration.Seconds(); c.Seconds == 0 && pace.rate > 0 {
+	if c.Seconds = cmp.Or(c.Spec.Duration.Seconds(), c.Seconds); c.Seconds == 0 && pace.rate > 0 {
 		c.Seconds = c.secondsFor(c.Spec.Requests, pace)
 	}
 	c.Hung = errors.Is(err, errHung)
@@ -96,7 +97,10 @@ func (c *calibration) note(format string, args ...any) {
 
 // chooseWindow cuts a trace that would overrun the budget down to a window within it.
 func (c *calibration) chooseWindow(goal Goal) (err error) {
-	if !c.Spec.HasSize() && c.Spec.Contents.Span.Seconds()/cmp.Or(c.Spec.Speedup, 1) > goal.Budget.Seconds() {
+	if goal.Limit != nil {
+		goal.Budget = min(goal.Budget, max(time.Duration(headroom*float64(goal.Limit())), time.Second))
+	}
+	if c.Seconds = c.Spec.Contents.Span.Seconds() / cmp.Or(c.Spec.Speedup, 1); !c.Spec.HasSize() && c.Seconds > goal.Budget.Seconds() {
 		c.Spec.Duration = goal.Budget
 		if c.Spec, err = c.Spec.Resolve(""); err == nil {
 			c.note("each trial replays %s of the trace, which has %d requests; set --requests or --duration to change that", wholeSeconds(goal.Budget), c.Spec.Contents.Chosen)
@@ -145,7 +149,6 @@ func (c *calibration) chooseSize(pace level, goal Goal) {
 	affordable := int(pace.rate * goal.Budget.Seconds())
 	c.Spec.Requests = max(min(max(needed, defaultRequests, steady, 4*c.Spec.Concurrency), affordable), minRequests, 2*c.Spec.Concurrency)
 	if goal.Limit != nil {
-		const headroom = 0.55 // the limit allows for one search trial only, and a search needs several
 		usual, fewest := c.Spec.Requests, max(fewestRequests, c.Spec.Concurrency)
 		for c.Spec.Requests > fewest && c.secondsFor(c.Spec.Requests, pace) > headroom*goal.Limit().Seconds() {
 			c.Spec.Requests--
@@ -155,8 +158,8 @@ func (c *calibration) chooseSize(pace level, goal Goal) {
 		}
 	}
 	if needed > 0 && c.Spec.Requests < minSamples(goal.Percentile) {
-		c.note("Only %d requests fit in a %s trial. Set --requests to measure more. A p%g needs %d samples.",
-			c.Spec.Requests, wholeSeconds(goal.Budget), goal.Percentile, minSamples(goal.Percentile))
+		c.note("Each trial measures only %d requests, in about %.0f s. Set --requests to measure more. A p%g needs %d samples.",
+			c.Spec.Requests, max(c.secondsFor(c.Spec.Requests, pace), 1), goal.Percentile, minSamples(goal.Percentile))
 	}
 }
 

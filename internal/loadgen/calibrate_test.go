@@ -183,3 +183,13 @@ func TestDeadlineShortensOnlyARunThatTheUserDidNotSize(t *testing.T) {
 		})
 	}
 }
+
+func TestTooFewSamplesAreReportedWithTheTimeThatTheyTake(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		target, _ := serve(t, slots(1, 10*time.Second))
+		c := mustCalibrate(t, target, "concurrency=1 output-tokens=2 prompt-tokens=20", Goal{Percentile: 99, Budget: 24 * time.Second})
+		if c.Seconds < 70 || !mentions(c.Notes, fmt.Sprintf("only 8 requests, in about %.0f s", c.Seconds)) {
+			t.Errorf("%.0f s: %q", c.Seconds, c.Notes)
+		}
+	})
+}

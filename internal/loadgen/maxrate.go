@@ -24,6 +24,9 @@ const (
 	firstLevelRound  = 1000 // past the rounds of a search for saturation
 )
 
+// LevelsPerSearch is about how many runs of its Spec MaxRate takes as long as.
+const LevelsPerSearch = 4
+
 // MaxRate finds, on one running server, the highest open-loop rate at which meets accepts the metrics and no backlog
 // builds up. It starts from the Spec's rate, or from the server's saturation if there is none, doubles or halves until
 // it has a rate on each side, and then bisects to 5%. Every level lasts as long as the Spec's own run would, on prompts of its own.

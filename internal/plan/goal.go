@@ -165,7 +165,7 @@ func (g Goal) Limits(baseline objectives.Metrics) []objectives.SLO {
 
 // Calibration says how to fix the load that the user left open.
 func (g Goal) Calibration(deadline time.Time) *loadgen.Goal {
-	const usualMeasurement, wantedTrials, levelsPerSearch = 90 * time.Second, 30, 4
+	const usualMeasurement, wantedTrials = 90 * time.Second, 30
 	calibration := &loadgen.Goal{Budget: usualMeasurement}
 	for _, objective := range g.Objectives {
 		calibration.Saturate, calibration.Percentile = calibration.Saturate || objective.Maximize, max(calibration.Percentile, objective.Percentile())
@@ -175,7 +175,7 @@ func (g Goal) Calibration(deadline time.Time) *loadgen.Goal {
 	}
 	switch {
 	case g.SearchesLoad():
-		calibration.Saturate, calibration.Budget = false, calibration.Budget/levelsPerSearch
+		calibration.Saturate, calibration.Budget = false, calibration.Budget/loadgen.LevelsPerSearch
 	case g.First().Metric == "goodput":
 		// Below saturation every configuration would keep the limits; in a closed loop past it, none.
 		calibration.Saturate, calibration.Share = false, 1

@@ -33,15 +33,20 @@ func (r *runner) calibrate(ctx context.Context, target loadgen.Target, load work
 	}
 	launches, started := float64(limit.Launches), r.reading.StartSeconds
 	laterStarts := (launches - 1) * min(started, limit.LongestStart.Seconds())
+	levels := 1.0
+	if r.spec.MaxRate {
+		levels = loadgen.LevelsPerSearch
+	}
+	measurements := launches * levels * launchOverMeasurement
 	goal.Limit = func() time.Duration {
-		seconds := (limit.Left.Seconds() - started - time.Since(began).Seconds() - laterStarts) / launches / launchOverMeasurement
+		seconds := (limit.Left.Seconds() - started - time.Since(began).Seconds() - laterStarts) / measurements
 		return time.Duration(seconds * float64(time.Second))
 	}
 	calibration, err := loadgen.Calibrate(ctx, target, load, goal, options)
 	if err == nil && calibration.Seconds > goal.Limit().Seconds() {
-		calibration.NeededSeconds = min(started, limit.LongestStart.Seconds()) + time.Since(began).Seconds() + laterStarts + launches*launchOverMeasurement*calibration.Seconds
+		calibration.NeededSeconds = min(started, limit.LongestStart.Seconds()) + time.Since(began).Seconds() + laterStarts + measurements*calibration.Seconds
 		calibration.Notes = append(calibration.Notes, fmt.Sprintf("the server took %.0f s to start, and the shortest load test would take about %.0f s; a confirmed answer needs %d launches",
-			started, calibration.Seconds, limit.Launches))
+			started, levels*calibration.Seconds, limit.Launches))
 	}
 	return calibration, err
 }
