@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/dustin/go-humanize/english"
-
 	"autotune/internal/engine"
 	"autotune/internal/loadgen"
 	"autotune/internal/record"
@@ -28,13 +26,13 @@ func (r *runner) stress(ctx context.Context, target loadgen.Target, load workloa
 	r.report(Progress{Stage: StageStress})
 	users := min(max(burstOverPeak*r.reading.Client.PeakInFlight, smallestBurst), largestBurst)
 	burst := load.Override(workload.Spec{Concurrency: users, Requests: users, Warmup: new(0)})
-	tests := []stressTest{{fmt.Sprintf("a burst of %d requests", users), "Burst test", burst}}
+	tests := []stressTest{{fmt.Sprintf("a burst of %d requests", users), burst}}
 	if target.ContextTokens > 0 {
 		full := workload.Spec{
 			API: load.API, Models: load.Models, ExtraBody: load.ExtraBody, Timeout: load.Timeout,
 			PromptTokens: max(target.ContextTokens-2*stressOutputTokens, 1), OutputTokens: stressOutputTokens, Concurrency: 1, Requests: 1, Warmup: new(0),
 		}
-		tests = append([]stressTest{{"a full-length request", "Full-length request test", full}}, tests...)
+		tests = append([]stressTest{{"a full-length request", full}}, tests...)
 	}
 	guarded := ctx
 	if r.sharesHostMemory {
@@ -55,24 +53,24 @@ func (r *runner) stress(ctx context.Context, target loadgen.Target, load workloa
 			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("The test with %s was stopped: the host, whose memory the GPU uses, had under 5%% of it left. "+
 				"Lower the memory fraction or the context length before you serve such requests.", test.name))
 			return nil
-		case errors.Is(err, context.DeadlineExceeded):
-			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("%s passed (%s, %.3g s).", test.title, english.Plural(test.load.Requests, "request", ""), r.spec.Stress.Seconds()))
-		case err != nil:
-			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("%s could not be sent: %v", test.name, err))
-		case result.Failed > 0 && r.failedUnderStress(ctx, result.FirstError):
+		case result.Failed > 0 && (r.ranOutOfMemory(result.FirstError) || err == nil && !r.engine.Ready(ctx, r.url, r.spec.APIKey)):
 			r.failRequests("the server did not survive "+test.name, result.FirstError)
 			return nil
+		case errors.Is(err, context.DeadlineExceeded):
+			r.report(Progress{Stage: StageStress, Notes: []string{fmt.Sprintf("the server survived %s for the %v that the test may take", test.name, r.spec.Stress)}})
+		case err != nil:
+			r.reading.Warnings = append(r.reading.Warnings, fmt.Sprintf("%s could not be sent: %v", test.name, err))
 		}
 	}
 	return nil
 }
 
 type stressTest struct {
-	name, title string
-	load        workload.Spec
+	name string
+	load workload.Spec
 }
 
-func (r *runner) failedUnderStress(ctx context.Context, firstError string) bool {
+func (r *runner) ranOutOfMemory(firstError string) bool {
 	cause, _ := r.serverLog.cause()
-	return cause.Symptom == record.MemoryFull || engine.NewLogParser().Symptom(firstError) == record.MemoryFull || !r.engine.Ready(ctx, r.url, r.spec.APIKey)
+	return cause.Symptom == record.MemoryFull || engine.NewLogParser().Symptom(firstError) == record.MemoryFull
 }
