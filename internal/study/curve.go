@@ -55,7 +55,12 @@ func (h *history) curveSpec(launch plan.Launch) *trial.CurveSpec {
 // curveTime is what to keep for the curves that the baseline and the best trial still lack.
 func (h *history) curveTime() (total time.Duration) {
 	spec, best := h.wantedCurve(), h.Trial(h.Study.Outcome.Best)
-	if spec == nil || best == nil || h.Study.Confirm == 0 {
+	switch {
+	case spec == nil || best == nil:
+		return 0
+	case h.Study.Confirm == 0 && spec.Sizing && !h.hasCurve(best.Params, "", spec): // it takes a launch of its own
+		return withMargin(h.pace().Finalist) + spec.Time
+	case h.Study.Confirm == 0:
 		return 0
 	}
 	for side, t := range map[record.Side]*record.Trial{record.SideBaseline: h.Baseline(), record.SideFinalist: best} {
@@ -77,6 +82,7 @@ func (s *Study) measureCapacity(ctx context.Context, r *recorder) error {
 	s.log.Info("launching the result once more, to measure its capacity")
 	err := s.confirmer(r, h.baselineLaunch()).MeasureCurve(ctx, best.Params, wanted.Aim)
 	if errors.Is(err, plan.ErrOutOfTime) {
+		s.log.Warn("the deadline leaves no time to measure the result's capacity; " + rerunWith(2*(h.pace().Finalist+wanted.Time)))
 		return nil
 	}
 	return err

@@ -24,7 +24,7 @@ func (h *history) hasTimeFor(work time.Duration) bool {
 }
 
 // searchEnd is when the search must make way for confirmation. That gets its usual pairs and its curves if they take at
-// most half of the time, and its fewest pairs and a quality check in any case.
+// most half of the time, and its fewest pairs and a quality check in any case, as the last trial may be the first lossy one to lead.
 func (h *history) searchEnd() time.Time {
 	deadline := h.Study.Deadline
 	if deadline.IsZero() {
@@ -32,15 +32,15 @@ func (h *history) searchEnd() time.Time {
 	}
 	pair := withMargin(h.pace().Pair())
 	usual, fewest := time.Duration(h.Study.Confirm)*pair, time.Duration(h.plan.FewestPairs())*pair
-	if best := h.Trial(h.Study.Outcome.Best); fewest > 0 && best != nil && h.finalistNeedsCheck(best.Lossy) {
+	if fewest > 0 {
 		usual, fewest = usual+h.qualityTime(), fewest+h.qualityTime()
 	}
 	return deadline.Add(-max(min(usual+h.curveTime(), deadline.Sub(h.plan.Made)/2), fewest))
 }
 
-// trialDeadline is the search's end, unless there is nothing to confirm yet.
+// trialDeadline is the search's end, unless that is for pairs and there is nothing to confirm yet.
 func (h *history) trialDeadline() time.Time {
-	if h.hasFinalist() {
+	if h.hasFinalist() || h.Study.Confirm == 0 {
 		return h.searchEnd()
 	}
 	return h.Study.Deadline
@@ -54,6 +54,11 @@ func (h *history) hasFinalist() bool {
 	})
 }
 
+// shortestConfirmation is the time for the fewest pairs, and a finalist's quality check.
+func (h *history) shortestConfirmation() time.Duration {
+	return time.Duration(h.plan.FewestPairs())*h.pace().Pair() + h.qualityTime()
+}
+
 // outOfTime says why no further search trial should begin, or returns "".
 func (h *history) outOfTime() string {
 	if h.Study.Deadline.IsZero() {
@@ -63,7 +68,7 @@ func (h *history) outOfTime() string {
 		return h.tooLittleTime(time.Duration(last.Calibration.NeededSeconds * float64(time.Second)))
 	}
 	pace := h.pace()
-	needed := pace.Measured + time.Duration(h.plan.FewestPairs())*pace.Pair()
+	needed := pace.Measured + h.shortestConfirmation()
 	switch tooLate := h.Baseline() != nil && !h.hasFinalist() && h.Study.Confirm > 0 && !h.hasTimeFor(needed); {
 	case tooLate && len(h.comparable()) == 1:
 		return h.tooLittleTime(needed)
@@ -113,10 +118,9 @@ func (h *history) timeLimit() *trial.TimeLimit {
 // stressTime bounds each of a finalist's two stress tests, by a small part of the time that its pairs leave over.
 func (h *history) stressTime() time.Duration {
 	const usual, shareOfSpareTime = time.Minute, 5
-	pace := h.pace()
-	limit := max(usual, pace.Measured/2)
+	limit := max(usual, h.pace().Measured/2)
 	if deadline := h.Study.Deadline; !deadline.IsZero() {
-		spare := time.Until(deadline) - time.Duration(h.plan.FewestPairs())*pace.Pair()
+		spare := time.Until(deadline) - h.shortestConfirmation()
 		limit = min(limit, max(spare/shareOfSpareTime, time.Second))
 	}
 	return limit.Round(time.Second)

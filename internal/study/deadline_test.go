@@ -1,6 +1,7 @@
 package study
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"strings"
@@ -10,9 +11,12 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"autotune/internal/capacity"
 	"autotune/internal/plan"
 	"autotune/internal/plan/plantest"
+	"autotune/internal/quality"
 	"autotune/internal/record"
+	"autotune/internal/trial"
 	"autotune/objectives"
 )
 
@@ -107,4 +111,55 @@ func TestSlowdownThatBreaksThePromiseIsAnnounced(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestQualityChecksLeaveTheTimeForAConfirmedAnswer(t *testing.T) {
+	// Each trial beats the one before, so that in some study the last of the search is the first lossy one.
+	const space = "params: {a: {values: [1, 2, 3, 4, 5, 6, 7, 8], lossy: [%d]}}\nquality: eval"
+	for minutes := 10; minutes <= 18; minutes++ {
+		for lossy := 2; lossy <= 6; lossy++ {
+			synctest.Test(t, func(t *testing.T) {
+				options := sequential
+				options.Sampler, options.Deadline = "grid", time.Now().Add(time.Duration(minutes)*time.Minute+time.Second)
+				h, err := simulate(t, fmt.Sprintf(space, lossy), options, plantest.Host("here", func(spec trial.Spec) (result trial.Result, _ error) {
+					time.Sleep(time.Minute)
+					a, _ := spec.Params["a"].Float()
+					if result.Metrics = (objectives.Metrics{"time": 100 / a / a}); spec.Quality != nil {
+						time.Sleep(3 * time.Minute)
+						result.FollowUpSeconds = 180
+						if scores := (objectives.Metrics{"score": 1}); spec.Quality.Reference == nil {
+							result.QualityReference = &record.QualityReference{Scores: scores, Seconds: 180}
+						} else {
+							result.Quality = quality.CompareScores(scores, scores, false)
+						}
+					}
+					return result, nil
+				}))
+				outcome := h.Study.Outcome
+				refused := len(h.Trials) == 1 && strings.Contains(outcome.Ended, "--time 13m")
+				if c := outcome.Confirmation; err != nil || refused != (minutes < 14) || !refused && (!c.IsConfirmed() || c.Gains[0].Pairs < 3) {
+					t.Errorf("%d minutes, a=%d lossy: %v after %d launches: %+v", minutes, lossy, err, len(h.Trials), outcome)
+				}
+			})
+		}
+	}
+}
+
+func TestSearchWithoutPairsLeavesTheTimeToMeasureCapacity(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		options := plan.Options{Sampler: "random", Deadline: time.Now().Add(30 * time.Minute), Demand: capacity.Demand{TargetRate: 10}}
+		var curveTime time.Duration
+		p, pool := plantest.New(t, endlessSpace, options, plantest.Host("here", func(spec trial.Spec) (result trial.Result, _ error) {
+			if time.Sleep(time.Minute); spec.Curve != nil {
+				curveTime = spec.Curve.Time
+			}
+			result.Metrics, result.Requests = objectives.Metrics{"time": 1, "request-rate": 10}, &record.Requests{Sent: 200, OK: 200}
+			return result, nil
+		}))
+		p.Space.Measure, p.Baseline.Space.Measure = "", "" // only the built-in load test has a curve
+		err := newStudy(p, pool, newState(p), discard{}, hclog.NewNullLogger()).Run(t.Context(), Hooks{Observer: discard{}})
+		if err != nil || curveTime < 2*time.Minute {
+			t.Errorf("the curve got %v: %v", curveTime, err)
+		}
+	})
 }

@@ -41,7 +41,7 @@ func (h *history) qualityCheck(launch plan.Launch) *trial.QualityCheck {
 	switch {
 	case launch.Role.Is(record.SideFinalist) && h.finalistNeedsCheck(lossy):
 		return check
-	case launch.Phase == record.PhaseSearch && h.checkOf(lossy) == nil && (h.Study.Deadline.IsZero() || time.Until(h.trialDeadline()) > withMargin(h.pace().Measured+h.qualityTime())):
+	case launch.Phase == record.PhaseSearch && h.checkOf(lossy) == nil && (h.Study.Deadline.IsZero() || time.Until(h.searchEnd()) > withMargin(h.pace().Measured+h.qualityTime())):
 		check.OnlyIf = h.toLead()
 		return check
 	}
@@ -79,7 +79,7 @@ func (h *history) qualityTimeout(reference *record.QualityReference) time.Durati
 
 // qualityTime is how long one check is expected to take.
 func (h *history) qualityTime() time.Duration {
-	if reference := h.QualityReference(); reference != nil && reference.QualityProblem == (record.QualityProblem{}) {
+	if reference := h.QualityReference(); reference != nil && reference.QualityProblem == (record.QualityProblem{}) && h.plan.ChecksQuality() {
 		return time.Duration(reference.Seconds * float64(time.Second))
 	}
 	return 0
