@@ -18,6 +18,7 @@ import (
 // The keys of an identity that other code reads.
 const (
 	measureKey     = "measure command"
+	fileKey        = "workload file"
 	gpusKey        = "GPUs"
 	loadKey        = "load"
 	objectiveKey   = "objective"
@@ -79,10 +80,10 @@ func (p *Plan) workloadIdentity() map[string]string {
 		identity["workload "+strings.ReplaceAll(key, "_", "-")] = strings.Trim(string(value), `"`)
 	}
 	if contents := p.Workload.Contents; contents != nil {
-		identity["workload file"] = fmt.Sprintf("%d requests with digest %.12s", contents.Requests, contents.Digest)
+		identity[fileKey] = fmt.Sprintf("%d requests with digest %.12s", contents.Requests, contents.Digest)
 	}
 	if recording := p.Workload.Recording; recording != nil {
-		identity["workload file"] = fmt.Sprintf("a recording with digest %.6x", sha256.Sum256(recording.Text()))
+		identity[fileKey] = fmt.Sprintf("a recording with digest %.6x", sha256.Sum256(recording.Text()))
 	}
 	if p.Workload.Duration > 0 {
 		identity["workload duration"] = p.Workload.Duration.String()

@@ -42,6 +42,9 @@ func (p *Plan) Redefine(stored record.Study) (definition record.Study, changes [
 	if gpus := before[gpusKey]; gpus != "" && p.mayResumeOn(gpus) {
 		after[gpusKey] = gpus
 	}
+	if contents := p.Workload.Contents; contents != nil && strings.HasSuffix(before[fileKey], fmt.Sprintf(" digest %.12s", contents.Digest)) {
+		before[fileKey] = after[fileKey] // an earlier release may have found more or fewer requests in the same file
+	}
 	all := maps.Clone(after)
 	maps.Copy(all, before)
 	for _, key := range slices.Sorted(maps.Keys(all)) {

@@ -1,6 +1,9 @@
 package study
 
 import (
+	"fmt"
+	"strings"
+
 	"github.com/hashicorp/go-hclog"
 
 	"autotune/internal/plan"
@@ -33,6 +36,7 @@ func resume(p *plan.Plan, state *record.Snapshot, log hclog.Logger) (changed []*
 	case next.Budget <= stored.Budget:
 		next.Outcome.SearchEnded = stored.Outcome.SearchEnded
 	}
+	warnIfReadDifferently(p, state.Baseline(), log)
 	forgotten := forgetQuality(state, next.Quality)
 	if changed == nil { // or it holds every trial
 		changed = forgotten
@@ -42,4 +46,19 @@ func resume(p *plan.Plan, state *record.Snapshot, log hclog.Logger) (changed []*
 	}
 	state.Study = next
 	return changed, nil
+}
+
+// warnIfReadDifferently speaks up where an earlier release made other requests of the same workload file.
+func warnIfReadDifferently(p *plan.Plan, baseline *record.Trial, log hclog.Logger) {
+	if baseline == nil || baseline.Calibration == nil || p.Workload.File == "" {
+		return
+	}
+	differences, err := p.Workload.ReadDifferently(baseline.Calibration.Spec)
+	if err != nil {
+		differences = append(differences, err.Error())
+	}
+	if differences != nil {
+		log.Warn(fmt.Sprintf("an earlier release read %s differently: %s. New trials get other requests than the stored ones did; for trials that all compare, start a new study with --study NEW",
+			p.Workload.File, strings.Join(differences, "; ")))
+	}
 }
