@@ -12,7 +12,7 @@ func TestParameterThatTheEngineCallsUnknownIsDropped(t *testing.T) {
 	u.write("space.yaml", "command: vllm serve m\nparams: {max-num-seqs: [8, 16, 32], max-num-batched-tokens: [512, 1024]}"+quickLoad)
 	u.script(rule{Launch: 2, Say: "vllm: error: unrecognized arguments: --max-num-batched-tokens 512", Exit: 2})
 	const dropped = "dropped max-num-batched-tokens from the search"
-	tuner := u.tune(2).expect(1, dropped, "the search measured nothing but the baseline", "unrecognized arguments")
+	tuner := u.tune(2).expect(1, dropped, "Ended after 2 trials", "There is no verdict", "the search measured nothing but the baseline", "unrecognized arguments")
 	if strings.Contains(tuner.stderr.String(), "keep-baseline") || tuner.stdout.String() != "" {
 		t.Errorf("it gave a result: %s%s", tuner.stderr.String(), tuner.stdout.String())
 	}

@@ -163,6 +163,8 @@ func (f *studyFlags) tune(command *cobra.Command, _ []string) error {
 	if snapshot != nil && errors.Is(err, context.Canceled) {
 		report.WriteSummary(command.ErrOrStderr(), snapshot)
 		fmt.Fprintf(command.ErrOrStderr(), "Interrupted. The same command resumes the study in %s\n", snapshot.Dir)
+	} else if errors.Is(err, study.ErrOnlyBaseline) {
+		report.WriteSummary(command.ErrOrStderr(), snapshot)
 	}
 	if err != nil {
 		return err

@@ -78,6 +78,9 @@ type Outcome struct {
 	Ended string `json:"ended,omitempty"`
 }
 
+// OnlyBaseline is why a run ended that failed, as its search has nothing to compare.
+const OnlyBaseline = "the search measured nothing but the baseline"
+
 // Objectives lists the study's one or two objectives.
 func (s Study) Objectives() []objectives.Objective {
 	if s.Second == nil {

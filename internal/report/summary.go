@@ -29,6 +29,11 @@ func WriteSummary(w io.Writer, s *record.Snapshot) {
 		writeNothingRan(w, s)
 		return
 	}
+	if s.Study.Outcome.Ended == record.OnlyBaseline {
+		last := s.Ended()[len(s.Ended())-1]
+		fmt.Fprintf(w, "There is no verdict, as nothing could be compared with the baseline. The last trial's logs are in %s\n", s.LogDir(last.Number))
+		return
+	}
 	fmt.Fprintf(w, "\nVerdict: %s.\n%s.\n", Conclusion(best), Headline(s, best))
 	for _, topic := range Account(s, best) {
 		for _, line := range topic.Lines {

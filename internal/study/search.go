@@ -14,6 +14,9 @@ import (
 	"autotune/spaces"
 )
 
+// ErrOnlyBaseline ends a study in which every other configuration failed. Its outcome is stored.
+var ErrOnlyBaseline = errors.New(record.OnlyBaseline)
+
 // searcher chooses the launches of the baseline and the search.
 type searcher struct {
 	history   *history
@@ -57,8 +60,8 @@ func (h *history) checkMeasured() error {
 		return nil
 	}
 	last := others[len(others)-1]
-	err := fmt.Errorf("the search measured nothing but the baseline: every other trial failed (%d in all).\n"+
-		"Trial %d was the last (%s): %s\nFix that, or allow more trials, and run again", len(others), last.Number, last.Failure.Code, last.Failure.Message)
+	err := fmt.Errorf("%w: every other trial failed (%d in all).\n"+
+		"Trial %d was the last (%s): %s\nFix that, or allow more trials, and run again", ErrOnlyBaseline, len(others), last.Number, last.Failure.Code, last.Failure.Message)
 	if len(others) > 2 || h.unknownIn(last) != nil {
 		return err
 	}

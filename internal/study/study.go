@@ -126,7 +126,10 @@ func (s *Study) searchAndConfirm(ctx context.Context, r *recorder) (err error) {
 	if ended == "" || h.nextTry(nil) != nil {
 		outcome.SearchEnded = ""
 		ended, err = searcher{history: h, machine: s.machine, scheduler: r.scheduler}.run(ctx)
-		if err = cmp.Or(r.flush(), err); err != nil {
+		if err = cmp.Or(r.flush(), err); errors.Is(err, ErrOnlyBaseline) {
+			outcome.Ended = record.OnlyBaseline
+			return cmp.Or(r.save(), err)
+		} else if err != nil {
 			return err
 		}
 	}

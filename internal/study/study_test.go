@@ -195,8 +195,8 @@ func TestSearchFailsOnlyAfterThreeTrialsThatAllCrash(t *testing.T) {
 		server := &fakeServer{read: func(a, _, _ float64, _ int) objectives.Metrics {
 			return map[bool]objectives.Metrics{true: {"time": 1}}[a == 1]
 		}}
-		_, err := simulate(t, "params: {a: {min: 1, max: 99}}", plan.Options{Trials: trials}, plantest.Host("here", server.run))
-		if strings.Contains(fmt.Sprint(err), "measured nothing but the baseline") != fails {
+		h, err := simulate(t, "params: {a: {min: 1, max: 99}}", plan.Options{Trials: trials}, plantest.Host("here", server.run))
+		if strings.Contains(fmt.Sprint(err), "measured nothing but the baseline") != fails || (h.Study.Outcome.Ended == record.OnlyBaseline) != fails {
 			t.Errorf("after %d trials: %v", trials, err)
 		}
 	}
