@@ -294,6 +294,15 @@ func TestDownloadOfTheModelDoesNotStopAResume(t *testing.T) {
 	}
 }
 
+func TestOnlyASpaceForSpeculationSearchesItOnGeneratedText(t *testing.T) {
+	for space, searches := range map[string]bool{"vllm.yaml": false, "sglang.yaml": false, "vllm-speculative.yaml": true, "sglang-speculative.yaml": true} {
+		p := planOn(t, Options{Space: space, Model: "m"}, nil)
+		if text := described(p); (p.SearchFilters() == nil) != searches || !strings.Contains(text, "cannot judge") || strings.Contains(text, "leaves that as it is") == searches {
+			t.Errorf("%s:\n%s", space, text)
+		}
+	}
+}
+
 func TestTimesOfAFileWinOverAShippedLoad(t *testing.T) {
 	t.Chdir(t.TempDir())
 	trace := writeFile(t, "trace.csv", "timestamp,input_tokens,output_tokens\n0,10,5\n2,20,5\n")

@@ -53,12 +53,27 @@ func (p *Plan) Unjudged(config spaces.Config) []string {
 	})
 }
 
-// SearchFilters keep the search of a built-in space from settings that the workload cannot judge. A user's own are tried.
-func (p *Plan) SearchFilters() []func(spaces.Config) bool {
-	if !p.IsBuiltIn() || p.unjudgedParams(p.Space.Params) == nil {
+// heldParams are those of a built-in space that the search leaves as the baseline has them, as the workload cannot judge
+// them. A space with several parameters for one such setting is about that setting, so it is searched all the same.
+func (p *Plan) heldParams() (held []*spaces.Param) {
+	if !p.IsBuiltIn() {
 		return nil
 	}
-	return []func(spaces.Config) bool{func(config spaces.Config) bool { return p.Unjudged(config) == nil }}
+	for _, spot := range p.blindSpots() {
+		covered := slices.DeleteFunc(slices.Clone(p.Space.Params), func(param *spaces.Param) bool { return !spot.covers(param) })
+		if len(covered) == 1 && Offers(covered[0], p.Baseline.Config[covered[0].Name]) {
+			held = append(held, covered[0])
+		}
+	}
+	return held
+}
+
+// SearchFilters keep the search from changing the parameters that are held.
+func (p *Plan) SearchFilters() (filters []func(spaces.Config) bool) {
+	for _, param := range p.heldParams() {
+		filters = append(filters, func(config spaces.Config) bool { return config[param.Name].Equal(p.Baseline.Config[param.Name]) })
+	}
+	return filters
 }
 
 // unjudgedParams warns of those among the tuned parameters that the workload cannot judge.
@@ -68,7 +83,7 @@ func (p *Plan) unjudgedParams(tuned []*spaces.Param) (warnings []string) {
 			joined := p.Space.Joined(i, spaces.Config{param.Name: {}})
 			return slices.ContainsFunc(tuned, func(q *spaces.Param) bool { value, named := joined[q.Name]; return named && value.IsNull() })
 		}) {
-			if p.IsBuiltIn() {
+			if slices.ContainsFunc(p.heldParams(), func(held *spaces.Param) bool { return strings.Contains(warning, " "+held.Name+":") }) {
 				warning = strings.Replace(warning, ": ", ", so the search leaves that as it is: ", 1)
 			}
 			if !slices.Contains(warnings, warning) {

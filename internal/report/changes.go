@@ -110,7 +110,11 @@ type FlagChange struct {
 
 // flagChanges compares the tuned parameters or, where none differs, the commands as they are written.
 func flagChanges(before, after record.Configuration) (changes []FlagChange) {
+	left := Setting(before.Params, "engine") + "." // the parameters of an engine go with it
 	for _, name := range ParamNames(before.Params, after.Params) {
+		if _, stays := after.Params[name]; !stays && strings.HasPrefix(name, left) && !before.Params["engine"].Equal(after.Params["engine"]) {
+			continue
+		}
 		if from, to := Setting(before.Params, name), Setting(after.Params, name); from != to {
 			changes = append(changes, FlagChange{name, from, to})
 		}
