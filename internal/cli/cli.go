@@ -55,7 +55,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		newBestCommand(), newTrialsCommand(), newStatusCommand(), newReportCommand(), newExportCommand(), newServeCommand(), newSubmitCommand(root),
 	)
 	root.AddCommand(newStateCommands()...)
-	root.AddCommand(newRecordCommand())
+	root.AddCommand(newRecordCommand(), newWatchCommand(root))
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)

@@ -55,12 +55,16 @@ func (f *studyFlags) validate(command *cobra.Command) (err error) {
 			return err
 		}
 	}
+	if question := f.controller.Question; question != nil {
+		return f.controller.SendValidation(queue.Validation{Forecast: f.forecast(command, *question)})
+	}
 	definition, resources, err := plan.Validate(command.Context(), f.Options, newLogger(command.ErrOrStderr(), false))
 	if err != nil {
 		return err
 	}
 	status := report.StatusOf(&record.Snapshot{Study: definition}, time.Now())
 	validation := queue.Validation{Space: status.Space, Model: status.Model, Objective: status.Objective, SpaceText: f.SpaceText, Resources: resources, TimeLimit: f.duration}
+	validation.Limits, validation.NamesGPUs = definition.SLOs, f.Workers.GPUs != "" && f.Workers.GPUs != "all"
 	for _, slo := range definition.SLOs {
 		validation.SLOs = append(validation.SLOs, slo.String())
 	}

@@ -32,9 +32,15 @@ func newSubmitCommand(studyCommand *cobra.Command) *cobra.Command {
 		Example: "  autotune submit --space vllm.yaml --objective p99-ttft --model Qwen/Qwen3-8B --until 07:00",
 		RunE:    f.submit,
 	}
+	f.register(command, studyCommand, "the study")
+	return command
+}
+
+// register adds the study's flags but for those left out, and the daemon's.
+func (f *submitFlags) register(command, studyCommand *cobra.Command, which string, leftOut ...string) {
 	studyCommand.Flags().SortFlags = false
 	studyCommand.Flags().VisitAll(func(flag *pflag.Flag) {
-		if flag.Hidden || flag.Name == "json" {
+		if flag.Hidden || flag.Name == "json" || slices.Contains(leftOut, flag.Name) {
 			return
 		}
 		passed := *flag
@@ -44,11 +50,10 @@ func newSubmitCommand(studyCommand *cobra.Command) *cobra.Command {
 		}
 		command.Flags().AddFlag(&passed)
 	})
-	registerHooks(command, &f.submission.Hooks, "the study")
+	registerHooks(command, &f.submission.Hooks, which)
 	command.Flags().StringVar(&f.submission.Dir, "remote-dir", "", "run in this `folder` of the daemon's machine, with the daemon's environment")
 	f.clientFlags.register(command)
 	f.output.register(command)
-	return command
 }
 
 // recordedValue records each use of a flag, to pass it on.
@@ -68,18 +73,27 @@ func (v recordedValue) Set(text string) error {
 	return v.Value.Set(text)
 }
 
-func (f *submitFlags) submit(command *cobra.Command, _ []string) (err error) {
-	s := f.submission
+// complete adds what the daemon needs of this shell: its folder, its environment and the space.
+func (f *submitFlags) complete(command *cobra.Command) (s queue.Submission, err error) {
+	s = f.submission
 	s.Hooks = withWebhookVariable(s.Hooks)
 	if s.Dir == "" {
 		if s.Dir, err = os.Getwd(); err != nil {
-			return err
+			return s, err
 		}
 		s.Env = queue.SubmittedEnv(os.Environ())
 		// The space may be a pipe, which only we can read. The daemon reports a file that cannot be read.
 		if text, err := spaces.Read(command.Flag("space").Value.String()); err == nil && utf8.Valid(text) {
 			s.SpaceText = string(text)
 		}
+	}
+	return s, nil
+}
+
+func (f *submitFlags) submit(command *cobra.Command, _ []string) error {
+	s, err := f.complete(command)
+	if err != nil {
+		return err
 	}
 	client, err := f.connect(command)
 	if err != nil {

@@ -53,19 +53,27 @@ func (s *server) listStudies(w http.ResponseWriter, _ *http.Request) error {
 	return nil
 }
 
-func (s *server) submit(w http.ResponseWriter, r *http.Request) error {
+// decodeBody refuses unknown keys. what names the body's kind, with an example.
+func decodeBody(r *http.Request, into any, what string) error {
 	body, err := io.ReadAll(r.Body)
 	if errors.As(err, new(*http.MaxBytesError)) {
 		return err
 	}
-	var submission queue.Submission
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\ufeff"))))
 	decoder.DisallowUnknownFields()
-	if err = cmp.Or(err, decoder.Decode(&submission)); err == nil && decoder.More() {
+	if err = cmp.Or(err, decoder.Decode(into)); err == nil && decoder.More() {
 		err = errors.New("unexpected data after the first JSON value")
 	}
 	if err != nil {
-		return queue.Errorf(queue.Invalid, `the body is not a valid submission, such as {"args": ["--space", "my.yaml"], "dir": "/work"}: %v`, err)
+		return queue.Errorf(queue.Invalid, "the body is not a valid %s: %v", what, err)
+	}
+	return nil
+}
+
+func (s *server) submit(w http.ResponseWriter, r *http.Request) error {
+	var submission queue.Submission
+	if err := decodeBody(r, &submission, `submission, such as {"args": ["--space", "my.yaml"], "dir": "/work"}`); err != nil {
+		return err
 	}
 	study, err := s.queue.Submit(r.Context(), submission)
 	if err == nil {

@@ -82,7 +82,7 @@ func Connect(target Target) (*Client, error) {
 
 // Studies lists the queue.
 func (c *Client) Studies(ctx context.Context) (studies []queue.Study, err error) {
-	err = c.call(ctx, http.MethodGet, "", nil, &studies)
+	err = c.call(ctx, http.MethodGet, studiesPath, nil, &studies)
 	return studies, err
 }
 
@@ -100,7 +100,7 @@ func (c *Client) ChangeState(ctx context.Context, id, action string) (queue.Stud
 func (c *Client) Submit(ctx context.Context, submission queue.Submission) (study queue.Study, err error) {
 	body, err := json.Marshal(submission)
 	if err == nil {
-		err = c.call(ctx, http.MethodPost, "", body, &study)
+		err = c.call(ctx, http.MethodPost, studiesPath, body, &study)
 	}
 	return study, err
 }
@@ -109,7 +109,7 @@ func (c *Client) callStudy(ctx context.Context, method, id, suffix string) (stud
 	if strings.Trim(id, "./") == "" {
 		return study, badInput("there is no study %q", id)
 	}
-	err = c.call(ctx, method, "/"+url.PathEscape(id)+suffix, nil, &study)
+	err = c.call(ctx, method, studiesPath+"/"+url.PathEscape(id)+suffix, nil, &study)
 	return study, err
 }
 
@@ -120,7 +120,7 @@ func (c *Client) call(ctx context.Context, method, path string, body []byte, int
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, c.server+studiesPath+path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, c.server+path, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}

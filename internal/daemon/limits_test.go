@@ -20,6 +20,7 @@ import (
 	"pgregory.net/rapid"
 
 	"autotune/internal/daemon/queue"
+	"autotune/internal/daemon/watcher"
 	_ "autotune/internal/seeded"
 )
 
@@ -53,6 +54,8 @@ func servePausedStudy(t *testing.T) (s *server, send func(line, rest string) net
 	s = &server{log: hclog.NewNullLogger(), token: "token", hosts: hosts{names: []string{"localhost"}}}
 	var err error
 	s.queue, err = queue.Open(queue.Options{Dir: dir, Log: s.log})
+	check(t, err)
+	s.watches, err = watcher.Open(dir, s.queue, s.log)
 	check(t, err)
 	listener := pipes{conns: make(chan net.Conn)}
 	listener.close = sync.OnceFunc(func() { close(listener.conns) })

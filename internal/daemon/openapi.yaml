@@ -64,6 +64,16 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Page"}
         default: {$ref: "#/components/responses/Error"}
+  /watches/{id}:
+    parameters: [$ref: "#/components/parameters/id"]
+    get:
+      summary: The dashboard's page of a watch
+      parameters:
+        - $ref: "#/components/parameters/hours"
+        - {name: have, in: query, schema: {type: string}, description: The version of the charts that the page already shows; they are left out while it is current.}
+      responses:
+        "200": {$ref: "#/components/responses/Page"}
+        default: {$ref: "#/components/responses/Error"}
   /dashboard.css:
     get:
       summary: The dashboard's style sheet
@@ -190,12 +200,75 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Study"}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/watches:
+    get:
+      summary: Every watch, from the oldest
+      responses:
+        "200":
+          description: The watches.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Watch"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      summary: Check a server and a study, and start to watch the server
+      description: 400 if a replica's metrics cannot be read, or the study is invalid or could take the server's GPUs. 409 if the server is already watched with this space.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/WatchRequest"}
+      responses:
+        "201": {$ref: "#/components/responses/Watch"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/watches/{id}:
+    parameters: [$ref: "#/components/parameters/id"]
+    get:
+      summary: One watch
+      responses:
+        "200": {$ref: "#/components/responses/Watch"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/watches/{id}/history:
+    parameters: [$ref: "#/components/parameters/id"]
+    get:
+      summary: Its traffic and latency, in at most about 300 points
+      parameters: [$ref: "#/components/parameters/hours"]
+      responses:
+        "200":
+          description: From the oldest. There is no point for a time in which the server did not answer.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Point"}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/watches/{id}/workload:
+    parameters: [$ref: "#/components/parameters/id"]
+    get:
+      summary: Its busiest recent traffic, as `autotune record` writes it; 404 if there was none
+      responses:
+        "200":
+          description: A file for --workload.
+          content:
+            application/yaml: {schema: {type: object}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/watches/{id}/stop:
+    parameters: [$ref: "#/components/parameters/id"]
+    post:
+      summary: Stop it permanently, cancel its study if it has one, and keep its history
+      responses:
+        "200": {$ref: "#/components/responses/Watch"}
+        default: {$ref: "#/components/responses/Error"}
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}
   parameters:
     id: {name: id, in: path, required: true, schema: {type: string}}
+    hours: {name: hours, in: query, description: How far back to go., schema: {type: integer, minimum: 1, maximum: 12000, default: 24}}
   responses:
+    Watch:
+      description: The watch's current state.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Watch"}
     Page:
       description: An HTML page.
       content:
@@ -263,9 +336,89 @@ components:
             phase: {type: string}
             stage: {type: string}
             waits_for: {type: array, items: {type: string}, description: The studies that hold the machine while this trial waits for it.}
+        watch:
+          type: object
+          description: The watch that queued it, if one did.
+          required: [id, round, cause]
+          properties: {id: {type: string}, round: {type: integer}, cause: {type: string}}
         webhook: {$ref: "#/components/schemas/HookState"}
         on_end: {$ref: "#/components/schemas/HookState"}
-    HookState: {type: string, pattern: "^(pending$|done$|failed: )"}
+    HookState: {type: string, pattern: "^(pending$|done$|skipped$|failed: )", description: Only a watch's study skips its hooks. It does so unless it confirms a gain.}
+    WatchRequest:
+      type: object
+      additionalProperties: false
+      required: [urls, args]
+      example: {urls: ["http://prod:8000"], hours: "22:00-06:00", args: [--space, my.yaml, --objective, p99-ttft, --gpus, "1"], dir: /srv/tuning}
+      properties:
+        urls: {type: array, items: {type: string}, minItems: 1, maxItems: 256, description: One for each replica.}
+        api_key: {type: string, description: The server's. Never shown again.}
+        hours: {type: string, description: "When studies may run, by the daemon's clock. By default at any time."}
+        sustain: {type: string, default: 30m, description: "The longest change that is ignored, from 1s to 6h."}
+        args: {type: array, items: {type: string}, description: "Each study's flags, without --study, --until, the workload and its load."}
+        dir: {type: string, description: As in a Submission.}
+        env: {type: object, additionalProperties: {type: string}, description: As in a Submission.}
+        space_text: {type: string, description: As in a Submission.}
+        webhook: {type: string, description: "Gets a POST of {event, text, study, command, report, report_markdown} when a study confirms a gain. Never shown again."}
+        on_end: {type: string, description: "Run by sh -c when a study confirms a gain, with the same JSON on standard input."}
+    Watch:
+      type: object
+      required: [id, state, urls, space, objective, sustain_seconds, claims, created, rounds]
+      properties:
+        id: {type: string}
+        state: {type: string, enum: [learning, watching, unreachable, stopped, damaged]}
+        problem: {type: string, description: "Why the last scrape failed, or why the watch is damaged."}
+        urls: {type: array, items: {type: string}, description: "Without their users, passwords and queries."}
+        engine: {type: string, description: With its version.}
+        space: {type: string}
+        objective: {type: string}
+        slos:
+          type: array
+          items:
+            type: object
+            required: [metric, op, limit]
+            properties: {metric: {type: string}, op: {type: string}, limit: {type: number}, per_request: {type: boolean}}
+        hours: {type: string}
+        sustain_seconds: {type: number}
+        claims: {type: array, items: {type: string}, description: All that its studies may claim.}
+        created: {type: string, format: date-time}
+        latest: {$ref: "#/components/schemas/Point"}
+        headroom:
+          type: object
+          required: [at, max_rate]
+          properties:
+            at: {type: string, format: date-time}
+            rate: {type: number, description: "Requests a second of one replica, in the busiest recent traffic."}
+            max_rate: {type: number, description: The highest rate that is predicted to meet the SLOs.}
+            unknown: {type: string, description: "Why there is no prediction, in which case max_rate means nothing."}
+        rounds:
+          type: array
+          description: The last hundred changes, from the oldest, and what was done about each.
+          items:
+            type: object
+            required: [number, at, causes, tune, decision]
+            properties:
+              number: {type: integer}
+              at: {type: string, format: date-time}
+              causes:
+                type: array
+                items:
+                  type: object
+                  required: [kind, text]
+                  properties: {kind: {type: string, enum: [traffic, version, slo]}, text: {type: string}, since: {type: string, format: date-time}}
+              tune: {type: boolean, description: A study is due.}
+              decision: {type: string}
+              study: {type: string, description: "Its ID, once it is queued."}
+              outcome: {type: string, description: "How the study stands, or what it waits for."}
+    Point:
+      type: object
+      description: One replica's traffic and latency, up to a time. What the engine does not report is omitted.
+      required: [time, metrics]
+      properties:
+        time: {type: string, format: date-time}
+        prompt_tokens: {type: number, description: The mean.}
+        output_tokens: {type: number, description: The mean.}
+        prefix_hit_rate: {type: number}
+        metrics: {type: object, additionalProperties: {type: number}, description: Times are milliseconds.}
     Progress:
       type: object
       description: As `autotune status --study FOLDER --json` writes it. Absent until the study has started.

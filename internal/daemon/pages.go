@@ -46,7 +46,9 @@ func asset(mediaType string, text func() string) func(http.ResponseWriter, *http
 
 func (s *server) queuePage(w http.ResponseWriter, _ *http.Request) error {
 	gpus, notice := s.queue.GPUs()
-	return writePage(w, dashboard.Policy, dashboard.NewQueue(s.queue.Studies(), gpus, notice).Write)
+	view := dashboard.NewQueue(s.queue.Studies(), gpus, notice)
+	view.Watches = s.watches.List()
+	return writePage(w, dashboard.Policy, view.Write)
 }
 
 func (s *server) studyPage(w http.ResponseWriter, r *http.Request) error {

@@ -12,6 +12,7 @@ import (
 const (
 	healthPath  = "/healthz"
 	studiesPath = "/api/v1/studies"
+	watchesPath = "/api/v1/watches"
 )
 
 // route is a pattern of [http.ServeMux], and its handler. An error that it returns becomes the answer.
@@ -44,6 +45,13 @@ func (s *server) routes() []route {
 		{"POST " + studiesPath + "/{id}/pause", studyHandler(s.queue.Pause)},
 		{"POST " + studiesPath + "/{id}/resume", studyHandler(s.queue.Resume)},
 		{"POST " + studiesPath + "/{id}/cancel", studyHandler(s.queue.Cancel)},
+		{"GET /watches/{id}", s.watchPage},
+		{"GET " + watchesPath, s.listWatches},
+		{"POST " + watchesPath, s.addWatch},
+		{"GET " + watchesPath + "/{id}", s.showWatch},
+		{"GET " + watchesPath + "/{id}/history", s.showHistory},
+		{"GET " + watchesPath + "/{id}/workload", s.showWorkload},
+		{"POST " + watchesPath + "/{id}/stop", s.stopWatch},
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"autotune/internal/daemon/queue"
+	"autotune/internal/daemon/watcher"
 	"autotune/internal/plan"
 )
 
@@ -47,6 +48,7 @@ type Options struct {
 // server answers requests.
 type server struct {
 	queue    *queue.Queue
+	watches  *watcher.Watches
 	log      hclog.Logger
 	version  string
 	token    string
@@ -89,6 +91,9 @@ func Serve(ctx context.Context, options Options, log hclog.Logger, ready func(ur
 		return err
 	}
 	defer s.queue.Close()
+	if s.watches, err = watcher.Open(dir, s.queue, log); err != nil {
+		return err
+	}
 
 	address := listener.Addr().(*net.TCPAddr)
 	s.hosts = hostsFor(options, address.IP, secure)
@@ -111,6 +116,7 @@ func (s *server) run(ctx context.Context, listener net.Listener, secure *tls.Con
 		DisableGeneralOptionsHandler: true, ErrorLog: s.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
 	}
 	group.Go(func() error { return s.queue.Run(ctx) })
+	group.Go(func() error { return s.watches.Run(ctx) })
 	group.Go(func() error {
 		if secure != nil {
 			return web.ServeTLS(listener, "", "")

@@ -20,7 +20,7 @@ func total(slots []slot) (sum slot) {
 // describeArrivals adds to a recording that has its rate the peak and the burstiness, or a note that it has none.
 func describeArrivals(r *workload.Recording, slots []slot) {
 	const fewestWindows = 4
-	window := min(time.Minute, time.Duration(total(slots).seconds/fewestWindows*float64(time.Second))).Truncate(time.Second)
+	window := min(time.Minute, time.Duration(total(slots).seconds/fewestWindows*float64(time.Second))).Round(time.Second)
 	if len(slots) >= fewestWindows && window > 0 {
 		r.PeakRate, r.PeakWindow = workload.Significant(max(peakRate(slots, window.Seconds()), r.Rate)), window
 	}

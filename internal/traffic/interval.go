@@ -56,8 +56,10 @@ func Sum(intervals []Interval) (sum Interval) {
 	return sum
 }
 
-// Idle reports whether nothing was served.
-func (v Interval) Idle() bool { return v.Requests == 0 && (v.OutputTokens == 0 || v.TTFT.Count > 0) }
+// CountsOnlyTokens reports whether tokens were served by an engine that neither counts nor times its requests.
+func (v Interval) CountsOnlyTokens() bool {
+	return v.OutputTokens > 0 && v.Requests+v.TTFT.Count+v.ITL.Count == 0
+}
 
 // Metrics are one replica's, under the load test's names. The server timed them, so they lack the network's share,
 // and the percentiles are estimates within its buckets.
@@ -65,7 +67,7 @@ func (v Interval) Metrics() objectives.Metrics {
 	metrics := objectives.Metrics{}
 	if v.Seconds > 0 {
 		metrics["throughput"] = v.OutputTokens / v.Seconds
-		if v.Requests > 0 || v.OutputTokens == 0 {
+		if !v.CountsOnlyTokens() {
 			metrics["request-rate"] = v.Requests / v.Seconds
 		}
 	}
@@ -93,7 +95,7 @@ var ErrIdle = errors.New("no request ended")
 // Describe turns intervals into a recording, but for its source, duration and replicas.
 func Describe(intervals []Interval) (*workload.Recording, error) {
 	sum, r := Sum(intervals), &workload.Recording{}
-	if sum.Idle() {
+	if sum.Requests == 0 && !sum.CountsOnlyTokens() {
 		return nil, ErrIdle
 	}
 	if sum.PrefixQueries > 0 {

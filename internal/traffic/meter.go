@@ -96,6 +96,9 @@ func (m *Meter) observe(server int, now *Reading) (Interval, bool) {
 	return grown.interval(now.at.Sub(before.at).Seconds()), true
 }
 
+// EngineSeparator stands between the engines of replicas that differ.
+const EngineSeparator = " and "
+
 // Engines names the engines that have answered, with their versions where they tell. complete says that all did.
 func (m *Meter) Engines(ctx context.Context) (names string, complete bool) {
 	found := map[string]bool{}
@@ -104,5 +107,5 @@ func (m *Meter) Engines(ctx context.Context) (names string, complete bool) {
 		version := m.Servers[i].Version(ctx, e)
 		found[strings.TrimSpace(e.Title+" "+version)], complete = true, complete && version != ""
 	}
-	return strings.Join(slices.Sorted(maps.Keys(found)), " and "), complete
+	return strings.Join(slices.Sorted(maps.Keys(found)), EngineSeparator), complete
 }

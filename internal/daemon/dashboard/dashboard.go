@@ -16,6 +16,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"autotune/internal/daemon/queue"
+	"autotune/internal/daemon/watcher"
 	"autotune/internal/report/chart"
 	"autotune/internal/report/page"
 )
@@ -23,6 +24,8 @@ import (
 var (
 	//go:embed dashboard.html
 	source string
+	//go:embed watch.html
+	watchSource string
 	//go:embed dashboard.css
 	ownStyle string
 	//go:embed patch.js
@@ -30,7 +33,7 @@ var (
 	//go:embed dashboard.js
 	ownScript string
 
-	templates = template.Must(page.Templates().Funcs(template.FuncMap{"formatTime": formatTime, "tone": toneOf, "name": nameOf, "memory": memoryOf}).Parse(source))
+	templates = template.Must(page.Templates().Funcs(template.FuncMap{"formatTime": formatTime, "tone": toneOf, "name": nameOf, "memory": memoryOf, "badge": badgeOf}).Parse(source + watchSource))
 )
 
 // Policy lets a page load from the daemon alone, and holds no inline script or style.
@@ -47,6 +50,7 @@ type Queue struct {
 	GPUs          []queue.GPU
 	Notice        string
 	Active, Ended []queue.Study
+	Watches       []watcher.Watch
 }
 
 // NewQueue lists the studies that may still run in their order, and the others from the newest.

@@ -26,7 +26,9 @@ function showError(error) {
 
 async function refreshPage() {
   const version = $("#evidence")?.dataset.version;
-  const text = await fetchText(location.pathname + (version ? `?have=${version}` : ""));
+  const url = new URL(location);
+  if (version) url.searchParams.set("have", version);
+  const text = await fetchText(url);
   const page = new DOMParser().parseFromString(text, "text/html");
   patch($("#live"), page.getElementById("live"));
   document.title = page.title;
@@ -64,9 +66,11 @@ function openLog(link) {
   refresh();
 }
 
-function confirmed(question) {
+function confirmed({ confirm: question, consequence, action }) {
   const dialog = $("#confirm");
   $("#confirm-title").textContent = question;
+  $("#confirm p").textContent = consequence;
+  $("#confirm [value=yes]").textContent = action;
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }));
@@ -74,7 +78,7 @@ function confirmed(question) {
 
 async function changeState(button) {
   const { post, confirm, busy } = button.dataset;
-  if (busy !== undefined || (confirm && !(await confirmed(confirm)))) return;
+  if (busy !== undefined || (confirm && !(await confirmed(button.dataset)))) return;
   button.dataset.busy = "";
   const settled = sleep(doubleClickMilliseconds); // or the second click would land on the opposite action
   try {

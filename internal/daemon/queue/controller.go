@@ -17,6 +17,7 @@ import (
 	"autotune/internal/report"
 	"autotune/internal/study"
 	"autotune/internal/trial"
+	"autotune/objectives"
 	"autotune/probe"
 )
 
@@ -34,6 +35,8 @@ type ControllerConfig struct {
 	SpaceText    []byte
 	Deadline     time.Time
 	Tolerance    uint64
+	// Question, if not nil, asks for the Validation's Forecast alone.
+	Question *Question
 }
 
 // Validation is what the queue must know of a study that has passed its checks.
@@ -43,6 +46,11 @@ type Validation struct {
 	SLOs, Resources         []string
 	Deadline                time.Time
 	TimeLimit               time.Duration
+
+	// For a watch.
+	Limits    []objectives.SLO
+	NamesGPUs bool // with --gpus
+	Forecast  Forecast
 }
 
 // update is a line of a running controller's standard output.

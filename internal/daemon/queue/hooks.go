@@ -2,6 +2,7 @@ package queue
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -41,6 +42,11 @@ type hookPayload struct {
 	Event string `json:"event"`
 	Text  string `json:"text"`
 	Study Study  `json:"study"`
+
+	// Of a watch's gain.
+	Command        string `json:"command,omitempty"`
+	Report         string `json:"report,omitempty"` // the path of its HTML
+	ReportMarkdown string `json:"report_markdown,omitempty"`
 }
 
 // Outcome says in a line how a study stands, or what came of it.
@@ -64,6 +70,7 @@ func (s Study) Outcome() string {
 // startHooks calls an ended study's pending hooks. One stays pending until it has returned, so a crash repeats it.
 func (q *Queue) startHooks(ctx context.Context, e *entry) {
 	e.hooksStarted = true
+	q.skipHooks(e)
 	q.pruneSecrets(e)
 	study := e.Study
 	call := func(status func(*storedStudy) *string, hook func(context.Context, Submission, hookPayload) error) {
@@ -73,8 +80,9 @@ func (q *Queue) startHooks(ctx context.Context, e *entry) {
 		submission, err := q.storage.submission(study.ID)
 		text := strings.TrimSuffix(fmt.Sprintf("autotune study %s %s: %s", study.ID, study.State, study.Outcome()), ": ")
 		q.goroutines.Go(func() {
-			if err == nil {
-				err = hook(ctx, submission, hookPayload{Event: "study.ended", Text: text, Study: study})
+			payload, reportErr := hookPayload{Event: "study.ended", Text: text, Study: study}.withGain()
+			if err = cmp.Or(err, reportErr); err == nil {
+				err = hook(ctx, submission, payload)
 			}
 			if err != nil && ctx.Err() != nil {
 				return
@@ -149,6 +157,9 @@ func (q *Queue) runCommand(ctx context.Context, s Submission, a hookPayload) err
 	cmd.Dir, cmd.Stdin, cmd.WaitDelay = s.Dir, bytes.NewReader(append(body, '\n')), time.Second
 	cmd.Env = append(q.environ(s), "AUTOTUNE_STUDY_ID="+a.Study.ID, "AUTOTUNE_STUDY_STATE="+string(a.Study.State),
 		"AUTOTUNE_STUDY_FOLDER="+a.Study.Folder, "AUTOTUNE_STUDY_TEXT="+strings.ReplaceAll(a.Text, "\x00", ""))
+	if a.Study.Watch != nil {
+		cmd.Env = append(cmd.Env, "AUTOTUNE_WATCH_ID="+a.Study.Watch.Watch, "AUTOTUNE_COMMAND="+a.Command, "AUTOTUNE_REPORT="+a.Report)
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	if err := cmd.Run(); err != nil {

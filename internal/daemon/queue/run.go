@@ -41,7 +41,7 @@ func (q *Queue) start(ctx context.Context, e *entry) {
 	next := e.storedStudy
 	next.State, next.Reason, next.Live = Running, "", true
 	if next.Started.IsZero() {
-		if next.Started = time.Now(); next.TimeLimit > 0 {
+		if next.Started = time.Now(); next.TimeLimit > 0 && (next.Deadline.IsZero() || next.TimeLimit < time.Until(next.Deadline)) {
 			next.Deadline = next.Started.Add(next.TimeLimit).Round(0)
 		}
 	}

@@ -145,7 +145,7 @@ func (d storage) load(id string) (r storedStudy, err error) {
 func (d storage) removeOrphanedSecrets() error {
 	entries, err := os.ReadDir(d.secrets())
 	for _, entry := range entries {
-		if _, missing := os.Stat(filepath.Join(d.records(), entry.Name()+".json")); errors.Is(missing, fs.ErrNotExist) {
+		if _, missing := os.Stat(filepath.Join(d.records(), entry.Name()+".json")); errors.Is(missing, fs.ErrNotExist) && !strings.HasPrefix(entry.Name(), WatchSecrets) {
 			err = errors.Join(err, os.Remove(filepath.Join(d.secrets(), entry.Name())))
 		}
 	}

@@ -62,7 +62,9 @@ type Study struct {
 	Progress *report.Status `json:"progress,omitempty"` // from its first start on
 	Activity *Activity      `json:"activity,omitempty"` // while a trial runs
 
-	// Webhook and OnEnd are "pending", "done", or "failed: " and the cause.
+	Watch *Origin `json:"watch,omitempty"` // if a watch queued it
+
+	// Webhook and OnEnd are "pending", "done", "skipped", or "failed: " and the cause.
 	Webhook string `json:"webhook,omitempty"`
 	OnEnd   string `json:"on_end,omitempty"`
 }

@@ -19,19 +19,27 @@ const validateTimeout = 10 * time.Minute
 
 // Submit checks a study as its controller will, and queues it. It is on disk when Submit returns.
 func (q *Queue) Submit(ctx context.Context, s Submission) (Study, error) {
+	r, s, _, err := q.prepare(ctx, s)
+	if err != nil {
+		return Study{}, err
+	}
+	return q.add(r, s)
+}
+
+// prepare checks a submission, and fills in its defaults.
+func (q *Queue) prepare(ctx context.Context, s Submission) (r storedStudy, _ Submission, validation Validation, err error) {
 	s.Webhook, s.OnEnd = cmp.Or(s.Webhook, q.options.Hooks.Webhook), cmp.Or(s.OnEnd, q.options.Hooks.OnEnd)
 	if s.Dir == "" {
 		s.Dir, _ = os.Getwd() // check refuses an empty one
 	}
-	if err := s.check(); err != nil {
-		return Study{}, err
+	if err = s.check(); err == nil {
+		validation, err = q.validate(ctx, s)
 	}
-	validation, err := q.validate(ctx, s)
 	if err != nil {
-		return Study{}, err
+		return r, s, validation, err
 	}
 	s.SpaceText = string(validation.SpaceText)
-	r := storedStudy{TimeLimit: validation.TimeLimit, Study: Study{
+	r = storedStudy{TimeLimit: validation.TimeLimit, Study: Study{
 		State: Queued, Dir: s.Dir, Deadline: validation.Deadline, SpaceIsCopy: readSpaceFile(s.Dir, validation.Space) != s.SpaceText,
 	}}
 	r.describe(validation)
@@ -41,7 +49,7 @@ func (q *Queue) Submit(ctx context.Context, s Submission) (Study, error) {
 	if s.OnEnd != "" {
 		r.OnEnd = pending
 	}
-	return q.add(r, s)
+	return r, s, validation, nil
 }
 
 func (s *Study) describe(v Validation) {
@@ -67,7 +75,13 @@ func (s Submission) check() error {
 	return s.Check()
 }
 
-func (q *Queue) validate(ctx context.Context, s Submission) (validation Validation, err error) {
+func (q *Queue) validate(ctx context.Context, s Submission) (Validation, error) {
+	return q.ask(ctx, s, ControllerConfig{})
+}
+
+// ask runs a controller that launches nothing.
+func (q *Queue) ask(ctx context.Context, s Submission, config ControllerConfig) (validation Validation, err error) {
+	config.ValidateOnly, config.SpaceText = true, []byte(s.SpaceText)
 	select {
 	case q.validating <- struct{}{}:
 		defer func() { <-q.validating }()
@@ -79,7 +93,7 @@ func (q *Queue) validate(ctx context.Context, s Submission) (validation Validati
 	var stdout, stderr bytes.Buffer
 	cmd := q.controllerCommand(ctx, s)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	err = execController(cmd, ControllerConfig{ValidateOnly: true, SpaceText: []byte(s.SpaceText)})
+	err = execController(cmd, config)
 	switch {
 	case ctx.Err() != nil:
 		return validation, fmt.Errorf("checking the study: %w", ctx.Err())
