@@ -138,7 +138,8 @@ func WriteWatches(w io.Writer, watches []watcher.Watch) {
 	}
 	rows := [][]string{{"ID", "state", "server", ""}}
 	for _, watch := range watches {
-		rows = append(rows, []string{watch.ID, string(watch.State), strings.Join(watch.URLs, ", "), watch.Summary()})
+		summary, _, _ := strings.Cut(watch.Summary(), ". ")
+		rows = append(rows, []string{watch.ID, string(watch.State), strings.Join(watch.URLs, ", "), summary})
 	}
 	report.WriteRows(w, rows)
 }

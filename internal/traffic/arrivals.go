@@ -7,22 +7,26 @@ import (
 	"autotune/internal/workload"
 )
 
-// slot is the requests that reached one replica in a short time.
-type slot struct{ seconds, requests float64 }
+// Slot is the requests that reached one replica in a short time.
+type Slot struct {
+	Seconds  float64 `json:"s"`
+	Requests float64 `json:"n"`
+}
 
-func total(slots []slot) (sum slot) {
+func total(slots []Slot) (sum Slot) {
 	for _, s := range slots {
-		sum.seconds, sum.requests = sum.seconds+s.seconds, sum.requests+s.requests
+		sum.Seconds, sum.Requests = sum.Seconds+s.Seconds, sum.Requests+s.Requests
 	}
 	return sum
 }
 
 // describeArrivals adds to a recording that has its rate the peak and the burstiness, or a note that it has none.
-func describeArrivals(r *workload.Recording, slots []slot) {
+func describeArrivals(r *workload.Recording, slots []Slot) {
 	const fewestWindows = 4
-	window := min(time.Minute, time.Duration(total(slots).seconds/fewestWindows*float64(time.Second))).Round(time.Second)
+	replicas := float64(max(r.Replicas, 1)) // their slots take turns
+	window := min(time.Minute, time.Duration(total(slots).Seconds/replicas/fewestWindows*float64(time.Second))).Round(time.Second)
 	if len(slots) >= fewestWindows && window > 0 {
-		r.PeakRate, r.PeakWindow = workload.Significant(max(peakRate(slots, window.Seconds()), r.Rate)), window
+		r.PeakRate, r.PeakWindow = workload.Significant(max(peakRate(slots, replicas*window.Seconds()), r.Rate)), window
 	}
 	switch r.Burstiness = burstiness(slots); {
 	case r.Burstiness > 0:
@@ -33,16 +37,16 @@ func describeArrivals(r *workload.Recording, slots []slot) {
 	}
 }
 
-func peakRate(slots []slot, seconds float64) (peak float64) {
-	var window slot
+func peakRate(slots []Slot, seconds float64) (peak float64) {
+	var window Slot
 	first := 0
 	for _, s := range slots {
-		window.seconds, window.requests = window.seconds+s.seconds, window.requests+s.requests
-		for ; window.seconds-slots[first].seconds >= seconds; first++ {
-			window.seconds, window.requests = window.seconds-slots[first].seconds, window.requests-slots[first].requests
+		window.Seconds, window.Requests = window.Seconds+s.Seconds, window.Requests+s.Requests
+		for ; window.Seconds-slots[first].Seconds >= seconds; first++ {
+			window.Seconds, window.Requests = window.Seconds-slots[first].Seconds, window.Requests-slots[first].Requests
 		}
-		if window.seconds >= seconds {
-			peak = max(peak, window.requests/window.seconds)
+		if window.Seconds >= seconds {
+			peak = max(peak, window.Requests/window.Seconds)
 		}
 	}
 	return peak
@@ -52,26 +56,26 @@ func peakRate(slots []slot, seconds float64) (peak float64) {
 //
 // Its square is the variance of the counts over their mean, in bins that hold several requests. The variance is taken
 // from the differences between neighbours, which a slow change of the rate does not enter.
-func burstiness(slots []slot) float64 {
+func burstiness(slots []Slot) float64 {
 	const wantedPerBin, wantedBins, leastPerBin, fewestBins = 20, 60, 4, 12
 	sum := total(slots)
-	if sum.requests == 0 {
+	if sum.Requests == 0 {
 		return 0
 	}
-	perBin := max(min(wantedPerBin, sum.requests/wantedBins), leastPerBin)
-	var bin, last slot
+	perBin := max(min(wantedPerBin, sum.Requests/wantedBins), leastPerBin)
+	var bin, last Slot
 	var squares, expected, pairs float64
 	for _, s := range slots {
-		if bin = total([]slot{bin, s}); bin.seconds < perBin*sum.seconds/sum.requests {
+		if bin = total([]Slot{bin, s}); bin.Seconds < perBin*sum.Seconds/sum.Requests {
 			continue
 		}
-		if last.seconds > 0 {
+		if last.Seconds > 0 {
 			// Poisson's variance of the difference of the rates is the rate times this scale.
-			scale := 1/bin.seconds + 1/last.seconds
-			squares += math.Pow(bin.requests/bin.seconds-last.requests/last.seconds, 2) / scale
-			expected, pairs = expected+(bin.requests+last.requests)/(bin.seconds+last.seconds), pairs+1
+			scale := 1/bin.Seconds + 1/last.Seconds
+			squares += math.Pow(bin.Requests/bin.Seconds-last.Requests/last.Seconds, 2) / scale
+			expected, pairs = expected+(bin.Requests+last.Requests)/(bin.Seconds+last.Seconds), pairs+1
 		}
-		bin, last = slot{}, bin
+		bin, last = Slot{}, bin
 	}
 	if pairs < fewestBins || expected == 0 {
 		return 0

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat/distuv"
 
 	"autotune/internal/workload"
 )
@@ -73,16 +74,22 @@ func (b Bucket) reach(mean float64) float64 { return max(min(mean-b.low(), b.hig
 
 // quantile is an estimate within the bucket that holds it. There must be one.
 func (h Histogram) quantile(q float64) float64 {
-	means, left := h.centres(), 0.0
-	h.matchSum(means)
+	var count, below float64
 	for _, b := range h.Buckets {
-		left += q * b.count()
+		count += b.count()
 	}
 	i := 0
-	for ; i < len(h.Buckets)-1 && left > h.Buckets[i].count(); i++ {
-		left -= h.Buckets[i].count()
+	for ; i < len(h.Buckets)-1 && below+h.Buckets[i].count() < q*count; i++ {
+		below += h.Buckets[i].count()
 	}
-	return means[i] + h.Buckets[i].reach(means[i])*(2*left/h.Buckets[i].count()-1)
+	b := h.Buckets[i]
+	if b.low() > 0 && 2*b.count() <= count { // a tail thins out quickly, as a log-normal's does
+		z := func(rank float64) float64 { return distuv.UnitNormal.Quantile((rank + 0.5) / (count + 1)) }
+		return b.low() * math.Pow(b.high()/b.low(), (z(q*count)-z(below))/(z(below+b.count())-z(below)))
+	}
+	means := h.centres() // the sum says most about the fullest bucket
+	h.matchSum(means)
+	return means[i] + b.reach(means[i])*(2*(q*count-below)/b.count()-1)
 }
 
 // lengthsOf estimates the distribution behind the histograms of successive intervals.

@@ -31,7 +31,7 @@ type Interval struct {
 	PrefixHits    float64 `json:"prefix_hits,omitempty"`
 	PrefixQueries float64 `json:"prefix_queries,omitempty"`
 
-	arrivals []slot
+	Arrivals []Slot `json:"arrivals,omitempty"`
 }
 
 // Add adds another interval, with which it then shares nothing.
@@ -45,7 +45,7 @@ func (v *Interval) Add(other Interval) {
 	v.TPOT.add(other.TPOT)
 	v.ITL.add(other.ITL)
 	v.Latency.add(other.Latency)
-	v.arrivals = append(v.arrivals, other.arrivals...)
+	v.Arrivals = append(v.Arrivals, other.Arrivals...)
 }
 
 // Sum adds intervals up.
@@ -92,9 +92,12 @@ func (v Interval) Metrics() objectives.Metrics {
 // ErrIdle is the error for a source that shows no traffic.
 var ErrIdle = errors.New("no request ended")
 
-// Describe turns intervals into a recording, but for its source, duration and replicas.
-func Describe(intervals []Interval) (*workload.Recording, error) {
+// Describe turns the intervals of so many replicas into a recording, but for its source and duration.
+func Describe(intervals []Interval, replicas int) (*workload.Recording, error) {
 	sum, r := Sum(intervals), &workload.Recording{}
+	if replicas > 1 {
+		r.Replicas = replicas
+	}
 	if sum.Requests == 0 && !sum.CountsOnlyTokens() {
 		return nil, ErrIdle
 	}
@@ -119,16 +122,16 @@ func Describe(intervals []Interval) (*workload.Recording, error) {
 		r.Notes = append(r.Notes, "These metrics have no histograms of lengths, so every request has the mean length.")
 	}
 	if sum.Seconds > 0 {
-		r.Rate = rateOf(slot{sum.Seconds, sum.Requests})
-		describeArrivals(r, sum.arrivals)
+		r.Rate = rateOf(Slot{sum.Seconds, sum.Requests})
+		describeArrivals(r, sum.Arrivals)
 	}
 	noteGaps(r)
 	return r, nil
 }
 
 // rateOf keeps to the rates that a workload may have.
-func rateOf(s slot) float64 {
-	return min(max(workload.Significant(s.requests/s.seconds), 0.0001), 100_000)
+func rateOf(s Slot) float64 {
+	return min(max(workload.Significant(s.Requests/s.Seconds), 0.0001), 100_000)
 }
 
 // noteGaps says what any recording may lack.

@@ -25,7 +25,7 @@ type Logs struct {
 	prompts, outputs lengthTally
 	requests         int
 	cached, queried  float64
-	arrivals         []slot
+	arrivals         []Slot
 	estimated        bool
 }
 
@@ -112,12 +112,12 @@ func (l *Logs) addFile(name string, times []time.Duration) {
 	}
 	// The span ends one mean gap after the last request.
 	span := (times[len(times)-1] - times[0]).Seconds() * float64(len(times)) / float64(len(times)-1)
-	slots := make([]slot, min(max(len(times), int(span)), mostSlots))
+	slots := make([]Slot, min(max(len(times), int(span)), mostSlots))
 	for i := range slots {
-		slots[i].seconds = span / float64(len(slots))
+		slots[i].Seconds = span / float64(len(slots))
 	}
 	for _, at := range times {
-		slots[min(int((at-times[0]).Seconds()/slots[0].seconds), len(slots)-1)].requests++
+		slots[min(int((at-times[0]).Seconds()/slots[0].Seconds), len(slots)-1)].Requests++
 	}
 	l.arrivals = append(l.arrivals, slots...)
 }
@@ -132,13 +132,13 @@ func (l *Logs) Describe(duration time.Duration) (*workload.Recording, error) {
 		r.PrefixHitRate = new(workload.Significant(l.cached / l.queried))
 	}
 	switch sum := total(l.arrivals); {
-	case sum.seconds > 0 && duration > 0:
+	case sum.Seconds > 0 && duration > 0:
 		return nil, errors.New("--duration is for a log without times, and this one has them")
-	case sum.seconds > 0:
-		r.Rate, r.Duration = rateOf(sum), roundDuration(time.Duration(sum.seconds*float64(time.Second)))
+	case sum.Seconds > 0:
+		r.Rate, r.Duration = rateOf(sum), roundDuration(time.Duration(sum.Seconds*float64(time.Second)))
 		describeArrivals(r, l.arrivals)
 	case duration > 0:
-		r.Rate, r.Duration = rateOf(slot{duration.Seconds() * float64(len(l.names)), float64(l.requests)}), duration
+		r.Rate, r.Duration = rateOf(Slot{duration.Seconds() * float64(len(l.names)), float64(l.requests)}), duration
 		r.Notes = append(r.Notes, "The log has no times, so it cannot tell the peaks or the burstiness.")
 	default:
 		r.Notes = append(r.Notes, "The log has no times, so it cannot tell the rate, its peaks or the burstiness: record again with --duration, or set --rate.")

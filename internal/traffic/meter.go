@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"autotune/internal/engine"
 )
@@ -93,7 +94,7 @@ func (m *Meter) observe(server int, now *Reading) (Interval, bool) {
 		m.restarts, m.reversals = m.restarts+1, m.reversals+1-memory
 		return Interval{}, false
 	}
-	return grown.interval(now.at.Sub(before.at).Seconds()), true
+	return grown.interval(max(now.at.Sub(before.at).Round(time.Millisecond), time.Millisecond).Seconds()), true
 }
 
 // EngineSeparator stands between the engines of replicas that differ.

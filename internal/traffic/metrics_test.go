@@ -99,7 +99,7 @@ func TestLengthsAreFoundWithinWideBuckets(t *testing.T) {
 				all = append(all, draw())
 			}
 		}
-		r := must(Describe(meterPages(&Meter{}, append(pages, all.page(`engine="0"`))...)))
+		r := must(Describe(meterPages(&Meter{}, append(pages, all.page(`engine="0"`))...), 1))
 		spec := workload.Spec{Recording: r, Requests: 1000}.WithDefaults()
 		stream := must(workload.Workload{Spec: spec}.Traffic(workload.Stream{Seed: 1, Purpose: workload.Measure}))
 		if session, _ := stream.Next(); session.Turn(0).OutputTokens != 100 {
@@ -114,21 +114,36 @@ func TestLengthsAreFoundWithinWideBuckets(t *testing.T) {
 	}
 }
 
+func TestPercentilesAreFoundWithinWideBuckets(t *testing.T) {
+	bounds := []float64{0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10}
+	for _, d := range []distuv.LogNormal{{Mu: math.Log(0.012), Sigma: 0.03}, {Mu: math.Log(0.06), Sigma: 0.5}, {Mu: math.Log(0.4), Sigma: 0.5}, {Mu: math.Log(0.7), Sigma: 0.7}} {
+		h := Histogram{Count: 2000, Sum: 2000 * d.Mean()}
+		for i, high := range bounds[1:] {
+			if count := math.Round(2000 * (d.CDF(high) - d.CDF(bounds[i]))); count > 0 {
+				h.Buckets = append(h.Buckets, Bucket{bounds[i], high, count})
+			}
+		}
+		for _, q := range []float64{0.5, 0.99} {
+			near(t, fmt.Sprint(q, " of ", d), h.quantile(q), d.Quantile(q), 0.15)
+		}
+	}
+}
+
 func TestBurstinessIsThatOfTheGapsAndNotOfTheDay(t *testing.T) {
 	for _, c := range []struct{ variation, swing float64 }{{0.3, 0}, {1, 0}, {1, 0.8}, {2, 0}, {3, 0.5}} {
 		var estimates []float64
 		for seed := range uint64(11) {
 			gaps := distuv.Gamma{Alpha: 1 / (c.variation * c.variation), Beta: 1 / (c.variation * c.variation), Src: rand.NewPCG(seed, 2)}
-			slots := slices.Repeat([]slot{{seconds: 1}}, 600)
+			slots := slices.Repeat([]Slot{{Seconds: 1}}, 600)
 			for at := 0.0; at < 600; at += gaps.Rand() / (5 + 5*c.swing*math.Sin(at/100)) {
-				slots[int(at)].requests++
+				slots[int(at)].Requests++
 			}
 			estimates = append(estimates, burstiness(slots))
 		}
 		slices.Sort(estimates)
 		near(t, fmt.Sprint(c), estimates[5], c.variation, 0.15)
 	}
-	quiet, busy := slices.Repeat([]slot{{1, 2}}, 500), slices.Repeat([]slot{{1, 8}}, 90)
+	quiet, busy := slices.Repeat([]Slot{{1, 2}}, 500), slices.Repeat([]Slot{{1, 8}}, 90)
 	near(t, "the peak", peakRate(slices.Concat(quiet, busy, quiet), 60), 8, 0)
 }
 
@@ -145,7 +160,7 @@ func TestMeterFollowsReplicasAndRestarts(t *testing.T) {
 		"counters that appear late":    {"vllm:num_requests_running 0\n", pageOf(10, 50)},
 		"names without colons":         {strings.ReplaceAll(pageOf(0, 50), ":", "_"), strings.ReplaceAll(pageOf(10, 50), ":", "_")},
 	} {
-		if r := must(Describe(meterPages(&Meter{}, pages...))); r.Rate != 10 || r.Prompt.Mean() != 50 {
+		if r := must(Describe(meterPages(&Meter{}, pages...), 1)); r.Rate != 10 || r.Prompt.Mean() != 50 {
 			t.Errorf("%s: %s", name, r.Text())
 		}
 	}
@@ -160,18 +175,18 @@ func TestRecordingSaysWhatMetricsLack(t *testing.T) {
 	tokens := func(prompt, output int) string {
 		return fmt.Sprintf("llamacpp:prompt_tokens_total %d\nllamacpp:tokens_predicted_total %d\n", prompt, output)
 	}
-	r := must(Describe(meterPages(&Meter{}, tokens(0, 0), tokens(5000, 250))))
+	r := must(Describe(meterPages(&Meter{}, tokens(0, 0), tokens(5000, 250)), 1))
 	if r.Prompt != nil || r.Rate != 0 || r.PromptTokenRate != 5000 || r.OutputTokenRate != 250 || !strings.Contains(r.Notes[0], "cannot tell the lengths") {
 		t.Errorf("%s", r.Text())
 	}
 	counters := func(n int) string {
 		return fmt.Sprintf("sglang:num_requests_total %d\nsglang:prompt_tokens_total %d\nsglang:generation_tokens_total %d\nsglang:cached_tokens_total %d\n", n, 700*n, 30*n, 70*n)
 	}
-	r = must(Describe(meterPages(&Meter{}, counters(1), counters(5))))
+	r = must(Describe(meterPages(&Meter{}, counters(1), counters(5)), 1))
 	if r.Prompt.Mean() != 700 || r.Output.Mean() != 30 || r.Rate != 4 || *r.PrefixHitRate != 0.1 || !strings.Contains(r.Notes[0], "no histograms") {
 		t.Errorf("%s", r.Text())
 	}
-	if _, err := Describe(meterPages(&Meter{}, counters(5), counters(5))); !errors.Is(err, ErrIdle) {
+	if _, err := Describe(meterPages(&Meter{}, counters(5), counters(5)), 1); !errors.Is(err, ErrIdle) {
 		t.Errorf("an idle server gave %v", err)
 	}
 }

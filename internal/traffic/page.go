@@ -222,8 +222,8 @@ func (g increases) interval(seconds float64) Interval {
 		v.Output = Histogram{Count: v.Requests, Sum: v.OutputTokens}
 	}
 	// A request is counted at its end, but its first token comes much closer to its arrival.
-	if v.arrivals = []slot{{seconds, v.Requests}}; g.has(engine.TTFT) {
-		v.arrivals[0].requests = v.TTFT.Count
+	if v.Arrivals = []Slot{{seconds, v.Requests}}; g.has(engine.TTFT) {
+		v.Arrivals[0].Requests = v.TTFT.Count
 	}
 	return v
 }

@@ -40,15 +40,12 @@ func Record(ctx context.Context, servers []Server, duration time.Duration, progr
 		progress(int(requests), err)
 	}
 	elapsed := roundDuration(min(time.Since(start), duration))
-	r, err := Describe(intervals)
+	// A replica that was away for part of the time is still one.
+	r, err := Describe(intervals, max(len(meter.engines), int(math.Round(Sum(intervals).Seconds/elapsed.Seconds()))))
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), errors.Join(fmt.Errorf("%w in %s, so there is nothing to record; try a longer --duration, or a busier time", err, elapsed), lastErr))
 	}
 	r.Source, r.Duration = "the metrics of "+engines, elapsed
-	// A replica that was away for part of the time is still one.
-	if replicas := max(len(meter.engines), int(math.Round(Sum(intervals).Seconds/elapsed.Seconds()))); replicas > 1 {
-		r.Replicas = replicas
-	}
 	if meter.failures > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf("%s failed, the last with: %v.", english.Plural(meter.failures, "scrape", ""), lastErr))
 	}
@@ -116,18 +113,15 @@ func FromScrapes(paths []string, between time.Duration) (*workload.Recording, er
 		notes = []string{"The files do not tell the time between the scrapes, so the rate is unknown: record again with --duration, or set it with --rate."}
 	}
 	for i := range intervals {
-		intervals[i].Seconds, intervals[i].arrivals = between.Seconds(), nil
+		intervals[i].Seconds, intervals[i].Arrivals = between.Seconds(), nil
 	}
-	r, err := Describe(intervals)
+	r, err := Describe(intervals, len(intervals))
 	if errors.Is(err, ErrIdle) {
 		return nil, fmt.Errorf("%w in the time that %s, so there is nothing to record", err, english.PluralWord(len(paths), "this scrape covers", "these scrapes cover"))
 	} else if err != nil {
 		return nil, err
 	}
 	r.Source, r.Duration, r.Notes = "saved metrics of "+pages[1][0].Engine.Title+", "+baseNames(paths), roundDuration(between), append(notes, r.Notes...)
-	if len(intervals) > 1 {
-		r.Replicas = len(intervals)
-	}
 	return r, nil
 }
 

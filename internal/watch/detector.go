@@ -18,6 +18,8 @@ import (
 const (
 	// SamplesToSustain is how many samples make up the longest change that is ignored.
 	SamplesToSustain = 6
+	// Before it can judge traffic, a Detector needs this many samples and requests, at the least.
+	SamplesToLearn, RequestsToLearn = 2 * (SamplesToSustain + 2), 2 * fewestParts * partRequests
 	// Recent is how many samples a Detector looks back.
 	Recent = 2 * fewestParts * longestPart
 

@@ -34,7 +34,11 @@ func (w *watcher) step(ctx context.Context, now time.Time) {
 	view := w.view()
 	isStale := view.Headroom == nil || now.Sub(view.Headroom.At) >= max(2*view.Sustain.Duration(), time.Minute)
 	if isStale && view.State != Stopped && !slices.ContainsFunc(w.queue.Studies(), func(s queue.Study) bool { return s.State == queue.Running }) {
-		w.forecast(ctx, now, time.Time{}, false)
+		var since time.Time // of the traffic as it is now
+		if len(view.Rounds) > 0 {
+			since = earliest(view.Rounds[len(view.Rounds)-1].Causes)
+		}
+		w.forecast(ctx, now, since, false)
 	}
 }
 

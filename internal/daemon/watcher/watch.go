@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"autotune/internal/daemon/queue"
 	"autotune/internal/traffic"
 	"autotune/internal/watch"
@@ -157,9 +159,8 @@ func (w Watch) Summary() string {
 		outcome, _, _ := strings.Cut(r.Outcome, "\n")
 		return strings.TrimSpace(fmt.Sprintf("%s: %s. %s %s", r.At.Local().Format("Mon 2 Jan 15:04"), r.Cause(), r.Decision, outcome))
 	case w.State == Learning:
-		return "It is learning the usual traffic, which takes at least " + (w.Sustain * 17 / watch.SamplesToSustain).rounded().String() + " and 1,600 requests."
+		return fmt.Sprintf("It is learning the usual traffic, which takes at least %s and %s requests.",
+			Seconds((watch.SamplesToLearn * w.period()).Round(time.Second).Seconds()), humanize.Comma(watch.RequestsToLearn))
 	}
 	return "Nothing has changed."
 }
-
-func (s Seconds) rounded() Seconds { return Seconds(s.Duration().Round(time.Second).Seconds()) }

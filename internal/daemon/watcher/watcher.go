@@ -175,6 +175,8 @@ func (w *watcher) setProblem(err error, someAnswered bool) {
 }
 
 func (w *watcher) observe(s watch.Sample) {
+	// Two replicas' worth of slots show the burstiness, and keep a sample's size from growing with their number.
+	s.Arrivals = slices.Clone(s.Arrivals[:min(len(s.Arrivals), 2*scrapesPerSample)])
 	if err := w.history.append(s); err != nil {
 		w.log.Error("the history of watch "+w.folder.id+" is out of date", "error", err)
 	}
@@ -202,10 +204,11 @@ func (w *watcher) record(since time.Time) (*workload.Recording, objectives.Metri
 	for _, s := range busiest {
 		intervals = append(intervals, s.Interval)
 	}
-	recording, err := traffic.Describe(intervals)
+	recording, err := traffic.Describe(intervals, len(w.URLs))
 	if err != nil {
 		return nil, nil
 	}
+	recording.PeakRate, recording.PeakWindow = 0, 0 // this is the peak
 	recording.Duration = (time.Duration(len(busiest)) * w.period()).Round(time.Millisecond)
 	recording.Source = fmt.Sprintf("watch %s of %s, up to %s", w.ID, w.Engine, busiest[len(busiest)-1].End.Local().Format("2006-01-02 15:04 MST"))
 	return recording, traffic.Sum(intervals).Metrics()

@@ -92,7 +92,7 @@ func (r *rig) serve(length time.Duration, prompt float64) {
 		r.now = r.now.Add(5 * time.Minute)
 		r.observe(watch.Sample{End: r.now, Engine: "engine 1", Interval: traffic.Interval{
 			Seconds: 300.0123456789, Requests: 1234 * 16, Prompt: spread(prompt, 16), Output: spread(160, 16), PromptTokens: 1234 * 16 * prompt, OutputTokens: 1234 * 16 * 160,
-			TTFT: spread(2.5, 20), TPOT: spread(0.625, 20), ITL: spread(0.625, 20), Latency: spread(20, 20), PrefixHits: 1e6, PrefixQueries: 1e7,
+			TTFT: spread(2.5, 20), TPOT: spread(0.625, 20), ITL: spread(0.625, 20), Latency: spread(20, 20), Arrivals: slices.Repeat([]traffic.Slot{{Seconds: 15.001, Requests: 1234}}, 100), PrefixHits: 1e6, PrefixQueries: 1e7,
 		}})
 		r.step(r.Context(), r.now)
 	}
