@@ -30,6 +30,9 @@ type Param struct {
 
 	identifier string // its name in expressions, which outlives a change of Name
 	when       *expression
+	// Of a joined space's parameters, some choose the variant, and some belong to one engine.
+	chooses bool
+	engine  string
 }
 
 // Range is the numbers from Min to Max, both included. Step 0 means all of them.
@@ -38,17 +41,18 @@ type Range struct {
 	Log            bool
 }
 
-// Flag is the name of the flag that the parameter sets, and is empty for an environment variable.
+// Flag is the name of the flag that the parameter sets, and is empty for an environment variable, and for the choice
+// of an engine or a checkpoint.
 func (p *Param) Flag() string {
-	if strings.HasPrefix(p.Name, envPrefix) {
+	if p.chooses || strings.HasPrefix(p.ownName(), envPrefix) {
 		return ""
 	}
-	flag, _, _ := strings.Cut(p.Name, ".")
+	flag, _, _ := strings.Cut(p.ownName(), ".")
 	return flag
 }
 
 // IsConditional reports whether the parameter is active only for some values of the others.
-func (p *Param) IsConditional() bool { return p.when != nil }
+func (p *Param) IsConditional() bool { return p.when != nil || p.engine != "" }
 
 // Numbers returns the listed values in ascending order, or nil unless they are all numbers.
 func (p *Param) Numbers() []float64 {
@@ -105,8 +109,11 @@ func joinValues(values []Value) string {
 var paramName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_-]*(\.[\pL\pN_-]+)*$`)
 
 func (s *Space) parseParams(params, constraints *yaml.Node) error {
+	if s.variant.mayLackParams() && (params == nil || params.Kind == yaml.MappingNode && len(params.Content) == 0) {
+		return s.parseExpressions(nil, constraints)
+	}
 	if params == nil {
-		return s.Errorf(0, "nothing to tune: the file has no params")
+		return nil
 	}
 	entries, err := s.entries(params, "params")
 	if err != nil {
@@ -207,6 +214,16 @@ func (s *Space) errNotInValues(p *Param, node *yaml.Node, what string) error {
 // splitThousands matches what YAML makes of the second half of 1,024 or 8,000 in a list.
 var splitThousands = regexp.MustCompile(`^0\d\d$`)
 
+var (
+	spacedNumbers = regexp.MustCompile(`^-?[\d.]+[kKmM]?([ ;]+-?[\d.]+[kKmM]?)+$`)
+	spacedWords   = regexp.MustCompile(`^[\w.-]+([ ;]+[\w.-]+)+$`)
+)
+
+// lacksCommas reports whether a value in brackets looks like several: numbers anywhere, or words that are the whole list.
+func lacksCommas(text string, listed int) bool {
+	return spacedNumbers.MatchString(text) || listed == 1 && spacedWords.MatchString(text)
+}
+
 func (s *Space) parseValues(p *Param, node *yaml.Node) error {
 	listed := items(node)
 	if len(listed) == 0 || len(listed) > maxValues {
@@ -220,6 +237,10 @@ func (s *Space) parseValues(p *Param, node *yaml.Node) error {
 		}
 		if i > 0 && value.kind == number && splitThousands.MatchString(item.Value) {
 			return s.Errorf(item.Line, "%s,%s is read as two values; write numbers without a thousands separator", listed[i-1].Value, item.Value)
+		}
+		if node.Kind == yaml.SequenceNode && node.Style == yaml.FlowStyle && item.Style == 0 && lacksCommas(item.Value, len(listed)) {
+			return s.Errorf(item.Line, "%s has %q as one value; did you mean commas, as in [%s]? If it is one value, put it in quotes",
+				p.Name, item.Value, strings.Join(strings.Fields(strings.ReplaceAll(item.Value, ";", " ")), ", "))
 		}
 		if seen[value.canonical()] {
 			return s.Errorf(item.Line, "%s lists %s twice", p.Name, value)

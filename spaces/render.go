@@ -9,7 +9,12 @@ import (
 
 // Render returns the space's command with the configuration's values in place. A parameter that the configuration
 // lacks is taken out of the command. With a nil dialect there is no server, and only variables are set.
+// Where there are Variants, the dialect must be that of the configuration's engine.
 func (s *Space) Render(d Dialect, config Config) Command {
+	if s.Variants != nil {
+		i, own := s.Select(config)
+		return s.Variants[i].Render(d, own)
+	}
 	command := s.Command
 	// Whole flags first, so that keys merge into the value that was chosen for them.
 	for _, wantKeys := range []bool{false, true} {
@@ -31,6 +36,10 @@ func (s *Space) Render(d Dialect, config Config) Command {
 // A parameter is absent where the engine's default is unknown. With a nil dialect there is no engine to choose,
 // so a parameter with no default takes its first or lowest value.
 func (s *Space) Baseline(d Dialect) (Command, Config) {
+	if s.Variants != nil {
+		command, own := s.Variants[0].Baseline(d)
+		return command, s.Joined(0, own)
+	}
 	stated, implied := Config{}, Config{}
 	for _, p := range s.Params {
 		if value, ok := p.In(s.Command, d); ok {
@@ -82,20 +91,20 @@ func (p *Param) keyPath() []string {
 	if p.Flag() == "" {
 		return nil
 	}
-	return strings.Split(p.Name, ".")[1:]
+	return strings.Split(p.ownName(), ".")[1:]
 }
 
 // In returns the value that a command gives the parameter.
 func (p *Param) In(command Command, d Dialect) (Value, bool) {
-	if variable, isEnv := strings.CutPrefix(p.Name, envPrefix); isEnv {
+	if variable, isEnv := strings.CutPrefix(p.ownName(), envPrefix); isEnv {
 		word, ok := command.Getenv(variable)
 		return wordValue(word), ok
 	}
-	if d == nil {
+	if d == nil || p.chooses {
 		return Value{}, false
 	}
-	if len(p.keyPath()) == 0 {
-		return command.Flag(d, p.Name)
+	if command = command.withImplied(d); len(p.keyPath()) == 0 {
+		return command.Flag(d, p.ownName())
 	}
 	var inner any = command.jsonFlag(d, d.Flag(p.Flag()))
 	for _, key := range p.keyPath() {
@@ -126,11 +135,14 @@ func (s *Space) apply(command Command, d Dialect, p *Param, value Value) Command
 	}
 	flag := d.Flag(p.Flag())
 	if path := p.keyPath(); len(path) > 0 {
-		object := command.jsonFlag(d, flag)
+		object := command.withImplied(d).jsonFlag(d, flag)
 		if setKey(object, path, value); len(object) == 0 {
 			return command.replaceFlag(d, flag, nil)
 		}
-		encoded, _ := marshalJSON(object) // it was decoded from JSON
+		encoded, _ := marshalJSON(object)              // it was decoded from JSON
+		if len(command.occurrences(d, flag.ID)) == 0 { // the rest of it comes from a file, whose secrets are not yet references
+			encoded = []byte(s.Secrets.Masker(nil).Replace(string(encoded)))
+		}
 		return command.replaceFlag(d, flag, []string{flag.Spelling, string(encoded)})
 	}
 	if value.IsNull() {

@@ -44,6 +44,9 @@ func (in *Installed) Advise(command spaces.Command) Advice {
 	if share := a.Number(in.Memory.ShareFlag); share > 0 && share <= 0.6 {
 		a.Drop(in.Memory.ShareFlag)
 	}
+	if own := a.Text("quantization"); own != "" && own != "fp8" { // its checkpoint may need it
+		a.Drop("quantization")
+	}
 	if in.Init.Advise != nil {
 		in.Init.Advise(a)
 	}
@@ -80,7 +83,7 @@ func (a *Adviser) chooseWorkload() {
 
 // LoRANames returns the names in a flag that lists LoRA adapters as NAME=PATH, PATH or JSON.
 func (a *Adviser) LoRANames(flag string) (names []string) {
-	for _, given := range a.GreedyArguments(a.Command) {
+	for _, given := range a.GreedyArguments(a.withImplied(a.Command, a.Implied(a.Command))) {
 		if given.Flag.ID != flag {
 			continue
 		}

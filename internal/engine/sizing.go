@@ -51,7 +51,7 @@ func (r *Requirements) SetPrecision(dtype, weights, cache string) {
 		r.ElementBytes = 4
 	}
 	r.KeyBytes, r.ValueBytes, r.WeightBytes = quantizedBytes(cache), quantizedBytes(cache), quantizedBytes(weights)
-	for _, kind := range []string{weights, cache} {
+	for _, kind := range []string{cache, weights} { // the weights ask more of a GPU
 		if strings.Contains(kind, "fp8") {
 			r.FP8 = kind
 		}
@@ -141,6 +141,9 @@ func (z *Sizer) Requirements(config spaces.Config, context int, model *memory.Mo
 func (z *Sizer) FindModel(secrets spaces.Secrets) (*memory.Model, error) {
 	f := z.installed.Read(z.command.Reveal(secrets))
 	name := cmp.Or(f.Text(f.CLI.ModelFlags[:min(1, len(f.CLI.ModelFlags))]...), f.positional(f.Command))
+	if f.CLI.PositionalModel {
+		name = f.Model()
+	}
 	if name == "" || strings.Contains(name, ModelPlaceholder) {
 		return nil, errors.New("the command has no local model")
 	}

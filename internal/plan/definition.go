@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"autotune/internal/record"
+	"autotune/internal/workload"
 	"autotune/search"
 	"autotune/spaces"
 )
@@ -45,13 +46,14 @@ func (p *Plan) Definition(stored *record.Study) record.Study {
 	if study.Budget == 0 && study.Deadline.IsZero() {
 		study.Budget = defaultBudget
 	}
-	if p.Engine != nil {
-		study.Engine = p.Engine.Label()
+	study.Engine, study.ShippedSpace = p.engineLabel(), p.Options.shippedText()
+	for _, side := range p.sides() {
+		study.Variables = append(study.Variables, variablesOf(side.Space)...)
 	}
-	study.Variables = variablesOf(p.Space)
 	if p.Second != nil {
-		study.Variables = slices.Compact(slices.Sorted(slices.Values(append(study.Variables, variablesOf(p.Second.Space)...))))
+		study.Variables = append(study.Variables, variablesOf(p.Second.Space)...)
 	}
+	study.Variables = slices.Compact(slices.Sorted(slices.Values(study.Variables)))
 	study.Identity = p.identity(study)
 	return study
 }
@@ -69,6 +71,10 @@ func (p *Plan) invocation() string {
 			word = flag + "=" + p.Workload.ExtraBody
 		} else if i > 0 && isExtraBody(p.Options.Args[i-1]) {
 			word = p.Workload.ExtraBody
+		} else if header, joined := strings.CutPrefix(word, "--header="); joined {
+			word = "--header=" + workload.HiddenHeader(header)
+		} else if i > 0 && p.Options.Args[i-1] == "--header" {
+			word = workload.HiddenHeader(word)
 		}
 		words = append(words, secrets.Hide(exported.Replace(p.Space.Secrets.Masker(os.Environ()).Replace(word))))
 	}

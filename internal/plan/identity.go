@@ -19,6 +19,7 @@ import (
 const (
 	measureKey     = "measure command"
 	gpusKey        = "GPUs"
+	loadKey        = "load"
 	objectiveKey   = "objective"
 	slosKey        = "SLOs"
 	guardRailsKey  = "guard rails"
@@ -29,18 +30,19 @@ const (
 // identity leaves out what may change freely: the budget, the sampler, timeouts, and the values of secrets.
 // Its keys and their texts are part of the store's format.
 func (p *Plan) identity(study record.Study) map[string]string {
-	command := p.Space.Command
-	command.Env = slices.Sorted(slices.Values(command.Env))
 	identity := map[string]string{
 		"engine version": study.Engine,
 		"model":          study.Model,
-		"command":        command.Shell(p.Space.Secrets),
+		"command":        shellOf(p.Space),
 		objectiveKey:     p.Goal.String(),
 		guardRailsKey:    map[bool]string{true: "on", false: "off"}[p.Goal.guardRails],
 		"seed":           strconv.FormatUint(study.Seed, 10),
 		gpusKey:          p.gpuIdentity(),
 		slosKey:          identityOf(p.Goal.SLOs),
 		constraintsKey:   joinSorted(p.Space.Constraints()),
+	}
+	if maps.Copy(identity, p.otherCommands()); p.perGPU {
+		identity[loadKey] = "the same for each GPU"
 	}
 	for _, param := range p.Space.Params {
 		description := param.String()
@@ -58,6 +60,12 @@ func (p *Plan) identity(study record.Study) map[string]string {
 	}
 	maps.DeleteFunc(identity, func(_, text string) bool { return text == "" })
 	return identity
+}
+
+func shellOf(space *spaces.Space) string {
+	command := space.Command
+	command.Env = slices.Sorted(slices.Values(command.Env))
+	return command.Shell(space.Secrets)
 }
 
 func (p *Plan) workloadIdentity() map[string]string {
@@ -101,5 +109,20 @@ func hideStoredSecrets(identity map[string]string) {
 	if json.Unmarshal([]byte(`"`+identity[key]+`"`), &spec.ExtraBody) == nil && spec.ExtraBody != "" {
 		encoded, _ := json.Marshal(spec.Hidden(spaces.Secrets{}).ExtraBody) // any string will do
 		identity[key] = strings.Trim(string(encoded), `"`)
+	}
+}
+
+// hideInStoredCommand lets a study resume whose model or command holds a secret that was not recognized when it was stored.
+func hideInStoredCommand(identity map[string]string, secrets spaces.Secrets) {
+	var environ []string
+	for name, value := range secrets {
+		environ = append(environ, name+"="+value)
+	}
+	if model := identity["model"]; model != "" {
+		identity["model"] = spaces.Secrets{}.Hide(model)
+	}
+	if stored, err := spaces.FromCommand("", identity["command"], environ); err == nil &&
+		slices.ContainsFunc(slices.Collect(maps.Keys(stored.Secrets)), func(name string) bool { return !strings.Contains(identity["command"], "${"+name+"}") }) {
+		identity["command"] = stored.Command.Shell(stored.Secrets)
 	}
 }

@@ -40,15 +40,34 @@ func readWorkload(space *spaces.Space, options Options) (workload.Spec, error) {
 			spec.Adaptation = nil // the engine may count differently now
 		}
 	}
-	spec = spec.Override(options.Workload)
-	err := traffic.CheckWorkload(spec)
+	unloaded, yields := spec, yieldsLoad(spec, options)
+	unloaded.Rate, unloaded.Concurrency = 0, 0
+	spec, unloaded = spec.Override(options.Workload), unloaded.Override(options.Workload)
+	if err := traffic.CheckWorkload(spec); err != nil {
+		return spec, &InputError{err}
+	}
+	spec, err := spec.Resolve("")
+	if yields {
+		if own, ownErr := unloaded.Resolve(""); ownErr == nil && (own.Timed() || own.AtRecordedRate().HasLoad()) {
+			spec, err = own, nil
+		}
+	}
 	if err == nil {
-		spec, err = spec.Resolve("")
+		spec, err = spec.TakeSecrets(space.Secrets)
 	}
 	if err != nil {
 		return spec, &InputError{err}
 	}
-	return hideSecrets(spec, space)
+	return spec, nil
+}
+
+// yieldsLoad reports whether the space's load is only our guess, which the times in the user's file should replace.
+// A study that began with the guess keeps it.
+func yieldsLoad(spec workload.Spec, options Options) bool {
+	if old := options.resumed; old != nil && old.Study.Identity["workload concurrency"] != "" {
+		return false
+	}
+	return spec.HasLoad() && (options.Workload.File != "" || options.Workload.Recording != nil) && !options.Workload.HasLoad() && options.isBuiltIn()
 }
 
 // besideSpace finds a file that a space names in the space's own folder, if it is there.
@@ -58,14 +77,4 @@ func besideSpace(space *spaces.Space, name string) string {
 		return name
 	}
 	return beside
-}
-
-// hideSecrets moves a workload's credentials to the space's. Those of a stored workload come from the environment.
-func hideSecrets(spec workload.Spec, space *spaces.Space) (workload.Spec, error) {
-	for _, name := range spec.SecretNames() {
-		if space.Secrets[name] = os.Getenv(name); space.Secrets[name] == "" {
-			return spec, InputErrorf("the secret %s of extra-body %s is not set: export it, or give --extra-body", name, spec.ExtraBody)
-		}
-	}
-	return spec.Hidden(space.Secrets), nil
 }

@@ -3,6 +3,7 @@ package record
 import (
 	"time"
 
+	"autotune/objectives"
 	"autotune/spaces"
 )
 
@@ -48,6 +49,10 @@ type Trial struct {
 	Template string        `json:"template,omitempty"` // the command with its {port}, if it has one
 	Role     *Role         `json:"role,omitempty"`
 	Lossy    []string      `json:"lossy,omitempty"`
+	// LoadShare is its load over the baseline's, where that is not 1. The rates in Metrics and Bounds are divided by it.
+	LoadShare float64 `json:"load_share,omitempty"`
+	// Unjudged says which of its settings the workload cannot judge.
+	Unjudged []string `json:"unjudged,omitempty"`
 	// Context is the context length, where it had to be lowered for the server to start.
 	Context      int                `json:"context,omitempty"`
 	Where        *Where             `json:"where,omitempty"`
@@ -56,6 +61,8 @@ type Trial struct {
 	Tried        bool               `json:"tried,omitempty"` // the user asked for it, with --try
 	Excluded     Exclusion          `json:"excluded,omitempty"`
 	StageSeconds map[string]float64 `json:"stage_seconds,omitempty"`
+	// Predicted is what the performance model expected before the launch.
+	Predicted objectives.Metrics `json:"predicted,omitempty"`
 	// Interference marks a trial that was interrupted as another process used its GPU.
 	Interference bool `json:"interference,omitempty"`
 	Reading

@@ -40,9 +40,11 @@ func (r *recorder) Begin(launch plan.Launch, where *record.Where) (*record.Trial
 	if launch.Engine != nil && launch.Command.Holds(engine.PortPlaceholder) {
 		t.Template = launch.Command.Shell(launch.Space.Secrets)
 	}
+	t.LoadShare, t.Unjudged = h.loadShare(launch), h.plan.Unjudged(launch.Config)
 	if t.Phase != record.PhaseConfirm {
 		h.dropUnconfirmed()
 		t.Tried = t.Phase == record.PhaseSearch && h.isTry(t)
+		t.Predicted = h.expect(t.Params)
 	}
 	h.log.Debug("trial begins", "number", t.Number, "where", where.String(), "command", t.Command)
 	return t, trialSpec(h, launch, t), r.save(t)
@@ -62,6 +64,7 @@ func (r *recorder) Grade(t *record.Trial) {
 	if t.Calibration != nil && t.Calibration.NeededSeconds > 0 {
 		return // it stays interrupted
 	}
+	divideRates(t)
 	grade(t, r.history.plan.Goal, r.history.Baseline())
 	r.stale = r.stale || t.Phase != record.PhaseConfirm || t.State == record.Failed
 }
@@ -91,6 +94,7 @@ func (r *recorder) End(t *record.Trial, invalidated []*record.Trial) error {
 	if t == h.Baseline() {
 		r.machine.refresh(h)
 		h.logBaseline()
+		h.logModel()
 	}
 	h.logForecast(t == h.Baseline() && !h.Study.Deadline.IsZero())
 	return nil

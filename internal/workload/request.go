@@ -16,6 +16,7 @@ type Request struct {
 	Options      map[string]json.RawMessage // a recorded request's other fields
 	OutputTokens int
 	Think        time.Duration // the pause between the session's previous answer and this request
+	NotBefore    time.Duration // since the session began, where a trace has times for its later turns
 }
 
 // Message is one turn of a conversation.
@@ -32,6 +33,9 @@ type Tool struct{ Name, Description, Argument string }
 
 // ToolCall is a call in a conversation's history. Arguments is a JSON object.
 type ToolCall struct{ ID, Name, Arguments string }
+
+// runningUsage asks for the count of tokens in every chunk, which shows those that a parser held back.
+const runningUsage = "continuous_usage_stats"
 
 type object = map[string]any
 
@@ -52,7 +56,8 @@ func (s Spec) Body(r Request, model string) ([]byte, error) {
 	if s.Adaptation != nil {
 		refused = s.Adaptation.Refused
 	}
-	if slices.Contains(refused, "tools") {
+	if slices.Contains(refused, "tools") || s.API == APICompletions {
+		refused = append(slices.Clip(refused), "tools", "tool_choice", "parallel_tool_calls")
 		r = r.withoutTools()
 	}
 	body := object{}
@@ -70,6 +75,9 @@ func (s Spec) Body(r Request, model string) ([]byte, error) {
 	}
 	if s.API != APIMessages {
 		body["ignore_eos"], body["stream_options"] = true, object{"include_usage": true}
+		if !slices.Contains(refused, runningUsage) {
+			body["stream_options"] = object{"include_usage": true, runningUsage: true}
+		}
 		// Past its own end a model writes special tokens. Skipped, they would look like a wait.
 		body["skip_special_tokens"] = false
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -31,9 +30,13 @@ func init() {
 			VersionArgs: engine.PythonVersionArgs("vllm", "--version"),
 			Help:        engine.Argparse,
 			HelpFlags:   []string{"--help=all", "--help"}, // where plain --help is complete, --help=all is a search for the word "all"
-			Aliases:     map[string]string{"tp": "tensor-parallel-size", "pp": "pipeline-parallel-size", "dp": "data-parallel-size", "pcp": "prefill-context-parallel-size", "q": "quantization"},
-			Switches:    []string{"trust-remote-code", "enforce-eager", "async-scheduling"},
-			Unlisted:    regexp.MustCompile(`^O\d?$`), // -O3
+			Aliases: map[string]string{
+				"tp": "tensor-parallel-size", "pp": "pipeline-parallel-size", "dp": "data-parallel-size", "pcp": "prefill-context-parallel-size", "q": "quantization",
+				"dcp": "decode-context-parallel-size", "dpl": "data-parallel-size-local", "ep": "enable-expert-parallel", "sc": "speculative-config", "cc": "compilation-config",
+			},
+			Common:   []string{"device", "served-model-name", "lora-modules", "long-prefill-token-threshold"},
+			Switches: []string{"trust-remote-code", "enforce-eager", "async-scheduling"},
+			Unlisted: regexp.MustCompile(`^O\d?$`), // -O3
 			Replaced: []engine.Replacement{{
 				Old: "max-seq-len-to-capture", OldValues: []float64{8192, 16384, 32768, 65536}, // a context length
 				New: "max-cudagraph-capture-size", NewValues: []float64{64, 128, 256, 512, 1024}, // tokens in a step
@@ -61,12 +64,16 @@ func init() {
 			ReadsUUIDs:  readsUUIDs,
 		},
 		Memory: memoryRules,
+		Tuning: tuning,
+		Speed:  speedRules,
 		Image: engine.Image{
 			Name:    image,
 			HostIPC: true,
 			Serving: regexp.MustCompile(`vllm-openai|vllm-cpu`),
 			Program: []string{"vllm", "serve"},
 			Python:  true,
+
+			KServeArgs: "VLLM_ADDITIONAL_ARGS",
 		},
 		Init:          engine.Init{ToolFlags: []string{"tool-call-parser", "enable-auto-tool-choice"}, Advise: advise},
 		Observability: observability,
@@ -126,13 +133,8 @@ func image(f engine.Flags, _ int) (string, bool) {
 }
 
 func adapt(a *engine.Adapter) {
-	if p := a.Space.Param("speculative-config"); p != nil {
-		if own, isSet := a.Space.Command.Flag(a, p.Name); isSet && !slices.ContainsFunc(p.Values, own.Equal) {
-			p.Values = append(p.Values, own)
-			a.Notef("added the command's own value to speculative-config")
-		}
-	}
 	f := a.Read(a.Space.Command)
+	adaptGains(a, f)
 	if !runsUnchunked(f) && !strings.EqualFold(f.Text("enable-chunked-prefill"), "false") {
 		a.Drop("vLLM does not support turning it off from 0.8 on", "enable-chunked-prefill")
 	}
