@@ -56,7 +56,7 @@ func (f *studyFlags) validate(command *cobra.Command) (err error) {
 		}
 	}
 	if question := f.controller.Question; question != nil {
-		return f.controller.SendValidation(queue.Validation{Forecast: f.forecast(command, *question)})
+		return f.controller.SendValidation(queue.Validation{Forecast: forecast(command.Context(), f.Options, *question)})
 	}
 	definition, resources, err := plan.Validate(command.Context(), f.Options, newLogger(command.ErrOrStderr(), false))
 	if err != nil {

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +17,7 @@ type watchFlags struct {
 	submitFlags
 	server  serverFlags
 	hours   string
+	gpu     string
 	sustain time.Duration
 	stop    string
 }
@@ -42,6 +44,7 @@ func newWatchCommand(studyCommand *cobra.Command) *cobra.Command {
 	flags.SortFlags = false
 	flags.StringVar(&f.hours, "hours", "", "run studies only in this `range` of each day, such as 22:00-06:00, by the daemon's clock (default: at any time)")
 	flags.DurationVar(&f.sustain, "sustain", watcher.DefaultSustain, "ignore a change that lasts no longer than this")
+	flags.StringVar(&f.gpu, "gpu", "", "predict for GPUs of this `name`, such as H100 (default: those of the daemon's machine)")
 	flags.StringVar(&f.stop, "stop", "", "stop the watch with this `ID`")
 	f.register(command, studyCommand, "a study that confirms a gain", watcher.OwnFlags...)
 	return command
@@ -49,7 +52,7 @@ func newWatchCommand(studyCommand *cobra.Command) *cobra.Command {
 
 func (f *watchFlags) run(command *cobra.Command, ids []string) error {
 	given := command.Flags().Changed
-	adds := len(f.server.urls) > 0 || len(f.submission.Args) > 0 || given("hours") || given("sustain") || given("webhook") || given("on-end")
+	adds := len(f.server.urls) > 0 || len(f.submission.Args) > 0 || slices.ContainsFunc([]string{"hours", "sustain", "gpu", "webhook", "on-end"}, given)
 	switch {
 	case adds && (len(ids) > 0 || given("stop")) || len(ids) > 0 && given("stop"):
 		return badInput("give --url and --space to start a watch, an ID to see one, or --stop ID")
@@ -83,7 +86,7 @@ func (f *watchFlags) add(command *cobra.Command, client *daemon.Client) error {
 		return err
 	}
 	added, err := client.AddWatch(command.Context(), watcher.Request{
-		URLs: f.server.urls, APIKey: f.server.key(), Hours: watch.Hours(f.hours), Sustain: f.sustain.String(), Submission: submission,
+		URLs: f.server.urls, APIKey: f.server.key(), Hours: watch.Hours(f.hours), Sustain: f.sustain.String(), GPU: f.gpu, Submission: submission,
 	})
 	if err != nil {
 		return err

@@ -354,6 +354,7 @@ components:
         api_key: {type: string, description: The server's. Never shown again.}
         hours: {type: string, description: "When studies may run, by the daemon's clock. By default at any time."}
         sustain: {type: string, default: 30m, description: "The longest change that is ignored, from 1s to 6h."}
+        gpu: {type: string, description: "The model of the server's GPUs, such as H100, for predictions. By default that of the daemon's machine."}
         args: {type: array, items: {type: string}, description: "Each study's flags, without --study, --until, the workload and its load."}
         dir: {type: string, description: As in a Submission.}
         env: {type: object, additionalProperties: {type: string}, description: As in a Submission.}

@@ -121,7 +121,7 @@ func (b planner) read(space *spaces.Space) (*Plan, error) {
 	if contents := p.Workload.Contents; contents != nil && space.Measure == "" {
 		p.warnings = append(p.warnings, contents.Notes...)
 	}
-	if !p.Goal.Calibration(time.Time{}).Saturate && !p.Goal.SearchesLoad() {
+	if !p.Goal.Calibration(time.Time{}).Saturate {
 		p.Workload = p.Workload.AtRecordedRate()
 	}
 	if p.Goal.SearchesLoad() {

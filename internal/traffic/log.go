@@ -137,6 +137,9 @@ func (l *Logs) Describe(duration time.Duration) (*workload.Recording, error) {
 	case sum.Seconds > 0:
 		r.Rate, r.Duration = rateOf(sum), roundDuration(time.Duration(sum.Seconds*float64(time.Second)))
 		describeArrivals(r, l.arrivals)
+		if untimed := l.requests - int(sum.Requests); untimed > 0 {
+			r.Notes = append(r.Notes, fmt.Sprintf("%d of the requests have no time, and are left out of the rate.", untimed))
+		}
 	case duration > 0:
 		r.Rate, r.Duration = rateOf(Slot{duration.Seconds() * float64(len(l.names)), float64(l.requests)}), duration
 		r.Notes = append(r.Notes, "The log has no times, so it cannot tell the peaks or the burstiness.")

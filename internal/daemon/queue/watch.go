@@ -37,6 +37,9 @@ type Question struct {
 	Observed objectives.Metrics
 	// Rank asks for the best settings too, which takes longer.
 	Rank bool
+	// GPU, if not empty, is the model of the server's GPUs, in place of those that a study would get.
+	GPU      string
+	GPUBytes uint64
 }
 
 // Forecast answers a [Question].
@@ -49,6 +52,8 @@ type Forecast struct {
 	Gain float64
 	// MeetsSLOs says that the best settings are predicted to meet the SLOs, and the command to miss one.
 	MeetsSLOs bool
+	// Overloaded says that even the best settings are predicted to miss an SLO by far.
+	Overloaded bool
 	// Unranked, if not empty, says why the model cannot compare settings.
 	Unranked string
 }

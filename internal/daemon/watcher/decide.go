@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"autotune/internal/daemon/queue"
+	"autotune/internal/perfmodel"
 	"autotune/internal/record"
 	"autotune/internal/watch"
 	"autotune/internal/workload"
@@ -114,6 +115,8 @@ func judge(f queue.Forecast) (tune bool, decision string) {
 	switch unknown := cmp.Or(f.Unknown, f.Unranked); {
 	case unknown != "":
 		return true, "The performance model cannot tell whether other flags would do better (" + unknown + "), so a study has to."
+	case f.Overloaded:
+		return false, "No flags are predicted to meet the SLOs under this traffic, so no study is queued: the server needs more GPUs or replicas."
 	case f.MeetsSLOs:
 		return true, "Other flags are predicted to meet the SLOs, which the command misses."
 	case f.Gain >= clearGain:
@@ -143,7 +146,11 @@ func (w *watcher) forecast(ctx context.Context, now, since time.Time, rank bool)
 	}
 	s, err := w.submission(recording, "traffic.yaml")
 	if err == nil {
-		forecast, err = w.queue.Forecast(ctx, s, queue.Question{Observed: observed, Rank: rank})
+		question := queue.Question{Observed: observed, Rank: rank}
+		if gpu, known := perfmodel.FindGPU(w.request.GPU); known {
+			question.GPU, question.GPUBytes = gpu.Name, gpu.Bytes()
+		}
+		forecast, err = w.queue.Forecast(ctx, s, question)
 	}
 	if ctx.Err() != nil {
 		return forecast, false
@@ -151,6 +158,7 @@ func (w *watcher) forecast(ctx context.Context, now, since time.Time, rank bool)
 		forecast.Unknown = err.Error()
 	}
 	forecast.Unknown, _, _ = strings.Cut(forecast.Unknown, "\n")
+	forecast.Unranked, _, _ = strings.Cut(forecast.Unranked, "\n")
 	headroom := &Headroom{At: now, Rate: workload.Spec{Recording: recording}.AtRecordedRate().Rate, MaxRate: forecast.MaxRate, Unknown: forecast.Unknown}
 	_ = w.update(func() { w.Headroom = headroom })
 	return forecast, true

@@ -24,6 +24,8 @@ type Request struct {
 	Hours  watch.Hours `json:"hours,omitempty"`
 	// Sustain is the longest change that is ignored, such as 30m.
 	Sustain string `json:"sustain,omitempty"`
+	// GPU is the model of the server's GPUs, for predictions. The default is that of those which a study would get.
+	GPU string `json:"gpu,omitempty"`
 	// Submission is that of each study, but for its workload.
 	queue.Submission
 }

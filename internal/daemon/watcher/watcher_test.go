@@ -149,7 +149,7 @@ func TestAStudyWaitsForItsHoursAndRunsOnTheNewTraffic(t *testing.T) {
 
 func TestOnlyAClearGainOrNoPredictionStartsAStudy(t *testing.T) {
 	t.Parallel()
-	for forecast, want := range map[queue.Forecast]bool{{Gain: 1.09}: false, {Gain: 1.1}: true, {Gain: 0.9, MeetsSLOs: true}: true, {Unknown: "no model"}: true, {Unranked: "energy"}: true} {
+	for forecast, want := range map[queue.Forecast]bool{{Gain: 1.09}: false, {Gain: 1.1}: true, {Gain: 2, Overloaded: true}: false, {Gain: 0.9, MeetsSLOs: true}: true, {Unknown: "no model"}: true, {Unranked: "energy"}: true} {
 		if tune, decision := judge(forecast); tune != want {
 			t.Errorf("%+v: %s", forecast, decision)
 		}

@@ -18,6 +18,7 @@ import (
 
 	"autotune/internal/daemon/queue"
 	"autotune/internal/device"
+	"autotune/internal/perfmodel"
 	"autotune/internal/traffic"
 	"autotune/internal/watch"
 	"autotune/internal/workload"
@@ -161,6 +162,9 @@ func (r Request) check() (sustain time.Duration, servers []traffic.Server, err e
 		return 0, nil, queue.Errorf(queue.Invalid, "give the server's URL, or one for each of at most %d replicas", maxReplicas)
 	case r.Hours.Check() != nil:
 		return 0, nil, queue.Errorf(queue.Invalid, "hours: %v", r.Hours.Check())
+	}
+	if _, known := perfmodel.FindGPU(r.GPU); !known && r.GPU != "" {
+		return 0, nil, queue.Errorf(queue.Invalid, "autotune has no data sheet of the GPU %q; choose from %s", r.GPU, strings.Join(perfmodel.GPUNames(), ", "))
 	}
 	for _, arg := range r.Args {
 		name, _, _ := strings.Cut(strings.ReplaceAll(arg, "_", "-"), "=")
