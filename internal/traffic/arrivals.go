@@ -71,8 +71,8 @@ func burstiness(slots []Slot) float64 {
 		}
 		if last.Seconds > 0 {
 			// Poisson's variance of the difference of the rates is the rate times this scale.
-			scale := 1/bin.Seconds + 1/last.Seconds
-			squares += math.Pow(bin.Requests/bin.Seconds-last.Requests/last.Seconds, 2) / scale
+			difference, scale := bin.Requests/bin.Seconds-last.Requests/last.Seconds, 1/bin.Seconds+1/last.Seconds
+			squares += difference * difference / scale
 			expected, pairs = expected+(bin.Requests+last.Requests)/(bin.Seconds+last.Seconds), pairs+1
 		}
 		bin, last = Slot{}, bin

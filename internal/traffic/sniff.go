@@ -68,7 +68,7 @@ func KindOf(path string) Kind {
 	switch {
 	case 2*samples > lines:
 		return Scrape
-	case 2*logged > lines, fromEngine >= fewestLines && 5*logged >= lines:
+	case 2*logged > lines, fromEngine > 0 && 2*fromEngine >= lines, fromEngine >= fewestLines && 5*logged >= lines:
 		return ServerLog
 	}
 	return Requests

@@ -71,7 +71,7 @@ func (s *site) sample(t time.Duration, m moment) Sample {
 	}
 	n := math.Ceil(gamma(m.rate*period.Seconds(), s.clump*m.rate*period.Seconds()))
 	lengths := func(mean float64) traffic.Histogram {
-		return traffic.Histogram{Count: n, Sum: gamma(n*mean, n*math.Pow(s.spread*mean, 2))}
+		return traffic.Histogram{Count: n, Sum: gamma(n*mean, n*s.spread*mean*s.spread*mean)}
 	}
 	v := traffic.Interval{Seconds: period.Seconds(), Requests: n, Prompt: lengths(m.prompt), Output: lengths(m.output), TTFT: traffic.Histogram{Count: n, Sum: n * m.ttft}}
 	v.PrefixQueries, v.PrefixHits = v.Prompt.Sum, v.Prompt.Sum*min(m.hitRate*gamma(1, 1/n), 1)

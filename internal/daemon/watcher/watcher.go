@@ -221,7 +221,7 @@ func (w *watcher) points(now time.Time, last time.Duration) (points []Point, ste
 		return points, 0, nil
 	}
 	// A young watch is shown in full detail, whatever was asked for.
-	step = (min(last, now.Sub(w.view().Created))/most/w.history.period + 1) * w.history.period
+	step = (min(last, now.Sub(w.view().Created)) / most).Truncate(w.history.period) + w.history.period
 	var sum traffic.Interval
 	var first, end time.Time
 	flush := func() {
