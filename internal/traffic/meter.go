@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"autotune/internal/engine"
 )
@@ -93,8 +94,11 @@ func (m *Meter) observe(server int, now *Reading) (Interval, bool) {
 		m.restarts, m.reversals = m.restarts+1, m.reversals+1-memory
 		return Interval{}, false
 	}
-	return grown.interval(now.at.Sub(before.at).Seconds()), true
+	return grown.interval(max(now.at.Sub(before.at).Round(time.Millisecond), time.Millisecond).Seconds()), true
 }
+
+// EngineSeparator stands between the engines of replicas that differ.
+const EngineSeparator = " and "
 
 // Engines names the engines that have answered, with their versions where they tell. complete says that all did.
 func (m *Meter) Engines(ctx context.Context) (names string, complete bool) {
@@ -104,5 +108,5 @@ func (m *Meter) Engines(ctx context.Context) (names string, complete bool) {
 		version := m.Servers[i].Version(ctx, e)
 		found[strings.TrimSpace(e.Title+" "+version)], complete = true, complete && version != ""
 	}
-	return strings.Join(slices.Sorted(maps.Keys(found)), " and "), complete
+	return strings.Join(slices.Sorted(maps.Keys(found)), EngineSeparator), complete
 }
