@@ -107,13 +107,13 @@ func (c Confirmer) Compare(ctx context.Context, second plan.Launch) (*record.Con
 	return result, err
 }
 
-// MeasureCurve launches a configuration once, for its curve alone. Another aim makes another launch.
-func (c Confirmer) MeasureCurve(ctx context.Context, config spaces.Config, aim string) error {
+// MeasureCurve launches a configuration once, for its curve alone. Another purpose makes another launch.
+func (c Confirmer) MeasureCurve(ctx context.Context, config spaces.Config, purpose string) error {
 	launch := c.Baseline
 	if config.String() != launch.Config.String() {
 		launch = c.finalist(config)
 	}
-	_, err := c.Launcher.Launch(ctx, withRole(launch, record.Role{Finalist: key(launch) + " " + aim, Side: record.SideCurve, Pair: 1}))
+	_, err := c.Launcher.Launch(ctx, withRole(launch, record.Role{Finalist: key(launch) + " " + purpose, Side: record.SideCurve, Pair: 1}))
 	return err
 }
 

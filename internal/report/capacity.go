@@ -122,7 +122,7 @@ func capacityRemarks(s *record.Snapshot, best Best) (r remarks) {
 	}
 	low, high := best.Curve[above-1], best.Curve[above]
 	if high.Rate > wideGap*low.Rate && (high.Saturation == 0 || len(CurveLimits(s)) > 0) {
-		r.addf("The capacity is rough: the nearest rates measured were %.3g and %s. Run the study again with --target-rate and these SLOs, and one more launch measures it.", low.Rate, requestRate(high.Rate))
+		r.addf("The capacity is rough: the nearest rates measured were %.3g and %s. Run the study again with --target-rate, these SLOs and no deadline, and one more launch measures it.", low.Rate, requestRate(high.Rate))
 	} else if max(low.Requests, high.Requests) < fewRequests {
 		r.addf("The capacity rests on runs of only %d requests, and may be off by 25%%. Set --requests to measure more.", max(low.Requests, high.Requests))
 	}

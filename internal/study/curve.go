@@ -28,9 +28,12 @@ func (h *history) wantedCurve() *trial.CurveSpec {
 	return spec
 }
 
+// shortened marks the aim of a curve that got under half of its time. A run with no deadline measures that again.
+const shortened = ", shortened"
+
 func (h *history) hasCurve(config spaces.Config, side record.Side, wanted *trial.CurveSpec) bool {
 	t := h.CurveOf(config, side)
-	return t != nil && (wanted.Aim == "" || t.LoadCurve.Aim == wanted.Aim)
+	return t != nil && (wanted.Aim == "" || t.LoadCurve.Aim == wanted.Aim || t.LoadCurve.Aim == wanted.Aim+shortened && !h.Study.Deadline.IsZero())
 }
 
 // curveSpec asks for a curve in the last of the pairs that are sure to run, when it is known what time they leave.
@@ -44,6 +47,9 @@ func (h *history) curveSpec(launch plan.Launch) *trial.CurveSpec {
 		spare := time.Until(deadline) - withMargin(h.pace().Finalist)
 		if inPair { // a third each for this curve, the other side's, and further pairs
 			spare = (time.Until(deadline) - withMargin(h.pace().Pair()+h.qualityTime())) / 3
+		}
+		if spare < spec.Time/2 && spec.Aim != "" {
+			spec.Aim += shortened
 		}
 		if spec.Time = min(spec.Time, spare); spec.Time < time.Second {
 			return nil
@@ -75,7 +81,11 @@ func (s *Study) measureCapacity(ctx context.Context, r *recorder) error {
 		return nil
 	}
 	s.log.Info("launching the result once more, to measure its capacity")
-	err := s.confirmer(r, h.baselineLaunch()).MeasureCurve(ctx, best.Params, wanted.Aim)
+	purpose := wanted.Aim
+	if t := h.CurveOf(best.Params, ""); t != nil {
+		purpose += fmt.Sprint(" in place of trial ", t.Number)
+	}
+	err := s.confirmer(r, h.baselineLaunch()).MeasureCurve(ctx, best.Params, purpose)
 	if errors.Is(err, plan.ErrOutOfTime) {
 		return nil
 	}
