@@ -17,6 +17,8 @@ func at(rate, ttft float64) Point {
 func TestMaxRate(t *testing.T) {
 	queued, failing := at(8, 90), at(8, 60)
 	queued.Saturation, failing.Metrics["error-rate"] = 5, 0.2
+	calm, burst := at(3, 20), at(6, 50)
+	calm.Metrics["p50-latency"], burst.Metrics["p50-latency"], burst.Requests = 3000, 10_000, 80
 	for name, c := range map[string]struct {
 		curve   Curve
 		slos    []objectives.SLO
@@ -25,6 +27,7 @@ func TestMaxRate(t *testing.T) {
 	}{
 		"interpolated":                         {Curve{at(4, 200), at(1, 20), at(2, 50)}, under100, 3, false},
 		"every rate holds":                     {Curve{at(1, 20), at(2, 50)}, under100, 2, true},
+		"a burst that was absorbed":            {Curve{calm, burst}, under100, 3, true},
 		"none holds":                           {Curve{at(1, 101), at(2, 150)}, under100, 0, false},
 		"no points":                            {nil, under100, 0, false},
 		"a queue within the SLO":               {Curve{at(2, 20), at(6, 50), queued}, under100, 4.75, false},

@@ -71,16 +71,39 @@ func (c Curve) MaxRate(slos []objectives.SLO) (rate float64, atLeast bool) {
 	if saturation := c.Saturation(); saturation > 0 && MaxUtilization*saturation < rate {
 		return MaxUtilization * saturation, false
 	}
+	if atLeast {
+		rate = c.highestSettled()
+	}
 	return rate, atLeast
+}
+
+// Settled reports whether a point's run was long enough to tell a rate from a burst: its latency is about that of the
+// curve's lowest rate, or it lasted three times as long as a request.
+func (c Curve) Settled(p Point) bool {
+	seconds := p.Metrics["p50-latency"] / 1000
+	return p.Requests == 0 || float64(p.Requests)/p.Rate >= 3*seconds || seconds <= 1.5*c.Sorted()[0].Metrics["p50-latency"]/1000
+}
+
+func (c Curve) highestSettled() (rate float64) {
+	for _, p := range c {
+		if c.Settled(p) {
+			rate = max(rate, p.Rate)
+		}
+	}
+	return rate
 }
 
 // MaxUtilization is the share of saturation above which a queue of random arrivals does not settle in any usual run.
 const MaxUtilization = 0.95
 
-// Saturation is the most that the server served while a queue built up, or 0 if none did.
+// Saturation is the rate served at the point where the longest queue built up, or 0 if none did. A short queue says
+// less: a burst makes one by chance, and a server works the first requests off faster than it could go on.
 func (c Curve) Saturation() (rate float64) {
+	longest := math.Inf(-1)
 	for _, p := range c {
-		rate = max(rate, p.Saturation)
+		if queued := p.weight() * (1 - p.Saturation/p.Rate); p.Saturation > 0 && queued > longest {
+			rate, longest = p.Saturation, queued
+		}
 	}
 	return rate
 }

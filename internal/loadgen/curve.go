@@ -37,12 +37,12 @@ type Sweep struct {
 // IsPrecise reports whether the points are to find the highest rate, and not only to show the curve's shape.
 func (s Sweep) IsPrecise() bool { return s.Sizing || len(s.SLOs) > 0 }
 
-// Usual is the time that a sweep wants after a load test of so many requests. It often takes less.
-func (s Sweep) Usual(requests int, loadTest time.Duration) time.Duration {
+// Usual is the time that a sweep wants after a load test of so many requests, with that median latency. It often takes less.
+func (s Sweep) Usual(requests int, loadTest, latency time.Duration) time.Duration {
 	const spare = 5 * time.Second
 	switch {
 	case s.Sizing:
-		return 7*max(loadTest, sizingTime, loadTest*fewestSizing/time.Duration(max(requests, 1))) + spare
+		return 7*max(loadTest, sizingTime, steadyRounds*latency, loadTest*fewestSizing/time.Duration(max(requests, 1))) + spare
 	case s.IsPrecise():
 		return 6*loadTest + spare
 	}
@@ -100,12 +100,12 @@ func Curve(ctx context.Context, target Target, spec workload.Spec, measured *Res
 	return curve, nil
 }
 
-// requests sizes a point. Only those near the limit are as long as the load test, and all shrink with the sweep's time.
+// requests sizes a point. Only those near the limit are as long as the load test, and they shrink with the sweep's time.
 func (s Sweep) requests(rate float64, near bool, measured *Result, latency time.Duration) int {
 	full, fewest := measured.Elapsed, min(measured.Sent, minTrendRequests)
 	if s.Sizing {
 		fewest = fewestSizing
-		full = max(full, time.Duration(min(sizingRequests/rate, sizingTime.Seconds())*float64(time.Second)))
+		full = max(full, steadyRounds*latency, time.Duration(min(sizingRequests/rate, sizingTime.Seconds())*float64(time.Second)))
 	}
 	length := full
 	if !s.IsPrecise() {
@@ -113,8 +113,13 @@ func (s Sweep) requests(rate float64, near bool, measured *Result, latency time.
 	} else if !near {
 		length = full / 3
 	}
-	length = max(length, min(3*latency, full/2)) // or it would be a burst, and no rate
-	seconds := length.Seconds() * min(s.Time.Seconds()/s.Usual(measured.OK, measured.Elapsed).Seconds(), 1)
+	share := min(s.Time.Seconds()/s.Usual(measured.OK, measured.Elapsed, latency).Seconds(), 1)
+	// A server absorbs a burst into its batch, so a run of under a few latencies would hide an overload.
+	shortest := min(3*latency, full/2).Seconds()
+	if !s.IsPrecise() {
+		shortest *= share
+	}
+	seconds := max(length.Seconds()*share, shortest)
 	return min(max(int(math.Round(rate*seconds)), fewest), maxLevelRequests)
 }
 
@@ -124,11 +129,13 @@ func nextRate(curve capacity.Curve, slos []objectives.SLO) (rate float64, near b
 	limit, atLeast := curve.MaxRate(slos)
 	switch lowest := curve[0]; {
 	case atLeast:
-		return 2 * limit, false
+		return 2 * curve[len(curve)-1].Rate, false
 	case limit == 0:
 		return min(lowest.Rate, cmp.Or(lowest.Saturation, lowest.Rate)) / 2, false
 	case lowest.Rate > 0.6*limit:
 		return 0.4 * limit, false
+	case curve[len(curve)-1].Rate < 1.4*curve.Saturation(): // only a clear overload shows what the server can serve
+		return 2 * curve.Saturation(), false
 	}
 	below, above := 0.0, math.Inf(1)
 	for _, p := range curve {

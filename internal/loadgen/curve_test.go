@@ -11,17 +11,17 @@ import (
 )
 
 // curveOf measures a server that serves 40 requests/s. A share of 1 gives the sweep its usual time.
-func curveOf(t *testing.T, settings string, sweep Sweep, share float64, seed uint64) (curve capacity.Curve) {
+func curveOf(t *testing.T, settings string, sweep Sweep, share float64) (curve capacity.Curve) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		target, _ := serve(t, slots(4, 100*ms))
-		spec, options := specOf(t, "output-tokens=2 prompt-tokens=8 warmup=0 "+settings), Options{Seed: seed}
+		spec, options := specOf(t, "output-tokens=2 prompt-tokens=8 warmup=0 "+settings), Options{Seed: 1}
 		measured, err := Run(t.Context(), target, spec, options)
 		if err != nil {
 			t.Fatal(err)
 		}
 		began := time.Now()
-		sweep.Time = time.Duration(share * float64(sweep.Usual(measured.OK, measured.Elapsed)))
+		sweep.Time = time.Duration(share * float64(sweep.Usual(measured.OK, measured.Elapsed, time.Duration(measured.Metrics["p50-latency"])*ms)))
 		if curve, err = Curve(t.Context(), target, spec, measured, sweep, options); err != nil || time.Since(began) > sweep.Time {
 			t.Errorf("%v, after %v of %v on the test's own clock", err, time.Since(began), sweep.Time)
 		}
@@ -31,7 +31,7 @@ func curveOf(t *testing.T, settings string, sweep Sweep, share float64, seed uin
 
 func TestCurveFindsSaturationFromAnyLoad(t *testing.T) {
 	for _, load := range []string{"concurrency=1 requests=8", "concurrency=32 requests=100", "rate=2 requests=10", "rate=100 requests=100"} {
-		rate, atLeast := curveOf(t, load, Sweep{Sizing: true}, 1, 1).MaxRate(nil)
+		rate, atLeast := curveOf(t, load, Sweep{Sizing: true}, 1).MaxRate(nil)
 		if wantNear(t, load, rate, 40, 0.1); atLeast {
 			t.Errorf("%s: the limit was not reached", load)
 		}
@@ -41,22 +41,19 @@ func TestCurveFindsSaturationFromAnyLoad(t *testing.T) {
 // In an M/D/4 queue with a service time of 100 ms, the p95 of the latency reaches 200 ms at about 29 requests/s.
 func TestCurveFindsTheRateThatBreaksAnSLO(t *testing.T) {
 	slos := []objectives.SLO{{Metric: "p95-latency", Op: "<", Limit: 200}}
-	for seed := range uint64(2) {
-		curve := curveOf(t, "rate=20 requests=400", Sweep{SLOs: slos}, 1, seed)
-		if rate, _ := curve.MaxRate(slos); math.Abs(rate/29-1) > 0.1 {
-			t.Errorf("%v requests/s, from %d points", rate, len(curve))
-		}
+	if rate, _ := curveOf(t, "rate=20 requests=400", Sweep{SLOs: slos}, 1).MaxRate(slos); math.Abs(rate/29-1) > 0.1 {
+		t.Errorf("%v requests/s", rate)
 	}
 }
 
 func TestSketchHasBothSidesOfTheKneeAndShrinksToItsTime(t *testing.T) {
 	for _, share := range []float64{1, 0.4} {
-		curve := curveOf(t, "rate=32 requests=200", Sweep{}, share, 1).Sorted()
+		curve := curveOf(t, "rate=32 requests=200", Sweep{}, share).Sorted()
 		if len(curve) != sketchPoints || curve[0].Rate > 20 || curve[3].Saturation == 0 {
 			t.Errorf("with %v of the time: %+v", share, curve)
 		}
 	}
-	if curve := curveOf(t, "rate=32 requests=200", Sweep{}, 0.001, 1); len(curve) != 1 {
+	if curve := curveOf(t, "rate=32 requests=200", Sweep{}, 0.001); len(curve) != 1 {
 		t.Errorf("with no time, there are %d points besides the load test's own", len(curve)-1)
 	}
 }

@@ -117,12 +117,14 @@ func capacityRemarks(s *record.Snapshot, best Best) (r remarks) {
 		r.addf("With no SLO, the capacity is just below the rate at which requests begin to queue without end. Give --slo for one that bounds latency.")
 	}
 	above := slices.IndexFunc(best.Curve, func(p capacity.Point) bool { return p.Rate > c.MaxRate })
-	if above < 1 {
+	if above < 1 || c.AtLeast {
 		return r
 	}
 	low, high := best.Curve[above-1], best.Curve[above]
 	if high.Rate > wideGap*low.Rate && (high.Saturation == 0 || len(CurveLimits(s)) > 0) {
 		r.addf("The capacity is rough: the nearest rates measured were %.3g and %s. Run the study again with --target-rate, these SLOs and no deadline, and one more launch measures it.", low.Rate, requestRate(high.Rate))
+	} else if !best.Curve.Settled(low) {
+		r.addf("The capacity may be too high, as its runs were short for requests that take this long. Allow more time, or set --requests to measure more.")
 	} else if max(low.Requests, high.Requests) < fewRequests {
 		r.addf("The capacity rests on runs of only %d requests, and may be off by 25%%. Set --requests to measure more.", max(low.Requests, high.Requests))
 	}

@@ -23,7 +23,7 @@ func (h *history) wantedCurve() *trial.CurveSpec {
 		spec.Aim = fmt.Sprint(spec.SLOs, spec.Sizing)
 	}
 	if rate := baseline.Metrics["request-rate"]; rate > 0 {
-		spec.Time = spec.Usual(baseline.Requests.OK, time.Duration(float64(baseline.Requests.OK)/rate*float64(time.Second)))
+		spec.Time = spec.Usual(baseline.Requests.OK, time.Duration(float64(baseline.Requests.OK)/rate*float64(time.Second)), time.Duration(baseline.Metrics["p50-latency"]*float64(time.Millisecond)))
 	}
 	return spec
 }
