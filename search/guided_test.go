@@ -153,3 +153,15 @@ func TestGuidedLaunchesSideBySideDiffer(t *testing.T) {
 		history = append(history, search.Observation{Point: point, State: search.Pending})
 	}
 }
+
+func TestFailuresAreNoRecordOfAGuide(t *testing.T) {
+	truth := bowl{x: 1, y: 1}
+	history, _ := truth.study(t, nil, 1, 1, false)
+	guide := &search.Guide{Doubt: make([]float64, 4), Predict: func(search.Point) (search.Prediction, bool) { return truth.guide().Predict(history[0].Point) }}
+	for y := range 11 {
+		history = append(history, search.Observation{Point: search.Point{9, float64(y), 0, 0}, State: search.Failed})
+		if _, err := search.Propose(bowlDomain, history, search.Options{Guide: guide}); err != nil {
+			t.Fatalf("after the baseline and %d failures: %v", y+1, err)
+		}
+	}
+}

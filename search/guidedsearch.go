@@ -46,14 +46,15 @@ func (g *guided) propose(rng *rand.Rand) (Point, error) {
 			return best.point, err
 		}
 	}
-	if reliable && !warm && len(g.history) >= g.fullRecord() {
+	proven := reliable && len(g.launched) >= minRecord // a failure does not test the guide
+	if proven && !warm && len(g.history) >= g.fullRecord() {
 		return nil, ErrNothingInDoubt
 	}
 	point, err := proposeUnguided(g.withoutHopeless(reliable), rng)
 	switch {
 	case !errors.Is(err, ErrExhausted) && !errors.Is(err, errNothingAllowed):
 		return point, err
-	case !reliable || len(g.history) < minRecord:
+	case !proven:
 		return proposeUnguided(g.problem, rng)
 	}
 	return nil, ErrNothingInDoubt
