@@ -56,7 +56,7 @@ func readingsOf(run Run) (readings []reading) {
 	members := map[string]float64{}
 	for _, metric := range slices.Sorted(maps.Keys(run.Metrics)) {
 		_, hasThroughput := run.Metrics["throughput"]
-		if value := run.Metrics[metric]; value > 0 && value < math.MaxFloat32 && expectedError(metric) > 0 && (metric != "request-rate" || !hasThroughput) {
+		if value := run.Metrics[metric]; value > 0 && value < math.MaxFloat32 && Predicts(metric) && expectedError(metric) > 0 && (metric != "request-rate" || !hasThroughput) {
 			readings = append(readings, reading{metric, math.Log(value), expectedError(metric)})
 			members[family(metric)]++
 		}

@@ -292,3 +292,18 @@ func TestAShortPromptBehindALongOne(t *testing.T) {
 	}
 	near(t, "the wait behind a prompt that is not chunked", shorter(func(s *Server) { s.LongPrefill, s.Unchunked = 1024, true }), waits, 0.1)
 }
+
+func TestIntervalsOfAMetricThatFewDrawsHave(t *testing.T) {
+	loads := append(slices.Repeat([]Load{closed(1, 1, 10, 1)}, samples-1), closed(1, 1, 10, 5))
+	for i, want := range map[int]bool{0: false, samples - 1: true} {
+		if _, has := (Model{}).Intervals(dense(), loads, predict(dense(), loads[i]))["mean-tpot"]; has != want {
+			t.Errorf("about draw %d, TPOT has an interval: %t", i, has)
+		}
+	}
+}
+
+func TestAMeasureCommandsOwnMetricsAreNoReadings(t *testing.T) {
+	if LearnsFrom(objectives.Metrics{"max-latency": 5, "p75-ttft": 3}) {
+		t.Error("what is never predicted counts as fitted")
+	}
+}

@@ -39,7 +39,9 @@ func (m Model) Intervals(s Server, loads []Load, predicted objectives.Metrics) m
 	}
 	intervals := map[string]Interval{}
 	for metric, values := range drawn {
-		intervals[metric] = m.interval(metric, predicted[metric], values)
+		if centre, has := predicted[metric]; has { // some draws may have no answer of two tokens, and so no TPOT
+			intervals[metric] = m.interval(metric, centre, values)
+		}
 	}
 	return intervals
 }
@@ -54,7 +56,8 @@ func (m Model) MaxRateInterval(s Server, loads []Load, accepts func(objectives.M
 }
 
 func (m Model) interval(metric string, centre float64, drawn []float64) Interval {
-	const outside, normal90 = 1, 1.645
+	const normal90 = 1.645
+	outside := len(drawn) / 20
 	slices.Sort(drawn)
 	own := normal90 * 1.5 * math.Hypot(max(expectedError(metric), 0.03), m.Error)
 	low, high := min(drawn[outside], centre), max(drawn[len(drawn)-1-outside], centre)
