@@ -39,7 +39,10 @@ func serverOf(in feasibility.Input, launch plan.Launch) (server, error) {
 	size := feasibility.SizeOf(in, config)
 	s := server{engine: launch.Engine.Name, share: 1, memoryShare: size.Share, context: cmp.Or(size.Context, in.Model.Context)}
 	s.Server = perfmodel.Server{GPU: deviceOf(size), Work: in.Model.Work(size.Launch), Tensor: size.Tensor, Pipeline: size.Pipeline, Replicas: size.Replicas}
-	s.Scheduler, s.refusal = launch.Engine.Speed.Scheduler(launch.Engine.Read(launch.Command), size.Requirements, size.GPU)
+	flags := launch.Engine.Read(launch.Command)
+	if s.Scheduler, s.refusal = launch.Engine.Speed.Scheduler(flags, size.Requirements, size.GPU); flags.Parallelism().SharedReplicas {
+		s.Replicas = 1 // they step together, on the GPUs of one
+	}
 
 	estimate, reported := size.Estimate, 0
 	if in.Baseline != nil && in.Baseline.Engine != nil {

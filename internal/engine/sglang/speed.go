@@ -24,9 +24,12 @@ var speedRules = engine.Speed{
 func scheduler(f engine.Flags, r engine.Requirements, gpu engine.GPU) (perfmodel.Scheduler, error) {
 	const mostRequests, firstReserve, prefillTokens = 4096, 0.7, 16384
 	chunk, graphBatch := defaultSizes(gpu)
+	if r.Tensor >= 4 {
+		graphBatch = cmp.Or(map[float64]float64{128: 160, 256: 512}[graphBatch], graphBatch)
+	}
 	s := perfmodel.Scheduler{
 		StepTokens: cmp.Or(f.Count("chunked-prefill-size"), int(chunk)), Unchunked: strings.HasPrefix(f.Text("chunked-prefill-size"), "-"),
-		Sequences:    max(cmp.Or(f.Count("max-running-requests"), mostRequests)/r.Replicas, 1),
+		Sequences:    cmp.Or(f.Count("max-running-requests"), mostRequests),
 		PrefillFirst: !f.IsOn("enable-mixed-chunk"), DecodeRounds: f.Count("prefill-decode-interval"),
 		Reserve:       min(firstReserve*cmp.Or(f.Number("schedule-conservativeness"), 1), 1),
 		PrefixCaching: !f.IsOn("disable-radix-cache"), Overlap: !f.IsOn("disable-overlap-schedule"),
