@@ -80,5 +80,9 @@ func (f *predictFlags) predict(command *cobra.Command, _ []string) (err error) {
 	if err != nil {
 		return err
 	}
-	return f.write(command, forecast, func(w io.Writer) { report.WriteForecast(w, forecast, draft.Baseline.Config, draft.Goal.Metrics()) })
+	goal := draft.Goal.Metrics()
+	if !draft.HasObjective() { // the first only stands in for one
+		goal = goal[1:]
+	}
+	return f.write(command, forecast, func(w io.Writer) { report.WriteForecast(w, forecast, draft.Baseline.Config, goal) })
 }
