@@ -53,6 +53,8 @@ type Load struct {
 	// Limits are the milliseconds, by timing, within which a request counts as goodput.
 	Limits map[string]float64
 	Cut    int // the requests that were shortened to the context
+	// Partial says that the load test has more requests than these.
+	Partial bool
 }
 
 // Request is one request, in tokens and seconds.
@@ -67,15 +69,23 @@ type Request struct {
 // Segment is a stretch of prompt that several requests share. IDs count from 0.
 type Segment struct{ ID, Tokens int }
 
-// AtRate returns the load as an open loop of so many requests a second. It needs the times of one.
-func (l Load) AtRate(rate float64) Load {
+// Rate is an open loop's requests a second, or 0 if all of its sessions start at once.
+func (l Load) Rate() float64 {
 	sessions, last := 0.0, 0.0
 	for _, r := range l.Requests {
 		if !r.Follows {
 			sessions, last = sessions+1, r.At
 		}
 	}
-	stretch := float64(len(l.Requests)) / rate * (sessions - 1) / sessions / max(last, 1e-9)
+	if last <= 0 {
+		return 0
+	}
+	return float64(len(l.Requests)) * (sessions - 1) / sessions / last
+}
+
+// AtRate returns the load as an open loop of so many requests a second. It needs the times of one.
+func (l Load) AtRate(rate float64) Load {
+	stretch := l.Rate() / rate
 	scaled := Load{Requests: make([]Request, len(l.Requests)), Limits: l.Limits}
 	for i, r := range l.Requests {
 		if !r.Follows {

@@ -85,12 +85,14 @@ func Make(draft *plan.Plan, evidence Evidence, demand capacity.Demand) (*Forecas
 		p.describe(own, demand, f)
 	}
 	if ranks {
-		f.Ranking = p.rank(own, f.Metrics, demand)
+		if f.Ranking = p.rank(own, f.Metrics, demand); f.Ranking == nil && own.refusal != nil {
+			return nil, plan.InputErrorf("nothing in the space would start on %s, and neither would the command: %w", own.GPU.Name, own.refusal)
+		}
 	}
 	if slices.ContainsFunc(f.Ranking, func(r Ranked) bool { return draft.LoadShare(draft.Baseline.Config, r.Params) != 1 }) {
 		f.Notes = append(f.Notes, "each layout gets the same load for each GPU, and its rates are for as many GPUs as the command has")
 	}
-	f.Notes = append(f.Notes, unmodelled(draft)...)
+	f.Notes = slices.Concat(f.Notes, p.caveats(own, f), unmodelled(draft))
 	return f, nil
 }
 
@@ -126,7 +128,14 @@ func (p *Predictor) learn(own server, evidence Evidence, f *Forecast) error {
 		}
 	}
 	p.calibrate(runs)
-	if readings, share := p.Fit(); readings > 0 {
+	const poorFit, noFit, advice = 0.3, 9, "check that they are of this GPU, model and workload, and that times are in milliseconds"
+	readings, share := p.Fit()
+	if share > noFit {
+		return fmt.Errorf("the readings in %s are %.0f times off what the model can explain: %s", strings.Join(sources, " and "), 1+share, advice)
+	} else if share > poorFit {
+		f.Notes = append(f.Notes, "the model cannot explain the measurements: "+advice)
+	}
+	if readings > 0 {
 		f.Calibrated, f.Basis = true, fmt.Sprintf("%s: %d readings, fitted to %.1f%% at the median", strings.Join(sources, " and "), readings, 100*share)
 	}
 	return nil
@@ -148,6 +157,9 @@ func (p *Predictor) chooseLoad(own server, study *record.Snapshot, f *Forecast) 
 		if err := p.send(spec, seedOf(p.plan)); err != nil {
 			return err
 		}
+		if own.refusal != nil { // the load is then for others, which have room
+			own.CacheBytes = 0
+		}
 		saturation, users := p.model.Saturation(own.Server, p.draws[0])
 		if spec.Rate = math.Round(1000*cmp.Or(goal.Share, 0.8)*saturation) / 1000; goal.Saturate && p.plan.HasObjective() {
 			spec.Rate, spec.Concurrency = 0, users
@@ -156,15 +168,36 @@ func (p *Predictor) chooseLoad(own server, study *record.Snapshot, f *Forecast) 
 			f.Notes = append(f.Notes, fmt.Sprintf("no load is given, so it is chosen by the predicted saturation, %.3g requests/s; set --rate or --concurrency for your own", saturation))
 		}
 	}
-	err := p.send(spec, seedOf(p.plan))
-	if f.Workload = p.workload.String(); err == nil && p.draws[0].Cut > 0 {
-		f.Notes = append(f.Notes, fmt.Sprintf("%d requests are shortened to the context of %d tokens", p.draws[0].Cut, p.context))
+	if err := p.send(spec, seedOf(p.plan)); err != nil {
+		return err
 	}
-	if err == nil && len(p.draws[0].Requests) >= forecastRequests {
-		f.Notes = append(f.Notes, fmt.Sprintf("only the first %d requests are simulated", forecastRequests))
+	if load := p.draws[0]; load.Partial && load.Users > len(load.Requests) {
+		return fmt.Errorf("a concurrency of %d is more than the %d of these requests that can be simulated: predict one replica's share of it", load.Users, len(load.Requests))
 	}
-	f.Notes = append(f.Notes, p.workload.Notes...)
-	return err
+	f.Workload, f.Notes = p.workload.String(), append(f.Notes, p.workload.Notes...)
+	return nil
+}
+
+// caveats says where the load makes a forecast mean less than it seems to.
+func (p *Predictor) caveats(own server, f *Forecast) (notes []string) {
+	const fewRequests = 100
+	load := p.draws[0]
+	count := len(load.Requests)
+	if load.Cut > 0 {
+		notes = append(notes, fmt.Sprintf("%d of %d requests are shortened to the context of %d tokens", load.Cut, count, p.context))
+	}
+	if endsSooner := load.Users > 0 && load.Seconds > 0 && f.Metrics["request-rate"]*load.Seconds < float64(count); load.Partial && !endsSooner {
+		notes = append(notes, fmt.Sprintf("only the first %d requests are simulated", count))
+	}
+	if f.Capacity != nil && count < fewRequests {
+		notes = append(notes, "so few requests build no queue, and may overstate the capacity: give --requests 500 or more")
+	}
+	if rate := load.Rate(); load.Users == 0 && rate > 0 && own.refusal == nil && !p.plan.Goal.SearchesLoad() {
+		if saturation, _ := p.model.Saturation(own.Server, load); rate > saturation {
+			notes = append(notes, fmt.Sprintf("overloaded: the command serves at most %.3g requests/s, so its queue and its latencies grow for as long as the load lasts", saturation))
+		}
+	}
+	return notes
 }
 
 func seedOf(p *plan.Plan) uint64 { return p.Definition(nil).Seed }
@@ -180,7 +213,7 @@ func (p *Predictor) describe(own server, demand capacity.Demand, f *Forecast) {
 	}
 	f.Intervals = p.model.Intervals(own.Server, draws, f.Metrics)
 	if f.Capacity != nil && f.Capacity.MaxRate > 0 {
-		gpus, rates := float64(own.GPUs()), p.model.MaxRateInterval(own.Server, p.draws, p.withinSLOs, f.Capacity.MaxRate)
+		gpus, rates := float64(own.GPUs()), p.model.MaxRateInterval(own.Server, p.draws, p.belowCeilings, f.Capacity.MaxRate)
 		f.Metrics["max-rate"], f.Metrics["max-rate-per-gpu"] = f.Capacity.MaxRate, f.Capacity.MaxRate/gpus
 		f.Intervals["max-rate"], f.Intervals["max-rate-per-gpu"] = rates, perfmodel.Interval{Low: rates.Low / gpus, High: rates.High / gpus}
 	}
@@ -194,7 +227,7 @@ func (p *Predictor) capacity(s server, demand capacity.Demand) *capacity.Capacit
 	rate, tokens := 0.0, 0.0
 	draws := p.drawsFor(s)
 	for _, draw := range draws {
-		highest, metrics := p.model.MaxRate(s.Server, draw, p.withinSLOs)
+		highest, metrics := p.maxRate(s, draw)
 		rate, tokens = rate+highest/float64(len(draws)), tokens+metrics["throughput"]/metrics["request-rate"]/float64(len(draws))
 	}
 	return new(capacity.Size(rate, tokens, s.GPUs(), demand))
@@ -213,6 +246,11 @@ func unmodelled(draft *plan.Plan) (notes []string) {
 	for _, param := range tuned {
 		if doubtOf(draft.Baseline, param.Name) == unknownDoubt && draft.HasObjective() {
 			params = append(params, param.Name)
+		}
+	}
+	for _, slo := range draft.Goal.SLOs {
+		if !perfmodel.Predicts(slo.Reads()) {
+			notes = append(notes, slo.Reads()+" is not predicted, so its limit is taken to be met")
 		}
 	}
 	if flags != nil {
@@ -240,6 +278,9 @@ func runOf(draft *plan.Plan, spec workload.Spec, metrics objectives.Metrics) (pe
 	s, err := serverOf(draft.Sizing, draft.Baseline)
 	if err != nil {
 		return perfmodel.Run{}, err
+	}
+	if s.refusal != nil {
+		return perfmodel.Run{}, fmt.Errorf("the measured command would not start on %s: %w; give --gpu the GPU that it ran on", s.GPU.Name, s.refusal)
 	}
 	w, err := workload.Open(spec.WithDefaults())
 	if err != nil {

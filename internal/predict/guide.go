@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"autotune/internal/feasibility"
 	"autotune/internal/perfmodel"
@@ -25,7 +26,7 @@ type Guide struct {
 	trials   []*record.Trial // the baseline first
 	limits   []objectives.SLO
 	baseline server
-	fitted   []int // the numbers of the trials that the model is calibrated on
+	fitted   string // the readings that the model is calibrated on
 }
 
 // Unguided says why the model cannot steer a plan's search, or returns nil.
@@ -72,12 +73,12 @@ func NewGuide(p *plan.Plan, sizing feasibility.Input, seed uint64) (*Guide, erro
 // Learn calibrates the model on a study's trials, the baseline first. The result depends on nothing that was learnt before.
 func (g *Guide) Learn(study record.Study, trials []*record.Trial) {
 	g.trials, g.limits = trials, study.Outcome.Limits
-	var numbers []int
+	var readings strings.Builder // they change when a worker proves slow
 	chosen := instructive(g.plan.Baseline, study, trials)
 	for _, t := range chosen {
-		numbers = append(numbers, t.Number)
+		fmt.Fprint(&readings, t.Number, t.Metrics)
 	}
-	if slices.Equal(numbers, g.fitted) {
+	if readings.String() == g.fitted {
 		return
 	}
 	var runs []perfmodel.Run
@@ -86,7 +87,7 @@ func (g *Guide) Learn(study record.Study, trials []*record.Trial) {
 			runs = append(runs, g.runsOf(t, s, study.Seed)...)
 		}
 	}
-	g.fitted = numbers
+	g.fitted = readings.String()
 	g.calibrate(runs)
 }
 

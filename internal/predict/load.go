@@ -7,10 +7,12 @@ import (
 	"autotune/internal/workload"
 )
 
-// loadOf is the first requests of a stream, at most so many, each cut to the context if that is not 0.
+// loadOf is the first requests of a stream, each cut to the context if that is not 0. A closed loop of many users gets
+// more than most, as its first round is a burst that is unlike the rest.
 func loadOf(w workload.Workload, stream workload.Stream, most, context int) (perfmodel.Load, error) {
-	sizes, err := w.Sizes(stream, most)
-	load := perfmodel.Load{Users: w.Concurrency, Seconds: w.Duration.Seconds(), Requests: make([]perfmodel.Request, len(sizes))}
+	const rounds = 4
+	sizes, more, err := w.Sizes(stream, max(most, rounds*min(w.Concurrency, most)))
+	load := perfmodel.Load{Users: w.Concurrency, Seconds: w.Duration.Seconds(), Requests: make([]perfmodel.Request, len(sizes)), Partial: more}
 	for i, size := range sizes {
 		r := perfmodel.Request{At: size.At.Seconds(), Follows: size.Follows, Prompt: max(size.Prompt, 1), Output: max(size.Output, 1)}
 		if context > 1 && r.Prompt+r.Output > context {
@@ -53,7 +55,8 @@ func addPrefixes(requests []perfmodel.Request, sizes []workload.Size) {
 	}
 }
 
-// drawsOf returns a workload's requests under some seeds. A draw that repeats the first, as a trace's does, ends the list.
+// drawsOf returns a workload's requests under some seeds. A draw that repeats the first, as a trace's does, ends the list,
+// and so does one with more text than can be made quickly.
 func drawsOf(w workload.Workload, seed uint64, count, most, context int) (draws []perfmodel.Load, err error) {
 	same := func(a, b perfmodel.Request) bool { return a.At == b.At && a.Prompt == b.Prompt && a.Output == b.Output }
 	for round := range count {
@@ -64,7 +67,9 @@ func drawsOf(w workload.Workload, seed uint64, count, most, context int) (draws 
 		if round > 0 && slices.EqualFunc(load.Requests, draws[0].Requests, same) {
 			break
 		}
-		draws = append(draws, load)
+		if draws = append(draws, load); load.Partial && len(load.Requests) < most {
+			break
+		}
 	}
 	return draws, nil
 }

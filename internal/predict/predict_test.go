@@ -15,8 +15,10 @@ import (
 	_ "autotune/internal/engine/all"
 	"autotune/internal/perfmodel"
 	"autotune/internal/plan"
+	"autotune/internal/record"
 	"autotune/internal/worker"
 	"autotune/internal/workload"
+	"autotune/objectives"
 )
 
 const eightBillion = `{"num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 8, "hidden_size": 4096, "intermediate_size": 14336,
@@ -75,6 +77,8 @@ func TestEachEngineFlagReachesTheModel(t *testing.T) {
 		{vllm, "--quantization fp8", func(s server) bool { return s.Work.WeightBytes == 1 && math.Abs(s.Work.DenseBytes/8.03e9-1) < 0.01 }},
 		{sglang, "", func(s server) bool { return s.PrefillFirst && s.StepTokens == 8192 && s.Reserve == 0.7 && s.Overlap }},
 		{sglang, "--chunked-prefill-size -1 --max-running-requests 48", func(s server) bool { return s.Unchunked && s.StepTokens == 16384 && s.Sequences == 48 }},
+		{sglang, "--dp-size 2 --max-running-requests 48", func(s server) bool { return s.GPUs() == 2 && s.Sequences == 48 }},
+		{sglang, "--tp-size 4 --dp-size 4 --enable-dp-attention", func(s server) bool { return s.GPUs() == 4 && s.GraphTokens == 512 }},
 		{sglang, "--enable-mixed-chunk --disable-radix-cache", func(s server) bool { return !s.PrefillFirst && !s.PrefixCaching }},
 		{llamacpp, "-b 1024 -ub 128 -np 2", func(s server) bool {
 			return s.StepTokens == 1024 && s.MicroBatch == 128 && s.Sequences == 2 && s.CacheBytes == 0
@@ -134,6 +138,8 @@ func TestBadRunsNameTheirLine(t *testing.T) {
 		{`"rate"`, `"rat"`, `runs.jsonl:2: unknown key "rat" in workload`},
 		{`vllm serve /`, `vllm serve /nowhere/`, `runs.jsonl:2: the model's architecture is not known`},
 		{`vllm serve`, `llama-server --model`, `of another kind of engine or device`},
+		{`", "workload"`, ` --gpu-memory-utilization 0.1", "workload"`, `runs.jsonl:2: the measured command would not start on H100`},
+		{`: 7}`, `: 0.007}`, `times are in milliseconds`},
 		{`}}`, `}`, `runs.jsonl:2: unexpected EOF`},
 		{`}}`, `}}` + strings.Repeat("\n"+good, maxRuns), `more than the limit of 50 runs`},
 	} {
@@ -148,6 +154,8 @@ func TestNoPredictionWithoutGrounds(t *testing.T) {
 	for _, c := range [][3]string{
 		{"", "command: vllm serve MODEL", "no data sheet of the CPU"},
 		{"T4", "command: vllm serve MODEL", "would not start on T4"},
+		{"T4", "command: vllm serve MODEL\nobjective: throughput\nparams: {max-num-seqs: [8, 16]}", "nothing in the space would start on T4"},
+		{"H100", "command: vllm serve MODEL\nworkload: {concurrency: 100000}", "a concurrency of 100000 is more than"},
 		{"H100", "command: vllm serve {model}", "give --model"},
 		{"H100", "command: my-server MODEL --port 1", "does not know the scheduler"},
 		{"H100", "command: vllm serve MODEL\nobjective: tokens-per-joule", "tokens-per-joule is not predicted"},
@@ -189,5 +197,81 @@ slo: [p99-itl < 30ms]`)
 	}
 	if f.Ranking[0].GPUs != 1 || f.Ranking[3].GPUs != 2 {
 		t.Errorf("tensor parallelism costs nothing: %+v", f.Ranking)
+	}
+}
+
+func TestNotesSayWhereAForecastMisleads(t *testing.T) {
+	for space, want := range map[string]string{
+		"workload: {rate: 5, requests: 100}":                              "",
+		"workload: {concurrency: 2, duration: 2s}":                        "",
+		"workload: {concurrency: 64, duration: 1h, output-tokens: 2}":     "only the first 5000 requests",
+		"workload: {rate: 500, requests: 100}":                            "overloaded",
+		"workload: {rate: 5, requests: 3}\nslo: [p99-ttft < 1s]":          "may overstate the capacity",
+		"workload: {rate: 5, requests: 100}\nslo: [tokens-per-joule > 9]": "tokens-per-joule is not predicted",
+	} {
+		f := forecast(t, draft(t, "H100", "command: vllm serve MODEL\n"+space), Evidence{}, capacity.Demand{})
+		if notes := strings.Join(f.Notes, "\n"); !strings.Contains(notes, want) || len(f.Notes) != min(len(want), 1) {
+			t.Errorf("%s: the notes are %q, want %q", space, notes, want)
+		}
+	}
+}
+
+func TestAFloorOnThroughputDoesNotHideTheCapacity(t *testing.T) {
+	rate := func(floor int) float64 {
+		p := draft(t, "H100", fmt.Sprintf("command: vllm serve MODEL\nworkload: {rate: 1, requests: 100}\nslo: [p99-ttft < 1s, throughput > %d]", floor))
+		return forecast(t, p, Evidence{}, capacity.Demand{}).Capacity.MaxRate
+	}
+	if free, within, beyond := rate(1), rate(2000), rate(50000); free == 0 || within != free || beyond != 0 {
+		t.Errorf("the capacity is %g with no floor, %g with one that it reaches and %g with one that it cannot", free, within, beyond)
+	}
+}
+
+func TestALayoutThatFitsGetsARealLoad(t *testing.T) {
+	p := draft(t, "T4", "command: vllm serve MODEL --tensor-parallel-size 1\nobjective: throughput\nparams: {tensor-parallel-size: [1, 2]}")
+	f := forecast(t, p, Evidence{}, capacity.Demand{})
+	if strings.Contains(f.Workload, "concurrency 1,") || len(f.Ranking) != 1 || f.Ranking[0].GPUs != 2 {
+		t.Errorf("%+v", f)
+	}
+}
+
+func TestHowMuchOfALoadIsSimulated(t *testing.T) {
+	for _, c := range []struct {
+		spec        workload.Spec
+		least, most int
+	}{
+		{workload.Spec{Rate: 1, Requests: 600}, 600, 600},
+		{workload.Spec{Rate: 1, Requests: 601}, 600, 600},
+		{workload.Spec{Concurrency: 512, Requests: 2048}, 2048, 2048}, // or it would be little but the first burst
+		{workload.Spec{Concurrency: 5000, Requests: 20000}, 2400, 2400},
+		{workload.Spec{Preset: "agent", PromptTokens: 1_000_000, Rate: 1, Requests: 600}, 8, 200},
+	} {
+		draws, err := drawsOf(workload.Workload{Spec: c.spec.WithDefaults()}, 1, 1, guideRequests, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if n := len(draws[0].Requests); n < c.least || n > c.most || draws[0].Partial != (n < c.spec.Requests) {
+			t.Errorf("%s: %d requests, partial %t", c.spec, n, draws[0].Partial)
+		}
+	}
+}
+
+func TestAGuideForgetsReadingsThatWereCorrected(t *testing.T) {
+	p := draft(t, "H100", "command: vllm serve MODEL\nobjective: mean-tpot\nparams: {max-num-seqs: [8, 16]}\nworkload: {rate: 1, requests: 10}")
+	after := func(readings ...float64) float64 {
+		sizing := p.Sizing
+		sizing.Baseline = &record.Trial{}
+		g, err := NewGuide(p, sizing, 1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, tpot := range readings {
+			baseline := &record.Trial{}
+			baseline.Metrics = objectives.Metrics{"mean-tpot": tpot}
+			g.Learn(record.Study{}, []*record.Trial{baseline})
+		}
+		return g.Expect(nil)["mean-tpot"]
+	}
+	if running, resumed := after(10, 8), after(8); running != resumed || resumed == after(10) {
+		t.Errorf("a study that ran on predicts %g, and one that was resumed %g", running, resumed)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 
+	"autotune/internal/capacity"
 	"autotune/internal/feasibility"
 	"autotune/internal/perfmodel"
 	"autotune/internal/plan"
@@ -102,7 +103,7 @@ func (p *Predictor) predict(s server, draw int) objectives.Metrics {
 	var metrics objectives.Metrics
 	if load := p.drawsFor(s)[draw]; p.plan.Goal.SearchesLoad() {
 		var rate float64
-		rate, metrics = p.model.MaxRate(s.Server, load, p.withinSLOs)
+		rate, metrics = p.maxRate(s, load)
 		metrics["max-rate"], metrics["max-rate-per-gpu"] = rate, rate/float64(s.GPUs())
 	} else {
 		metrics = p.model.Predict(s.Server, load)
@@ -112,8 +113,17 @@ func (p *Predictor) predict(s server, draw int) objectives.Metrics {
 	return metrics
 }
 
-func (p *Predictor) withinSLOs(m objectives.Metrics) bool {
-	return violation(p.plan.Goal.LoadLimits(), m) == 0
+// maxRate searches by the SLOs that more load breaks. A floor, as on throughput, is broken by less.
+func (p *Predictor) maxRate(s server, load perfmodel.Load) (float64, objectives.Metrics) {
+	rate, metrics := p.model.MaxRate(s.Server, load, p.belowCeilings)
+	if violation(p.plan.Goal.LoadLimits(), metrics) > 0 {
+		rate = 0
+	}
+	return rate, metrics
+}
+
+func (p *Predictor) belowCeilings(m objectives.Metrics) bool {
+	return violation(capacity.Limits(p.plan.Goal.LoadLimits()), m) == 0
 }
 
 // violation passes over a limit on what is not predicted, such as errors.

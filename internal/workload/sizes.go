@@ -18,15 +18,18 @@ type Size struct {
 // blockBytes is the text of one of a Size's blocks: some 64 tokens.
 const blockBytes = 256
 
-// Sizes lists the first requests of a stream, at most so many.
-func (w Workload) Sizes(st Stream, most int) ([]Size, error) {
+// mostBlocks bounds the text that Sizes makes, to a second or two of work.
+const mostBlocks = 1 << 20
+
+// Sizes lists the first requests of a stream: about so many at most, and fewer of very long ones. It reports whether more follow.
+func (w Workload) Sizes(st Stream, most int) (sizes []Size, more bool, err error) {
 	traffic, err := w.Traffic(st)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	var sizes []Size
-	shares := w.MaySharePrefixes()
-	for session, more := traffic.Next(); more && len(sizes) < most; session, more = traffic.Next() {
+	shares, blocks := w.MaySharePrefixes(), 0
+	session, more := traffic.Next()
+	for ; more && len(sizes) < most && blocks < mostBlocks; session, more = traffic.Next() {
 		for n := range session.Turns {
 			size := Size{At: session.At, Follows: n > 0}
 			if session.Lengths != nil {
@@ -35,10 +38,10 @@ func (w Workload) Sizes(st Stream, most int) ([]Size, error) {
 			if shares || size.Prompt == 0 || size.Follows {
 				size.read(session.Turn(n))
 			}
-			sizes = append(sizes, size)
+			sizes, blocks = append(sizes, size), blocks+len(size.Blocks)
 		}
 	}
-	return sizes, nil
+	return sizes, more, nil
 }
 
 func (s *Size) read(r Request) {
