@@ -165,6 +165,8 @@ func (q *Queue) recordExit(e *entry, end exit, snapshot *record.Snapshot) {
 	}
 	switch {
 	case next.State.Final():
+	case hasResult && snapshot.Study.Outcome.Ended == record.OnlyBaseline:
+		next.State, next.Reason, next.Resumable = Failed, cmp.Or(end.cause, record.OnlyBaseline), true
 	case hasResult && report.BestOf(snapshot).Verdict == record.Infeasible:
 		// With nothing measured, the model or the machine may be at fault. Limits that were not met will not be next time.
 		next.State, next.Reason, next.Resumable = Failed, whyInfeasible(snapshot), snapshot.Study.Outcome.Baseline == 0
