@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -273,5 +274,21 @@ func TestAGuideForgetsReadingsThatWereCorrected(t *testing.T) {
 	}
 	if running, resumed := after(10, 8), after(8); running != resumed || resumed == after(10) {
 		t.Errorf("a study that ran on predicts %g, and one that was resumed %g", running, resumed)
+	}
+}
+
+func TestManyKindsAreScreenedAndALosslessOneStays(t *testing.T) {
+	p := draft(t, "H100", `
+command: vllm serve MODEL
+params:
+  tensor-parallel-size: [1, 2, 4, 8]
+  quantization: {values: [null, fp8], lossy: [fp8]}
+  kv-cache-dtype: {values: [auto, fp8, fp8_e5m2], lossy: [fp8, fp8_e5m2]}
+  max-num-seqs: [1, 256]
+workload: {concurrency: 8, requests: 16}
+objective: throughput`)
+	ranking := forecast(t, p, Evidence{}, capacity.Demand{}).Ranking
+	if len(ranking) > maxRanked || ranking[0].GPUs < 4 || ranking[0].Lossy == nil || !slices.ContainsFunc(ranking, func(r Ranked) bool { return r.Lossy == nil }) {
+		t.Errorf("%+v", ranking)
 	}
 }

@@ -47,7 +47,7 @@ func (p *Predictor) rank(own server, baseline objectives.Metrics, demand capacit
 	r := ranker{p, own, p.plan.Goal.Limits(baseline), feasibility.New(p.sizing)}
 	kinds, settings := r.splitParams()
 	scores := map[string]score{}
-	for _, kind := range kinds {
+	for _, kind := range r.promising(kinds, settings) {
 		config := r.withoutIdle(r.descend(kind, settings))
 		s, err := p.server(config)
 		if _, seen := scores[config.String()]; seen || config == nil || err != nil {
@@ -61,11 +61,6 @@ func (p *Predictor) rank(own server, baseline objectives.Metrics, demand capacit
 		})
 	}
 	slices.SortStableFunc(ranking, func(a, b Ranked) int { return scores[a.Params.String()].compare(scores[b.Params.String()]) })
-	// The best lossless one stays in sight.
-	if i := slices.IndexFunc(ranking, func(r Ranked) bool { return r.Lossy == nil }); i >= maxRanked {
-		ranking[maxRanked-1] = ranking[i]
-	}
-	ranking = ranking[:min(len(ranking), maxRanked)]
 	for i := range ranking {
 		s, _ := p.server(ranking[i].Params)
 		ranking[i].Capacity = p.capacity(s, demand)
@@ -99,6 +94,31 @@ func (r ranker) splitParams() (kinds []spaces.Config, settings []*spaces.Param) 
 		}
 	}
 	return kinds, settings
+}
+
+// promising keeps the kinds that are worth a descent: the best lossless one, and the best with their own settings or
+// with those that suit the baseline.
+func (r ranker) promising(kinds []spaces.Config, settings []*spaces.Param) []spaces.Config {
+	if len(kinds) <= maxRanked {
+		return kinds
+	}
+	tuned, scores := r.descend(r.plan.Baseline.Config, settings), map[string]score{}
+	for _, kind := range kinds {
+		retuned := kind
+		for _, param := range settings {
+			if value, isSet := tuned[param.Name]; isSet {
+				retuned = with(retuned, param.Name, value)
+			}
+		}
+		_, own := r.score(kind)
+		_, borrowed := r.score(retuned)
+		scores[kind.String()] = slices.MinFunc([]score{own, borrowed}, score.compare)
+	}
+	slices.SortStableFunc(kinds, func(a, b spaces.Config) int { return scores[a.String()].compare(scores[b.String()]) })
+	if i := slices.IndexFunc(kinds, func(kind spaces.Config) bool { return r.plan.Space.Lossy(kind) == nil }); i >= maxRanked {
+		kinds[maxRanked-1] = kinds[i]
+	}
+	return kinds[:maxRanked]
 }
 
 func with(config spaces.Config, name string, value spaces.Value) spaces.Config {
