@@ -292,3 +292,18 @@ objective: throughput`)
 		t.Errorf("%+v", ranking)
 	}
 }
+
+func TestTheRankingsBestIsNoWorseThanTheCommand(t *testing.T) {
+	for rate := 20; rate < 32; rate++ {
+		p := draft(t, "H100", fmt.Sprintf(`
+command: vllm serve MODEL
+params:
+  max-num-batched-tokens: [1024, 2048, 8192]
+  long-prefill-token-threshold: [0, 256, 512, 1024]
+workload: {rate: %d, requests: 20}
+objective: p90-ttft`, rate))
+		if f := forecast(t, p, Evidence{}, capacity.Demand{}); f.Ranking[0].Metrics["p90-ttft"] > f.Metrics["p90-ttft"] {
+			t.Errorf("at %d requests/s, the command has %g, and the best is %+v", rate, f.Metrics["p90-ttft"], f.Ranking[0])
+		}
+	}
+}

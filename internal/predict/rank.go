@@ -48,7 +48,7 @@ func (p *Predictor) rank(own server, baseline objectives.Metrics, demand capacit
 	kinds, settings := r.splitParams()
 	scores := map[string]score{}
 	for _, kind := range r.promising(kinds, settings) {
-		config := r.withoutIdle(r.descend(kind, settings))
+		config := r.withoutIdle(r.betterOnAverage(kind, r.descend(kind, settings)))
 		s, err := p.server(config)
 		if _, seen := scores[config.String()]; seen || config == nil || err != nil {
 			continue
@@ -165,6 +165,19 @@ func (r ranker) descend(start spaces.Config, settings []*spaces.Param) spaces.Co
 		}
 	}
 	return best
+}
+
+// betterOnAverage undoes a descent that gained only on the one draw that it saw.
+func (r ranker) betterOnAverage(start, tuned spaces.Config) spaces.Config {
+	if start, _ = r.score(start); start == nil {
+		return tuned
+	}
+	before, _ := r.server(start)
+	after, _ := r.server(tuned)
+	if r.scoreOf(before, r.average(before)).compare(r.scoreOf(after, r.average(after))) < 0 {
+		return start
+	}
+	return tuned
 }
 
 // withoutIdle puts back the baseline's value of each parameter that only states a default.
