@@ -118,7 +118,7 @@ func (g *guided) bestLaunch(rng *rand.Rand) (candidate, error) {
 		return noCandidate, err
 	}
 	s := &guidedSearch{guided: g, rng: rng, starts: g.startProbability(rng), results: map[string]result{}}
-	for _, r := range g.problem.results() {
+	for _, r := range g.results() {
 		s.results[g.history[r.first].Point.key()] = r
 	}
 	s.findFront()

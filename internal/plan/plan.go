@@ -123,14 +123,14 @@ func (b planner) read(space *spaces.Space) (*Plan, error) {
 	if contents := p.Workload.Contents; contents != nil && space.Measure == "" {
 		p.warnings = append(p.warnings, contents.Notes...)
 	}
-	if !p.Goal.Calibration(time.Time{}).Saturate {
-		p.Workload = p.Workload.AtRecordedRate()
-	}
 	if p.Goal.SearchesLoad() {
 		p.Workload.Concurrency = 0 // the rate is what is sought
 	}
 	if err := errors.Join(b.fillModel(space, server), goalErr, workloadErr, qualityErr, checkSampler(b.options.Sampler)); err != nil {
 		return nil, err
+	}
+	if !p.Goal.Calibration(time.Time{}).Saturate {
+		p.Workload = p.Workload.AtRecordedRate()
 	}
 	p.Dir = cmp.Or(b.options.Dir, p.defaultDir())
 	return p, nil

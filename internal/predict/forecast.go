@@ -63,6 +63,10 @@ func Make(draft *plan.Plan, evidence Evidence, demand capacity.Demand) (*Forecas
 		return nil, &plan.InputError{Err: err}
 	}
 	ranks := draft.HasObjective() && len(draft.Space.Params) > 0
+	if own.startsShorter {
+		f.Notes = append(f.Notes, fmt.Sprintf("the command needs a shorter context than %d tokens to start: %v", own.context, own.refusal))
+		own.refusal = nil
+	}
 	switch {
 	case own.refusal != nil && !ranks:
 		return nil, plan.InputErrorf("the command would not start on %s: %w", own.GPU.Name, own.refusal)
@@ -279,7 +283,7 @@ func runOf(draft *plan.Plan, spec workload.Spec, metrics objectives.Metrics) (pe
 	if err != nil {
 		return perfmodel.Run{}, err
 	}
-	if s.refusal != nil {
+	if s.refusal != nil && !s.startsShorter {
 		return perfmodel.Run{}, fmt.Errorf("the measured command would not start on %s: %w; give --gpu the GPU that it ran on", s.GPU.Name, s.refusal)
 	}
 	w, err := workload.Open(spec.WithDefaults())

@@ -171,6 +171,13 @@ func TestNoPredictionWithoutGrounds(t *testing.T) {
 	}
 }
 
+func TestAContextThatDoesNotFitIsOnlyANote(t *testing.T) {
+	f := forecast(t, draft(t, "RTX4090", "command: vllm serve MODEL --max-model-len 131072\nworkload: {rate: 1, requests: 20}"), Evidence{}, capacity.Demand{})
+	if notes := strings.Join(f.Notes, "\n"); !strings.Contains(notes, "needs a shorter context than 131072 tokens") || f.Metrics["mean-tpot"] == 0 {
+		t.Errorf("%+v", f)
+	}
+}
+
 func TestRankingKeepsTheLimitsAndSizesEachLayout(t *testing.T) {
 	p := draft(t, "H100", `
 command: vllm serve MODEL --max-num-seqs 1024

@@ -23,6 +23,8 @@ type server struct {
 	memoryShare float64
 	context     int   // the longest request, or 0
 	refusal     error // why it is expected not to start
+	// startsShorter says that it lacks only the cache for one request of the full context.
+	startsShorter bool
 }
 
 // serverOf fails where the model knows too little of the engine, or of what it serves.
@@ -53,6 +55,7 @@ func serverOf(in feasibility.Input, launch plan.Launch) (server, error) {
 	case !estimate.Sized:
 		s.CacheBytes = float64(reported) * estimate.BytesPerToken
 	case estimate.MissingBytes() > 0:
+		s.startsShorter = s.refusal == nil && estimate.Tokens() > 0
 		s.refusal = fmt.Errorf("it is expected to lack %s of GPU memory", humanize.IBytes(uint64(estimate.MissingBytes())))
 		fallthrough
 	default:
