@@ -165,3 +165,20 @@ func TestFailuresAreNoRecordOfAGuide(t *testing.T) {
 		}
 	}
 }
+
+func TestALimitThatIsNotPredictedDoesNotDiscreditTheGuide(t *testing.T) {
+	truth := bowl{x: 8, y: 3}
+	history, _ := truth.study(t, truth.guide(), 1, 12, false)
+	for i := range history {
+		history[i].Excess = append(history[i].Excess, []float64{-1, -3, -0.2}[i%3])
+	}
+	guide := truth.guide()
+	guide.Predict = func(p search.Point) (search.Prediction, bool) {
+		prediction, starts := truth.guide().Predict(p)
+		prediction.Excess = append(prediction.Excess, -1)
+		return prediction, starts
+	}
+	if reason, _ := search.Converged(bowlDomain, history, search.Options{Guide: guide}); !strings.Contains(reason, "nothing is left in doubt") {
+		t.Errorf("it has not settled: %q", reason)
+	}
+}

@@ -76,11 +76,11 @@ func (g *guided) fullRecord() int {
 // withoutHopeless is the problem less the points that the guide knows not to start and, if it is reliable, less those
 // that are like launched ones or far from winning.
 func (g *guided) withoutHopeless(reliable bool) *problem {
-	const farOff = 0.7 // twice as bad as the best, or as a limit
+	const farOff = 0.3 // a third worse than the best, or than a limit
 	best, found := g.recommend()
 	hopeless := func(at *guess) bool {
 		o := g.outlook(at, nil, false)
-		beyond := func(p gp.Posterior, level float64) bool { return p.Mean-2*p.StdDev > level+farOff }
+		beyond := func(p gp.Posterior, level float64) bool { return p.Mean-p.StdDev > level+farOff }
 		return found && (slices.ContainsFunc(o.limits, func(excess gp.Posterior) bool { return beyond(excess, 0) }) ||
 			len(o.losses) == 1 && beyond(o.losses[0], g.outputs(g.history[best.first].Values, nil)[0]))
 	}

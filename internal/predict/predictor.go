@@ -53,13 +53,13 @@ func (p *Predictor) send(spec workload.Spec, seed uint64) (err error) {
 	}
 	clear(p.known)
 	p.seed = seed
-	p.draws, err = p.draw(p.workload)
+	p.draws, err = p.draw(p.workload, p.most)
 	p.scaled = map[float64][]perfmodel.Load{1: p.draws}
 	return err
 }
 
-func (p *Predictor) draw(w workload.Workload) ([]perfmodel.Load, error) {
-	draws, err := drawsOf(w, p.seed, drawCount, p.most, p.context)
+func (p *Predictor) draw(w workload.Workload, most int) ([]perfmodel.Load, error) {
+	draws, err := drawsOf(w, p.seed, drawCount, most, p.context)
 	for i := range draws {
 		draws[i].Limits = objectives.RequestLimits(p.plan.Goal.SLOs)
 	}
@@ -71,7 +71,8 @@ func (p *Predictor) drawsFor(s server) []perfmodel.Load {
 	if p.scaled[s.share] == nil {
 		w := p.workload
 		w.Spec = w.Scaled(s.share)
-		p.scaled[s.share], _ = p.draw(w) // the same requests were drawn before
+		const longest = 4 // a faster load needs more requests to last as long
+		p.scaled[s.share], _ = p.draw(w, min(int(float64(p.most)*min(max(s.share, 1), longest)), forecastRequests)) // the same requests were drawn before
 	}
 	return p.scaled[s.share]
 }
