@@ -30,6 +30,12 @@ func (in *Installed) FlagsStart(args []string) int {
 	if start, found := in.locate(args); found {
 		return start
 	}
+	// A script of the user's may take the engine's subcommand, and pass it on.
+	if at := slices.Index(in.CLI.Command, ModelPlaceholder); in.CLI.PositionalModel && at > 0 && !strings.HasPrefix(in.CLI.Command[at-1], "-") {
+		if word := slices.Index(args, in.CLI.Command[at-1]); word > 0 && !slices.ContainsFunc(args[:word], func(arg string) bool { return strings.HasPrefix(arg, "--") }) {
+			return word + 1
+		}
+	}
 	if run, ok := container.Parse(args); ok { // the image's entry point stands for the program
 		inner := append([]string{run.Value("entrypoint")}, run.Args...)
 		return len(args) - len(inner) + scriptFlagsStart(inner)

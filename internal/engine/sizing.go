@@ -75,6 +75,7 @@ func quantizedBytes(kind string) float64 {
 type Sizer struct {
 	installed *Installed
 	command   spaces.Command
+	model     string
 	fixed     map[string]spaces.Value // by flag, what the command or its config file sets
 	tunedBy   map[string]string       // by flag, the parameter's name
 	unsized   []string                // parameters that take memory which the formulas leave out
@@ -88,7 +89,7 @@ func (in *Installed) Sizer(space *spaces.Space) *Sizer {
 	if in.Memory.Requirements == nil {
 		return nil
 	}
-	z := &Sizer{installed: in, command: space.Command, fixed: map[string]spaces.Value{}, tunedBy: map[string]string{}}
+	z := &Sizer{installed: in, command: space.Command, model: space.Model, fixed: map[string]spaces.Value{}, tunedBy: map[string]string{}}
 	untuned := space.Render(in, nil)
 	for _, flag := range slices.Concat(in.Memory.SizingFlags, in.Memory.OpaqueFlags) {
 		if in.Lacks(flag) && in.Flag(flag).ID != in.CLI.UnknownFlag(flag).ID { // in this version it abbreviates another
@@ -143,6 +144,9 @@ func (z *Sizer) FindModel(secrets spaces.Secrets) (*memory.Model, error) {
 	name := cmp.Or(f.Text(f.CLI.ModelFlags[:min(1, len(f.CLI.ModelFlags))]...), f.positional(f.Command))
 	if f.CLI.PositionalModel {
 		name = f.Model()
+	}
+	if name == "" && z.model != "" && z.command.Holds(z.model) { // a script takes it in a way of its own
+		name = secrets.Expand(z.model)
 	}
 	if name == "" || strings.Contains(name, ModelPlaceholder) {
 		return nil, errors.New("the command has no local model")

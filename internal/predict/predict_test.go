@@ -92,6 +92,15 @@ func TestEachEngineFlagReachesTheModel(t *testing.T) {
 	}
 }
 
+func TestTheModelIsFoundBehindAScript(t *testing.T) {
+	for _, command := range []string{"python3 -S run.py serve {model} -tp 2", "./run.sh serve {model} -tp 2", "./run.sh {model} -tp 2"} {
+		p := draft(t, "H100", "engine: vllm\nmodel: MODEL\ncommand: "+command)
+		if s, err := serverOf(p.Sizing, p.Baseline); err != nil || s.Tensor != 2 {
+			t.Errorf("%s: %+v, %v", command, s, err)
+		}
+	}
+}
+
 func TestSharedPrefixesOfAWorkloadBecomeSegments(t *testing.T) {
 	for preset, want := range map[string][2]float64{"chat": {0, 0}, "rag": {0.05, 0.6}, "agent": {0.6, 0.99}} {
 		load, err := loadOf(workload.Workload{Spec: workload.Spec{Preset: preset, Concurrency: 4, Requests: 64}}, workload.Stream{Seed: 1}, 100, 0)
