@@ -71,7 +71,7 @@ func (p *Predictor) drawsFor(s server) []perfmodel.Load {
 	if p.scaled[s.share] == nil {
 		w := p.workload
 		w.Spec = w.Scaled(s.share)
-		const longest = 4 // a faster load needs more requests to last as long
+		const longest = 4                                                                                           // a faster load needs more requests to last as long
 		p.scaled[s.share], _ = p.draw(w, min(int(float64(p.most)*min(max(s.share, 1), longest)), forecastRequests)) // the same requests were drawn before
 	}
 	return p.scaled[s.share]
