@@ -79,3 +79,32 @@ func (g *Guide) alike(a, b *guess) bool {
 	}
 	return slices.EqualFunc(a.traits, b.traits, near) && slices.EqualFunc(a.outputs, b.outputs, near)
 }
+
+// Expectation is what a [Guide] and the launches together say of a point.
+type Expectation struct {
+	// Loss is the logarithm of the first objective, signed so that lower is better.
+	Loss float64
+	// Within is the probability that it meets every limit.
+	Within float64
+}
+
+// Expect returns a function that judges any point, and is false for one that would not start. It returns nil unless
+// the options have a [Guide] with a good record.
+func Expect(domain Domain, history []Observation, options Options) func(Point) (Expectation, bool) {
+	p, err := newProblem(domain, history, options)
+	if err != nil {
+		return nil
+	}
+	g := newGuided(p, newRand(options.Seed, 0))
+	if g == nil || !g.reliable() || len(g.launched) < minRecord {
+		return nil
+	}
+	return func(point Point) (Expectation, bool) {
+		at := g.at(point)
+		if at == nil {
+			return Expectation{}, false
+		}
+		o := g.outlook(at, nil, true)
+		return Expectation{o.losses[0].Mean - changePenalty*at.change, o.within}, true
+	}
+}

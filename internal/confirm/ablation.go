@@ -78,6 +78,10 @@ func (a *ablation) revert(ctx context.Context, name string) error {
 	if !slices.Contains(c.changedParams(a.current.Config), name) {
 		return nil // it went with the setting that it depends on
 	}
+	if entry, known := c.predictAblation(a.current.Config, name); known {
+		a.result.Ablations = append(a.result.Ablations, entry)
+		return nil
+	}
 	entry := record.Ablation{Param: name, Kept: true}
 	config, allowed := c.without(a.current.Config, name)
 	shorter, isBaseline := c.finalist(config), len(c.changedParams(config)) == 0

@@ -45,7 +45,9 @@ type Confirmer struct {
 	LosslessSettled int
 	// Damaging reports whether the quality checks so far keep some lossy settings from winning. It may be nil.
 	Damaging func(lossy []string) bool
-	Log      hclog.Logger
+	// Model is nil where there is none with a good record.
+	Model *Model
+	Log   hclog.Logger
 }
 
 // Confirm tries the search trials that pick returns, given the configurations rejected so far, until one holds up.
@@ -58,7 +60,8 @@ func (c Confirmer) Confirm(ctx context.Context, pick func(rejected []spaces.Conf
 		if picked == nil {
 			break
 		}
-		finalist := c.finalist(picked.Params)
+		config, dropped := c.prune(picked.Params)
+		finalist := c.finalist(config)
 		c.Log.Info("confirming against the baseline", "trial", picked.Number)
 		e, err := c.runPairs(ctx, finalist, finalistShare(tested))
 		if err != nil {
@@ -73,10 +76,17 @@ func (c Confirmer) Confirm(ctx context.Context, pick func(rejected []spaces.Conf
 		}
 		result = c.result(e, finalist)
 		if result.Trial, result.Notes = picked.Number, slices.Concat(notes, result.Notes); !e.isRejected() {
-			return c.refine(ctx, result, e, finalist)
+			if result, err = c.refine(ctx, result, e, finalist); err == nil && result.Verdict == record.Improved {
+				result.Ablations = append(result.Ablations, dropped...)
+			}
+			return result, err
 		}
 		if len(e.pairs) > 1 { // one that crashed sooner had no chance to win
 			tested++
+		}
+		if dropped != nil { // the model may have been wrong to shorten it
+			c.Model = nil
+			continue
 		}
 		rejected = append(rejected, picked.Params)
 		notes = append(notes, fmt.Sprintf("trial %d was rejected, as on fresh launches it failed %s", picked.Number, strings.Join(result.Unmet, " and ")))

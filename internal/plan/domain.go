@@ -63,7 +63,10 @@ func (d Domain) Config(point search.Point) spaces.Config {
 		case d.Dimensions[i].Choices > 0:
 			config[p.Name] = p.Values[int(x)]
 		default:
-			config[p.Name] = p.Values[slices.IndexFunc(p.Values, func(v spaces.Value) bool { f, _ := v.Float(); return f == x })]
+			config[p.Name] = spaces.Number(x) // the baseline's may be another
+			if i := slices.IndexFunc(p.Values, func(v spaces.Value) bool { f, _ := v.Float(); return f == x }); i >= 0 {
+				config[p.Name] = p.Values[i]
+			}
 		}
 	}
 	return config

@@ -100,6 +100,16 @@ func (g *Guide) Expect(config spaces.Config) objectives.Metrics {
 	return maps.Clone(g.predict(s, 0))
 }
 
+// Known names the parameters whose effect the model knows, at least roughly.
+func (g *Guide) Known() (names []string) {
+	for _, param := range g.plan.Space.Params {
+		if doubtOf(g.plan.Baseline, param.Name) < unknownDoubt {
+			names = append(names, param.Name)
+		}
+	}
+	return names
+}
+
 // For returns the guide in the terms of a domain's points.
 func (g *Guide) For(domain plan.Domain) *search.Guide {
 	guide := &search.Guide{}
@@ -112,6 +122,11 @@ func (g *Guide) For(domain plan.Domain) *search.Guide {
 	}
 	at := func(point search.Point) (s server, starts bool) {
 		config, t := domain.Config(point), launched[fmt.Sprint(point)]
+		for name, value := range g.trials[0].Params {
+			if _, isSet := config[name]; !isSet && !plan.Offers(g.plan.Space.Param(name), value) {
+				config[name] = value // as where a setting is put back to the user's own
+			}
+		}
 		if t != nil {
 			config = t.Params
 		}

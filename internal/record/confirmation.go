@@ -79,4 +79,6 @@ type Ablation struct {
 	// Needed says why the setting must stay whatever its gain.
 	Needed string `json:"needed,omitempty"`
 	Kept   bool   `json:"kept"`
+	// Predicted says that the performance model judged it, with no launch.
+	Predicted bool `json:"predicted,omitempty"`
 }

@@ -13,7 +13,7 @@ type Forecast struct{ Search, Pairs, Ablations int }
 // Launches counts them all.
 func (f Forecast) Launches() int { return f.Search + 2*f.Pairs + f.Ablations }
 
-// Forecast takes the best configuration so far for the winner. A search that may converge is counted to its budget.
+// Forecast takes the best configuration so far for the winner. A search that may converge is counted to its budget, unless a model steers it.
 func (s *Snapshot) Forecast(now time.Time) (f Forecast) {
 	study, pace := s.Study, s.Pace(0)
 	if study.Outcome.SearchEnded == "" && !study.Compared {
@@ -22,6 +22,10 @@ func (s *Snapshot) Forecast(now time.Time) (f Forecast) {
 			if most > 0 {
 				f.Search = min(f.Search, max(most-len(s.Ended()), 0))
 			}
+		}
+		if study.Outcome.Settles {
+			const usualTrials, fewestLeft = 6, 2
+			f.Search = min(f.Search, max(usualTrials-len(s.Ended()), fewestLeft))
 		}
 		if end := cmp.Or(study.SearchEnd, study.Deadline); !end.IsZero() && pace.Search > 0 {
 			f.Search = min(f.Search, max(study.Jobs, 1)*int(max(end.Sub(now)+s.runningFor(now, pace), 0)/pace.Search))
@@ -45,7 +49,7 @@ func (s *Snapshot) confirmationLeft(baseline, best *Trial) (pairs, ablations int
 	}
 	changed := 0
 	for name, value := range best.Params {
-		if !value.Equal(baseline.Params[name]) {
+		if !value.Equal(baseline.Params[name]) && !slices.Contains(s.Study.Outcome.Modelled, name) {
 			changed++
 		}
 	}

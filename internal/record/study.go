@@ -70,6 +70,9 @@ type Outcome struct {
 	Front        []int            `json:"front,omitempty"`    // of two objectives
 	Confirmation *Confirmation    `json:"proof,omitempty"`
 	Slow         []SlowWorker     `json:"slow_workers,omitempty"`
+	// For the forecast: the parameters that the performance model knows, and whether it is expected to end the search soon.
+	Modelled []string `json:"modelled,omitempty"`
+	Settles  bool     `json:"settles,omitempty"`
 	// SearchEnded says why the search ended, for as long as its confirmation is unfinished.
 	SearchEnded string `json:"search_ended,omitempty"`
 	// Reranked marks an outcome that was worked out for another goal than the study's. It is never stored.

@@ -132,6 +132,9 @@ func writeAblations(w io.Writer, best Best) {
 		if ablation.Gain > 0 {
 			gain = fmt.Sprintf("%.2fx", ablation.Gain)
 		}
+		if ablation.Predicted && ablation.Gain > 0 {
+			gain = "predicted " + gain
+		}
 		if ablation.Kept {
 			outcome = strings.TrimSuffix("kept: "+ablation.Needed, ": ")
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"autotune/internal/confirm"
 	"autotune/internal/plan"
@@ -27,6 +28,10 @@ func (s *Study) confirm(ctx context.Context, r *recorder) error {
 	standing, outcome, confirmer := h.Study.Outcome.Confirmation, &h.Study.Outcome, s.confirmer(r, h.baselineLaunch())
 	if standing != nil && standing.Lossless == 0 && outcome.Lossless != 0 && outcome.Lossless != outcome.Baseline {
 		confirmer.LosslessSettled = standing.Trial
+	}
+	// A result whose flags were all judged by launches is found again as it was.
+	if standing == nil || standing.Trial != outcome.Best || slices.ContainsFunc(standing.Ablations, func(a record.Ablation) bool { return a.Predicted }) {
+		confirmer.Model = h.ablationModel()
 	}
 	judgedAgain := false
 	result, err := confirmer.Confirm(ctx, func(rejected []spaces.Config) *record.Trial {

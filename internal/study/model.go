@@ -3,6 +3,7 @@ package study
 import (
 	"fmt"
 
+	"autotune/internal/confirm"
 	"autotune/internal/feasibility"
 	"autotune/internal/predict"
 	"autotune/internal/record"
@@ -49,6 +50,16 @@ func (h *history) expect(config spaces.Config) objectives.Metrics {
 		return guide.Expect(config)
 	}
 	return nil
+}
+
+// ablationModel is nil unless the model has a good record.
+func (h *history) ablationModel() *confirm.Model {
+	domain := h.domain()
+	expect := search.Expect(h.searchArgs(domain, h.comparable()))
+	if expect == nil {
+		return nil
+	}
+	return &confirm.Model{Knows: h.guide().Known(), Expect: func(config spaces.Config) (search.Expectation, bool) { return expect(domain.Point(config)) }}
 }
 
 // logModel says, once the baseline is measured, whether the model steers the search.

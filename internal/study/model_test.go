@@ -110,6 +110,16 @@ func TestTheModelSteersAStudyAndEndsIt(t *testing.T) {
 	}
 }
 
+func TestTheModelShortensTheWinnerBeforeItsPairs(t *testing.T) {
+	options := on("H100")
+	options.Confirm, options.Try = 3, []string{"max-num-batched-tokens=1024,max-num-seqs=256,gpu-memory-utilization=0.85"}
+	h := newModelledServer(t, 64).study(options)
+	result, last := h.Study.Outcome.Confirmation, h.Trials[len(h.Trials)-1]
+	if result.Verdict != record.Improved || result.Finalist.Params.String() != "max-num-batched-tokens=1024" || !last.Has(result.Finalist.Params) || len(h.Trials) != len(h.Ended())+6 {
+		t.Errorf("after %d launches, %d of them in the search: %+v", len(h.Trials), len(h.Ended()), result)
+	}
+}
+
 func TestNoPredictionSearchesBlind(t *testing.T) {
 	options := on("H100")
 	options.NoPrediction, options.Trials = true, 2

@@ -44,6 +44,9 @@ func (h *history) decide() {
 	if h.plan.Options.Lossless {
 		trials = lossless
 	}
+	if guide := h.guide(); guide != nil {
+		outcome.Modelled, outcome.Settles = guide.Known(), h.plan.EndsWhenConverged()
+	}
 	best, feasible := h.recommend(trials)
 	outcome.Best, outcome.Feasible = cmp.Or(best, baseline).Number, feasible // nil if the baseline has failed since, and nothing else has run
 	if len(lossless) < len(trials) {

@@ -2,7 +2,9 @@ package page
 
 import (
 	"fmt"
+	"slices"
 
+	"autotune/internal/record"
 	"autotune/internal/report"
 	"autotune/internal/report/chart"
 	"autotune/internal/report/evidence"
@@ -16,11 +18,14 @@ func flags(r *evidence.Report) Section {
 	}
 	metric := r.Objectives[0].Metric
 	if ablation := r.Status.Best.Ablations; len(ablation) > 0 {
-		text := "Each changed flag was reset to its baseline value in turn, for one or two launches. This gives a rough estimate, with no interval."
+		heading, text := "Measured on the winner", "Each changed flag was reset to its baseline value in turn, for one or two launches. This gives a rough estimate, with no interval."
+		if slices.ContainsFunc(ablation, func(a record.Ablation) bool { return a.Predicted }) {
+			heading, text = "On the winner", "The performance model judged the flags that it knows, with no launch. Any other was reset to its baseline value for one or two launches."
+		}
 		if len(ablation) == 1 && ablation[0].Gain == r.Status.Best.Gain.Estimate {
 			text = "Only one flag differs from the baseline, so it accounts for the whole gain, with the interval above."
 		}
-		s.Blocks = append(s.Blocks, Block{Heading: "Measured on the winner"}, Block{Text: text}, Block{Table: ablationTable(r)})
+		s.Blocks = append(s.Blocks, Block{Heading: heading}, Block{Text: text}, Block{Table: ablationTable(r)})
 	}
 	text := "Search results for " + metric + ", grouped by each flag's value, largest differences first. " +
 		"The other flags varied too, and the search favours good configurations, so these are hints, not measured effects."
@@ -40,7 +45,7 @@ func ablationTable(r *evidence.Report) *Table {
 			outcome = Cell{Text: "kept", Detail: ablation.Needed}
 		}
 		if ablation.Gain > 0 {
-			gain.Text = formatRatio(ablation.Gain)
+			gain.Text, gain.Detail = formatRatio(ablation.Gain), map[bool]string{true: "predicted"}[ablation.Predicted]
 			drawn.Span = &chart.Span{Low: 1, Value: ablation.Gain, High: ablation.Gain, Reference: new(1.0), Tone: chart.Best, Tip: "about " + gain.Text}
 		}
 		t.add(flag, gain, outcome, drawn)
