@@ -88,11 +88,13 @@ func (g *guided) fitResiduals(k int, training []Observation) *residualModel {
 }
 
 // reliable is false once the guide's errors have proved too large to rank by.
-func (g *guided) reliable() bool {
+func (g *guided) reliable() bool { return g.errsLessThan(unreliableError) }
+
+func (g *guided) errsLessThan(size float64) bool {
 	for k, m := range g.models {
 		varies := func(r residual) bool { return r.outputs[k] != m.residuals[0].outputs[k] }
 		// A limit whose prediction never changes is one that the guide makes no claim about.
-		if m != nil && m.errorSize() > unreliableError && (k < len(g.options.Maximize) || slices.ContainsFunc(m.residuals, varies)) {
+		if m != nil && m.errorSize() > size && (k < len(g.options.Maximize) || slices.ContainsFunc(m.residuals, varies)) {
 			return false
 		}
 	}

@@ -19,6 +19,8 @@ const (
 	settledGain    = 0.015
 	// minRecord is how many launches, the baseline included, must have tested the guide before it may end a search.
 	minRecord = 4
+	// accurateError is the size of its errors below which it may end a search that has a budget.
+	accurateError = 0.05
 	// warmStartLaunches follow the earlier study's measurements before the guide's predictions.
 	warmStartLaunches = 2
 )
@@ -47,7 +49,7 @@ func (g *guided) propose(rng *rand.Rand) (Point, error) {
 		}
 	}
 	proven := reliable && len(g.launched) >= minRecord // a failure does not test the guide
-	if proven && !warm && len(g.history) >= g.fullRecord() {
+	if proven && !warm && len(g.history) >= g.fullRecord() && g.errsLessThan(accurateError) {
 		return nil, ErrNothingInDoubt
 	}
 	point, err := proposeUnguided(g.withoutHopeless(reliable), rng)
