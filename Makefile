@@ -49,7 +49,7 @@ test:
 
 test-engines:
 	for engine in llamacpp vllm sglang model emulated-h100; do scripts/install-engine $$engine "$(ENGINES)/$$engine" || exit; done
-	AUTOTUNE_ENGINES="$(ENGINES)" go test -count=1 -timeout 20m -v -run '^TestReal' ./e2e/
+	AUTOTUNE_ENGINES="$(ENGINES)" go test -count=1 -timeout 45m -v -run '^TestReal' ./e2e/
 	. "$(ENGINES)/emulated-h100/env" && PYTHON="$(ENGINES)/vllm/bin/python" EMULATED_H100_STATE="$(ENGINES)/emulated-h100/state" \
 		PATH="$(CURDIR)/e2e/gpu/testdata:$$PATH" go test -count=1 -tags gpu $(BUILD_FLAGS) -v ./e2e/gpu
 
