@@ -125,7 +125,7 @@ func BenchmarkMisledSearch(b *testing.B) {
 	if paths == nil {
 		b.Skip("AUTOTUNE_DATA has no serving tables")
 	}
-	for _, told := range []string{"nothing", "another-workload", "an-idle-workload", "L40S", "B200"} {
+	for _, told := range []string{"nothing", "another-workload", "an-idle-workload", "L40S"} {
 		b.Run(told, func(b *testing.B) {
 			after, totals, seed := []int{15, 30}, make([]float64, 2), uint64(0)
 			for b.Loop() {
