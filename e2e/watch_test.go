@@ -151,7 +151,7 @@ func (d *daemon) expectWatchRoutesAsDescribed() {
 	routes := d.describedRoutes()
 	for _, pattern := range []string{"/api/v1/watches", "/api/v1/watches/{id}", "/api/v1/watches/{id}/history", "/api/v1/watches/{id}/workload", "/api/v1/studies/{id}"} {
 		path := strings.Replace(pattern, "{id}", "1", 1)
-		got, route := d.ask("GET", path, ""), routes[slices.IndexFunc(routes, func(r *routers.Route) bool { return r.Method == "GET" && r.Path == pattern })]
+		got, route := d.ask("GET", path, ""), routes[slices.IndexFunc(routes, func(r *routers.Route) bool { return r.Method == http.MethodGet && r.Path == pattern })]
 		err := openapi3filter.ValidateResponse(d.Context(), &openapi3filter.ResponseValidationInput{
 			RequestValidationInput: &openapi3filter.RequestValidationInput{Request: d.request("GET", path, ""), Route: route},
 			Status:                 got.status, Header: got.header, Body: io.NopCloser(strings.NewReader(got.body)),
