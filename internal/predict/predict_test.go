@@ -197,6 +197,7 @@ params:
   max-num-seqs: [8, 256, 1024]
   kv-cache-dtype: {values: [auto, fp8], lossy: [fp8]}
   own-flag: [1, 2]
+  data-parallel-size: {values: [1, 2, 3, 4], when: tensor_parallel_size > 2}
 workload: {prompt-tokens: 4000, output-tokens: 50, requests: 60}
 objective: max-rate-per-gpu
 slo: [p99-itl < 30ms]`)

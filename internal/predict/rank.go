@@ -93,7 +93,13 @@ func (r ranker) splitParams() (kinds []spaces.Config, settings []*spaces.Param) 
 			kinds = longer
 		}
 	}
-	return kinds, settings
+	seen := map[string]bool{} // kinds may differ only in a parameter that is not active
+	return slices.DeleteFunc(kinds, func(kind spaces.Config) bool {
+		active, _ := r.plan.Space.Resolve(kind)
+		repeats := seen[active.String()]
+		seen[active.String()] = true
+		return repeats
+	}), settings
 }
 
 // promising keeps the kinds that are worth a descent: the best lossless one, and the best with their own settings or
