@@ -28,7 +28,7 @@ type metricsDiagnosis struct {
 
 func (d *metricsDiagnosis) register(command *cobra.Command) {
 	command.Flags().DurationVar(&d.duration, "duration", 10*time.Second, "how long to read the metrics of a URL")
-	d.registerKey(command)
+	d.registerAccess(command)
 }
 
 func hasMetrics(source string) bool { return isURL(source) || traffic.KindOf(source) == traffic.Scrape }

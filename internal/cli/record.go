@@ -16,31 +16,53 @@ import (
 	"autotune/internal/diagnose"
 	"autotune/internal/traffic"
 	"autotune/internal/workload"
+	"autotune/spaces"
 )
 
 const defaultRecordTime = 10 * time.Minute
 
 // serverFlags name running servers, whose metrics are read.
 type serverFlags struct {
-	urls   []string
-	apiKey string
+	urls, headers []string
+	apiKey        string
 }
 
 func (f *serverFlags) register(command *cobra.Command) {
 	command.Flags().StringArrayVar(&f.urls, "url", nil, "the server's `address` (repeat it for each replica)")
-	f.registerKey(command)
+	f.registerAccess(command)
 }
 
-func (f *serverFlags) registerKey(command *cobra.Command) {
+func (f *serverFlags) registerAccess(command *cobra.Command) {
 	command.Flags().StringVar(&f.apiKey, "api-key", "", "the server's `key` (default: $AUTOTUNE_API_KEY, else $OPENAI_API_KEY)")
+	command.Flags().StringArrayVar(&f.headers, "header", nil, "send this HTTP `header` to the server, as 'Name: value' (repeatable)")
 }
 
-func (f *serverFlags) key() string {
-	return cmp.Or(f.apiKey, os.Getenv("AUTOTUNE_API_KEY"), os.Getenv("OPENAI_API_KEY"))
+// access reads the headers as a load test does, with their variables.
+func (f *serverFlags) access() (traffic.Access, error) {
+	access := traffic.Access{APIKey: cmp.Or(f.apiKey, os.Getenv("AUTOTUNE_API_KEY"), os.Getenv("OPENAI_API_KEY")), Headers: map[string]string{}}
+	var spec workload.Spec
+	for _, header := range f.headers {
+		if err := spec.Set("header", header); err != nil {
+			return access, badInput("%w", err)
+		}
+	}
+	secrets := spaces.Secrets{}
+	spec, err := spec.TakeSecrets(secrets)
+	if err != nil {
+		return access, badInput("%w", err)
+	}
+	for name, value := range spec.Headers {
+		access.Headers[name] = secrets.Expand(value)
+	}
+	return access, nil
 }
 
 func (f *serverFlags) servers() ([]traffic.Server, error) {
-	servers, err := traffic.NewServers(f.urls, f.key())
+	access, err := f.access()
+	if err != nil {
+		return nil, err
+	}
+	servers, err := traffic.NewServers(f.urls, access)
 	if err != nil {
 		return nil, badInput("%w", err)
 	}

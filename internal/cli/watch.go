@@ -46,7 +46,7 @@ func newWatchCommand(studyCommand *cobra.Command) *cobra.Command {
 	flags.DurationVar(&f.sustain, "sustain", watcher.DefaultSustain, "ignore a change that lasts no longer than this")
 	flags.StringVar(&f.gpu, "gpu", "", "predict for GPUs of this `name`, such as H100 (default: those of the daemon's machine)")
 	flags.StringVar(&f.stop, "stop", "", "stop the watch with this `ID`")
-	f.register(command, studyCommand, "a study that confirms a gain", watcher.OwnFlags...)
+	f.register(command, studyCommand, "a study that confirms a gain", append([]string{"header"}, watcher.OwnFlags...)...)
 	return command
 }
 
@@ -85,8 +85,12 @@ func (f *watchFlags) add(command *cobra.Command, client *daemon.Client) error {
 	if err != nil {
 		return err
 	}
+	access, err := f.server.access()
+	if err != nil {
+		return err
+	}
 	added, err := client.AddWatch(command.Context(), watcher.Request{
-		URLs: f.server.urls, APIKey: f.server.key(), Hours: watch.Hours(f.hours), Sustain: f.sustain.String(), GPU: f.gpu, Submission: submission,
+		URLs: f.server.urls, Access: access, Hours: watch.Hours(f.hours), Sustain: f.sustain.String(), GPU: f.gpu, Submission: submission,
 	})
 	if err != nil {
 		return err

@@ -352,6 +352,7 @@ components:
       properties:
         urls: {type: array, items: {type: string}, minItems: 1, maxItems: 256, description: One for each replica.}
         api_key: {type: string, description: The server's. Never shown again.}
+        headers: {type: object, additionalProperties: {type: string}, description: "Sent with each request to the server, by name. Never shown again."}
         hours: {type: string, description: "When studies may run, by the daemon's clock. By default at any time."}
         sustain: {type: string, default: 30m, description: "The longest change that is ignored, from 1s to 6h."}
         gpu: {type: string, description: "The model of the server's GPUs, such as H100, for predictions. By default that of the daemon's machine."}

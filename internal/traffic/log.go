@@ -1,10 +1,12 @@
 package traffic
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,12 +23,12 @@ var ErrNoSizes = errors.New("it does not have each request's sizes")
 // Logs sums up logs that have each request's sizes. Several may be the logs of replicas, or the parts of one: either
 // way, the rate is that of one replica. Its zero value is ready for use.
 type Logs struct {
-	names            []string
-	prompts, outputs lengthTally
-	requests         int
-	cached, queried  float64
-	arrivals         []Slot
-	estimated        bool
+	names              []string
+	prompts, outputs   lengthTally
+	replicas, requests int
+	cached, queried    float64
+	arrivals           []Slot
+	estimated          bool
 }
 
 func (l *Logs) add(prompt, output, cached int) {
@@ -41,40 +43,75 @@ func (l *Logs) add(prompt, output, cached int) {
 	}
 }
 
-// ReadServerLog reads an engine's own log, in UTF-8.
-func (l *Logs) ReadServerLog(ctx context.Context, name string, log io.Reader) error {
-	var times []time.Duration
-	var clock logClock
+// replicaLog is one replica's part of a log.
+type replicaLog struct {
+	readers  []engine.RequestReader
+	clock    logClock
+	requests int
+	times    []time.Duration
+}
+
+func (l *Logs) newReplica() *replicaLog {
+	replica := &replicaLog{}
 	emit := func(r engine.LoggedRequest) {
 		l.add(r.Prompt, r.Output, r.Cached)
-		if ended, known := clock.at(r.Uptime); known {
-			times = append(times, ended-r.Took)
+		replica.requests++
+		if ended, known := replica.clock.at(r.Uptime); known {
+			replica.times = append(replica.times, ended-r.Took)
 		}
 	}
+	for _, e := range engine.All() {
+		if newReader := e.Metrics.Traffic.NewRequestReader; newReader != nil {
+			replica.readers = append(replica.readers, newReader(emit))
+		}
+	}
+	return replica
+}
+
+func (r *replicaLog) read(entry string) {
+	r.clock.observe(entry)
+	for _, reader := range r.readers {
+		reader(entry)
+	}
+}
+
+// replicaPrefix is how Compose and kubectl --prefix name the container of each line, in a log that merges several.
+var replicaPrefix = regexp.MustCompile(`^(?:[\w.-]+ +\||\[pod/[^\]]+\]) ?`)
+
+// ReadServerLog reads an engine's own log, in UTF-8.
+func (l *Logs) ReadServerLog(ctx context.Context, name string, log io.Reader) error {
+	const mostReplicas = 1 << 12
 	// Formats with nothing but their stamps undo what collectors did to the lines, and skip none of them.
 	var formats []serverlog.Format
-	var readers []engine.RequestReader
 	for _, e := range engine.All() {
-		if formats = append(formats, serverlog.Format{Stamp: e.Log.Stamp}); e.Metrics.Traffic.NewRequestReader != nil {
-			readers = append(readers, e.Metrics.Traffic.NewRequestReader(emit))
-		}
+		formats = append(formats, serverlog.Format{Stamp: e.Log.Stamp})
 	}
-	read := func(entry string) {
-		for _, reader := range readers {
-			reader(entry)
-		}
-	}
-	before := l.requests
+	current, before := l.newReplica(), l.requests
+	replicas := map[string]*replicaLog{"": current}
 	err := serverlog.NewParser(formats...).ParseAll(ctx, log, func(e *serverlog.Event) {
-		if e.Text != "" && e.Kind < serverlog.Throttled { // the later kinds repeat an entry
-			clock.observe(e.Text)
-			read(e.Text)
+		if e.Kind >= serverlog.Throttled { // these kinds repeat an entry
+			return
+		}
+		prefix := replicaPrefix.FindString(e.Text)
+		if id := strings.TrimRight(prefix, " |"); id != "" {
+			if replicas[id] == nil && len(replicas) < mostReplicas {
+				replicas[strings.Clone(id)] = l.newReplica()
+			}
+			current = cmp.Or(replicas[id], current)
+		}
+		if entry := e.Text[len(prefix):]; entry != "" {
+			current.read(entry)
 		}
 	})
-	if read(""); err == nil && l.requests == before {
+	for _, id := range slices.Sorted(maps.Keys(replicas)) {
+		if replicas[id].read(""); replicas[id].requests > 0 {
+			l.addReplica(replicas[id].times)
+		}
+	}
+	if err == nil && l.requests == before {
 		return fmt.Errorf("%w. %s", ErrNoSizes, logAdvice())
 	}
-	l.addFile(name, times)
+	l.names = append(l.names, name)
 	return err
 }
 
@@ -98,15 +135,15 @@ func (l *Logs) ReadTrace(trace workload.Spec) error {
 			times = append(times, at)
 		}
 	})
-	l.estimated = l.estimated || estimated
-	l.addFile(trace.File, times)
+	l.names, l.estimated = append(l.names, trace.File), l.estimated || estimated
+	l.addReplica(times)
 	return err
 }
 
-// addFile counts one file's arrivals in slots of about one request each, or of several in a very long file.
-func (l *Logs) addFile(name string, times []time.Duration) {
+// addReplica counts one replica's arrivals in slots of about one request each, or of several in a very long file.
+func (l *Logs) addReplica(times []time.Duration) {
 	const mostSlots = 1 << 20
-	l.names = append(l.names, name)
+	l.replicas++
 	if slices.Sort(times); len(times) < 2 || times[0] == times[len(times)-1] {
 		return
 	}
@@ -141,7 +178,7 @@ func (l *Logs) Describe(duration time.Duration) (*workload.Recording, error) {
 			r.Notes = append(r.Notes, fmt.Sprintf("%d of the requests have no time, and are left out of the rate.", untimed))
 		}
 	case duration > 0:
-		r.Rate, r.Duration = rateOf(Slot{duration.Seconds() * float64(len(l.names)), float64(l.requests)}), duration
+		r.Rate, r.Duration = rateOf(Slot{duration.Seconds() * float64(l.replicas), float64(l.requests)}), duration
 		r.Notes = append(r.Notes, "The log has no times, so it cannot tell the peaks or the burstiness.")
 	default:
 		r.Notes = append(r.Notes, "The log has no times, so it cannot tell the rate, its peaks or the burstiness: record again with --duration, or set --rate.")

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -77,6 +79,30 @@ func TestServerLogs(t *testing.T) {
 	}
 	if err := new(Logs).ReadServerLog(t.Context(), "log", strings.NewReader(statisticsLog)); !errors.Is(err, ErrNoSizes) || !strings.Contains(err.Error(), "record --url") {
 		t.Errorf("a log without sizes gave %v", err)
+	}
+}
+
+func TestAMergedLogGivesTheRateOfOneReplica(t *testing.T) {
+	// The second replica has been up for an hour longer, and their lines take turns.
+	merged := func(log, prefix string) string {
+		var both strings.Builder
+		for line := range strings.Lines(log) {
+			fmt.Fprintf(&both, prefix+"%s"+prefix+"%s", 1, line, 2, regexp.MustCompile(`^0\.`).ReplaceAllString(line, "60."))
+		}
+		return both.String()
+	}
+	for _, prefix := range []string{"llm-%d  | ", "[pod/llm-%d/server] "} {
+		for duration, logs := range map[time.Duration][]string{0: {slotLog(true, asIs), finishLog()}, 30 * time.Second: {slotLog(false, asIs)}} {
+			for _, log := range logs {
+				var l Logs
+				if err := l.ReadServerLog(t.Context(), "log", strings.NewReader(merged(log, prefix))); err != nil {
+					t.Fatal(err)
+				}
+				if r := must(l.Describe(duration)); r.Requests != 120 || math.Abs(r.Rate-2) > 0.06 || r.Prompt.Mean() != 400 {
+					t.Errorf("%.100q:\n%s", merged(log, prefix), r.Text())
+				}
+			}
+		}
 	}
 }
 

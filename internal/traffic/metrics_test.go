@@ -248,16 +248,39 @@ func TestRecordOutlastsAnOutageAndOnlyReads(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	if _, err := Record(ctx, must(NewServers([]string{server.URL}, "")), time.Hour, nil); err == nil || !strings.Contains(err.Error(), "--api-key") {
+	if _, err := Record(ctx, must(NewServers([]string{server.URL}, Access{})), time.Hour, nil); err == nil || !strings.Contains(err.Error(), "--api-key") {
 		t.Errorf("without the key: %v", err)
 	}
-	r := must(Record(ctx, must(NewServers([]string{server.URL + "/v1?key=the-key"}, "the-key")), 10*time.Second, func(requests int, _ error) {
+	r := must(Record(ctx, must(NewServers([]string{server.URL + "/v1?key=the-key"}, Access{APIKey: "the-key"})), 10*time.Second, func(requests int, _ error) {
 		if requests > 0 {
 			stop()
 		}
 	}))
 	if text := string(r.Text()); r.Requests != 200 || !strings.Contains(text, "vLLM 1.2") || !strings.Contains(text, "1 scrape failed") || strings.Contains(text, "the-key") {
 		t.Error(text)
+	}
+}
+
+func TestHeadersReachOnlyTheServer(t *testing.T) {
+	other := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("another server got %v", r.Header) }))
+	defer other.Close()
+	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.Header.Get("X-Gateway") != "right" || r.Host != "llm.example":
+			http.Redirect(w, r, other.URL+"/login?state=secret", http.StatusFound)
+		case r.URL.Path == "/metrics":
+			http.Redirect(w, r, "/metrics/", http.StatusTemporaryRedirect)
+		default:
+			fmt.Fprint(w, pageOf(1, 50))
+		}
+	}))
+	defer gateway.Close()
+	read := func(key string) error {
+		_, err := must(newServer(gateway.URL, Access{Headers: map[string]string{"X-Gateway": key, "Host": "llm.example"}})).Read(t.Context())
+		return err
+	}
+	if right, wrong := read("right"), read("wrong"); right != nil || !strings.Contains(fmt.Sprint(wrong), "redirects to "+other.URL+"; ") {
+		t.Errorf("with the right key: %v; with a wrong one: %v", right, wrong)
 	}
 }
 

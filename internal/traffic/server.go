@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,18 +19,33 @@ import (
 )
 
 // Some engines answer only between batches, which on a CPU can be long.
-var client = &http.Client{Timeout: 15 * time.Second}
+var client = &http.Client{Timeout: 15 * time.Second, CheckRedirect: stayOnHost}
+
+// stayOnHost keeps the headers, which may be credentials, from any other host.
+func stayOnHost(next *http.Request, earlier []*http.Request) error {
+	const most = 5
+	if first := earlier[0].URL; next.URL.Host != first.Host || next.URL.Scheme != first.Scheme || len(earlier) > most {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
+// Access is what a server, or a gateway before it, wants with each request.
+type Access struct {
+	APIKey  string            `json:"api_key,omitempty"`
+	Headers map[string]string `json:"headers,omitempty"`
+}
 
 // Server is a running server whose metrics are read. It is only ever sent GET requests.
 type Server struct {
 	metrics url.URL
-	apiKey  string
+	access  Access
 }
 
 // NewServers takes the address of each replica, of its API or of its metrics. Its errors quote no password.
-func NewServers(addresses []string, apiKey string) (servers []Server, err error) {
+func NewServers(addresses []string, access Access) (servers []Server, err error) {
 	for _, address := range addresses {
-		server, err := newServer(address, apiKey)
+		server, err := newServer(address, access)
 		if err != nil {
 			return nil, err
 		} else if slices.ContainsFunc(servers, func(other Server) bool { return other.metrics.String() == server.metrics.String() }) {
@@ -40,7 +56,7 @@ func NewServers(addresses []string, apiKey string) (servers []Server, err error)
 	return servers, nil
 }
 
-func newServer(address, apiKey string) (Server, error) {
+func newServer(address string, access Access) (Server, error) {
 	if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
 		address = "http://" + address
 	}
@@ -56,7 +72,7 @@ func newServer(address, apiKey string) (Server, error) {
 		path += "/metrics"
 	}
 	u.Path, u.RawPath = path, ""
-	return Server{*u, apiKey}, nil
+	return Server{*u, access}, nil
 }
 
 // String leaves out the user, the password and the query.
@@ -75,9 +91,13 @@ func (s Server) get(ctx context.Context, address url.URL) (*http.Response, error
 	if err != nil {
 		return nil, err
 	}
-	if s.apiKey != "" && address.User == nil {
-		request.Header.Set("Authorization", "Bearer "+s.apiKey)
+	if s.access.APIKey != "" && address.User == nil {
+		request.Header.Set("Authorization", "Bearer "+s.access.APIKey)
 	}
+	for name, value := range s.access.Headers {
+		request.Header.Set(name, value)
+	}
+	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
 	response, err := client.Do(request)
 	if err != nil {
 		return nil, fmt.Errorf("no answer from %s: %w", s, errors.Unwrap(err)) // without the URL's secrets
@@ -96,10 +116,13 @@ func (s Server) Read(ctx context.Context) ([]*Reading, error) {
 	switch response.StatusCode {
 	case http.StatusOK:
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return nil, Refusal{fmt.Errorf("%s answered %s; give its key with --api-key or $AUTOTUNE_API_KEY", s, response.Status)}
+		return nil, Refusal{fmt.Errorf("%s answered %s; give its key with --api-key or $AUTOTUNE_API_KEY, or a gateway's with --header", s, response.Status)}
 	case http.StatusNotFound, http.StatusNotImplemented:
 		return nil, Refusal{fmt.Errorf("%s has no /metrics (%s); %s", s, response.Status, metricsAdvice())}
 	default:
+		if to, err := response.Location(); err == nil {
+			return nil, Refusal{fmt.Errorf("%s redirects to %s://%s; give the address that serves the metrics, or a gateway's key with --header", s, to.Scheme, to.Host)}
+		}
 		return nil, fmt.Errorf("%s answered %s", s, response.Status)
 	}
 	readings, err := parsePage(response.Body)

@@ -19,9 +19,9 @@ import (
 
 // Request asks for a watch. It holds secrets, so it is kept with the submissions.
 type Request struct {
-	URLs   []string    `json:"urls"` // one for each replica
-	APIKey string      `json:"api_key,omitempty"`
-	Hours  watch.Hours `json:"hours,omitempty"`
+	URLs []string `json:"urls"` // one for each replica
+	traffic.Access
+	Hours watch.Hours `json:"hours,omitempty"`
 	// Sustain is the longest change that is ignored, such as 30m.
 	Sustain string `json:"sustain,omitempty"`
 	// GPU is the model of the server's GPUs, for predictions. The default is that of those which a study would get.

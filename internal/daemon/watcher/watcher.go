@@ -99,7 +99,7 @@ func (w *watcher) update(change func()) error {
 }
 
 func (w *watcher) run(ctx context.Context) {
-	servers, _ := traffic.NewServers(w.request.URLs, w.request.APIKey) // Add has checked them
+	servers, _ := traffic.NewServers(w.request.URLs, w.request.Access) // Add has checked them
 	if state := w.view().State; state == Stopped || state == Damaged {
 		return
 	}

@@ -217,7 +217,7 @@ func TestStudiesAreKeptOffTheServersGPUs(t *testing.T) {
 		{"prod.example:8000", "GPU-0", false, false}, {"prod.example:8000", "GPU-0", true, true},
 		{"prod.example:8000", "ssh:me@prod.example", false, false}, {"prod.example:8000", "ssh:prod.example", true, true}, {"prod.example:8000", "ssh:spare", false, true},
 	} {
-		servers, _ := traffic.NewServers([]string{c.url}, "")
+		servers, _ := traffic.NewServers([]string{c.url}, traffic.Access{})
 		if err := checkResources(servers, queue.Validation{Resources: []string{c.resource}, NamesGPUs: c.named}, gpus); (err == nil) != c.allowed {
 			t.Errorf("%+v: %v", c, err)
 		}

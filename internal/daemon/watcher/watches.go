@@ -172,7 +172,7 @@ func (r Request) check() (sustain time.Duration, servers []traffic.Server, err e
 			return 0, nil, queue.Errorf(queue.Invalid, "leave out %s: a watch's studies run on the recorded traffic, in its hours", name)
 		}
 	}
-	if servers, err = traffic.NewServers(r.URLs, r.APIKey); err != nil {
+	if servers, err = traffic.NewServers(r.URLs, r.Access); err != nil {
 		return 0, nil, queue.Errorf(queue.Invalid, "%v", err)
 	}
 	return sustain, servers, nil
