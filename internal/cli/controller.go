@@ -65,6 +65,7 @@ func (f *studyFlags) validate(command *cobra.Command) (err error) {
 	status := report.StatusOf(&record.Snapshot{Study: definition}, time.Now())
 	validation := queue.Validation{Space: status.Space, Model: status.Model, Objective: status.Objective, SpaceText: f.SpaceText, Resources: resources, TimeLimit: f.duration}
 	validation.Limits, validation.NamesGPUs = definition.SLOs, f.Workers.GPUs != "" && f.Workers.GPUs != "all"
+	validation.HasMeasure = plan.HasMeasure(definition)
 	for _, slo := range definition.SLOs {
 		validation.SLOs = append(validation.SLOs, slo.String())
 	}

@@ -95,6 +95,12 @@ func (f *watchFlags) add(command *cobra.Command, client *daemon.Client) error {
 	if err != nil {
 		return err
 	}
+	if added.Warning != "" {
+		newLogger(command.ErrOrStderr(), false).Warn(added.Warning)
+	}
+	if added.Hours != "" {
+		fmt.Fprintf(command.ErrOrStderr(), "Studies may run within %s.\n", added.AllowedHours())
+	}
 	fmt.Fprintf(command.ErrOrStderr(), "Watching %s. %s Its page is %s\n", added.Engine, added.Summary(), client.PageOf(added))
 	return f.write(command, added, func(w io.Writer) { fmt.Fprintln(w, added.ID) })
 }

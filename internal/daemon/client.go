@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"autotune/internal/daemon/queue"
+	"autotune/internal/daemon/watcher"
 )
 
 const (
@@ -151,3 +152,34 @@ func (c *Client) call(ctx context.Context, method, path string, body []byte, int
 	}
 	return errors.New(refused.Error)
 }
+
+// Watches lists the watches.
+func (c *Client) Watches(ctx context.Context) (watches []watcher.Watch, err error) {
+	err = c.call(ctx, http.MethodGet, watchesPath, nil, &watches)
+	return watches, err
+}
+
+// AddWatch starts a watch.
+func (c *Client) AddWatch(ctx context.Context, request watcher.Request) (watch watcher.Watch, err error) {
+	body, err := json.Marshal(request)
+	if err == nil {
+		err = c.call(ctx, http.MethodPost, watchesPath, body, &watch)
+	}
+	return watch, err
+}
+
+// Watch returns one watch, which it first stops if asked to.
+func (c *Client) Watch(ctx context.Context, id string, stop bool) (watch watcher.Watch, err error) {
+	if strings.Trim(id, "./") == "" {
+		return watch, badInput("there is no watch %q", id)
+	}
+	method, path := http.MethodGet, watchesPath+"/"+url.PathEscape(id)
+	if stop {
+		method, path = http.MethodPost, path+"/stop"
+	}
+	err = c.call(ctx, method, path, nil, &watch)
+	return watch, err
+}
+
+// PageOf is the address of a watch's page.
+func (c *Client) PageOf(watch watcher.Watch) string { return c.server + "/watches/" + watch.ID }

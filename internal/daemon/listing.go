@@ -1,12 +1,15 @@
 package daemon
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
 	"time"
 
+	"autotune/internal/daemon/dashboard"
 	"autotune/internal/daemon/queue"
+	"autotune/internal/daemon/watcher"
 	"autotune/internal/report"
 )
 
@@ -61,4 +64,29 @@ func formatTime(t time.Time) string {
 		return ""
 	}
 	return t.Local().Format("Mon 2 Jan 15:04:05")
+}
+
+// WriteWatches writes watches as a table.
+func WriteWatches(w io.Writer, watches []watcher.Watch) {
+	if len(watches) == 0 {
+		fmt.Fprintln(w, "No server is watched. Add one with autotune watch --url URL --space FILE.")
+		return
+	}
+	rows := [][]string{{"ID", "state", "server", ""}}
+	for _, watch := range watches {
+		summary, _, _ := strings.Cut(watch.Summary(), ". ")
+		rows = append(rows, []string{watch.ID, string(watch.State), strings.Join(watch.URLs, ", "), summary})
+	}
+	report.WriteRows(w, rows)
+}
+
+// WriteWatch writes how a watch stands.
+func WriteWatch(w io.Writer, watch watcher.Watch) {
+	lines := [][2]string{{"Watch", watch.ID}, {"State", string(watch.State)}, {"", watch.Summary()}, {"Server", strings.Join(watch.URLs, ", ")}, {"Engine", watch.Engine}}
+	for _, figure := range dashboard.Figures(watch) {
+		lines = append(lines, [2]string{figure.Label, figure.Value + " (" + figure.Basis + ")"})
+	}
+	report.WriteLabelled(w, append(lines, [][2]string{
+		{"Space", watch.Space}, {"Objective", watch.Objective}, {"Claims", strings.Join(watch.Resources, ", ")}, {"Hours", cmp.Or(watch.AllowedHours(), "any")}, {"Warning", watch.Warning},
+	}...))
 }

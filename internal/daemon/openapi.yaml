@@ -369,6 +369,7 @@ components:
         id: {type: string}
         state: {type: string, enum: [learning, watching, unreachable, stopped, damaged]}
         problem: {type: string, description: "Why the last scrape failed, or why the watch is damaged."}
+        warning: {type: string, description: What its studies may share with the server.}
         urls: {type: array, items: {type: string}, description: "Without their users, passwords and queries."}
         engine: {type: string, description: With its version.}
         space: {type: string}
@@ -380,6 +381,7 @@ components:
             required: [metric, op, limit]
             properties: {metric: {type: string}, op: {type: string}, limit: {type: number}, per_request: {type: boolean}}
         hours: {type: string}
+        time_zone: {type: string, description: "The daemon's, by which the hours go."}
         sustain_seconds: {type: number}
         claims: {type: array, items: {type: string}, description: All that its studies may claim.}
         created: {type: string, format: date-time}
@@ -401,16 +403,19 @@ components:
             properties:
               number: {type: integer}
               at: {type: string, format: date-time}
-              causes:
-                type: array
-                items:
-                  type: object
-                  required: [kind, text]
-                  properties: {kind: {type: string, enum: [traffic, version, slo]}, text: {type: string}, since: {type: string, format: date-time}}
+              causes: {$ref: "#/components/schemas/Causes"}
               tune: {type: boolean, description: A study is due.}
               decision: {type: string}
               study: {type: string, description: "Its ID, once it is queued."}
               outcome: {type: string, description: "How the study stands, or what it waits for."}
+        due: {$ref: "#/components/schemas/Causes"}
+    Causes:
+      type: array
+      description: Changes. Those under a watch's due are in no round yet.
+      items:
+        type: object
+        required: [kind, text]
+        properties: {kind: {type: string, enum: [traffic, version, slo]}, text: {type: string}, since: {type: string, format: date-time}}
     Point:
       type: object
       description: One replica's traffic and latency, up to a time. What the engine does not report is omitted.

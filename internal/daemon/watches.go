@@ -2,20 +2,13 @@ package daemon
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
-	"fmt"
-	"io"
 	"net/http"
-	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"autotune/internal/daemon/dashboard"
 	"autotune/internal/daemon/queue"
 	"autotune/internal/daemon/watcher"
-	"autotune/internal/report"
 )
 
 func (s *server) listWatches(w http.ResponseWriter, _ *http.Request) error {
@@ -97,60 +90,4 @@ func (s *server) watchPage(w http.ResponseWriter, r *http.Request) error {
 		view.Show(points, step, time.Now())
 	}
 	return writePage(w, dashboard.Policy, view.Write)
-}
-
-// Watches lists the watches.
-func (c *Client) Watches(ctx context.Context) (watches []watcher.Watch, err error) {
-	err = c.call(ctx, http.MethodGet, watchesPath, nil, &watches)
-	return watches, err
-}
-
-// AddWatch starts a watch.
-func (c *Client) AddWatch(ctx context.Context, request watcher.Request) (watch watcher.Watch, err error) {
-	body, err := json.Marshal(request)
-	if err == nil {
-		err = c.call(ctx, http.MethodPost, watchesPath, body, &watch)
-	}
-	return watch, err
-}
-
-// Watch returns one watch, which it first stops if asked to.
-func (c *Client) Watch(ctx context.Context, id string, stop bool) (watch watcher.Watch, err error) {
-	if strings.Trim(id, "./") == "" {
-		return watch, badInput("there is no watch %q", id)
-	}
-	method, path := http.MethodGet, watchesPath+"/"+url.PathEscape(id)
-	if stop {
-		method, path = http.MethodPost, path+"/stop"
-	}
-	err = c.call(ctx, method, path, nil, &watch)
-	return watch, err
-}
-
-// PageOf is the address of a watch's page.
-func (c *Client) PageOf(watch watcher.Watch) string { return c.server + "/watches/" + watch.ID }
-
-// WriteWatches writes watches as a table.
-func WriteWatches(w io.Writer, watches []watcher.Watch) {
-	if len(watches) == 0 {
-		fmt.Fprintln(w, "No server is watched. Add one with autotune watch --url URL --space FILE.")
-		return
-	}
-	rows := [][]string{{"ID", "state", "server", ""}}
-	for _, watch := range watches {
-		summary, _, _ := strings.Cut(watch.Summary(), ". ")
-		rows = append(rows, []string{watch.ID, string(watch.State), strings.Join(watch.URLs, ", "), summary})
-	}
-	report.WriteRows(w, rows)
-}
-
-// WriteWatch writes how a watch stands.
-func WriteWatch(w io.Writer, watch watcher.Watch) {
-	lines := [][2]string{{"Watch", watch.ID}, {"State", string(watch.State)}, {"", watch.Summary()}, {"Server", strings.Join(watch.URLs, ", ")}, {"Engine", watch.Engine}}
-	for _, figure := range dashboard.Figures(watch) {
-		lines = append(lines, [2]string{figure.Label, figure.Value + " (" + figure.Basis + ")"})
-	}
-	report.WriteLabelled(w, append(lines, [][2]string{
-		{"Space", watch.Space}, {"Objective", watch.Objective}, {"Claims", strings.Join(watch.Resources, ", ")}, {"Hours", cmp.Or(string(watch.Hours), "any")},
-	}...))
 }

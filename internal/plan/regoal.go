@@ -11,9 +11,12 @@ import (
 	"autotune/objectives"
 )
 
+// HasMeasure reports whether a study's readings come from the user's own measure command.
+func HasMeasure(study record.Study) bool { return study.Identity[measureKey] != "" }
+
 // goalOf is a stored study's goal.
 func goalOf(study record.Study) Goal {
-	return Goal{Objectives: study.Objectives(), SLOs: study.SLOs, guardRails: !study.NoGuardRails, ownMetrics: study.Identity[measureKey] != ""}
+	return Goal{Objectives: study.Objectives(), SLOs: study.SLOs, guardRails: !study.NoGuardRails, ownMetrics: HasMeasure(study)}
 }
 
 // Regoal is a stored study's goal, changed by the flags --objective, --slo and --no-guard-rails. It refuses one that

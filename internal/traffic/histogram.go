@@ -121,6 +121,7 @@ func lengthsOf(parts []Histogram) workload.Lengths {
 }
 
 func lengthRange(mean, reach, share float64) workload.Range {
+	reach = min(reach, max(mean-1, 0)) // a bucket may begin at 0, and no length does
 	return workload.Range{Low: max(int(math.Round(mean-reach)), 1), High: max(int(math.Round(mean+reach)), 1), Share: share}
 }
 

@@ -114,6 +114,12 @@ func TestLengthsAreFoundWithinWideBuckets(t *testing.T) {
 	}
 }
 
+func TestVeryShortAnswersKeepTheirMean(t *testing.T) {
+	for _, mean := range []float64{1, 2, 41} {
+		near(t, "the mean", lengthsOf([]Histogram{{Count: 10, Sum: 10 * mean, Buckets: []Bucket{{0, 100, 10}}}}).Mean(), mean, 0)
+	}
+}
+
 func TestPercentilesAreFoundWithinWideBuckets(t *testing.T) {
 	bounds := []float64{0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10}
 	for _, d := range []distuv.LogNormal{{Mu: math.Log(0.012), Sigma: 0.03}, {Mu: math.Log(0.06), Sigma: 0.5}, {Mu: math.Log(0.4), Sigma: 0.5}, {Mu: math.Log(0.7), Sigma: 0.7}} {

@@ -55,7 +55,7 @@ const (
 type Cause struct {
 	Kind Kind   `json:"kind"`
 	Text string `json:"text"`
-	// Since is when the traffic that matters to it began. It is zero if all recent traffic does.
+	// Since is when the traffic that matters to it began. It is zero if the traffic has not changed.
 	Since time.Time `json:"since,omitzero"`
 }
 

@@ -58,8 +58,13 @@ type badge struct {
 	Tone chart.Tone
 }
 
+// isLive reports whether a watch's latest figures are the present ones.
+func isLive(w watcher.Watch) bool {
+	return w.State != watcher.Stopped && w.State != watcher.Unreachable
+}
+
 func badgeOf(w watcher.Watch) badge {
-	if w.State != watcher.Stopped && w.State != watcher.Unreachable && w.Missed() != nil {
+	if isLive(w) && w.Missed() != nil {
 		return badge{"missing an SLO", chart.Bad}
 	}
 	tones := map[watcher.State]chart.Tone{watcher.Watching: chart.Good, watcher.Learning: chart.Best, watcher.Unreachable: chart.Caution, watcher.Damaged: chart.Bad}
@@ -90,7 +95,14 @@ func Figures(w watcher.Watch) (figures []page.Figure) {
 		}
 		figures = append(figures, figure)
 	}
-	return append(figures, headroomFigure(w))
+	figures = append(figures, headroomFigure(w))
+	if !isLive(w) {
+		figures[0].Basis = "as of " + formatTime(p.Time) + ", " + figures[0].Basis
+		for i := range figures {
+			figures[i].Tone = chart.Plain
+		}
+	}
+	return figures
 }
 
 func headroomFigure(w watcher.Watch) page.Figure {

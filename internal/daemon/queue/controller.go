@@ -48,9 +48,10 @@ type Validation struct {
 	TimeLimit               time.Duration
 
 	// For a watch.
-	Limits    []objectives.SLO
-	NamesGPUs bool // with --gpus
-	Forecast  Forecast
+	Limits     []objectives.SLO
+	NamesGPUs  bool // with --gpus
+	HasMeasure bool
+	Forecast   Forecast
 }
 
 // update is a line of a running controller's standard output.

@@ -91,3 +91,13 @@ func TestAResumedStudyIsNotHeldToItsOldResult(t *testing.T) {
 		t.Errorf("it is %s: %s", e.State, e.Reason)
 	}
 }
+
+func TestAnEditedSpaceGetsAWatchNoOtherGPU(t *testing.T) {
+	allowed := []string{"GPU-1", "GPU-2"}
+	if err := (Validation{Resources: []string{"GPU-2"}}).suitsWatch(allowed); err != nil {
+		t.Error(err)
+	}
+	if err := (Validation{Resources: []string{"GPU-0", "GPU-1"}}).suitsWatch(allowed); err == nil {
+		t.Error("it may take a GPU that the watch did not have")
+	}
+}

@@ -30,6 +30,9 @@ func (q *Queue) Resume(ctx context.Context, id string) (Study, error) {
 	case changed && study.Resumable:
 		submission.SpaceText = text
 		validation, err := q.validate(ctx, submission)
+		if err == nil && study.Watch != nil {
+			err = validation.suitsWatch(study.Resources)
+		}
 		if refusal, ok := errors.AsType[*RequestError](err); ok {
 			return study, Errorf(Invalid, "%s has changed, but study %s cannot use it: %s", study.Space, id, refusal.Message)
 		} else if err != nil {

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -58,10 +59,21 @@ type Forecast struct {
 	Unranked string
 }
 
-// Check validates a submission without queueing it.
+// Check validates a watch's submission without queueing it. It may claim any resources.
 func (q *Queue) Check(ctx context.Context, s Submission) (Study, Validation, error) {
 	r, _, validation, err := q.prepare(ctx, s)
-	return r.Study, validation, err
+	return r.Study, validation, cmp.Or(err, validation.suitsWatch(validation.Resources))
+}
+
+// suitsWatch is checked whenever a watch's space is read, as it may have been edited.
+func (v Validation) suitsWatch(allowed []string) error {
+	if v.HasMeasure {
+		return Errorf(Invalid, "a watch's studies send the recorded traffic to servers of their own, so leave the measure command out of %s", v.Space)
+	}
+	if i := slices.IndexFunc(v.Resources, func(resource string) bool { return !slices.Contains(allowed, resource) }); i >= 0 {
+		return Errorf(Invalid, "it would now use %s, which it did not before, and which may be the watched server's; stop the watch and start a new one", v.Resources[i])
+	}
+	return nil
 }
 
 // Forecast runs the performance model in a child, as a study would be run: in the submission's folder and environment.
@@ -72,12 +84,9 @@ func (q *Queue) Forecast(ctx context.Context, s Submission, question Question) (
 
 // SubmitFor queues a watch's study, which may claim only the allowed resources, and ends by the deadline if there is one.
 func (q *Queue) SubmitFor(ctx context.Context, origin Origin, s Submission, allowed []string, deadline time.Time) (Study, error) {
-	r, s, _, err := q.prepare(ctx, s)
-	if err != nil {
+	r, s, validation, err := q.prepare(ctx, s)
+	if err = cmp.Or(err, validation.suitsWatch(allowed)); err != nil {
 		return Study{}, err
-	}
-	if i := slices.IndexFunc(r.Resources, func(resource string) bool { return !slices.Contains(allowed, resource) }); i >= 0 {
-		return Study{}, Errorf(Invalid, "it would now use %s, which it did not when the watch began; stop the watch and start a new one", r.Resources[i])
 	}
 	r.Watch, r.Deadline = &origin, deadline
 	return q.add(r, s)

@@ -34,12 +34,8 @@ func (w *watcher) step(ctx context.Context, now time.Time) {
 	// The model takes a core for seconds, which would disturb a measurement.
 	view := w.view()
 	isStale := view.Headroom == nil || now.Sub(view.Headroom.At) >= max(2*view.Sustain.Duration(), time.Minute)
-	if isStale && view.State != Stopped && !slices.ContainsFunc(w.queue.Studies(), func(s queue.Study) bool { return s.State == queue.Running }) {
-		var since time.Time // of the traffic as it is now
-		if len(view.Rounds) > 0 {
-			since = earliest(view.Rounds[len(view.Rounds)-1].Causes)
-		}
-		w.forecast(ctx, now, since, false)
+	if isStale && view.State != Stopped && view.State != Unreachable && !slices.ContainsFunc(w.queue.Studies(), func(s queue.Study) bool { return s.State == queue.Running }) {
+		w.forecast(ctx, now, false)
 	}
 }
 
@@ -52,23 +48,19 @@ func (w *watcher) waiting() *Round {
 }
 
 // adopt makes the last round agree with the queue: a daemon may have been killed just after it queued the study, and a
-// study whose GPUs were busy for all of its hours is queued again.
+// study whose hours ended while it waited, for its GPUs or for the daemon, is queued again.
 func (w *watcher) adopt(own []queue.Study) {
 	rounds := w.view().Rounds
 	if len(rounds) == 0 || len(own) == 0 || own[len(own)-1].Watch.Round != rounds[len(rounds)-1].Number {
 		return
 	}
 	study := own[len(own)-1]
-	if study.State == queue.Expired && study.Started.IsZero() {
+	if study.State == queue.Expired {
 		study.ID = ""
 	}
 	if study.ID != rounds[len(rounds)-1].Study {
 		_ = w.update(func() { w.Rounds[len(w.Rounds)-1].Study = study.ID })
 	}
-}
-
-func earliest(causes []watch.Cause) time.Time {
-	return slices.MinFunc(causes, func(a, b watch.Cause) int { return a.Since.Compare(b.Since) }).Since
 }
 
 // decide asks the model about the causes that are due, and records a round.
@@ -84,7 +76,7 @@ func (w *watcher) decide(ctx context.Context, now time.Time) {
 	}
 	round := Round{At: now, Causes: causes}
 	if !joins {
-		forecast, asked := w.forecast(ctx, now, earliest(causes), true)
+		forecast, asked := w.forecast(ctx, now, true)
 		if !asked {
 			return
 		}
@@ -138,9 +130,9 @@ func (w *watcher) submission(recording *workload.Recording, file string) (queue.
 	return s, queue.WritePrivate(path, recording.Text())
 }
 
-// forecast asks the model about the busiest traffic from a time on, and notes the headroom. It does not ask without traffic.
-func (w *watcher) forecast(ctx context.Context, now, since time.Time, rank bool) (forecast queue.Forecast, asked bool) {
-	recording, observed := w.record(since)
+// forecast asks the model about the busiest current traffic, and notes the headroom. It does not ask without traffic.
+func (w *watcher) forecast(ctx context.Context, now time.Time, rank bool) (forecast queue.Forecast, asked bool) {
+	recording, observed := w.record()
 	if recording == nil {
 		return forecast, false
 	}
@@ -166,8 +158,9 @@ func (w *watcher) forecast(ctx context.Context, now, since time.Time, rank bool)
 
 // submit queues the study of a round that waits for one, if the hours allow.
 func (w *watcher) submit(ctx context.Context, now time.Time, own []queue.Study) {
+	view := w.view()
 	w.mu.Lock()
-	waiting, view := w.waiting(), w.Watch
+	waiting := w.waiting()
 	if waiting == nil || now.Before(w.retryAt) {
 		w.mu.Unlock()
 		return
@@ -178,8 +171,8 @@ func (w *watcher) submit(ctx context.Context, now time.Time, own []queue.Study) 
 	var study queue.Study
 	var outcome string
 	deadline, allowed := view.Hours.Allow(now)
-	if recording, _ := w.record(earliest(round.Causes)); !allowed {
-		outcome = "The study waits for its hours, " + string(view.Hours) + "."
+	if recording, _ := w.record(); !allowed {
+		outcome = "The study waits for its hours, " + view.AllowedHours() + "."
 	} else if recording == nil {
 		outcome = "The study waits for traffic to record."
 	} else if s, err := w.submission(recording, fmt.Sprintf("traffic-%d.yaml", round.Number)); err != nil {

@@ -26,8 +26,7 @@ type stored struct {
 	Format int `json:"format"`
 	Watch
 	Detector *watch.Detector `json:"detector"`
-	// Due are the causes that no round has taken up yet. Recheck are those to take up again at RecheckAt.
-	Due       []watch.Cause `json:"due,omitempty"`
+	// Recheck are the causes to take up again at RecheckAt.
 	Recheck   []watch.Cause `json:"recheck,omitempty"`
 	RecheckAt time.Time     `json:"recheck_at,omitzero"`
 	// SpaceIsCopy says that the daemon never saw the space in a file.

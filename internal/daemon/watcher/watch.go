@@ -48,6 +48,8 @@ type Watch struct {
 	State State  `json:"state"`
 	// Problem says why the last scrape failed, or why the watch is damaged.
 	Problem string `json:"problem,omitempty"`
+	// Warning says what its studies may share with the server.
+	Warning string `json:"warning,omitempty"`
 
 	URLs      []string         `json:"urls"`
 	Engine    string           `json:"engine,omitempty"`
@@ -55,6 +57,7 @@ type Watch struct {
 	Objective string           `json:"objective"`
 	SLOs      []objectives.SLO `json:"slos,omitempty"`
 	Hours     watch.Hours      `json:"hours,omitempty"`
+	TimeZone  string           `json:"time_zone,omitempty"` // the daemon's, by which the hours go
 	Sustain   Seconds          `json:"sustain_seconds"`
 	// Resources are all that its studies may claim.
 	Resources []string  `json:"claims"`
@@ -64,6 +67,8 @@ type Watch struct {
 	Latest   *Point    `json:"latest,omitempty"`
 	Headroom *Headroom `json:"headroom,omitempty"`
 	Rounds   []Round   `json:"rounds"` // the last hundred, from the oldest
+	// Due are the causes that no round has taken up yet, as the model is being asked, or a study has not ended.
+	Due []watch.Cause `json:"due,omitempty"`
 }
 
 // Seconds is a duration as JSON has it.
@@ -131,6 +136,14 @@ func (r Round) Cause() string {
 	return strings.Join(texts, "; ")
 }
 
+// AllowedHours is the hours with their time zone, or "" if a study may run at any time.
+func (w Watch) AllowedHours() string {
+	if w.Hours == "" {
+		return ""
+	}
+	return string(w.Hours) + " " + w.TimeZone
+}
+
 // Missed lists the SLOs that the latest traffic missed.
 func (w Watch) Missed() (missed []string) {
 	for _, slo := range w.SLOs {
@@ -156,6 +169,8 @@ func (w Watch) Summary() string {
 		return w.Problem
 	case w.State == Stopped:
 		return "It reads nothing, and queues no study."
+	case len(w.Due) > 0:
+		return "Not judged yet: " + Round{Causes: w.Due}.Cause() + "."
 	case last >= 0:
 		r := w.Rounds[last]
 		outcome, _, _ := strings.Cut(r.Outcome, "\n")

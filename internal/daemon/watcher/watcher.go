@@ -74,7 +74,8 @@ func (w *watcher) view() Watch {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	view := w.Watch
-	view.Rounds = slices.Clone(view.Rounds)
+	view.Rounds, view.Due = slices.Clone(view.Rounds), slices.Clone(view.Due)
+	view.TimeZone, _ = time.Now().Zone()
 	for i, r := range view.Rounds {
 		if j := slices.IndexFunc(studies, func(s queue.Study) bool { return s.ID == r.Study }); j >= 0 {
 			view.Rounds[i].Outcome = fmt.Sprintf("Study %s is %s: %s", r.Study, studies[j].State, cmp.Or(studies[j].Outcome(), "it is about to start"))
@@ -195,10 +196,20 @@ func (w *watcher) observe(s watch.Sample) {
 	})
 }
 
-// record describes the busiest traffic from a time on, with what the server measured under it. It is nil if there was none.
-func (w *watcher) record(since time.Time) (*workload.Recording, objectives.Metrics) {
+// record describes the busiest traffic since the latest cause began, with what the server measured under it. What came
+// before may have been busier, but is gone. It is nil if there was no traffic.
+func (w *watcher) record() (*workload.Recording, objectives.Metrics) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	causes, since := slices.Clone(w.Due), time.Time{}
+	for _, round := range w.Rounds {
+		causes = append(causes, round.Causes...)
+	}
+	for _, cause := range causes {
+		if cause.Since.After(since) {
+			since = cause.Since
+		}
+	}
 	busiest := watch.Busiest(w.recent, since)
 	var intervals []traffic.Interval
 	for _, s := range busiest {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -57,8 +58,9 @@ func (q *scriptedQueue) SubmitFor(_ context.Context, origin queue.Origin, s queu
 type rig struct {
 	testing.TB
 	*watcher
-	q   *scriptedQueue
-	now time.Time
+	q      *scriptedQueue
+	now    time.Time
+	engine string
 }
 
 func newRig(t testing.TB, hours watch.Hours, forecast queue.Forecast) *rig {
@@ -68,7 +70,7 @@ func newRig(t testing.TB, hours watch.Hours, forecast queue.Forecast) *rig {
 	if err = errors.Join(err, openErr); err != nil {
 		t.Fatal(err)
 	}
-	r := &rig{TB: t, q: q, now: time.Date(2030, 1, 7, 12, 0, 0, 0, time.UTC)}
+	r := &rig{TB: t, q: q, engine: "engine 1", now: time.Date(2030, 1, 7, 12, 0, 0, 0, time.UTC)}
 	slos := []objectives.SLO{{Metric: "p99-ttft", Op: "<", Limit: 60_000}}
 	if _, err := ws.add(stored{Format: format, Detector: &watch.Detector{SLOs: slos}, Watch: Watch{State: Learning, Hours: hours, Sustain: 1800, Created: r.now}}, Request{}); err != nil {
 		t.Fatal(err)
@@ -90,7 +92,7 @@ func (r *rig) serve(length time.Duration, prompt float64) {
 	}
 	for end := r.now.Add(length); r.now.Before(end); {
 		r.now = r.now.Add(5 * time.Minute)
-		r.observe(watch.Sample{End: r.now, Engine: "engine 1", Interval: traffic.Interval{
+		r.observe(watch.Sample{End: r.now, Engine: r.engine, Interval: traffic.Interval{
 			Seconds: 300.0123456789, Requests: 1234 * 16, Prompt: spread(prompt, 16), Output: spread(160, 16), PromptTokens: 1234 * 16 * prompt, OutputTokens: 1234 * 16 * 160,
 			TTFT: spread(2.5, 20), TPOT: spread(0.625, 20), ITL: spread(0.625, 20), Latency: spread(20, 20), Arrivals: slices.Repeat([]traffic.Slot{{Seconds: 15.001, Requests: 1234}}, 100), PrefixHits: 1e6, PrefixQueries: 1e7,
 		}})
@@ -103,6 +105,30 @@ func (r *rig) expect(studies int, summary string) {
 	if got := r.view().Summary(); len(r.q.queued) != studies || !strings.Contains(got, summary) {
 		r.Fatalf("%d studies, and %q; want %d and %q", len(r.q.queued), got, studies, summary)
 	}
+}
+
+// expectPrompts checks the workload of a study.
+func (r *rig) expectPrompts(study int, mean float64) {
+	r.Helper()
+	var spec workload.Spec
+	if err := spec.Choose(strings.TrimPrefix(r.q.submissions[study].Args[0], "--workload=")); err != nil || math.Abs(spec.Recording.Prompt.Mean()/mean-1) > 0.01 || spec.Recording.Rate != 65.8 {
+		r.Errorf("the workload is %+v: %v", spec.Recording, err)
+	}
+}
+
+func TestAnUpgradeIsStudiedOnTheTrafficOfTodayNotOnABusierOneThatIsGone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "", queue.Forecast{Gain: 1.02})
+	r.serve(2*time.Hour, 4000)
+	r.serve(time.Hour, 400)
+	r.expect(0, "from 4000 to 400 tokens")
+	r.engine, r.q.forecast.Gain = "engine 2", 1.5
+	r.serve(time.Hour, 400)
+	r.expect(1, "from engine 1 to engine 2")
+	r.expectPrompts(0, 400)
+	r.engine = "engine 3"
+	r.serve(time.Hour, 400)
+	r.expect(1, "Not judged yet: the engine changed from engine 2 to engine 3")
 }
 
 func TestAStudyWaitsForItsHoursAndRunsOnTheNewTraffic(t *testing.T) {
@@ -126,16 +152,13 @@ func TestAStudyWaitsForItsHoursAndRunsOnTheNewTraffic(t *testing.T) {
 	r.restart()
 	r.serve(10*time.Minute, 4000)
 	r.expect(1, "Study 1 is queued")
-	var spec workload.Spec
-	if err := spec.Choose(strings.TrimPrefix(r.q.submissions[0].Args[0], "--workload=")); err != nil || int(spec.Recording.Prompt.Mean()/50+0.5) != 80 || spec.Recording.Rate != 65.8 {
-		t.Errorf("the workload is %+v: %v", spec.Recording, err)
-	}
+	r.expectPrompts(0, 4000)
 	if got := r.q.queued[0].Deadline.Format("02 15:04"); got != "07 18:00" || r.view().Headroom.MaxRate != 100 {
 		t.Errorf("the deadline is %s, and the headroom %+v", got, r.view().Headroom)
 	}
 
-	// Its GPUs were busy throughout, so it gets the next day's hours.
-	r.now, r.q.queued[0].State = r.now.Add(23*time.Hour), queue.Expired
+	// It began, but then waited until its hours were over, so it gets the next day's.
+	r.now, r.q.queued[0].State, r.q.queued[0].Started = r.now.Add(23*time.Hour), queue.Expired, r.now
 	r.serve(30*time.Minute, 4000)
 	r.expect(2, "Study 2 is queued")
 	r.q.queued[1].State, r.q.queued[1].Progress = queue.Finished, &report.Status{Trials: map[record.State]int{record.OK: 3}}
@@ -209,17 +232,25 @@ func TestStudiesAreKeptOffTheServersGPUs(t *testing.T) {
 		{GPU: probe.GPU{UUID: "GPU-0", MemoryUsedBytes: new(uint64(70 << 30))}}, {GPU: probe.GPU{UUID: "GPU-1"}},
 		{GPU: probe.GPU{UUID: "GPU-2", Processes: []probe.Process{{}}}}, {GPU: probe.GPU{UUID: "GPU-3", Processes: []probe.Process{{}}}, Study: "4"},
 	}
+	addresses := map[string][]string{"here.example": {"127.0.1.1"}, "prod.example": {"192.0.2.7"}, "prod": {"192.0.2.7"}, "spare": {"192.0.2.8"}}
+	const refused, warned, allowed = "refused", "warned", "allowed"
 	for _, c := range []struct {
-		url, resource  string
-		named, allowed bool
+		url, resource string
+		named         bool
+		want          string
 	}{
-		{"localhost:8000", "GPU-0", true, false}, {"127.0.0.1:8000", "GPU-2", true, false}, {"localhost:8000", "GPU-1", false, true}, {"localhost:8000", "GPU-3", false, true},
-		{"prod.example:8000", "GPU-0", false, false}, {"prod.example:8000", "GPU-0", true, true},
-		{"prod.example:8000", "ssh:me@prod.example", false, false}, {"prod.example:8000", "ssh:prod.example", true, true}, {"prod.example:8000", "ssh:spare", false, true},
+		{"localhost:8000", "GPU-0", true, refused}, {"127.0.0.1:8000", "GPU-2", true, refused}, {"here.example", "GPU-0", true, refused},
+		{"localhost:8000", "GPU-1", false, allowed}, {"localhost:8000", "GPU-3", false, allowed},
+		{"prod.example:8000", "GPU-0", false, refused}, {"prod.example:8000", "GPU-0", true, allowed},
+		{"localhost:8000", "host", false, warned}, {"prod.example:8000", "host", false, allowed},
+		{"prod.example:8000", "ssh:me@prod", false, refused}, {"192.0.2.7", "ssh:prod", false, refused}, {"[::1]:8000", "ssh:localhost", false, refused},
+		{"alias:8000", "ssh:Alias", true, warned}, {"prod.example:8000", "ssh:spare", false, allowed},
 	} {
 		servers, _ := traffic.NewServers([]string{c.url}, traffic.Access{})
-		if err := checkResources(servers, queue.Validation{Resources: []string{c.resource}, NamesGPUs: c.named}, gpus); (err == nil) != c.allowed {
-			t.Errorf("%+v: %v", c, err)
+		serves := machinesOf(servers, func(host string) []string { return addresses[host] })
+		warning, err := checkResources(serves, queue.Validation{Resources: []string{c.resource}, NamesGPUs: c.named}, gpus)
+		if (err != nil) != (c.want == refused) || (warning != "") != (c.want == warned) {
+			t.Errorf("%+v: %q, %v", c, warning, err)
 		}
 	}
 }

@@ -17,12 +17,10 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"autotune/internal/daemon/queue"
-	"autotune/internal/device"
 	"autotune/internal/perfmodel"
 	"autotune/internal/traffic"
 	"autotune/internal/watch"
 	"autotune/internal/workload"
-	"autotune/probe"
 )
 
 const (
@@ -34,7 +32,7 @@ const (
 )
 
 // OwnFlags are the study's flags that a watch sets, or that would replace the recorded traffic.
-var OwnFlags = []string{"workload", "until", "rate", "concurrency", "arrival", "burstiness", "columns", "time-unit", "window", "speedup"}
+var OwnFlags = []string{"workload", "until", "rate", "concurrency", "arrival", "burstiness", "columns", "time-unit", "window", "speedup", "block-size", "turns"}
 
 // studies is what watches need of the queue.
 type studies interface {
@@ -134,16 +132,20 @@ func (ws *Watches) Add(ctx context.Context, r Request) (Watch, error) {
 		return Watch{}, queue.Errorf(queue.Invalid, "%v", err)
 	}
 	study, validation, err := ws.queue.Check(ctx, r.Submission)
-	if err == nil {
-		gpus, _ := ws.queue.GPUs()
-		err = checkResources(servers, validation, gpus)
+	if err != nil {
+		return Watch{}, err
 	}
+	gpus, _ := ws.queue.GPUs()
+	warning, err := checkResources(machinesOf(servers, func(host string) []string {
+		addresses, _ := net.DefaultResolver.LookupHost(ctx, host) // a name that only ssh knows is compared as it is
+		return addresses
+	}), validation, gpus)
 	if err != nil {
 		return Watch{}, err
 	}
 	r.Dir, r.SpaceText = study.Dir, string(validation.SpaceText)
 	s := stored{Format: format, SpaceIsCopy: study.SpaceIsCopy, Detector: &watch.Detector{SLOs: validation.Limits}, Watch: Watch{
-		State: Learning, Space: study.Space, Objective: study.Objective, SLOs: validation.Limits, Hours: r.Hours, Sustain: Seconds(sustain.Seconds()),
+		State: Learning, Warning: warning, Space: study.Space, Objective: study.Objective, SLOs: validation.Limits, Hours: r.Hours, Sustain: Seconds(sustain.Seconds()),
 		Resources: study.Resources, Created: time.Now(), Rounds: []Round{},
 	}}
 	s.Engine, _ = meter.Engines(ctx)
@@ -176,40 +178,6 @@ func (r Request) check() (sustain time.Duration, servers []traffic.Server, err e
 		return 0, nil, queue.Errorf(queue.Invalid, "%v", err)
 	}
 	return sustain, servers, nil
-}
-
-// checkResources keeps studies off the watched server's GPUs. The queue alone would not: they look free while it restarts.
-// The server has just answered, so if it runs here, its GPUs are among the busy ones.
-func checkResources(servers []traffic.Server, study queue.Validation, gpus []queue.GPU) error {
-	isHere := slices.ContainsFunc(servers, func(s traffic.Server) bool { return isLocal(s.Host()) })
-	inUse := map[string]int{} // the index of each GPU or MIG instance that others use, however little
-	for _, whole := range gpus {
-		for _, gpu := range append([]probe.GPU{whole.GPU}, whole.MIGInstances...) {
-			if whole.Study == "" && (len(gpu.Processes) > 0 || device.MemoryBusy(gpu, device.IdleBytes)) {
-				inUse[gpu.UUID] = whole.Index
-			}
-		}
-	}
-	for _, resource := range study.Resources {
-		// Behind another address, such as a container's, it may run here too. Only the user knows.
-		if index, used := inUse[resource]; used && (isHere || !study.NamesGPUs) {
-			return queue.Errorf(queue.Invalid, "GPU %d is in use, perhaps by the watched server; name the GPUs that its studies may use with --gpus, or another machine with --ssh or --slurm", index)
-		}
-		host, isSSH := strings.CutPrefix(resource, "ssh:")
-		host = host[strings.LastIndex(host, "@")+1:]
-		if isSSH && !study.NamesGPUs && slices.ContainsFunc(servers, func(s traffic.Server) bool { return strings.EqualFold(s.Host(), host) }) {
-			return queue.Errorf(queue.Invalid, "the watched server runs on %s; name the GPUs there that the studies may use, with --gpus", host)
-		}
-	}
-	return nil
-}
-
-func isLocal(host string) bool {
-	ip := net.ParseIP(host)
-	name, _ := os.Hostname()
-	addresses, _ := net.InterfaceAddrs()
-	return ip.IsLoopback() || ip.IsUnspecified() || strings.EqualFold(host, "localhost") || strings.EqualFold(host, name) ||
-		slices.ContainsFunc(addresses, func(a net.Addr) bool { own, ok := a.(*net.IPNet); return ok && own.IP.Equal(ip) })
 }
 
 func (ws *Watches) add(s stored, r Request) (Watch, error) {
@@ -300,7 +268,7 @@ func (ws *Watches) Workload(id string) (*workload.Recording, error) {
 	if err != nil {
 		return nil, err
 	}
-	recording, _ := w.record(time.Time{})
+	recording, _ := w.record()
 	if recording == nil {
 		return nil, queue.Errorf(queue.NotFound, "watch %s has seen no traffic lately", id)
 	}
