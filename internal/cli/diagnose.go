@@ -64,7 +64,7 @@ func readSource(ctx context.Context, path string, stdin io.Reader, read func(nam
 		source, name = file, path
 	}
 	done := make(chan error, 1)
-	go func() { done <- read(name, source) }()
+	go func() { done <- readUnlessScrape(name, source, read) }()
 	select {
 	case <-ctx.Done():
 		return ctx.Err()

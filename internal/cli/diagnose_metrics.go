@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"regexp"
 	"time"
@@ -32,6 +35,15 @@ func (d *metricsDiagnosis) register(command *cobra.Command) {
 }
 
 func hasMetrics(source string) bool { return isURL(source) || traffic.KindOf(source) == traffic.Scrape }
+
+// readUnlessScrape refuses a scrape that comes through a pipe, where it would pass for a log with nothing in it.
+func readUnlessScrape(name string, source io.Reader, read func(name string, source io.Reader) error) error {
+	buffered := bufio.NewReader(source)
+	if start, _ := buffered.Peek(len("# HELP ")); string(start) == "# HELP " || string(start) == "# TYPE " {
+		return errors.New("it is a scrape of metrics, not a log; give the server's URL, or save the scrape to a file and give that")
+	}
+	return read(name, buffered)
+}
 
 func (d *metricsDiagnosis) findings(command *cobra.Command, source string) ([]record.Finding, error) {
 	health, err := d.read(command, source)

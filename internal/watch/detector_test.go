@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	_ "time/tzdata"
 
 	"gonum.org/v1/gonum/stat/distuv"
 
@@ -293,6 +294,18 @@ func TestHours(t *testing.T) {
 		now, _ := time.Parse("2006-01-02 15:04", "2030-01-"+c.now)
 		if deadline, allowed := c.hours.Allow(now); allowed != (c.deadline != "") || allowed && deadline.Format("02 15:04") != c.deadline {
 			t.Errorf("%+v: %v, until %s", c, allowed, deadline)
+		}
+	}
+	// Where the clocks skip the allowed hour, there is none that day.
+	for zone, skipped := range map[string]time.Time{"Europe/Berlin": time.Date(2030, 3, 31, 1, 0, 0, 0, time.UTC), "America/New_York": time.Date(2030, 3, 10, 7, 0, 0, 0, time.UTC)} {
+		location, err := time.LoadLocation(zone)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, hours := range []Hours{"01:00-02:00", "01:30-02:15", "02:00-03:00", "02:30-03:15"} {
+			if deadline, allowed := hours.Allow(skipped.Add(6 * time.Hour).In(location)); allowed {
+				t.Errorf("%s in %s lasts until %s", hours, zone, deadline)
+			}
 		}
 	}
 	if deadline, allowed := Hours("").Allow(origin); !allowed || !deadline.IsZero() {

@@ -34,15 +34,17 @@ func (h Hours) Allow(now time.Time) (deadline time.Time, allowed bool) {
 	if err != nil {
 		return time.Time{}, h == ""
 	}
-	on := func(day time.Time, days int, clock time.Time) time.Time {
-		return time.Date(day.Year(), day.Month(), day.Day()+days, clock.Hour(), clock.Minute(), 0, 0, now.Location())
+	on := func(days int, clock time.Time) time.Time {
+		return time.Date(now.Year(), now.Month(), now.Day()+days, clock.Hour(), clock.Minute(), 0, 0, now.Location())
 	}
-	start := on(now, 0, from)
-	if start.After(now) {
-		start = on(now, -1, from)
+	firstDay := 0
+	if on(0, from).After(now) {
+		firstDay = -1
 	}
-	if deadline = on(start, 0, to); !deadline.After(start) {
-		deadline = on(start, 1, to)
+	lastDay := firstDay
+	if to.Before(from) { // not by the instants: where the clocks go forward, the hours may be skipped altogether
+		lastDay++
 	}
-	return deadline, deadline.Sub(now) >= deadline.Sub(start)/4
+	start, deadline := on(firstDay, from), on(lastDay, to)
+	return deadline, deadline.After(now) && deadline.Sub(now) >= deadline.Sub(start)/4
 }
