@@ -76,10 +76,10 @@ func TestRecheckSaysThatTheWinnerItselfGotSlower(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.write("space.yaml", twoSeqsSpace+steadyLoad)
-	u.script(rule{When: "seqs 1 ", FirstTokenMS: 900}, rule{FirstTokenMS: 30})
+	u.script(rule{When: "seqs 1 ", FirstTokenMS: 400}, rule{FirstTokenMS: 15})
 	u.tune(2, "--confirm", "4").expect(0, "improved")
 	u.env = append(u.env, "SCRIPTED_VERSION=0.35.0")
-	u.script(rule{When: "seqs 1 ", FirstTokenMS: 900}, rule{FirstTokenMS: 300})
+	u.script(rule{When: "seqs 1 ", FirstTokenMS: 400}, rule{FirstTokenMS: 130})
 	u.start("compare", "--study", "study", "--confirm", "4").expect(0, "improved", "ran on vllm 0.32.0, and this comparison on vllm 0.35.0", "The winner itself has become slower")
 }
 

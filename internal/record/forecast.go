@@ -31,7 +31,9 @@ func (s *Snapshot) Forecast(now time.Time) (f Forecast) {
 			f.Search = min(f.Search, max(study.Jobs, 1)*int(max(end.Sub(now)+s.runningFor(now, pace), 0)/pace.Search))
 		}
 	}
-	if baseline, best := s.Baseline(), s.Trial(study.Outcome.Best); baseline != nil && best != nil && study.Confirm > 0 {
+	// A baseline that has beaten more trials than are left will most likely stay ahead, and then needs no pairs.
+	baseline, best := s.Baseline(), s.Trial(study.Outcome.Best)
+	if holds := best == baseline && !study.Compared && f.Search < len(s.Ended())-1; baseline != nil && best != nil && study.Confirm > 0 && !holds {
 		f.Pairs, f.Ablations = s.confirmationLeft(baseline, best)
 	}
 	return f

@@ -23,6 +23,19 @@ func TestExpectedEnd(t *testing.T) {
 	}
 }
 
+func TestNoPairsAreExpectedOnceTheBaselineIsLikelyToHold(t *testing.T) {
+	s := Snapshot{Study: Study{FirstTrial: 1, Budget: 6, Confirm: 3, Outcome: Outcome{Baseline: 1, Best: 1}}}
+	for ended, want := range []int{3, 3, 3, 0, 0, 0} {
+		s.Trials = append(s.Trials, Trial{Number: ended + 1, Phase: PhaseSearch, State: OK, Seconds: 60})
+		if got := s.Forecast(time.Now()).Pairs; got != want {
+			t.Errorf("%d pairs after %d trials of 6", got, ended+1)
+		}
+	}
+	if s.Study.Outcome.Best = 2; s.Forecast(time.Now()).Pairs != 3 {
+		t.Error("a winner gets no pairs")
+	}
+}
+
 func TestFirstStartsDownloadIsNotExpectedAgain(t *testing.T) {
 	trial := func(number int, start, seconds float64) Trial {
 		return Trial{Number: number, State: OK, Seconds: seconds, Reading: Reading{Details: Details{StartSeconds: start}}}
