@@ -11,6 +11,7 @@ type Work struct {
 	// Every step reads the dense weights, and those experts that its tokens choose.
 	DenseBytes, ExpertBytes float64
 	ExpertShare             float64 // of the experts, those that one token chooses
+	RoutedBytes             float64 // a token's copies of its hidden state, one for each chosen expert
 	DenseFLOPs, ExpertFLOPs float64 // for each token
 	OutputFLOPs             float64 // for each token that is sampled
 	WeightBytes             float64 // of one weight
@@ -46,6 +47,7 @@ func (m *Model) Work(l Launch) Work {
 	}
 	if p.experts > 0 {
 		w.ExpertShare = min(max(m.activeExperts, 1)/m.expertCount, 1)
+		w.RoutedBytes = w.Layers * w.ActivationBytes * max(m.activeExperts, 1)
 		w.ExpertBytes, w.ExpertFLOPs = p.experts*weightBytes/tensor, 2*p.experts*w.ExpertShare/tensor
 	}
 	return w

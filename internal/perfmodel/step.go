@@ -21,6 +21,7 @@ const (
 	linkLatency
 	linkBandwidth
 	experts
+	expertCompute
 	smallWeights
 	smallCache
 	frontEnd
@@ -36,11 +37,11 @@ type coefficients [coefficientCount]float64
 var (
 	usualSpread = coefficients{
 		overall: 0.15, bandwidth: 0.15, compute: 0.2, cacheRead: 0.25, attention: 0.35, layerLatency: 0.4, promptLatency: 1, perSequence: 0.7,
-		eagerLaunch: 0.5, linkLatency: 0.7, linkBandwidth: 0.4, experts: 0.3, smallWeights: 0.2, smallCache: 0.2, frontEnd: 0.5, tokenizer: 0.8,
+		eagerLaunch: 0.5, linkLatency: 0.7, linkBandwidth: 0.4, experts: 0.3, expertCompute: 0.7, smallWeights: 0.2, smallCache: 0.2, frontEnd: 0.5, tokenizer: 0.8,
 	}
 	wideSpread = coefficients{
 		overall: 1.5, bandwidth: 1, compute: 1.2, cacheRead: 1, attention: 1, layerLatency: 1.2, promptLatency: 1.5, perSequence: 1.5,
-		eagerLaunch: 1, linkLatency: 1, linkBandwidth: 1, experts: 0.6, smallWeights: 0.5, smallCache: 0.5, frontEnd: 1.2, tokenizer: 1.5,
+		eagerLaunch: 1, linkLatency: 1, linkBandwidth: 1, experts: 0.6, expertCompute: 0.7, smallWeights: 0.5, smallCache: 0.5, frontEnd: 1.2, tokenizer: 1.5,
 	}
 )
 
@@ -50,6 +51,7 @@ const (
 	bandwidthShare = 0.9
 	computeShare   = 0.65
 	attentionShare = 0.5
+	expertShare    = 0.5 // of a dense layer's speed: each expert's matrix is small, and is padded to whole tiles
 	linkShare      = 0.45
 	eightBitShare  = 0.8 // of the rise in compute: scaling and the layers' other work stay as they were
 
@@ -118,7 +120,7 @@ func (s Server) costs(z coefficients) costs {
 		dense:     w.DenseBytes * byteSeconds,
 		// Replicas divide the experts among them, and each serves the tokens of all.
 		experts: w.ExpertBytes / replicas * byteSeconds * x[experts], logUnchosen: replicas * math.Log1p(-min(w.ExpertShare, 0.999)),
-		token: (w.DenseFLOPs + w.ExpertFLOPs*x[experts]) * flop, sample: w.OutputFLOPs * halfFLOP / computeShare,
+		token: (w.DenseFLOPs + w.ExpertFLOPs*x[expertCompute]/expertShare) * flop, sample: w.OutputFLOPs * halfFLOP / computeShare,
 		overlapLoss: min(max(0.6*z[knee], -0.8), 2),
 		cacheByte:   byteSeconds * x[cacheRead], attentionFLOP: halfFLOP / attentionShare * x[attention],
 		sequence: x[overall] * sequenceSeconds * x[perSequence], frontEnd: frontEndSeconds * x[frontEnd], tokenizer: tokenizerSeconds * x[tokenizer],
@@ -128,6 +130,7 @@ func (s Server) costs(z coefficients) costs {
 		exchanged += 2 * (replicas - 1)
 	}
 	c.exchange = x[overall] * x[linkBandwidth] * w.Layers * exchanged * w.ActivationBytes / (linkShare * gpu.Link * 1e9)
+	c.exchange += 4 * w.RoutedBytes * byteSeconds * x[expertCompute] // written and read, on the way to the experts and back
 	if w.CacheElementBytes < 1.5 {
 		c.cacheByte, c.attentionFLOP = c.cacheByte*x[smallCache], c.attentionFLOP*x[smallCache]
 	}
