@@ -99,11 +99,20 @@ func (p *Predictor) readRun(path, line string) (perfmodel.Run, error) {
 	if !errors.Is(err, spaces.ErrNoParams) {
 		return perfmodel.Run{}, err
 	}
-	draft, err := p.plan.Beside(space, "")
+	draft, err := p.measured(space, "")
 	if err != nil {
 		return perfmodel.Run{}, err
 	}
 	return runOf(draft, draft.Workload, metrics)
+}
+
+// measured plans a command that evidence comes from.
+func (p *Predictor) measured(space *spaces.Space, gpu string) (*plan.Plan, error) {
+	draft, err := p.plan.Beside(space, gpu)
+	if err == nil {
+		p.evidenceFlags = append(p.evidenceFlags, unmodelledFlags(draft)...)
+	}
+	return draft, err
 }
 
 // GPUOf names the GPU that a study's baseline ran on, or is "".
@@ -153,7 +162,7 @@ func (p *Predictor) storedServer(old *record.Snapshot, t *record.Trial) (server,
 	if err != nil {
 		return server{}, err
 	}
-	draft, err := p.plan.Beside(space, GPUOf(old))
+	draft, err := p.measured(space, GPUOf(old))
 	if err != nil {
 		return server{}, err
 	}

@@ -96,7 +96,7 @@ func Make(draft *plan.Plan, evidence Evidence, demand capacity.Demand) (*Forecas
 	if slices.ContainsFunc(f.Ranking, func(r Ranked) bool { return draft.LoadShare(draft.Baseline.Config, r.Params) != 1 }) {
 		f.Notes = append(f.Notes, "each layout gets the same load for each GPU, and its rates are for as many GPUs as the command has")
 	}
-	f.Notes = slices.Concat(f.Notes, p.caveats(own, f), unmodelled(draft))
+	f.Notes = slices.Concat(f.Notes, p.caveats(own, f), p.unmodelled())
 	return f, nil
 }
 
@@ -237,14 +237,23 @@ func (p *Predictor) capacity(s server, demand capacity.Demand) *capacity.Capacit
 	return new(capacity.Size(rate, tokens, s.GPUs(), demand))
 }
 
-// unmodelled names what bears on the speed and is left out of the prediction.
-func unmodelled(draft *plan.Plan) (notes []string) {
+func unmodelledFlags(draft *plan.Plan) (flags []string) {
 	in := draft.Baseline.Engine
-	var flags, params []string
 	for _, flag := range slices.Concat(in.Speed.Unmodelled, in.Memory.OpaqueFlags) {
 		if _, isSet := in.Setting(draft.Baseline.Command, flag); isSet && !slices.Contains(flags, "--"+flag) {
 			flags = append(flags, "--"+flag)
 		}
+	}
+	return flags
+}
+
+// unmodelled names what bears on the speed and is left out of the prediction.
+func (p *Predictor) unmodelled() (notes []string) {
+	var params []string
+	draft, flags := p.plan, unmodelledFlags(p.plan)
+	if others := slices.DeleteFunc(p.evidenceFlags, func(flag string) bool { return slices.Contains(flags, flag) }); len(others) > 0 {
+		slices.Sort(others)
+		notes = append(notes, "the measurements had "+strings.Join(slices.Compact(others), ", ")+", whose effect is taken for the GPU's own speed; bring runs without that")
 	}
 	tuned, _ := feasibility.New(draft.Sizing).Narrow(draft.Baseline.Config)
 	for _, param := range tuned {

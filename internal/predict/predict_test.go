@@ -133,6 +133,10 @@ func TestRunsCalibrate(t *testing.T) {
 	if cold.Calibrated || !warm.Calibrated || cold.Metrics["mean-tpot"] > 0.85*want || math.Abs(warm.Metrics["mean-tpot"]/want-1) > 0.05 || width(warm) >= width(cold) {
 		t.Errorf("the truth is %.1f ms; uncalibrated %+v, calibrated %+v", want, cold, warm)
 	}
+	withLoRA := write(t, "runs.jsonl", strings.ReplaceAll(lines, `", "workload"`, ` --enable-lora", "workload"`))
+	if notes := forecast(t, p, Evidence{RunsFile: withLoRA}, capacity.Demand{}).Notes; len(notes) != len(warm.Notes)+1 || !strings.Contains(fmt.Sprint(notes), "had --enable-lora, whose") {
+		t.Errorf("notes %q", notes)
+	}
 }
 
 func TestBadRunsNameTheirLine(t *testing.T) {

@@ -33,6 +33,8 @@ type Predictor struct {
 
 	servers map[string]server // by configuration
 	known   map[forecastKey]objectives.Metrics
+	// evidenceFlags are those of the measured commands that the model does not know.
+	evidenceFlags []string
 }
 
 type forecastKey struct {
