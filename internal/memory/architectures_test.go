@@ -46,9 +46,10 @@ func TestWeightsOfEachArchitecture(t *testing.T) {
 		config string
 		want   float64 // without the embedding
 	}{
-		"one block in each layer": {mamba + experts + `"hybrid_override_pattern": "M*E-", "mlp_hidden_act": "relu2",`, 2 * (mambaWeights + attention/4 + 9*feedForward/6 + routers/4)},
-		"experts in some layers":  {experts + `"moe_layer_freq": [0, 0, 0, 1],`, 2 * (attention + 11*feedForward/4 + routers/4)},
-		"experts beside a block":  {experts + `"enable_moe_block": true,`, 2 * (attention + 9*feedForward + routers)},
+		"one block in each layer":       {mamba + experts + `"hybrid_override_pattern": "M*E-", "mlp_hidden_act": "relu2",`, 2 * (mambaWeights + attention/4 + 9*feedForward/6 + routers/4)},
+		"gated whatever its activation": {`"model_type": "bitnet", "hidden_act": "relu2",`, 2 * (attention + feedForward)},
+		"experts in some layers":        {experts + `"moe_layer_freq": [0, 0, 0, 1],`, 2 * (attention + 11*feedForward/4 + routers/4)},
+		"experts beside a block":        {experts + `"enable_moe_block": true,`, 2 * (attention + 9*feedForward + routers)},
 		"two precisions": {experts + `"quantization_config": {"config_groups": {"a": {"weights": {"num_bits": 8}, "targets": ["Linear"]},
 			"b": {` + fourBits + `, "targets": ["model.layers.0.mlp.experts", "re:.*layers\\.[12]\\.mlp\\.experts.*"]}}},`, attention + 6*feedForward*4.5/8 + 2*feedForward + 2*routers},
 		"excluded modules": {`"quantization_config": {"quant_method": "fp8", "ignore": ["model.layers.1*", "model.layers.*.self_attn", "visual.layers.2.mlp", "mlp.gate"]},`,
@@ -80,6 +81,9 @@ func TestUnknownKeysGiveNoEstimate(t *testing.T) {
 		{`"layer_types": ["full_attention", "hyena"],`, `layer 1, "hyena"`, false},
 		{`"full_attention_interval": 2,`, "the state that layer 0 keeps", false},
 		{`"num_key_value_heads": [8, 8, 4, 8],`, "heads of layer 2", false},
+		{`"model_type": "novel", "sliding_window": 100,`, "sliding_window", false}, // in which layers?
+		{`"model_type": "jetmoe",`, "num_local_experts", true},
+		{`"audio_config": {"hidden_size": 8, "num_blocks": 2},`, "audio_config", true},
 		{`"expert_dtype": "fp4",`, "expert_dtype", true},
 		{`"quantization_config": {"quant_method": "aqlm"},`, "quantization_config", true},
 	} {

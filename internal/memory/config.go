@@ -78,7 +78,10 @@ func (m *Model) readEmbeddings(top gjson.Result, c config) {
 		tower := newConfig(top.Get(key), "")
 		width := tower.number("embed_dim", "d_model", "hidden_size", "vt_hidden_size")
 		inner := cmp.Or(tower.number("intermediate_size", "encoder_ffn_dim", "vt_intermediate_size"), 4*width)
-		p.vision += tower.number("depth", "num_hidden_layers", "encoder_layers", "vt_num_hidden_layers") * width * (4*width + 2*inner)
+		size := tower.number("depth", "num_hidden_layers", "encoder_layers", "vt_num_hidden_layers") * width * (4*width + 2*inner)
+		if p.vision += size; size == 0 && tower.number("num_blocks") > 0 { // a conformer, whose blocks are not counted
+			m.unread = append(m.unread, key)
+		}
 		merged := tower.number("spatial_merge_size") // a token is made of a square of patches
 		m.imageActivations += merged * merged * (4*width + 2*inner)
 	}

@@ -85,7 +85,7 @@ var (
 		`^(vision|audio|quantization|generation)_config$|^(mm|vision|image|video|spatial)_|^parallel_attn$|^n_ctx$|^qk_head_dim$|^sliding_window_size$|^time_step_|` +
 		`^transformers|^is_\w+_config$|llm_compressor|labels|^dim_model_base$|^word_embed_proj_dim$`)
 	// weightKey matches those that leave the cache alone, so that the size of the model's files makes up for them.
-	weightKey = regexp.MustCompile(`expert|moe|mlp|ffn|intermediate|quant`)
+	weightKey = regexp.MustCompile(`expert|moe|mlp|ffn|intermediate|quant|^(vision|audio)_config$`)
 )
 
 // unread names the keys that are set, may change the model's shape, and were never asked for.

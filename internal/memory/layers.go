@@ -3,8 +3,8 @@ package memory
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"regexp"
-	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -103,8 +103,14 @@ func (r *layerReader) kind() string {
 	case alternates:
 		return fullOr(r.layer%2 == 1, slidingAttention)
 	}
+	if window := r.m.window; window > 0 && window < float64(cmp.Or(r.m.Context, math.MaxInt)) && firstSliding == 0 && !slidesThroughout.MatchString(r.get("model_type").Str) {
+		r.m.unread = append(r.m.unread, "sliding_window") // only the model's code says which layers have it
+	}
 	return fullOr(r.layer < firstSliding, slidingAttention)
 }
+
+// slidesThroughout matches the model types whose window, where the file names no layers, is in all of them.
+var slidesThroughout = regexp.MustCompile(`^($|mi[sx]tral|ministral|phi|starcoder2|qwen)`)
 
 // sharesCache reports whether the layer uses an earlier one's keys and values.
 func (r *layerReader) sharesCache() bool {
@@ -151,6 +157,9 @@ func (r *layerReader) readAttention(slides bool) error {
 	}
 	if r.get("attn_output_gate", "attention_output_gate").Bool() {
 		query += output
+	}
+	if r.get("model_type").Str == "jetmoe" { // its queries and outputs are experts too, and no key says so
+		m.unread = append(m.unread, "num_local_experts")
 	}
 	r.add(attentionQuery, query)
 	r.add(attentionKeys, keys)
@@ -224,12 +233,15 @@ func (r *layerReader) hasExperts() bool {
 	return (r.layer+1)%step == 0 && r.layer%period == offset
 }
 
-var ungatedActivation = regexp.MustCompile(`^(quick_)?(gelu|relu|xielu)`)
+var (
+	ungatedActivation = regexp.MustCompile(`^(quick_)?(gelu|relu|xielu)`)
+	alwaysGated       = regexp.MustCompile(`gemma|bitnet`) // model types
+)
 
 func (r *layerReader) readFeedForward(sparse bool) {
 	m, inputs := r.m, 2.0 // gate and up
-	activation := r.get("mlp_hidden_act", "hidden_act", "activation_function", "activation").Str
-	if ungatedActivation.MatchString(activation) && !strings.Contains(r.get("model_type").Str, "gemma") {
+	activation := r.get("mlp_hidden_act", "hidden_act", "activation_function", "activation", "afn").Str
+	if ungatedActivation.MatchString(activation) && !alwaysGated.MatchString(r.get("model_type").Str) {
 		inputs = 1
 	}
 	add := func(up, down *part, size float64) {
