@@ -47,12 +47,12 @@ var (
 	urlQuery   = regexp.MustCompile(`://[^\s?"']*\?([^\s#"']+)`)
 	queryField = regexp.MustCompile(`([\w.-]+)=([^&]*[^&,)])`)
 	// assignedField is one of a connection string or a list of headers.
-	assignedField = regexp.MustCompile(`(?:^|[\s;,"'])(?:--[\w-]+=)?([A-Za-z][\w.-]*)=(?:"([^"]+)"|'([^']+)'|\{([^{}"]+)\}|([^\s;,"'{][^\s;,"']*))`)
-	quotedField   = regexp.MustCompile(`"([\w.-]+)"\s*:\s*"([^"\\]+)"`)
+	assignedField = regexp.MustCompile(`(?:^|[\s;,"'?&])(?:--[\w-]+=)?([A-Za-z][\w.-]*)=(?:"([^"]+)"|'([^']+)'|\{([^{}"]+)\}|([^\s;,"'{][^\s;,"']*))`)
+	quotedField   = regexp.MustCompile(`["']([\w.-]+)["']\s*:\s*(?:"([^"\\]+)"|'([^'\\]+)')`)
 
 	secretInStructure = regexp.MustCompile(`(?i)^(sig|pwd|pass)$|(amz|goog|access).signature$|cookie$`)
 	plainInQuery      = regexp.MustCompile(`(?i)^s[vtepr]$|(revision|ref|branch|version|format|algorithm|date|expires|headers|region|mode|name|model|type|tokens)$`)
-	notGiven          = regexp.MustCompile(`^(?i:none|null|true|false)\)*$`)
+	notGiven          = regexp.MustCompile(`^(?i:none|null|true|false|basic|bearer|token)\)*$`)
 	tokenCount        = regexp.MustCompile(`^\d{1,7}(\.\d*)?\)*$`)
 )
 
@@ -81,7 +81,7 @@ func isSecretField(name, value string) bool {
 }
 
 func (s Secrets) hideFields(text string, field *regexp.Regexp, prefix string, isSecret func(name, value string) bool) string {
-	const maxNesting = 8
+	const maxNesting = 16
 	for _, at := range slices.Backward(field.FindAllStringSubmatchIndex(text, -1)) {
 		for at[len(at)-1] < 0 {
 			at = at[:len(at)-2]

@@ -16,6 +16,8 @@ func TestSecretsAreFoundByTheirPlace(t *testing.T) {
 		"DB_PASS=s3cret", "MYSQL_PWD=s3cret", "PGPASSWORD=s3cret", "GITHUB_PAT=s3cret", "--db-pass s3cret", "--api-k s3cret",
 		"STORE='AccountName=me;AccountKey=s3cret/+==;EndpointSuffix=example.net'",
 		"--db 'Server=db;Pwd={a;s3cret}'", "--db='SharedAccessKey=s3cret;Entity=q'", "HEADERS=x-team-token=s3cret,a=b",
+		"DBPASS=s3cret", "--extra.store.password s3cret", "--db 'me:s3cret@tcp(host:3306)/db'", "--proxy http://me:s3cret/x@host:3128",
+		"--store 'sv=2024&sp=r&sig=s3cret'", "--model 'host/m?token=s3cret'", "--send 'Authorization=Basic s3cret'", "OTEL_EXPORTER_OTLP_HEADERS=team=s3cret",
 		`--config '{"extra": {"accountKey": "s3cret", "url": "https://h/?key=s3cret"}}'`,
 	} {
 		space, err := FromCommand("test", "serve "+words, nil)
@@ -29,10 +31,16 @@ func TestSecretsAreFoundByTheirPlace(t *testing.T) {
 	}
 }
 
+func TestSecretsDoNotTakeTheShellsNames(t *testing.T) {
+	if got, want := (Secrets{}).Hide(`Server=db;Pwd=s3cret; {'secret_key': 's3cret-too'}`), `Server=db;Pwd=${PASSWORD}; {'secret_key': '${SECRET_KEY}'}`; got != want {
+		t.Errorf("%s, want %s", got, want)
+	}
+}
+
 func TestWhatIsNoSecretStays(t *testing.T) {
 	args := []string{
 		"serve", "--max-prefill-token", "4096", "NUM_DRAFT_TOKEN=3000", "ENABLE_FUSION_PASS=1", "PWD=/home/me", "ssh://ubuntu@host/m",
-		"https://host/m?download=true&revision=0123456789abcdef&max_tokens=100000000", "image@sha256:0123", "budget=1,token=4096",
+		"https://host/m?download=true&revision=0123456789abcdef&max_tokens=100000000", "image@sha256:0123", "http://host:80/m@main", "http://[::1]:80/m@main", "BYPASS=yes", "budget=1,token=4096",
 		`{"sep_token":"[SEP]","input_key":"text","start_of_turn_token":"<start>"}`,
 	}
 	space, err := FromCommand("test", Command{Args: args}.Shell(nil), nil)

@@ -21,7 +21,7 @@ const (
 var (
 	reference = regexp.MustCompile(`\$\{(\w+)\}`)
 
-	secretName = regexp.MustCompile(`(^|-)(token|secret|\w*password|passwd|passphrase|passcode|credentials?|creds|apikey|auth|authorization|api-ke?|hf-toke?|` +
+	secretName = regexp.MustCompile(`(^|-)(token|secret|\w*password|passwd|passphrase|passcode|(db|sql|pg|redis|admin|root|user|smtp)pass|credentials?|creds|apikey|auth|authorization|api-ke?|hf-toke?|` +
 		`(api|access|account|secret|private|auth|license|master)-keys?|secret-key-base)(-\d+)?$|-(pass|pwd|pw|pat|sas)$`)
 	// A token is more often a piece of text than a credential, and a pass may be a compiler's.
 	textToken = regexp.MustCompile(`(^|-)(first|last|next|eos|bos|pad|unk|sep|cls|mask|stop|end|start|special|image|video|audio|think|implicit|` +
@@ -36,8 +36,12 @@ var (
 		{"HF_TOKEN", regexp.MustCompile(`\b(hf_[A-Za-z0-9]{20,})`)},
 		{"API_KEY", regexp.MustCompile(`\b(sk-[\w-]{20,})`)},
 		{"API_KEY", regexp.MustCompile(`(?i)\bBearer +([\w.~+/=-]+)`)},
+		{"AUTHORIZATION", regexp.MustCompile(`(?i)\bAuthorization["']?[:=] *["']?(?:Basic|Token)(?: +|%20)([\w.~+/=-]+)`)},
 		{"SECRET", regexp.MustCompile(`(?i)\b(?:api[-_]?key|(?:auth|access)[-_]token|password|secret)[:=] ?([^\s,;&"']+)`)},
 		{"URL_PASSWORD", regexp.MustCompile(`://[^/:@\s"']*:([^/\s"]+)@`)},
+		// A password with a slash, unless what follows the colon is a port; and one in a data source name of Go's.
+		{"URL_PASSWORD", regexp.MustCompile(`://[^/:@\s"'\[]*:(\d*[^\d/\s"'@{$,;][^/\s"'@,;]*/[^\s"'@,;]*)@`)},
+		{"URL_PASSWORD", regexp.MustCompile(`\w:([^\s:"']+)@(?:tcp|unix)\(`)},
 		// A user with no password is a token, and so is a long one. In ssh:// and Azure's URLs it is only a name.
 		{"URL_USER", regexp.MustCompile(`(?i)\b(?:https?|wss?|grpcs?|rediss?|nats|amqps?)://([^/:@\s"']+):?@`)},
 		{"URL_USER", regexp.MustCompile(`://([^/:@\s"']{16,}):[^/\s"]*@`)},
@@ -47,12 +51,12 @@ var (
 )
 
 func isSecretFlag(name string) bool {
-	name = foldKey(strings.TrimLeft(name, "-"))
+	name = strings.ReplaceAll(foldKey(strings.TrimLeft(name, "-")), ".", "-")
 	return name == "hft" || secretName.MatchString(name) && !textToken.MatchString(name) && !strings.HasSuffix(name, "-auth")
 }
 
 func isSecretVariable(name string) bool {
-	return isSecretFlag(name) || strings.HasSuffix(strings.ToUpper(name), "_KEY")
+	return isSecretFlag(name) || strings.HasSuffix(strings.ToUpper(name), "_KEY") || strings.HasPrefix(name, "OTEL_") && strings.HasSuffix(name, "_HEADERS")
 }
 
 var (
@@ -162,6 +166,8 @@ func (s Secrets) findInScript(script string) {
 func variableFor(flag string) string {
 	if flag == "-hft" {
 		return "HF_TOKEN"
+	} else if strings.EqualFold(flag, "pwd") { // every shell sets PWD
+		return "PASSWORD"
 	}
 	return strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(strings.TrimLeft(flag, "-")))
 }
