@@ -21,6 +21,7 @@ var (
 )
 
 // readerOfConfig returns the engine that knows the most of a mapping's keys as its flags, or nil if they are no flags.
+// Many programs' files have a model or a parallel size, so half of the keys must be known or dashed, unless the user names the engine.
 func (r *reader) readerOfConfig(config *yaml.Node) (best *engine.Engine) {
 	most := 0
 	named, _ := engine.Named(r.engineName)
@@ -28,17 +29,21 @@ func (r *reader) readerOfConfig(config *yaml.Node) (best *engine.Engine) {
 		if e.CLI.ConfigFlag == "" || named != nil && e != named || config.Kind != yaml.MappingNode {
 			continue
 		}
-		known := 0
+		known, foreign := 0, 0
 		for pair := range slices.Chunk(config.Content, 2) {
 			key := engine.Dashed(pair[0].Value)
 			if !flagKey.MatchString(key) || pair[1].Kind == yaml.MappingNode && !objectFlag.MatchString(key) {
 				return nil
 			}
-			if key != "host" && key != "port" && slices.Contains(e.KnownFlags(), e.Defaults(nil).Flag(key).ID) {
+			switch {
+			case key == "host" || key == "port":
+			case slices.Contains(e.KnownFlags(), e.Defaults(nil).Flag(key).ID):
 				known++
+			case !strings.Contains(pair[0].Value, "-"):
+				foreign++
 			}
 		}
-		if known > most {
+		if known > most && (known >= foreign || named != nil) {
 			best, most = e, known
 		}
 	}

@@ -86,7 +86,8 @@ func TestDeploymentsGiveTheirCommandAsBaseline(t *testing.T) {
 		"kind: InferenceService\nmetadata: {name: desk}\nspec: {predictor: {model: {modelFormat: {name: huggingface}, args: [--model_id=org/m, --max_model_len, 900]}}}":                                "vllm serve org/m --served-model-name desk --max_model_len 900",
 		"kind: LLMInferenceService\nspec:\n  model: {uri: 'hf://org/m', name: desk}\n  template: {containers: [{name: main, env: [{name: VLLM_ADDITIONAL_ARGS, value: --a 1}]}]}":                       "vllm serve org/m --served-model-name desk --a 1",
 		"port: 80\nmodel: m\nmax_model_len: 900\nenable-prefix-caching: no\ndisable-log-stats: false\nenforce_eager: true\nserved-model-name: [a, b]\napi-key: hunter2\ncompilation-config: {level: 3}": `vllm serve m --port 80 --max-model-len 900 --no-enable-prefix-caching --enforce-eager --served-model-name a b --api-key k --compilation-config '{"level":3}'`,
-		"model-path: m\nmem-fraction-static: 0.8": "python -m sglang.launch_server --mem-fraction-static 0.8 --model-path m",
+		"[Service]\nExecStart=docker run --name %n vllm/vllm-openai m": "docker run vllm/vllm-openai m",
+		"model-path: m\nmem-fraction-static: 0.8":                      "python -m sglang.launch_server --mem-fraction-static 0.8 --model-path m",
 	} {
 		w := write(t, input)
 		command, _ := w.Baseline(w.dialect)
@@ -95,6 +96,9 @@ func TestDeploymentsGiveTheirCommandAsBaseline(t *testing.T) {
 		}
 	}
 	if notes := write(t, composeWithAnchors).notes; !strings.Contains(notes, "left out of the service: healthcheck") {
+		t.Error(notes)
+	}
+	if notes := write(t, "command: [vllm, serve, m]\nextraArgs: [--a]").notes; !strings.Contains(notes, "helm template") {
 		t.Error(notes)
 	}
 }
@@ -118,6 +122,9 @@ func TestOtherInputsAreRefusedByName(t *testing.T) {
 		"replicaCount: 1\nmodel: m":                      "Helm chart's values",
 		"spec:\n  image: {{ .Values.image }}":            "pasted:2: this is a Helm template",
 		"apiVersion: v1\nkind: ConfigMap":                "(ConfigMap) has no container",
+		"model: m\nepochs: 3\nlearning_rate: 0.1":        "with the keys model, epochs, learning_rate,",
+		"tasks:\n- command: vllm serve m":                "with the keys tasks,",
+		inferenceService + "    workerSpec: {}":          "has a workerSpec",
 		"model_list:\n- model_name: m":                   "LiteLLM",
 		"global: {scrape_interval: 5s}\nport: 1":         "with the keys global, port,",
 		"command: vllm serve m\nparams: {a: [1]}":        "already a space",

@@ -12,12 +12,13 @@ import (
 )
 
 var (
-	unitLine     = regexp.MustCompile(`(?m)^[ \t]*(\[(Unit|Service)\][ \t]*$|ExecStart[ \t]*=)`)
-	dockerfile   = regexp.MustCompile(`^(\s*(#.*|ARG .*)?\n)*\s*FROM \S`)
-	yamlStart    = regexp.MustCompile(`^(\s*(#.*|---.*|%YAML.*)?\n)*\s*(- +)?["']?[\w.-]+["']?:(\s|$)`)
-	flowStart    = regexp.MustCompile(`^(\s*(#.*|---.*)?\n)*\s*[{\[]`)
-	manifestKey  = regexp.MustCompile(`(?m)(^[ \t]*(- +)?|[{,]\s*)"?(apiVersion|containers|args|command|image)"?:(\s|\[|")`)
-	helmTemplate = regexp.MustCompile(`\{\{-? *(\.Values|\.Release|include )`)
+	unitLine      = regexp.MustCompile(`(?m)^[ \t]*(\[(Unit|Service)\][ \t]*$|ExecStart[ \t]*=)`)
+	dockerfile    = regexp.MustCompile(`^(\s*(#.*|ARG .*)?\n)*\s*FROM \S`)
+	yamlStart     = regexp.MustCompile(`^(\s*(#.*|---.*|%YAML.*)?\n)*\s*(- +)?["']?[\w.-]+["']?:(\s|$)`)
+	flowStart     = regexp.MustCompile(`^(\s*(#.*|---.*)?\n)*\s*[{\[]`)
+	manifestKey   = regexp.MustCompile(`(?m)(^[ \t]*(- +)?|[{,]\s*)"?(apiVersion|containers|args|command|image)"?:(\s|\[|")`)
+	kubernetesKey = regexp.MustCompile(`\b(apiVersion|kind|containers|image)"?:`)
+	helmTemplate  = regexp.MustCompile(`\{\{-? *(\.Values|\.Release|include )`)
 	// windowsWord is a program or a path as Windows writes it. A POSIX shell would drop its backslashes.
 	windowsWord = regexp.MustCompile(`(^|[\s=])(\.{1,2}|[A-Za-z]:)\\\w|^\s*(& )?\S+\.exe(\s|$)`)
 )
@@ -74,9 +75,14 @@ func (r *reader) scriptOfYAML(text string) (string, error) {
 	if err == nil && containers == nil {
 		containers, err = r.containersIn(documents)
 	}
-	if err != nil {
+	if err != nil && !kubernetesKey.MatchString(text) { // another tool's command or args
+		return "", r.errorf(first.Line, "%s", describeOtherYAML(documents))
+	} else if err != nil {
 		return "", err
 	} else if len(containers) > 0 {
+		if what, remedy := kindOfYAML(first); what != "" {
+			r.notef("this YAML looks like %s, of which only command and args are read; for all of its flags, %s", what, remedy)
+		}
 		return r.scriptOfContainers(containers)
 	}
 	if server := r.readerOfConfig(first); server != nil && len(documents) == 1 {
@@ -87,11 +93,20 @@ func (r *reader) scriptOfYAML(text string) (string, error) {
 
 // otherYAML recognizes, by a key at the top, the files that people deploy a server with and that are not read.
 var otherYAML = []struct{ keys, what, remedy string }{
-	{"servingEngineSpec replicaCount nameOverride fullnameOverride modelArtifacts", "a Helm chart's values", renderHelm},
+	{"servingEngineSpec replicaCount extraArgs nameOverride fullnameOverride modelArtifacts", "a Helm chart's values", renderHelm},
 	{"bases patches patchesStrategicMerge configMapGenerator", "a Kustomize file", "render it first: kubectl kustomize DIR | autotune init -"},
 	{"applications", "a Ray Serve config", "write its engine_kwargs as the flags of the engine's own command, and give that"},
 	{"model_list", "a LiteLLM proxy's config", "give the command of a server behind the proxy"},
 	{"run", "a SkyPilot task", "give the script under run:"},
+}
+
+func kindOfYAML(document *yaml.Node) (what, remedy string) {
+	for _, other := range otherYAML {
+		if slices.ContainsFunc(strings.Fields(other.keys), func(key string) bool { return field(document, key) != nil }) {
+			return other.what, other.remedy
+		}
+	}
+	return "", ""
 }
 
 func describeOtherYAML(documents []*yaml.Node) string {
@@ -105,10 +120,8 @@ func describeOtherYAML(documents []*yaml.Node) string {
 		return "this Kubernetes YAML (" + strings.Join(kinds, ", ") + ") has no container with a command or args; give the Deployment or Pod that runs the server: " +
 			"kubectl get deployment NAME -o yaml | autotune init -"
 	}
-	for _, other := range otherYAML {
-		if slices.ContainsFunc(strings.Fields(other.keys), func(key string) bool { return field(documents[0], key) != nil }) {
-			return "this YAML looks like " + other.what + ", which is not read; " + other.remedy
-		}
+	if what, remedy := kindOfYAML(documents[0]); what != "" {
+		return "this YAML looks like " + what + ", which is not read; " + remedy
 	}
 	const maxKeys = 5
 	for i := 0; documents[0].Kind == yaml.MappingNode && i < min(len(documents[0].Content), 2*maxKeys); i += 2 {
@@ -118,7 +131,8 @@ func describeOtherYAML(documents []*yaml.Node) string {
 	if keys != nil {
 		what += ", with the keys " + strings.Join(keys, ", ") + ","
 	}
-	return what + " is not a Compose file, a Kubernetes workload or an engine's config file; give the server's launch command or, if these are Helm values, " + renderHelm
+	return what + " is not a Compose file, a Kubernetes workload or an engine's config file; give the server's launch command, --engine if it is such a config file or, " +
+		"if these are Helm values, " + renderHelm
 }
 
 // nodeAt follows keys down from a node. It returns nil where one is missing.

@@ -23,6 +23,8 @@ func (r *reader) kserveContainers(documents []*yaml.Node) (containers []podConta
 		var c podContainer
 		var uri string
 		switch kind, model := textAt(service, "kind"), nodeAt(service, "spec", "predictor", "model"); {
+		case nodeAt(service, "spec", "predictor", "workerSpec") != nil:
+			err = r.errorf(service.Line, "this InferenceService has a workerSpec, from which KServe makes its parallelism flags; give the command that its head pod runs")
 		case kind == "InferenceService" && model != nil:
 			c, err = r.onRuntime(model, documents)
 			uri = textAt(model, "storageUri")
@@ -36,9 +38,7 @@ func (r *reader) kserveContainers(documents []*yaml.Node) (containers []podConta
 			return nil, err
 		}
 		repository, fromHub := strings.CutPrefix(uri, "hf://")
-		if fromHub = fromHub && !strings.Contains(repository, ":"); !fromHub && strings.Contains(strings.Join(c.argv(), " "), modelMount) {
-			r.notef("KServe puts the model in %s: if it is elsewhere where the study runs, give --model", modelMount)
-		}
+		fromHub = fromHub && !strings.Contains(repository, ":")
 		fill := func(word string) string {
 			if before, isModel := strings.CutSuffix(word, modelMount); isModel && fromHub {
 				return before + repository
@@ -131,7 +131,7 @@ func (r *reader) onHuggingFaceRuntime(model *yaml.Node, server *engine.Engine) (
 		return c, r.errorf(model.Line, "this InferenceService runs Transformers (--backend huggingface), which has no flags to tune")
 	}
 	c.Command = kserveCommand(server, cmp.Or(own.Text("model-id", "model-dir"), modelMount), cmp.Or(own.Text("model-name"), "{{.Name}}"))
-	for _, flag := range []string{"model-id", "model-dir", "model-name", "backend", "task", "http-port", "grpc-port"} {
+	for _, flag := range []string{"model-id", "model-dir", "model-name", "backend", "task", "http-port", "grpc-port", "enable-grpc", "enable-docs-url", "enable-latency-logging"} {
 		given = given.WithoutFlag(in, flag)
 	}
 	c.Args = given.Args[len(server.CLI.Command):]

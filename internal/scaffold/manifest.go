@@ -50,6 +50,9 @@ func (r *reader) scriptOfContainers(containers []podContainer) (string, error) {
 	if template := kserveTemplate.FindString(strings.Join(args, " ")); template != "" {
 		r.notef("%s is not filled in: add the InferenceService to the input, or write its value in the space", template)
 	}
+	if strings.Contains(strings.Join(args, " "), modelMount) {
+		r.notef("KServe puts the model in %s: if it is elsewhere where the study runs, give --model", modelMount)
+	}
 	if len(c.EnvFrom) > 0 {
 		r.notef("envFrom is not read: export those variables before a study")
 	}

@@ -48,6 +48,8 @@ func serviceSettings(text string) (settings []unitSetting) {
 
 var (
 	unitSpecifier = regexp.MustCompile(`%[%A-Za-z]`)
+	// nameOfUnit names a container after its unit. A trial names its own.
+	nameOfUnit    = regexp.MustCompile(`\s--name[= ]+\S*%[nNpi]\S*`)
 	unitReference = regexp.MustCompile(`\$\$|\$\{(\w+)\}`)
 	loneReference = regexp.MustCompile(`^\$\w+$`)
 )
@@ -141,7 +143,7 @@ func (r *reader) scriptOfExecStart(line string, command spaces.Command) (string,
 }
 
 func (r *reader) withoutSpecifiers(s unitSetting, settings []unitSetting) (value string, err error) {
-	return unitSpecifier.ReplaceAllStringFunc(s.value, func(specifier string) string {
+	return unitSpecifier.ReplaceAllStringFunc(nameOfUnit.ReplaceAllString(s.value, ""), func(specifier string) string {
 		home, _ := spaces.Command{Env: r.environ}.Getenv("HOME")
 		switch {
 		case specifier == "%%":
