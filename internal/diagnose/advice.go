@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"autotune/internal/engine"
@@ -23,6 +24,12 @@ func (a advice) orExplained(line string) advice {
 		return advise(explained)
 	}
 	return a
+}
+
+// firstExplained is the first line that has advice of its own, or else the first.
+func firstExplained(lines []string) string {
+	parser := engine.NewLogParser()
+	return lines[max(slices.IndexFunc(lines, func(line string) bool { return parser.Explain(line) != "" }), 0)]
 }
 
 func (a advice) forEngine(e *engine.Engine) string {
@@ -75,7 +82,11 @@ var onSymptom = map[record.Symptom]advice{
 	record.Daemonized:       advise("The command put the server in the background. Run it in the foreground: leave out &, nohup and any daemon option, and end a script with exec."),
 }
 
-var onHostMemory = advise("The system killed the server for lack of host memory, not GPU memory. Raise its container's or job's limit, or shrink what it keeps in RAM.")
+var (
+	onLastLine     = advise("The log ends with this line, before the server was ready. If the server has exited, this is the likely cause.")
+	onStoppedEarly = advise("The server was told to stop before it was ready. If a startup or liveness probe did that, raise its failureThreshold.")
+	onHostMemory   = advise("The system killed the server for lack of host memory, not GPU memory. Raise its container's or job's limit, or shrink what it keeps in RAM.")
+)
 
 func adviceFor(code record.Code, cause serverlog.Cause) advice {
 	advice, specific := onSymptom[cause.Symptom]

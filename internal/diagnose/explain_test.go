@@ -28,8 +28,14 @@ func TestKnownErrorsGetTheirOwnAdvice(t *testing.T) {
 		"llama_model_load: error loading model: unknown model architecture: 'novel'\nmain: exiting due to model loading error":                              {record.Crashed, "does not know 'novel'"},
 		"ggml_cuda_init: failed to initialize CUDA: unknown error":                                                                                          {record.GPUUnderused, "found no GPU"},
 		"load_tensors: offloaded 0/33 layers to GPU\nsched_reserve: Vulkan0 compute buffer size = 1.00 MiB":                                                 {record.GPUUnderused, "--n-gpu-layers"},
-		strings.Repeat(waitForWorker, 3): {record.Hung, "links between GPUs"},
-		waitForWorker + "TimeoutError":   {record.Hung, "60 seconds at a time"},
+		"KeyError: 'novel'\nDuring handling of the above exception, another exception occurred:\n" +
+			"ValueError: It has model type `novel` but Transformers does not recognize it": {record.Crashed, "model type novel"},
+		"KeyError: 'rope'\nRuntimeError: NCCL error: remote process exited":                      {record.Crashed, "The first error is quoted"},
+		"ImportError: \nNo kernels were loaded.\n- libflux.so.1: cannot open shared object file": {record.Crashed, "libflux.so.1 is missing"},
+		vllmStart + "KeyboardInterrupt: terminated":                                              {record.StartTimeout, "failureThreshold"},
+		"Error: No available node types can fulfill resource request {'GPU': 1.0}":               {record.Crashed, "VLLM_HOST_IP"},
+		strings.Repeat(waitForWorker, 3):                                                         {record.Hung, "links between GPUs"},
+		waitForWorker + "TimeoutError":                                                           {record.Hung, "60 seconds at a time"},
 	} {
 		t.Run(c.said, func(t *testing.T) {
 			findings := findingsIn(t, line+"\n")
@@ -51,12 +57,14 @@ func TestAWarningIsNoCauseAndHidesNoError(t *testing.T) {
 		"2026-03-03 10:00:00,123\tWARNING services.py:1 -- No space left on device for the object store\n",
 		"W0303 10:00:00.123000 7 torch/x.py:1] cannot allocate memory for the trace\n",
 		"host:7:7 [0] alloc.h:1 NCCL WARN Cuda failure 2 'out of memory'\n",
+		"ggml_cuda_host_malloc: failed to allocate 9.00 MiB of pinned memory: out of memory\n",
 		sglangLine(1, "Failed to allocate pinned memory, falling back to pageable memory"),
 	} {
 		expectFindings(t, findingsIn(t, vllmStart+warning), "")
 		expectFindings(t, findingsIn(t, vllmStart+warning+"KeyError: 'rope'\n"), record.Crashed, "KeyError: 'rope'")
 	}
 	survived := "ModuleNotFoundError: No module named 'optional'\n" + vllmLine("INFO", "Model loading took 15 GiB")
+	expectFindings(t, findingsIn(t, vllmStart+strings.Replace(survived, "Model loading took", "Reading", 1)+"KeyError: 'rope'\n"), record.Crashed, "KeyError: 'rope'")
 	expectFindings(t, findingsIn(t, vllmStart+survived+"KeyError: 'rope'\n"), record.Crashed, "KeyError: 'rope'")
 	expectFindings(t, findingsIn(t, "2026-03-03 10:00:00,123 - wrapper - INFO - torch.OutOfMemoryError: CUDA out of memory\n"), record.OutOfMemory)
 	expectFindings(t, findingsIn(t, "│   raise KeyError(name)   │\n│ KeyError: 'rope'         │\n"), record.Crashed, `"KeyError: 'rope'"`)
@@ -70,10 +78,17 @@ func TestAnUnknownFatalLineIsQuotedUnlessTheServerGoesOn(t *testing.T) {
 	for _, line := range []string{
 		"FATAL: the flux capacitor is missing", "CRITICAL 03-03 10:00:00 [launcher.py:1] the flux is gone", "ERROR 03-03 10:00:00 [core.py:1] the flux is gone",
 		"0.00.100.200 E load: no flux", "./server: error while loading flux", "thread 'flux' panicked at src/main.rs:1:1", "F0303 10:00:00.1 7 a.cc:1] Check failed: flux",
-		"start.sh: line 3:  4242 Killed    flux serve", "sh: flux: command not found", "docker: Error response from daemon: no flux", "engine.FluxUnavailable: no flux",
+		"start.sh: line 3:  4242 Killed    flux serve", "sh: flux: command not found", "docker: Error response from daemon: no flux",
+		"Memory access fault by flux node-2", "libflux: Thread creation failed", "flux-1 exited with code 3",
 	} {
 		expectFindings(t, findingsIn(t, vllmStart+line+"\n"), record.Crashed, "flux")
 		expectFindings(t, findingsIn(t, vllmStart+line+"\n"+vllmLine("INFO", "Capturing graphs")), "")
+	}
+	for _, line := range []string{"engine.FluxUnavailable: no flux", "(APIServer pid=1) flux.gaierror: no name"} {
+		expectFindings(t, findingsIn(t, vllmStart+"ERROR 03-03 10:00:00 [a.py:1] Cannot use this kernel\n"+line+"\nINFO: bye\n"), record.Crashed, "flux")
+	}
+	for _, end := range []string{"flux-1 exited with code 0\n", "Warning: flux not found\n", listening + "flux not found\n"} {
+		expectFindings(t, findingsIn(t, vllmStart+end), "")
 	}
 	expectFindings(t, findingsIn(t, vllmStart+strings.Repeat(waitForWorker, 5)+listening), "")
 	expectFindings(t, findingsIn(t, "load_tensors: offloaded 0/33 layers to GPU\nsched_reserve: CPU compute buffer size = 1.00 MiB\n"), "")

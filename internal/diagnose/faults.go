@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"autotune/internal/engine"
 	"autotune/internal/record"
 	"autotune/internal/serverlog"
 )
@@ -16,6 +17,7 @@ const (
 	minWaits = 3
 	// maxLinesAfterFatal is how many lines without a level, such as a backtrace, may follow the error that ended a log.
 	maxLinesAfterFatal = 20
+	maxSequels         = 30
 )
 
 // faults follows a server through its starts and stops. An error counts unless the server went on as if nothing had
@@ -27,6 +29,7 @@ type faults struct {
 	failures                         []failure // the first of each code
 	responses, serverErrors          int
 	firstServerError, firstException string
+	lastLine                         string
 }
 
 // episode is the errors since the server last showed that it works.
@@ -40,6 +43,10 @@ type episode struct {
 	// fatalLine is the first error since the last routine message.
 	fatalLine  string
 	linesAfter int
+
+	// sequels are the errors that Python raised from the first one, or the lines of a message that begins below it.
+	sequels []string
+	chained bool
 
 	waits    int
 	waitLine string
@@ -72,6 +79,9 @@ func (f *faults) observe(e *serverlog.Event) {
 		f.lead, f.hasErrors = cmp.Or(f.lead, e.Value), !f.stopping
 	case serverlog.Stopping:
 		f.endEpisode(false)
+		if f.started && !f.serving && !f.stopping && f.failures == nil && strings.Contains(e.Text, "KeyboardInterrupt") && strings.Contains(e.Text, "terminated") {
+			f.failures = []failure{{record.StartTimeout, onStoppedEarly, e.Text}}
+		}
 		f.stopping = true
 	case serverlog.Response, serverlog.Statistics, serverlog.PrefillStep, serverlog.DecodeStep:
 		f.count(e)
@@ -80,10 +90,32 @@ func (f *faults) observe(e *serverlog.Event) {
 		}
 	}
 	f.causes.Observe(e)
+	f.follow(e)
 	if e.Fault != nil {
 		f.addFault(*e.Fault)
 	} else if f.linesAfter++; f.exit == serverlog.NoExit && (e.Routine || f.linesAfter > maxLinesAfterFatal) {
 		f.fatalLine = ""
+	}
+}
+
+// follow keeps the last line, and the sequels of the first error.
+func (f *faults) follow(e *serverlog.Event) {
+	if e.Kind != serverlog.Other {
+		f.lastLine = ""
+		return
+	} else if strings.TrimSpace(e.Text) == "" {
+		return
+	}
+	if f.lastLine = e.Text; !f.causes.SawException() || len(f.sequels) == maxSequels {
+		return
+	}
+	switch cause, _ := f.causes.Cause(); {
+	case strings.Contains(e.Text, "he above exception"):
+		f.chained = true
+	case f.chained && e.Fault != nil && e.Fault.IsException():
+		f.sequels, f.chained = append(f.sequels, e.Fault.Line), false
+	case strings.HasSuffix(strings.TrimSpace(cause.Line), ":"):
+		f.sequels = append(f.sequels, e.Text)
 	}
 }
 
@@ -160,6 +192,9 @@ func (f *faults) asFailure(survived bool) (found failure, failed bool) {
 	case f.waits > 0 && !survived && (f.waits >= minWaits && !hasRootCause || strings.Contains(cause.Line, "TimeoutError")):
 		return as(record.Hung, f.waitLine)
 	case hasRootCause && (f.exit == serverlog.Crashed || !survived):
+		if cause.Symptom == "" {
+			return as(record.Crashed, firstExplained(append([]string{cause.Line}, f.sequels...)))
+		}
 		return as(record.Crashed, cause.Line)
 	case f.exit == serverlog.Crashed, f.fatalLine != "" && !survived:
 		return as(record.Crashed, cmp.Or(f.fatalLine, f.exitLine))
@@ -171,6 +206,9 @@ func (f *faults) asFailure(survived bool) (found failure, failed bool) {
 func (f faults) report(found *findings) {
 	f.failures = slices.Clone(f.failures)
 	f.endEpisode(false)
+	if len(f.failures) == 0 && !f.serving && !f.stopping && engine.NewLogParser().MayBeFatal(f.lastLine) {
+		f.failures = []failure{{record.Crashed, onLastLine.orExplained(f.lastLine), f.lastLine}}
+	}
 	for _, failure := range f.failures {
 		found.add(failure.code, failure.advice, "%s", quote(failure.line))
 	}

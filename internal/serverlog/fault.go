@@ -50,6 +50,9 @@ type Fault struct {
 	Severe bool
 }
 
+// IsException reports whether the line is an exception that does more than relay another.
+func (f Fault) IsException() bool { return f.rank == exception }
+
 // rank orders lines by how well they explain a failure.
 type rank int
 
@@ -66,13 +69,13 @@ var (
 	// INFO counts only at the start, as a wrapper may pass on all of a server's output at that level.
 	firstLevel = regexp.MustCompile(`((?:^(?:\([\w: ]+ pid=\d+\) *)*\[?|NCCL )(?:INFO|DEBUG)\b|\bWARN(?:ING)?\b|\[W\d* |^W\d{4} |(?i:warning: |level=warn))|(?i:error|exception|fatal|critical)\b`)
 	// carriesOn marks a warning in a log that has no levels.
-	carriesOn = regexp.MustCompile(`fall(ing|s)? ?back to|retrying|will retry|ignoring|continuing`)
+	carriesOn = regexp.MustCompile(`fall(ing|s)? ?back to|retrying|will retry|ignoring|continuing|defaulting to`)
 	// severeLine is an error's level, or "program: error", or a shell's word on how its child ended.
 	severeLine = regexp.MustCompile(`^(\[[^\]]*\]:? ?|[\d:.,TZ -]+)*(\[?(ERROR|CRITICAL|FATAL)\b|\[?[EF]\d{4} )|` +
-		`^(\[[^\]]*\]:? ?)*((\w+ +)?[^\s:]+: +){0,2}(?i:error|fatal|panic|failed to)\b|^(\w+\.)+[A-Z]\w+: |panicked at|what\(\): |` +
+		`^(\[[^\]]*\]:? ?)*((\w+ +)?[^\s:]+: +){0,2}(?i:error|fatal|panic|failed to)\b|panicked at|what\(\): |` +
 		`(^|\d+ )(Killed|Aborted)( |$)|: (command not found|exec format error|Permission denied)$`)
 	severeWords   = slices.Concat(errorWords, []string{"critical", "killed", "what():", "not found", "denied"})
-	exceptionLine = regexp.MustCompile(`^([\w.]+\.)?[A-Z]\w*(Error|Exception)(: |:?$)|^Exception: |^ +(Value error|Assertion failed), `)
+	exceptionLine = regexp.MustCompile(`^([\w.]+\.)?[A-Z]\w*(Error|Exception)(: |:?$)|^Exception: |^(\w+\.)+([A-Z]\w*[a-z]|[a-z]*error): |^StopIteration$|^ +(Value error|Assertion failed), `)
 	errorWords    = []string{"error", "fatal", "failed", "panic", "abort", "aborted", "assert", "assertion", "segmentation", "died", "watchdog timeout"}
 	errorWord     = regexp.MustCompile(`\b(` + strings.Join(errorWords, "|") + `)\b`)
 )
@@ -88,7 +91,7 @@ func (p *Parser) Classify(line string) Fault {
 	}
 	lower := strings.ToLower(message)
 	symptom, _ := p.findSymptom(lower)
-	mayBeError := symptom != "" || containsAny(lower, errorWords) || containsAny(lower, p.relays) || strings.Contains(message, "Exception")
+	mayBeError := symptom != "" || containsAny(lower, errorWords) || containsAny(lower, p.relays) || strings.Contains(message, "Exception") || mayNameAClass(message)
 	if !mayBeError {
 		return fault
 	}
@@ -217,65 +220,18 @@ func (p *Parser) findFault(text string) *Fault {
 
 // mayNameAClass is a quick test for an exception that is not called an error: its first word has a dot and ends in a colon.
 func mayNameAClass(text string) bool {
+	if strings.HasPrefix(text, "(") { // the name of its process
+		_, text, _ = strings.Cut(text, ") ")
+	}
 	first, _, _ := strings.Cut(text, " ")
-	return strings.HasSuffix(first, ":") && strings.Contains(first, ".")
+	return strings.HasSuffix(first, ":") && strings.Contains(first, ".") || first == "StopIteration"
 }
 
-// CauseFinder picks the root cause among a log's faults: the first, as later ones follow from it.
-// Its zero value is ready for use.
-type CauseFinder struct {
-	known Cause
-	// warned is from NCCL, which gives the reason for an error only in a warning before it.
-	warned Cause
-	// lines has the first line of each rank, but the last of all lines in place of the first plain one.
-	lines [exception + 1]string
-}
+// trouble is what the last words of a process may hold, where they have neither an error's level nor its form.
+var trouble = regexp.MustCompile(`(?i)\b(error|fail(ed|ure)|fault|corrupt(ed|ion)|cannot|unable to|not found|no such file|denied|invalid|abort(ed|ing)|` +
+	`exit(ed)? (with )?(code|status):? -?[1-9]\d*)\b`)
 
-// Add takes the next fault.
-func (f *CauseFinder) Add(fault Fault) {
-	if strings.TrimSpace(fault.Line) == "" {
-		return
-	}
-	kept := &f.known
-	if fault.rank == warning {
-		kept = &f.warned
-	}
-	// NCCL may say that no space is left before it says where.
-	replaces := mayBeSurvived(kept.Symptom) || kept.Symptom == record.DiskFull && fault.Symptom == record.SharedMemoryFull
-	if fault.Symptom != "" && (kept.Symptom == "" || replaces && fault.Symptom != kept.Symptom) {
-		*kept = fault.Cause
-	}
-	if f.lines[plainLine] = fault.Line; fault.rank > plainLine && f.lines[fault.rank] == "" {
-		f.lines[fault.rank] = fault.Line
-	}
+// MayBeFatal reports whether a line could say why a log ends there, before its server was ready.
+func (p *Parser) MayBeFatal(line string) bool {
+	return len(line) <= longestMessage && trouble.MatchString(line) && !isSource(line) && !p.isRoutine(line) && !isWarning(line, line) && !containsAny(line, p.harmless)
 }
-
-// mayBeSurvived is true of a missing optional module or chat template, which engines report and do without.
-func mayBeSurvived(symptom record.Symptom) bool {
-	return symptom == record.NotInstalled || symptom == record.NoChatTemplate
-}
-
-// Observe drops such a cause once the server has loaded its model all the same.
-func (f *CauseFinder) Observe(e *Event) {
-	if e.Kind == Loaded && mayBeSurvived(f.known.Symptom) {
-		*f = CauseFinder{}
-	}
-}
-
-// Cause returns the best explanation so far. If no line reported an error, it returns the last line and false.
-func (f *CauseFinder) Cause() (cause Cause, isError bool) {
-	if f.known.Symptom != "" {
-		return f.known, true
-	}
-	best := exception
-	for best > plainLine && f.lines[best] == "" {
-		best--
-	}
-	if f.warned.Symptom != "" && (best <= relayedError || strings.Contains(strings.ToLower(f.lines[best]), "nccl")) {
-		return f.warned, best > plainLine
-	}
-	return Cause{Line: f.lines[best]}, best > plainLine
-}
-
-// SawException reports whether the log has shown an exception that does more than relay another.
-func (f *CauseFinder) SawException() bool { return f.lines[exception] != "" }

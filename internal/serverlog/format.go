@@ -97,6 +97,7 @@ var common = Format{
 		{Phrase: "throttled", Kind: Throttled, Pattern: hardwareSlowdown},
 		{Phrase: "peer access is not supported", Kind: Lead, Value: "NCCL found no peer access between the GPUs: upgrade the driver, or set NCCL_CUMEM_HOST_ENABLE=0 or NCCL_P2P_DISABLE=1."},
 		{Phrase: "has finished its bootstrapping phase", Kind: Lead, Value: "A Python script starts the engine as it is imported: put that code under if __name__ == '__main__':."},
+		{Phrase: "Exit code: -9", Kind: Lead, Value: "A process got SIGKILL: if no error precedes that, suspect a lack of host memory."},
 		{Phrase: "graph.replay()", Kind: Lead, Value: "It failed inside a CUDA graph: turn graphs off to see in which operation."},
 	},
 	Explanations: commonExplanations,
@@ -125,7 +126,7 @@ var common = Format{
 	Relays:   []string{"validation error for", "validation errors for"}, // Pydantic's reason is on the next line
 	Harmless: []string{"NCCL WARN Call to bind failed"},                 // a side port, without which NCCL goes on
 	Exits: map[ExitCause][]string{
-		OOMKilled:    {"oomkilled", "oom-kill", "killed by the oom killer", "out of memory: killed process"},
+		OOMKilled:    {"oomkilled", "oom-kill", "oom_kill event", "killed by the oom killer", "out of memory: killed process"},
 		StartTimeout: {"start operation timed out", "failed startup probe"},
 		Hung:         {"watchdog timeout", "collective operation timeout"},
 		NaNOutput:    {"probability tensor contains either"},

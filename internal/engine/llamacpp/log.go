@@ -56,7 +56,7 @@ var logFormat = serverlog.Format{
 		record.PortTaken:    {"couldn't bind"},
 	},
 	Exits:        map[serverlog.ExitCause][]string{serverlog.Crashed: {"exiting due to", "ggml_assert("}},
-	Harmless:     []string{"ggml_cuda_init: failed"}, // it goes on without the GPU
+	Harmless:     []string{"ggml_cuda_init: failed", "MiB of pinned memory"}, // it goes on without them
 	Explanations: explanations,
 }
 

@@ -35,6 +35,7 @@ var logFormat = serverlog.Format{
 		{Phrase: "is preempted by", Kind: serverlog.Preemption},
 		{Phrase: "No available shared memory broadcast block", Kind: serverlog.Waiting},
 		{Phrase: "No available block found in", Kind: serverlog.Waiting},
+		{Phrase: "Waiting for creating a placement group", Kind: serverlog.Waiting},
 		{Phrase: "Model loading took", Kind: serverlog.Loaded},
 		{Phrase: "Loading model weights took", Kind: serverlog.Loaded},
 		{Phrase: configDump, Kind: serverlog.Config},

@@ -54,6 +54,8 @@ var explanations = []serverlog.Explanation{
 		"This version of vLLM does not support $1. Upgrade it, try --model-impl transformers, or name the architecture in --hf-overrides."),
 	serverlog.Explain(`Failed to infer device type`,
 		"vLLM found no device. Check that nvidia-smi works where it runs, and that its container has --gpus. VLLM_LOGGING_LEVEL=DEBUG shows why each platform was ruled out."),
+	serverlog.Explain(`No available node types can fulfill|Waiting for creating a placement group`,
+		"Ray has too few free GPUs, or knows this node by another address. Check ray status, and set VLLM_HOST_IP on each node to the address that Ray shows."),
 	serverlog.Explain(`GPU<->CPU sync detected`,
 		"VLLM_GPU_SYNC_CHECK=error turns a synchronization into an error. Unset it, and report the traceback to vLLM."),
 	serverlog.Explain(`No available (?:shared memory broadcast )?block found in (\d+) second`,
