@@ -8,8 +8,9 @@ import (
 const (
 	burstGap   = 1.0 // ms: chunks this close together were held back, if the later ones are far apart
 	burstRun   = 3   // such gaps in a row are no accident
+	burstSpan  = 5.0 // ms: in which a few chunks of many tokens each were sent together
 	fastestGap = 0.1 // ms: no model makes 10,000 tokens a second for one request
-	heldFor    = 200 * time.Millisecond
+	heldFor    = 100 * time.Millisecond
 )
 
 // tpot is the milliseconds for each token made after the first chunk, if the answer shows that.
@@ -33,8 +34,8 @@ func (a *answer) tpot() (float64, bool) {
 		early = min(early+n, a.tokens()-1)
 	}
 	tpot := span / float64(a.tokens()-early)
-	allAtOnce := tpot < fastestGap && a.tokens() >= wholeAnswerTokens && a.first-a.sent > heldFor
-	if allAtOnce {
+	allAtOnce := tpot < fastestGap || a.tokens() > 2*a.chunks && span < burstSpan
+	if allAtOnce && a.tokens() > burstRun && a.first-a.sent > heldFor {
 		return 0, false
 	}
 	return tpot, true

@@ -40,6 +40,13 @@ func TestTPOTWhereTokensComeLate(t *testing.T) {
 			c.finish("length", 1, 40)
 		}},
 		"all released at the end": {false, func(c *call) { c.answer(400*ms, 0) }},
+		"a short call at the end": {false, func(c *call) {
+			c.wait(120 * ms)
+			c.delta(`"tool_calls":[{"function":{"name":"f"}}]`)
+			c.wait(3 * ms)
+			c.delta(`"tool_calls":[{"function":{"arguments":"` + strings.Repeat("x ", 11) + `"}}]`)
+			c.finish("tool_calls", 1, 12)
+		}},
 		"reasoning that is only counted": {true, func(c *call) {
 			c.tokens(15, 260*ms, 10*ms)
 			c.event(`{"choices":[{"finish_reason":"length"}],"usage":{"completion_tokens":40,"completion_tokens_details":{"reasoning_tokens":25}}}`)
@@ -66,7 +73,7 @@ func TestTPOTWhereTokensComeLate(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := measure(t, "concurrency=1 requests=2 warmup=0 output-tokens=40", tc.script)
+			r := measure(t, "concurrency=1 requests=2 warmup=1 output-tokens=40", tc.script)
 			if tc.known {
 				wantMetrics(t, r, map[string]float64{"mean-tpot": 10})
 			} else {

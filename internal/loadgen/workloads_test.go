@@ -121,6 +121,23 @@ func TestFieldsThatAServerRefusesAreDropped(t *testing.T) {
 	}
 }
 
+func TestAServerNeedNotKnowRunningUsage(t *testing.T) {
+	for _, settings := range []string{"warmup=0", "warmup=1"} {
+		for _, message := range []string{"invalid request", "stream_options: extra inputs are not permitted"} {
+			r := measure(t, "concurrency=1 requests=2 output-tokens=5 "+settings, func(c *call) {
+				if options, _ := c.body["stream_options"].(map[string]any); len(options) != 1 {
+					c.refuse(400, message)
+					return
+				}
+				c.answer(ms, ms)
+			})
+			if r.OK != 2 || mentions(r.Warnings, "refuses") {
+				t.Errorf("%s, %s: %+v", settings, message, r)
+			}
+		}
+	}
+}
+
 func TestMessagesAPIWithAKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		target, _ := serve(t, func(c *call) {

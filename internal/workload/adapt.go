@@ -71,6 +71,9 @@ func (w Workload) Adapt(contextTokens int, seed uint64, count Counter) (adapted 
 		probed = []class{w.fileClass()}
 	}
 	w.Adaptation = &Adaptation{ContextTokens: contextTokens, Corrections: map[string]Correction{}}
+	if count == nil { // only a probe can show that the server takes it
+		w.Adaptation.Refused = []string{runningUsage}
+	}
 	p := prober{spec: w.Spec, count: count, stream: Stream{Seed: seed, Purpose: Probe}}
 	if count != nil && slices.ContainsFunc(w.entries, func(e entry) bool { return e.options["tools"] != nil }) {
 		withTools := probed[0]
@@ -143,11 +146,15 @@ func (p *prober) negotiate(c class, pieces, calls int) (int, error) {
 		i := slices.IndexFunc(optionalFields, func(field [2]string) bool {
 			return !slices.Contains(adapted.Refused, field[0]) && strings.Contains(strings.ToLower(err.Error()), field[1])
 		})
-		if _, refused := errors.AsType[Refusal](err); !refused || i < 0 {
+		field := runningUsage // the least known one, if the server names none
+		if i >= 0 {
+			field = optionalFields[i][0]
+		}
+		if _, refused := errors.AsType[Refusal](err); !refused || slices.Contains(adapted.Refused, field) {
 			adapted.Refused = before
 			return 0, firstErr
 		}
-		adapted.Refused = append(slices.Clip(adapted.Refused), optionalFields[i][0])
+		adapted.Refused = append(slices.Clip(adapted.Refused), field)
 	}
 	return tokens, nil
 }

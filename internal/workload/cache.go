@@ -17,7 +17,7 @@ import (
 const (
 	cacheAboveBytes = 4 << 20 // a smaller file is parsed in under a second
 	cacheUnusedFor  = 7 * 24 * time.Hour
-	cacheVersion    = 2 // raise it when a file is to be read differently
+	cacheVersion    = 3 // raise it when a file is to be read differently
 )
 
 // fileCache keeps what was read from one large file in the user's cache folder, as each trial is a process of its own.

@@ -49,14 +49,15 @@ var knownNames = [roles]string{
 	roleTime: `start_time start_time_unix_nano timestamp timestamp_s timestamp_ms timestamp_us timestamp_ns time time_s time_ms time_us time_ns
 		arrival_time arrived_at relative_timestamp timestamp_start_unix_ms time_unix_nano`,
 	rolePromptTokens: `context_tokens request_tokens input_length prompt_tokens input_tokens prompt_tokens_count input_tokens_count
-		gen_ai.usage.input_tokens gen_ai.usage.prompt_tokens llm.token_count.prompt`,
+		gen_ai.usage.input_tokens gen_ai.usage.prompt_tokens llm.token_count.prompt prompt_len input_len num_prefill_tokens`,
 	roleOutputTokens: `generated_tokens response_tokens output_length output_tokens completion_tokens output_tokens_count completion_tokens_count
-		gen_ai.usage.output_tokens gen_ai.usage.completion_tokens llm.token_count.completion max_tokens max_completion_tokens gen_ai.request.max_tokens`,
-	rolePrompt:        "prompt instruction text question input text_input texts prompts questions context content",
+		gen_ai.usage.output_tokens gen_ai.usage.completion_tokens llm.token_count.completion output_len expected_output_len num_decode_tokens
+		max_tokens max_completion_tokens max_output_tokens max_new_tokens gen_ai.request.max_tokens`,
+	rolePrompt:        "prompt instruction text question input text_input texts prompts questions context content conversation turn",
 	roleMessages:      "messages gen_ai.input.messages gen_ai.prompt",
 	roleBlocks:        "hash_ids",
-	roleSystem:        "system_prompt system system_message prefix gen_ai.system_instructions",
-	roleInput:         "input context",
+	roleSystem:        "system_prompt system system_message prefix instructions gen_ai.system_instructions",
+	roleInput:         "input context question",
 	roleTools:         "tools functions tool_definitions gen_ai.tool.definitions",
 	roleImages:        "images image image_url image_urls picture photo img",
 	roleSession:       "session_id",
@@ -97,7 +98,7 @@ var meanings = func() map[string][]meaning {
 }()
 
 // containers are the objects in which logs keep a request's fields or counts. Their fields are read as a row's own.
-var containers = []string{"attributes", "spanattributes", "tags", "usage", "request", "requestbody", "params", "modelparameters", "proxyserverrequest"}
+var containers = []string{"attributes", "spanattributes", "tags", "usage", "request", "requestbody", "params", "modelparameters", "samplingparams", "modelinput", "proxyserverrequest"}
 
 // ownFieldsOfLogs have known names, but in a log they describe the record.
 var ownFieldsOfLogs = []string{"context", "body", "response"}
@@ -167,6 +168,9 @@ func matchColumns(names []string, named map[string]string) *columns {
 			}
 		}
 	}
+	if c.has(rolePromptTokens) && named["prompt"] == "" { // GuideLLM's prompts, but in a trace they label the row
+		c.at[rolePrompt] = slices.DeleteFunc(c.at[rolePrompt], func(i int) bool { return c.own[i] == "conversation" || c.own[i] == "turn" })
+	}
 	for role, fields := range c.at {
 		rank := func(i int) int {
 			return meanings[c.own[i]][slices.IndexFunc(meanings[c.own[i]], func(m meaning) bool { return m.role == role })].rank
@@ -198,6 +202,8 @@ func (c *columns) hasName(folded ...string) bool {
 	return slices.ContainsFunc(folded, func(name string) bool { return slices.Contains(c.own, name) })
 }
 
+const openTelemetry = "OpenTelemetry"
+
 // logFormat names the tool whose log this is, if it is one. A log also has records, and fields, that are no part of a request.
 func (c *columns) logFormat() string {
 	switch {
@@ -205,7 +211,7 @@ func (c *columns) logFormat() string {
 		return "LiteLLM"
 	case c.hasName("spanid", "starttimeunixnano", "timeunixnano"), c.hasName("context") && c.hasName("kind") && c.hasName("parentid"),
 		slices.ContainsFunc(c.own, func(name string) bool { return strings.HasPrefix(name, "genai") }):
-		return "OpenTelemetry"
+		return openTelemetry
 	}
 	return ""
 }

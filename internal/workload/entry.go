@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -124,14 +123,7 @@ func (rd *reader) readText(r *row, e *entry) (err error) {
 	} else if !isText {
 		return fmt.Errorf("%s: %.40s is not text; specify the columns, as in columns prompt=%[1]s.NAME or columns prompt-tokens=NAME", f.name, f.value.Raw)
 	}
-	if f := r.find(roleInput); f != nil {
-		// Some data sets have the whole prompt beside its parts.
-		if input, isText := textOf(f.value); !isText {
-			f.used = false
-		} else if !strings.Contains(text, input) {
-			text += "\n\n" + input
-		}
-	}
+	text = r.withInputs(text, f)
 	if f := r.find(roleHistory); f != nil { // Alpaca's earlier questions and answers
 		for _, pair := range structured(f.value).Array() {
 			if f.used = len(pair.Array()) == 2 && pair.IsArray(); f.used {
@@ -141,6 +133,26 @@ func (rd *reader) readText(r *row, e *entry) (err error) {
 	}
 	e.messages = append(e.messages, Message{Role: "user", Text: text})
 	return nil
+}
+
+// withInputs follows a prompt's text with what it refers to. Some data sets have the whole prompt beside its parts.
+func (r *row) withInputs(text string, prompt *field) string {
+	const byChance = 40 // bytes that an instruction may share with its input
+	for _, i := range r.at[roleInput] {
+		f := &r.fields[i]
+		if f == prompt || isEmpty(f.value) {
+			continue
+		}
+		input, isText := textOf(f.value)
+		if f.value.Type == gjson.Number {
+			input, isText = f.value.Raw, true
+		}
+		held := strings.Contains(text, input) && (ownName(prompt.name) != "instruction" || len(input) > byChance)
+		if f.used = isText; isText && !held {
+			text += "\n\n" + input
+		}
+	}
+	return text
 }
 
 // textOf reads a string, or a list of strings, text parts or AIPerf's named texts.
@@ -163,94 +175,6 @@ func textOf(value gjson.Result) (text string, isText bool) {
 		}
 	}
 	return strings.Join(texts, "\n"), true
-}
-
-// readAttachments adds what goes with a text: images, system text, tools and options, and the length of a recorded reply.
-func (rd *reader) readAttachments(r *row, turns []entry) error {
-	e := &turns[0]
-	if f := r.find(roleImages); f != nil {
-		var images []string
-		if images, f.used = imagesOf(f.value); images != nil && e.messages == nil {
-			e.messages = []Message{{Role: "user"}}
-		}
-		if i := slices.IndexFunc(e.messages, func(m Message) bool { return m.Role == "user" }); i >= 0 {
-			e.messages[i].Images = append(e.messages[i].Images, images...)
-		}
-	}
-	if !slices.ContainsFunc(e.messages, func(m Message) bool { return m.Text != "" || m.Images != nil }) {
-		return errNoPrompt
-	}
-	if f := r.find(roleSystem); f != nil {
-		text, isText := textOf(structured(f.value))
-		if !isText {
-			text, isText = textOf(f.value)
-		}
-		if f.used = isText; isText && e.messages[0].Text != text {
-			e.messages = slices.Insert(e.messages, 0, Message{Role: "system", Text: text})
-		}
-	}
-	if f := r.find(roleReply); f != nil {
-		if messages, err := rd.parseMessages(structured(f.value)); err == nil {
-			e.reply = Request{Messages: messages}.flattened()
-		} else {
-			e.reply, f.used = textOf(f.value)
-		}
-		e.outputTokens = cmp.Or(e.outputTokens, estimateTokens(e.reply))
-	}
-	options := r.options()
-	if f := r.find(roleTools); f != nil {
-		options["tools"], f.used = openAITools(structured(f.value))
-	}
-	for _, name := range []string{"max_tokens", "max_completion_tokens"} { // the load test sets the length itself
-		if n, err := wholeNumber(1, maxTokens)(string(options[name])); err == nil {
-			e.outputTokens = n
-		}
-		delete(options, name)
-	}
-	for name, value := range options {
-		for i := range turns {
-			if _, set := turns[i].options[name]; !set && value != nil {
-				turns[i].setOption(name, value)
-			}
-		}
-	}
-	return nil
-}
-
-func (e *entry) setOption(name string, value json.RawMessage) {
-	if e.options == nil {
-		e.options = map[string]json.RawMessage{}
-	}
-	e.options[name] = value
-}
-
-// options are the sampling fields among a row's, and those of AIPerf's "extra".
-func (r *row) options() map[string]json.RawMessage {
-	options := map[string]json.RawMessage{}
-	for _, i := range r.at[roleOption] {
-		if f := &r.fields[i]; !isEmpty(f.value) {
-			text := strings.TrimSpace(cellText(f.value))
-			if text == "True" || text == "False" {
-				text = strings.ToLower(text)
-			}
-			value := json.RawMessage(text) // a table's 0.7 is a number
-			if !json.Valid(value) {
-				value = gjson.AppendJSONString(nil, text)
-			}
-			name := meanings[r.own[i]][0].name
-			if f.used = value[0] != '"' || name == "tool_choice" || name == "reasoning_effort"; f.used {
-				options[name] = value
-			}
-		}
-	}
-	if f := r.find(roleExtra); f != nil {
-		if f.used = structured(f.value).IsObject(); f.used {
-			for _, option := range fieldsOf("", structured(f.value)) {
-				options[option.name] = json.RawMessage(option.value.Raw)
-			}
-		}
-	}
-	return options
 }
 
 var groupedDigits = regexp.MustCompile(`^[1-9][0-9]{0,2}([,'’ \x{a0}\x{202f}][0-9]{3})+(\.0+)?$`)

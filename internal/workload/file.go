@@ -14,7 +14,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
 	"autotune/internal/textfile"
@@ -23,6 +22,7 @@ import (
 const (
 	maxRecordBytes = 16 << 20 // one line, or one element of a JSON array
 	sniffBytes     = 64 << 10
+	plainText      = "text" // the format of a file with a prompt on each line
 )
 
 var errRecordTooLarge = fmt.Errorf("the record is larger than the limit of %d MiB", maxRecordBytes>>20)
@@ -89,6 +89,8 @@ func decode(raw io.Reader) (*bufio.Reader, error) {
 		return nil, err
 	case bytes.IndexByte(head, 0) >= 0:
 		return nil, errors.New("it is not text in UTF-8 or UTF-16, nor Parquet; export it as CSV, JSONL or Parquet")
+	case bytes.HasPrefix(head, []byte("version https://git-lfs.")):
+		return nil, errors.New("it is a Git LFS pointer, not the data; fetch that with git lfs pull")
 	case bytes.Contains(head, []byte("\x1b$B")): // ISO-2022-JP, whose bytes are all ASCII
 		return nil, errEncoding
 	case bytes.IndexByte(head, '\n') < 0 && bytes.IndexByte(head, '\r') >= 0:
@@ -107,29 +109,6 @@ func (r returnsToNewlines) Read(p []byte) (int, error) {
 		}
 	}
 	return n, err
-}
-
-// asUTF8 reads text that is not UTF-8 as Windows-1252, which is what spreadsheets save in Western locales.
-func asUTF8(text string) string {
-	if utf8.ValidString(text) {
-		return text
-	}
-	decoded, _ := charmap.Windows1252.NewDecoder().String(text) // it maps every byte
-	return decoded
-}
-
-var errEncoding = errors.New("the text is neither UTF-8, UTF-16 nor Windows-1252; save the file as UTF-8, as with iconv -f ENCODING -t UTF-8")
-
-// garbled matches what other encodings look like when read as Windows-1252: a run of accents and signs, a sign inside a word,
-// a code that it lacks, or the pairs of UTF-8.
-var garbled = regexp.MustCompile(`[^\x00-\x7f]{4}|[\x{fffd}\x{80}-\x{9f}ƒ]|\pL[³¹¿¾¥£¯¼±¶]\pL|[ÃÂ][\x{a0}-\x{bf}]|â€`)
-
-// checkRecoded refuses an entry whose text asUTF8 has garbled.
-func (e entry) checkRecoded() error {
-	if garbled.MatchString(e.text() + " " + string(e.options["tools"])) {
-		return errEncoding
-	}
-	return nil
 }
 
 var startsAsJSON = regexp.MustCompile(`^\s*(\{\s*["}]|\[\s*([{"\]]|\[\s*\{))`)
@@ -162,7 +141,7 @@ func scanLines(text io.Reader, visit func(*row) error) error {
 		if prompt == "" {
 			continue
 		}
-		r := row{format: "text", fields: []field{{name: "prompt", value: textValue(prompt)}}, line: func() int { return line }, recoded: !utf8.Valid(lines.Bytes())}
+		r := row{format: plainText, fields: []field{{name: "prompt", value: textValue(prompt)}}, line: func() int { return line }, recoded: !utf8.Valid(lines.Bytes())}
 		if err := visit(&r); err != nil {
 			return lineError{line, err}
 		}

@@ -69,6 +69,15 @@ var formats = []struct {
 	{"Alpaca", "", `[{"instruction":"a","input":"b","output":"12345678","system":"s","text":"a b 12345678"},{"instruction":"c","input":"","history":[["q","r"]]}]`,
 		[]string{"0s s\n\na\n\nb 2", "0s q\n\nr\n\nc 0"}},
 	{"a context", "", "question,context\nq,c\nq of c,c\n", []string{"0s q\n\nc 0", "0s q of c 0"}},
+	{"several inputs", "", `{"instruction":"is 12 even","input":1,"context":"c","question":"q"}`, []string{"0s is 12 even\n\n1\n\nc\n\nq 0"}},
+	{"Responses API", "", `{"instructions":"s","max_output_tokens":4,"input":[{"role":"user","content":"u"},
+		{"type":"function_call","call_id":"1","name":"f","arguments":"{}"},{"type":"function_call_output","call_id":"1","output":"r"}]}`, []string{"0s s\n\nu\n\n\nf{}\n\nr 4"}},
+	{"SageMaker", "", `{"captureData":{"endpointInput":{"data":"{\"prompt\":\"a\"}"}},"eventMetadata":{"inferenceTime":"2026-01-01T00:00:00Z"}}
+		{"captureData":{"endpointInput":{"data":"eyJwcm9tcHQiOiJiIn0="}},"eventMetadata":{"inferenceTime":"2026-01-01T00:00:02Z"}}`, []string{"0s a 0", "2s b 0"}},
+	{"messages as attributes", "", `{"attributes":{"gen_ai.prompt.10.content":"u","gen_ai.prompt.2.role":"system","gen_ai.prompt.2.content":"s"}}
+		{"span_id":"1","attributes":{"llm.input_messages.0.message.content":"v"}}`, []string{"0s s\n\nu 0", "0s v 0"}},
+	{"GuideLLM's other names", "", `{"conversation":"a"}{"turn_0":"b"}`, []string{"0s a 0", "0s b 0"}},
+	{"labels of a trace", "", "arrived_at,conversation,num_prefill_tokens,num_decode_tokens\n0,x,1200,10\n1.5,y,30,7\n", twoRows},
 	{"messages as the prompt", "", `{"prompt":[{"role":"user","content":"u"}],"completion":[{"role":"assistant","content":"12345678"}]}`, []string{"0s u 2"}},
 	{"GuideLLM", "", `{"version":"1","data":[{"prefix":"s","content":"a","output_tokens_count":5}]}`, []string{"0s s\n\na 5"}},
 	{"GuideLLM's trace", "", `{"timestamp":880.0,"input_length":1200,"output_length":10}{"timestamp":881.5,"input_length":30,"output_length":7}`, twoRows},
@@ -163,6 +172,9 @@ func TestBadFilesNameTheLineAndTheCause(t *testing.T) {
 		{"id,prompt\n1,\xc3\xe4\xe5 \xe2\xee\xea\xe7\xe0\xeb\n", "", "data:2: the text is neither"}, // Windows-1251
 		{"{\"prompt\":\"\x83A\x83C\"}", "", "data:1: the text is neither"},                          // Shift JIS
 		{"bu\xb3ki\n", "", "data:1: the text is neither"},                                           // Windows-1250
+		{"p\xf8\xedrod\xec\n", "", "data:1: the text is neither"},                                   // Czech, whose letters Windows-1252 has too
+		{"`O\x16N\xf7\x8b", "", "data:1: the text is neither"},                                      // UTF-16 with no mark and no ASCII
+		{"version https://git-lfs.github.com/spec/v1\nsize 9\n", "", "data: it is a Git LFS pointer"},
 		{"é and \xe9\n", "", "data:1: the text is neither"},
 		{`{"prompt":["a","b"]}`, "", "data:1: prompt is a list"},
 		{`{"input":{"q":"a"}}`, "", "is not text; specify the columns"},

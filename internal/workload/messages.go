@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -19,6 +20,9 @@ func usualRole(name string) string {
 	return cmp.Or(otherRoles[name], name)
 }
 
+// responsesItem is the type of what the Responses API lists between messages.
+var responsesItem = regexp.MustCompile(`_call(_output)?$|^reasoning$|^item_reference$`)
+
 // parseMessages reads recorded turns in the shape of OpenAI, Anthropic, ShareGPT or OpenTelemetry.
 func (rd *reader) parseMessages(list gjson.Result) (messages []Message, _ error) {
 	if !list.IsArray() {
@@ -26,6 +30,12 @@ func (rd *reader) parseMessages(list gjson.Result) (messages []Message, _ error)
 	}
 	for i, turn := range list.Array() {
 		var m Message
+		if !turn.Get("role").Exists() && responsesItem.MatchString(turn.Get("type").Str) {
+			if messages = append(messages, rd.addPart(&m, turn)...); m.Calls != nil {
+				messages = append(messages, Message{Role: "assistant", Calls: m.Calls})
+			}
+			continue
+		}
 		var results []Message // of tools, which some shapes put inside another turn
 		for _, f := range fieldsOf("", turn) {
 			switch name := foldName(f.name); {
@@ -71,15 +81,15 @@ func (rd *reader) addPart(m *Message, part gjson.Result) []Message {
 		return nil
 	}
 	switch kind := part.Get("type").Str; {
-	case kind == "tool_use", kind == "tool_call":
-		m.Calls = append(m.Calls, ToolCall{part.Get("id").Str, part.Get("name").Str, first("input", "arguments").String()})
-	case kind == "tool_result", kind == "tool_call_response":
-		result := first("content", "response", "result")
+	case kind == "tool_use", kind == "tool_call", kind == "function_call":
+		m.Calls = append(m.Calls, ToolCall{first("call_id", "id").Str, part.Get("name").Str, first("input", "arguments").String()})
+	case kind == "tool_result", kind == "tool_call_response", kind == "function_call_output":
+		result := first("content", "response", "result", "output")
 		text, isText := textOf(result)
 		if !isText {
 			text = result.Raw
 		}
-		return []Message{{Role: "tool", CallID: first("tool_use_id", "id").Str, Text: text}}
+		return []Message{{Role: "tool", CallID: first("tool_use_id", "call_id", "id").Str, Text: text}}
 	case strings.Contains(kind, "image"), part.Get("modality").Str == "image", kind == "" && part.Get("image_url").Type != gjson.Null:
 		images, valid := imagesOf(first("image_url.url", "image_url", "image", "url", "uri", "source.url", "source.data", "content"))
 		if m.Images = append(m.Images, images...); !valid {

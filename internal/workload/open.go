@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	grammar "github.com/dustin/go-humanize/english"
@@ -146,6 +147,9 @@ func Open(s Spec) (Workload, error) {
 	if s.OutputTokens == 0 && slices.ContainsFunc(w.entries, func(e entry) bool { return e.outputTokens == 0 }) {
 		w.Notes = append(w.Notes, filepath.Base(s.File)+" has requests with no output length: they get the chat preset's, unless you set output-tokens")
 	}
+	if extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(s.File), ".gz")); found.Format == plainText && !slices.Contains([]string{"", ".txt", ".text"}, extension) {
+		w.Notes = append(w.Notes, filepath.Base(s.File)+" is neither a table nor JSON, so each of its lines is sent as a prompt")
+	}
 	imageNotes, err := w.loadImages(s.Contents)
 	if err != nil {
 		return w, err
@@ -155,7 +159,7 @@ func Open(s Spec) (Workload, error) {
 	}
 	found.Chosen, found.Offset = len(w.entries), w.entries[0].at-found.first
 	found.measure(w.entries)
-	if w.Timed() && found.Span == 0 && found.Chosen > 1 && (s.Rate > 0 || s.Speedup > 0) {
+	if w.Timed() && found.Span == 0 && found.Chosen > 1 && (s.Rate > 0 || s.Speedup > 0 || found.first == found.last) {
 		w.Notes = append(w.Notes, fmt.Sprintf("the %d requests in the window of %s all have the same timestamp, so they are sent at once whatever the rate or speedup; "+
 			"set more requests, another window, or a rate with arrival poisson", found.Chosen, filepath.Base(s.File)))
 	}

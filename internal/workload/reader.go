@@ -43,8 +43,9 @@ type reader struct {
 
 	layouts  map[string]*columns
 	latest   *columns
-	sessions map[string]entry // the first turns of those that later rows may continue
-	begun    int              // sessions
+	sessions map[string]entry  // the first turns of those that later rows may continue
+	calls    map[string]string // the name of the span that first showed each
+	begun    int               // sessions
 
 	skipped      []skippedRows
 	leftOut      []string
@@ -148,6 +149,8 @@ func (rd *reader) turns(r *row) ([]entry, error) {
 		return nil, noRequest("the gateway answered from its cache")
 	}
 	switch {
+	case r.log == openTelemetry && rd.repeatsCall(r):
+		return nil, noRequest("another span of its trace shows the same call")
 	case r.err == nil:
 	case r.log != "" && rd.Columns == nil:
 		return nil, noRequest("the record has neither a prompt nor token counts")
@@ -309,7 +312,8 @@ var (
 	// identifier matches what only labels a row.
 	identifier = regexp.MustCompile(`(?i)^\s*(|.*[_ .-]id|u?u?id|idx|index|unnamed: 0|method|type|total[_ ]tokens|(.*\.)?stream(_options)?|__index_level_0__)\s*$|(?-i:[a-z]I[dD]$)`)
 	// partOfRequest matches the fields of a log that held part of a request. The others describe how it went.
-	partOfRequest = regexp.MustCompile(`(?i)(gen_ai\.(request|prompt|input|system_|tool)|llm\.(input|tools|invocation)|model_parameters\.|proxy_server_request\.|^messages$|^model$|input\.value)`)
+	partOfRequest = regexp.MustCompile(`(?i)(gen_ai\.(request|prompt|input|system_|tool)|llm\.(input|tools|invocation|request\.functions)|model_parameters\.|proxy_server_request\.|^messages$|^model$|input\.value)`)
+	promptEvent   = regexp.MustCompile(`gen_ai\.(user|system|content\.prompt|input)`)
 	listIndex     = regexp.MustCompile(`\.[0-9]+\..*`)
 )
 
@@ -320,7 +324,10 @@ func (rd *reader) noteUnused(r *row) {
 		}
 		// Token counts beside a text, and a limit beside a length, are not lost.
 		counts := slices.Contains(r.at[rolePromptTokens], i) || slices.Contains(r.at[roleOutputTokens], i)
-		if r.noted[i] = true; !counts && !identifier.MatchString(f.name) && (r.log == "" || partOfRequest.MatchString(f.name)) {
+		if r.log != "" && r.own[i] == "events" && !promptEvent.MatchString(cellText(f.value)) {
+			continue
+		}
+		if r.noted[i] = true; !counts && !identifier.MatchString(f.name) && (r.log == "" || r.own[i] == "events" || partOfRequest.MatchString(f.name)) {
 			rd.leaveOut(listIndex.ReplaceAllString(strings.TrimSpace(f.name), ".*"))
 		}
 	}

@@ -28,6 +28,8 @@ func TestTheTimeUnitIsSettledForTheWholeFile(t *testing.T) {
 		guessed                bool
 	}{
 		{"timestamp", blocks, "", "0", "250", 250 * time.Millisecond, false},
+		{"timestamp", blocks, "", "0", "5", 5 * time.Millisecond, true},
+		{"timestamp", blocks, "", "0.5", "50.5", 50 * time.Millisecond, true},
 		{"timestamp", lengths, "", "0", "250", 250 * time.Millisecond, true},
 		{"timestamp", lengths, "", "20.25", "20.75", 500 * time.Millisecond, true},
 		{"timestamp", lengths, "", "7", "8", time.Second, true},
@@ -98,7 +100,18 @@ func TestThePlanShowsTheRateAndLengths(t *testing.T) {
 	}
 }
 
+func TestAnotherFormatReadAsLinesIsNamed(t *testing.T) {
+	for name, want := range map[string]int{"prompts.yaml": 1, "prompts.TXT": 0} {
+		if notes := mustOpen(t, fileSpec(t, name, "- prompt: a\n", "output-tokens=1")).Notes; len(notes) != want {
+			t.Errorf("%s: notes %q", name, notes)
+		}
+	}
+}
+
 func TestWhatIsLeftOutIsNamed(t *testing.T) {
+	span := func(trace, name string) string {
+		return fmt.Sprintf(`{"traceId":%q,"name":%q,"gen_ai.usage.input_tokens":5,"gen_ai.usage.output_tokens":2}`+"\n", trace, name)
+	}
 	for _, tc := range []struct{ content, settings, want string }{
 		{`{"id":1,"prompt":"a","audio":"a.wav","seed":3,"empty":""}`, "", "these fields of data are not sent: audio, seed"},
 		{`{"messages":[{"role":"user","name":"n","content":[{"type":"text","text":"a"},{"type":"input_audio"}]}]}`, "", "these fields of data are not sent: a message's name, a message's input_audio"},
@@ -112,7 +125,11 @@ func TestWhatIsLeftOutIsNamed(t *testing.T) {
 		{`{"prompt":"a","prompt_tokens":900}`, "", "in 1 row of data the text is far shorter than prompt_tokens says; the text is sent, unless you set columns prompt-tokens=prompt_tokens"},
 		{"prompt_tokens,output_tokens\n1,2\n3,\n4,\n", "", "left out 2 rows of data, the first at line 3: output_tokens is empty"},
 		{"time_s,prompt_tokens\n1,2\n,3\n", "", "left out 1 row of data with no time"},
-		{"caf\xe9\n", "", "data is not UTF-8, so it is read as Windows-1252; if it has another encoding, save it as UTF-8"},
+		{`{"span_id":"1","events":[{"name":"exception"}],"input_tokens":5}{"span_id":"2","events":[{"name":"gen_ai.user.message"}],"input_tokens":5}`, "", "these fields of data are not sent: events"},
+		{span("a", "chat") + span("a", "chat") + span("b", "serve") + span("a", "serve"), "", "left out 1 row of data, the first at line 4: another span of its trace shows the same call"},
+		{"time_ms,prompt_tokens\n" + strings.Repeat("900,1\n200,1\n", 10), "", "time_ms of data is taken for the time of arrival, but is in no order; if it is a duration, set columns time=NAME, or a rate"},
+		{"time,prompt_tokens\n1.79E+12,1\n1.79E+12,1\n", "", "the 2 requests in the window of data all have the same timestamp, so they are sent at once whatever the rate or speedup; set more requests, another window, or a rate with arrival poisson"},
+		{"S\xf8ren, Jos\xe9 e a cria\xe7\xe3o \xe0 No\xebl: Gr\xf6\xdfe, 5 \xb5m, n\xba 1\n", "", "data is not UTF-8, so it is read as Windows-1252; if it has another encoding, save it as UTF-8"},
 	} {
 		if notes := mustOpen(t, fileSpec(t, "data", tc.content, tc.settings+" output-tokens=1")).Notes; !slices.Equal(notes, []string{tc.want}) {
 			t.Errorf("%s: notes %q, want %q", tc.content, notes, tc.want)

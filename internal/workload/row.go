@@ -88,7 +88,7 @@ func (r *row) find(role int) *field {
 		isNumber := role <= roleOutputTokens || role == roleDelay || role == roleBlockSize
 		if isNumber && len(f.value.Str) <= 8 && slices.Contains(missingNumbers, strings.ToLower(strings.TrimSpace(f.value.Str))) {
 			f.used = true
-		} else if !isEmpty(f.value) && (role != roleInput || !f.used) {
+		} else if !isEmpty(f.value) {
 			f.used = true
 			return f
 		}
@@ -133,7 +133,7 @@ func flatten(fields []field, named map[string]string) []field {
 			}
 		}
 	}
-	return fields
+	return withLoggedRequest(fields)
 }
 
 const maxNesting = 4 // of containers, and of the lists of a WEKA trace
@@ -152,48 +152,4 @@ func lookUp(value gjson.Result, path string) (found gjson.Result) {
 		return !found.Exists()
 	})
 	return found
-}
-
-// attributes turns the list of keys and values that OTLP and Jaeger write into an object. Any other value stays.
-func attributes(list gjson.Result) gjson.Result {
-	if !list.IsArray() || !list.Get("0.key").Exists() {
-		return list
-	}
-	return gjson.Parse(plainObject(list, 0))
-}
-
-func plainObject(list gjson.Result, depth int) string {
-	var members []string
-	for _, pair := range list.Array() {
-		members = append(members, string(gjson.AppendJSONString(nil, pair.Get("key").Str))+":"+plainValue(pair.Get("value"), depth))
-	}
-	return "{" + strings.Join(members, ",") + "}"
-}
-
-// plainValue unwraps an OTLP value, such as {"intValue": "7"}, to JSON.
-func plainValue(value gjson.Result, depth int) string {
-	const deepest = 32
-	plain := "null"
-	if value.Type != gjson.JSON && value.Exists() {
-		return value.Raw
-	}
-	value.ForEach(func(kind, inner gjson.Result) bool {
-		switch name := foldName(kind.Str); {
-		case depth > deepest:
-		case name == "kvlistvalue":
-			plain = plainObject(inner.Get("values"), depth+1)
-		case name == "arrayvalue":
-			var items []string
-			for _, item := range inner.Get("values").Array() {
-				items = append(items, plainValue(item, depth+1))
-			}
-			plain = "[" + strings.Join(items, ",") + "]"
-		case name == "intvalue" && gjson.Valid(inner.Str):
-			plain = inner.Str
-		case inner.Raw != "":
-			plain = inner.Raw
-		}
-		return false
-	})
-	return plain
 }

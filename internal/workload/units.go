@@ -22,7 +22,8 @@ type units struct {
 	Time        string // a key of timeUnits; empty where times are dates
 	TimeGuessed bool
 	TimeColumn  string
-	Block       int // tokens for each hash ID; 0 if there are none
+	Unordered   bool // the times go down about as often as up, as durations would
+	Block       int  // tokens for each hash ID; 0 if there are none
 	BlockFits   bool
 }
 
@@ -70,6 +71,7 @@ func (s Spec) findUnits() (u units, _ error) {
 	if err != nil && !errors.Is(err, errSampled) {
 		return u, err
 	}
+	u.Unordered = rd.sample.unordered()
 	if u.Time, u.TimeColumn = s.TimeUnit, rd.sample.column; u.Time == "" && rd.sample.times != nil {
 		u.Time, u.TimeGuessed = rd.sample.timeUnit()
 	}
@@ -80,6 +82,18 @@ func (s Spec) findUnits() (u units, _ error) {
 		}
 	}
 	return u, nil
+}
+
+// unordered leaves out Unix times, which are no durations however they are shuffled.
+func (s *sample) unordered() bool {
+	const fewest = 20
+	down := 0
+	for i := 1; i < len(s.times); i++ {
+		if s.times[i] < s.times[i-1] {
+			down++
+		}
+	}
+	return len(s.times) >= fewest && slices.Max(s.times) < 1e9 && 3*down > len(s.times) && 3*down < 2*len(s.times)
 }
 
 var (
@@ -113,11 +127,11 @@ func (s *sample) timeUnit() (unit string, guessed bool) {
 		return "s", false
 	case name == "timestamp" && s.isJSON && c.hasName("text", "texts", "textinput", "payload", "delay"), c.has(roleBlocks), c.hasName("inputlength"):
 		// Mooncake and AIPerf write milliseconds under the names that GuideLLM uses for seconds.
-		if gap > 0 && (gap <= 2 || s.decimals > 0 && gap < 100) {
+		if gap > 0 && (gap <= 2 || s.decimals > 0 && gap < 20) {
 			return "s", true
 		}
 		block, fits := s.blockSize()
-		return "ms", !fits || block != mooncakeBlock || s.decimals > 0
+		return "ms", !fits || block != mooncakeBlock || s.decimals > 0 || gap > 0 && gap < 20
 	}
 	for _, unit = range finerUnits {
 		if gap*float64(timeUnits[unit]) < float64(time.Hour) && high*float64(timeUnits[unit]) < math.MaxInt64/2 {
@@ -175,6 +189,9 @@ func (s Spec) unitNotes(found *fileSummary) (notes []string) {
 			notes = append(notes, fmt.Sprintf("%s of %s is read as %s, so its %d requests take %s (%s); if that is wrong, set time-unit to s, ms, us, ns or d",
 				u.TimeColumn, name, unitNames[u.Time], found.Requests, span.Round(time.Millisecond), describeRate(rate)))
 		}
+	}
+	if u.Unordered && s.Timed() && s.Columns["time"] == "" {
+		notes = append(notes, fmt.Sprintf("%s of %s is taken for the time of arrival, but is in no order; if it is a duration, set columns time=NAME, or a rate", u.TimeColumn, name))
 	}
 	if u.Block > 0 && !u.BlockFits {
 		notes = append(notes, fmt.Sprintf("the hash IDs of %s do not show their block size, so it is taken to be %d tokens; if that is wrong, set block-size", name, u.Block))
