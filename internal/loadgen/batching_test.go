@@ -82,7 +82,7 @@ func TestCapacityOfABatchingServerHoldsInALongerRun(t *testing.T) {
 		target.ContextTokens = 40_000
 		spec, sweep := specOf(t, "preset=rag rate=3 requests=120"), Sweep{SLOs: slos, Sizing: true}
 		measured := mustRun(t, target, spec, Options{})
-		sweep.Time = sweep.Usual(measured.OK, measured.Elapsed, time.Duration(measured.Metrics["p50-latency"])*ms)
+		sweep.Time = sweep.Usual(measured.pace())
 		curve, err := Curve(t.Context(), target, spec, measured, sweep, Options{})
 		if err != nil {
 			t.Fatal(err)

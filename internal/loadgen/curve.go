@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -37,16 +36,28 @@ type Sweep struct {
 // IsPrecise reports whether the points are to find the highest rate, and not only to show the curve's shape.
 func (s Sweep) IsPrecise() bool { return s.Sizing || len(s.SLOs) > 0 }
 
-// Usual is the time that a sweep wants after a load test of so many requests, with that median latency. It often takes less.
-func (s Sweep) Usual(requests int, loadTest, latency time.Duration) time.Duration {
+// Pace is what a sweep takes from the load test before it.
+type Pace struct {
+	Requests         int
+	Elapsed, Latency time.Duration // of the whole test, and of its median request
+	Session          time.Duration // as in a Result
+}
+
+func (r *Result) pace() Pace {
+	return Pace{r.OK, r.Elapsed, time.Duration(r.Metrics["p50-latency"] * float64(time.Millisecond)), r.Session}
+}
+
+// Usual is the time that a sweep wants. It often takes less.
+func (s Sweep) Usual(test Pace) time.Duration {
 	const spare = 5 * time.Second
+	sessions := 3 * test.Session // two in which they arrive, and one for the last to end
 	switch {
 	case s.Sizing:
-		return 7*max(loadTest, sizingTime, steadyRounds*latency, loadTest*fewestSizing/time.Duration(max(requests, 1))) + spare
+		return 7*max(test.Elapsed, sessions, sizingTime, steadyRounds*test.Latency, test.Elapsed*fewestSizing/time.Duration(max(test.Requests, 1))) + spare
 	case s.IsPrecise():
-		return 6*loadTest + spare
+		return 6*max(test.Elapsed, sessions) + spare
 	}
-	return 2*min(loadTest, longestSketched) + spare
+	return 2*max(min(test.Elapsed, longestSketched), sessions) + spare
 }
 
 // Curve measures open loops at several rates, on a server that has just given the result of a Run of the Spec.
@@ -71,7 +82,7 @@ func Curve(ctx context.Context, target Target, spec workload.Spec, measured *Res
 	case sweep.IsPrecise():
 		points = precisePoints
 	}
-	latency := time.Duration(measured.Metrics["p50-latency"] * float64(time.Millisecond))
+	test := measured.pace()
 	for len(curve) < points {
 		rate, near := measured.Metrics["request-rate"], false
 		if len(curve) > 0 {
@@ -85,8 +96,8 @@ func Curve(ctx context.Context, target Target, spec workload.Spec, measured *Res
 			}
 		}
 		rate = threeDigits(rate)
-		requests := sweep.requests(rate, near, measured, latency)
-		if rate <= 0 || float64(requests-1)/rate+latency.Seconds() > time.Until(end).Seconds() {
+		requests := sweep.requests(rate, near, test)
+		if rate <= 0 || float64(requests-1)/rate+max(test.Latency, test.Session).Seconds() > time.Until(end).Seconds() {
 			break
 		}
 		result, err := d.measureRate(ctx, w, rate, requests, len(curve))
@@ -101,11 +112,11 @@ func Curve(ctx context.Context, target Target, spec workload.Spec, measured *Res
 }
 
 // requests sizes a point. Only those near the limit are as long as the load test, and they shrink with the sweep's time.
-func (s Sweep) requests(rate float64, near bool, measured *Result, latency time.Duration) int {
-	full, fewest := measured.Elapsed, min(measured.Sent, minTrendRequests)
+func (s Sweep) requests(rate float64, near bool, test Pace) int {
+	full, fewest := test.Elapsed, min(test.Requests, minTrendRequests)
 	if s.Sizing {
 		fewest = fewestSizing
-		full = max(full, steadyRounds*latency, time.Duration(min(sizingRequests/rate, sizingTime.Seconds())*float64(time.Second)))
+		full = max(full, steadyRounds*test.Latency, time.Duration(min(sizingRequests/rate, sizingTime.Seconds())*float64(time.Second)))
 	}
 	length := full
 	if !s.IsPrecise() {
@@ -113,13 +124,15 @@ func (s Sweep) requests(rate float64, near bool, measured *Result, latency time.
 	} else if !near {
 		length = full / 3
 	}
-	share := min(s.Time.Seconds()/s.Usual(measured.OK, measured.Elapsed, latency).Seconds(), 1)
+	share := min(s.Time.Seconds()/s.Usual(test).Seconds(), 1)
 	// A server absorbs a burst into its batch, so a run of under a few latencies would hide an overload.
-	shortest := min(3*latency, full/2).Seconds()
-	if !s.IsPrecise() {
+	shortest := min(3*test.Latency, full/2).Seconds()
+	if s.IsPrecise() {
+		shortest = max(shortest, 2*test.Session.Seconds()*share)
+	} else {
 		shortest *= share
 	}
-	seconds := max(length.Seconds()*share, shortest)
+	seconds := max(length.Seconds()*share, shortest, test.Session.Seconds()) // a shorter run would never reach its rate
 	return min(max(int(math.Round(rate*seconds)), fewest), maxLevelRequests)
 }
 
@@ -189,30 +202,4 @@ func (d *driver) measureRate(ctx context.Context, w workload.Workload, rate floa
 	w.Rate, w.Requests, w.Concurrency, w.Speedup, w.Duration = rate, requests, 0, 0, 0
 	p := &phase{driver: d, stage: StageCurve, spec: w}
 	return finishPhase(p, p.run(ctx, workload.Stream{Seed: d.options.Seed, Purpose: workload.Search, Round: firstCurveRound + round}))
-}
-
-// point is an open loop's place on the curve. A closed loop has none.
-func (p *phase) point(r *Result) capacity.Curve {
-	rate := p.spec.Rate
-	if rate == 0 && p.spec.Timed() && p.stats.lastSent > 0 {
-		rate = threeDigits(float64(r.Sent-1) / p.stats.lastSent.Seconds())
-	}
-	if rate <= 0 || r.Sent == 0 {
-		return nil
-	}
-	return capacity.Curve{{Rate: rate, Metrics: maps.Clone(r.Metrics), Requests: r.Sent, Saturation: p.stats.saturation()}}
-}
-
-// saturation is the rate of first tokens while a backlog grew, or 0 if none did.
-func (t *stats) saturation() float64 {
-	if _, _, grew := t.backlog(); !grew {
-		return 0
-	}
-	firsts := make([]time.Duration, len(t.timeline))
-	for i, s := range t.timeline {
-		firsts[i] = s.first
-	}
-	slices.Sort(firsts)
-	firsts = firsts[len(firsts)/3:] // the first requests found an empty server
-	return threeDigits(float64(len(firsts)-1) / max(firsts[len(firsts)-1]-firsts[0], time.Microsecond).Seconds())
 }

@@ -21,7 +21,7 @@ func curveOf(t *testing.T, settings string, sweep Sweep, share float64) (curve c
 			t.Fatal(err)
 		}
 		began := time.Now()
-		sweep.Time = time.Duration(share * float64(sweep.Usual(measured.OK, measured.Elapsed, time.Duration(measured.Metrics["p50-latency"])*ms)))
+		sweep.Time = time.Duration(share * float64(sweep.Usual(measured.pace())))
 		if curve, err = Curve(t.Context(), target, spec, measured, sweep, options); err != nil || time.Since(began) > sweep.Time {
 			t.Errorf("%v, after %v of %v on the test's own clock", err, time.Since(began), sweep.Time)
 		}
@@ -68,6 +68,27 @@ func TestNoRateWarmsTheCacheForAnother(t *testing.T) {
 		for _, p := range r.LoadCurve {
 			wantNear(t, "ttft", p.Metrics["mean-ttft"], 200, 0.001)
 			wantNear(t, "requests", float64(p.Requests), 5*p.Rate, 0)
+		}
+	})
+}
+
+// A session's turns spill past the time in which sessions arrive, so a short run sends far less than its rate.
+func TestSessionsDoNotOverstateTheCapacity(t *testing.T) {
+	const sessions, served = "preset=agent prompt-tokens=600 output-tokens=2 warmup=0 ", 4
+	slos := []objectives.SLO{{Metric: "p99-ttft", Op: "<", Limit: 3000}}
+	synctest.Test(t, func(t *testing.T) {
+		target, _ := serve(t, slots(served, time.Second))
+		spec := specOf(t, sessions+"concurrency=2 requests=16")
+		measured := mustRun(t, target, spec, Options{})
+		sweep := Sweep{SLOs: slos, Sizing: true}
+		sweep.Time = sweep.Usual(measured.pace())
+		curve, err := Curve(t.Context(), target, spec, measured, sweep, Options{})
+		if rate, atLeast := curve.MaxRate(slos); err != nil || atLeast || rate > served || rate < 0.8*served {
+			t.Errorf("%v: the curve gives %v requests/s", err, rate)
+		}
+		searched, err := MaxRate(t.Context(), target, specOf(t, sessions+"rate=4 duration=5s"), func(m map[string]float64) bool { return objectives.Sustained(slos, m) }, Options{})
+		if rate := searched.Metrics["max-rate"]; err != nil || rate > 1.1*served || rate < 0.7*served {
+			t.Errorf("%v: the search gives %v requests/s", err, rate)
 		}
 	})
 }

@@ -123,7 +123,7 @@ func (s *rateSearch) run(ctx context.Context, rate float64) (*Result, error) {
 	if best.Sent < steadyLevel {
 		best.Warnings = append(best.Warnings, fmt.Sprintf("max-rate is based on a step of only %d requests, and may be off by 25%%; set a longer --duration", best.Sent))
 	}
-	best.Metrics["max-rate"] = passing
+	best.Metrics["max-rate"] = best.LoadCurve[0].Rate // below the level's, where its sessions never reached that
 	return best, nil
 }
 

@@ -161,6 +161,11 @@ func (p *phase) pastDeadline(at time.Duration) bool {
 // runSession sends a session's turns, each after the answer to the one before.
 func (p *phase) runSession(ctx context.Context, session workload.Session, request prepared, at time.Duration) {
 	began := at
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.stats.sessions.add(session.Turns, began, p.now())
+	}()
 	p.send(ctx, session.Class, request, at)
 	for turn := 1; turn < session.Turns; turn++ {
 		request = p.prepare(session.Turn(turn))

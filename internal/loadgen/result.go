@@ -39,6 +39,8 @@ type Result struct {
 	// Started and Elapsed bound the measurement, without the warm-up.
 	Started time.Time
 	Elapsed time.Duration
+	// Session is how long a session of several turns lasted on average, or 0 if there was none.
+	Session time.Duration
 	// The tokens of the successful requests. OutputTokens is below AskedTokens where the model ended answers itself:
 	// two results are comparable only if they have about the same share.
 	PromptTokens int
@@ -56,7 +58,7 @@ func newResult(p *phase) *Result {
 		Sent: t.ok + t.failed, OK: t.ok, Failed: t.failed,
 		Errors: map[string]int{}, FirstError: t.firstError,
 		Workload: p.spec.String(),
-		Started:  p.start, Elapsed: t.end,
+		Started:  p.start, Elapsed: t.end, Session: t.sessions.length(),
 		PromptTokens: t.promptTokens, OutputTokens: t.outputTokens, AskedTokens: t.askedTokens,
 		NotStreamed: t.notStreamed, LongestTokens: t.longest,
 	}

@@ -2,7 +2,6 @@ package loadgen
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"autotune/internal/record"
@@ -40,6 +39,7 @@ type stats struct {
 
 	lastSent, end time.Duration
 	timeline      []span
+	sessions      sessionStats
 }
 
 func (t *stats) add(a *answer, limits map[string]float64) {
@@ -144,27 +144,4 @@ func (t *stats) steadyRate() float64 {
 	}
 	meanTokens := float64(t.outputTokens) / float64(t.ok)
 	return max(overall, tokens/meanTokens/t.lastSent.Seconds())
-}
-
-// backlog compares the median wait for a first token in the first and last thirds of an open loop.
-// It has grown if it doubled, and by a tenth of the time that passed: that is a queue fed 10% faster than it drains.
-func (t *stats) backlog() (early, late time.Duration, grew bool) {
-	third := len(t.timeline) / 3
-	if len(t.timeline) < minTrendRequests {
-		return 0, 0, false
-	}
-	spans := slices.SortedFunc(slices.Values(t.timeline), func(a, b span) int { return int(a.scheduled - b.scheduled) })
-	head, tail := spans[:third], spans[len(spans)-third:]
-	early, late = medianWait(head), medianWait(tail)
-	passed := tail[third/2].scheduled - head[third/2].scheduled
-	return early, late, late > 2*early && late-early > passed/10
-}
-
-func medianWait(spans []span) time.Duration {
-	waits := make([]time.Duration, len(spans))
-	for i, s := range spans {
-		waits[i] = s.first - s.scheduled
-	}
-	slices.Sort(waits)
-	return waits[len(waits)/2]
 }

@@ -135,5 +135,5 @@ func (p *Plan) describeCurves() string {
 	if sweep == nil || p.Options.Confirm == 0 && !sweep.Sizing {
 		return ""
 	}
-	return fmt.Sprintf("latency against load for the baseline and the winner, in up to %s each (--no-curve)", roughly(sweep.Usual(math.MaxInt32, p.measuringTime(), 0).Seconds()))
+	return fmt.Sprintf("latency against load for the baseline and the winner, in up to %s each (--no-curve)", roughly(sweep.Usual(loadgen.Pace{Requests: math.MaxInt32, Elapsed: p.measuringTime()}).Seconds()))
 }

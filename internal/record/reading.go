@@ -24,6 +24,8 @@ type Reading struct {
 
 	QualityReference *QualityReference `json:"quality_reference,omitempty"`
 	LoadCurve        *LoadCurve        `json:"load_curve,omitempty"`
+	// SessionSeconds is how long a session of several turns lasted on average.
+	SessionSeconds float64 `json:"session_seconds,omitempty"`
 }
 
 // Details qualify a trial's metrics. Their JSON names are also the trials command's.

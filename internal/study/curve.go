@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"autotune/internal/loadgen"
 	"autotune/internal/plan"
 	"autotune/internal/record"
 	"autotune/internal/trial"
@@ -23,7 +24,11 @@ func (h *history) wantedCurve() *trial.CurveSpec {
 		spec.Aim = fmt.Sprint(spec.SLOs, spec.Sizing)
 	}
 	if rate := baseline.Metrics["request-rate"]; rate > 0 {
-		spec.Time = spec.Usual(baseline.Requests.OK, time.Duration(float64(baseline.Requests.OK)/rate*float64(time.Second)), time.Duration(baseline.Metrics["p50-latency"]*float64(time.Millisecond)))
+		seconds := func(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+		spec.Time = spec.Usual(loadgen.Pace{
+			Requests: baseline.Requests.OK, Elapsed: seconds(float64(baseline.Requests.OK) / rate),
+			Latency: seconds(baseline.Metrics["p50-latency"] / 1000), Session: seconds(baseline.SessionSeconds),
+		})
 	}
 	return spec
 }

@@ -75,7 +75,7 @@ func (r *runner) runLoad(ctx context.Context) error {
 	default:
 		r.reading.Metrics, r.reading.Warnings = result.Metrics, result.Warnings
 		r.reading.Intervals, r.reading.Curves, r.reading.Classes = result.Intervals, result.Curves, result.Classes
-		r.reading.OutputTokens, r.reading.AskedTokens = result.OutputTokens, result.AskedTokens
+		r.reading.OutputTokens, r.reading.AskedTokens, r.reading.SessionSeconds = result.OutputTokens, result.AskedTokens, result.Session.Seconds()
 		if r.spec.MaxRate {
 			r.reading.LoadCurve = &record.LoadCurve{Points: result.LoadCurve}
 		}
