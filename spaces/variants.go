@@ -247,7 +247,7 @@ func Join(variants []*Space) *Space {
 		switch models := v.modelParam(s.Model); {
 		case len(models.Values) > 1:
 			own.Params = slices.Insert(own.Params, 0, models)
-		case len(models.Lossy) > 0:
+		case len(models.Lossy) > 0, i > 0 && v.Model == "": // nothing shows that it serves the baseline's
 			engines.Lossy = append(engines.Lossy, name)
 		}
 		for _, p := range own.Params {

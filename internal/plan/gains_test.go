@@ -236,6 +236,22 @@ engines:
 	}
 }
 
+func TestEngineIsLossyUnlessItServesTheBaselinesModel(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for entries, want := range map[string]bool{
+		"vllm: {command: vllm serve m}, llamacpp: {command: llama-server -m q4.gguf}}":                 true,
+		"vllm: {}, llamacpp: {command: 'llama-server -m {model}-q4.gguf'}}\nmodel: m":                  true,
+		"vllm: {command: vllm serve m}, own: {engine: openai, command: 'serve --port {port}'}}":        true,
+		"vllm: {command: vllm serve m}, sglang: {model: m}}":                                           false,
+		"vllm: {}, own: {engine: openai, command: 'serve --weights {model} --port {port}'}}\nmodel: m": false,
+	} {
+		p := planOn(t, Options{Space: writeFile(t, "s.yaml", "engines: {"+entries)}, nil)
+		if p.IsLossless(p.Space.Joined(1, nil)) == want || !p.IsLossless(p.Baseline.Config) {
+			t.Errorf("%s: engine is %s", entries, p.Space.Param("engine"))
+		}
+	}
+}
+
 // begin stores a study whose baseline has been measured.
 func begin(t *testing.T, p *Plan, change func(*record.Study)) record.Study {
 	study := p.Definition(nil)

@@ -53,7 +53,12 @@ func (b planner) readVariants(space *spaces.Space) (*Plan, error) {
 		if err != nil {
 			return nil, err
 		}
-		side.listedAs, sides = space.Joined(i, nil)["engine"].String(), append(sides, side)
+		choice := space.Joined(i, nil)
+		if _, isEngine := choice["engine"]; isEngine && len(choice) == 1 && side.Engine != nil && side.Engine.IsKnown() {
+			// Whether it is lossy goes by what it serves, and its command may name that itself.
+			side.Space.Model = cmp.Or(side.Engine.Read(side.Space.Command).Model(), side.Space.Model)
+		}
+		side.listedAs, sides = choice["engine"].String(), append(sides, side)
 	}
 	first := *sides[0]
 	first.variants = sides
