@@ -257,7 +257,7 @@ func (p *Predictor) unmodelled() (notes []string) {
 	}
 	tuned, _ := feasibility.New(draft.Sizing).Narrow(draft.Baseline.Config)
 	for _, param := range tuned {
-		if doubtOf(draft.Baseline, param.Name) == unknownDoubt && draft.HasObjective() {
+		if !isRanked(draft, param.Name) && draft.HasObjective() {
 			params = append(params, param.Name)
 		}
 	}

@@ -1,6 +1,7 @@
 package predict
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -48,7 +49,7 @@ func Unguided(p *plan.Plan, sizing feasibility.Input) error {
 // NewGuide needs a sizing that has the baseline. The guide is of no use until it has learnt.
 func NewGuide(p *plan.Plan, sizing feasibility.Input, seed uint64) (*Guide, error) {
 	predictor, err := newPredictor(p, sizing, guideRequests)
-	if err = errors.Join(err, Unguided(p, sizing)); err != nil {
+	if err = cmp.Or(err, Unguided(p, sizing)); err != nil {
 		return nil, err
 	}
 	spec := p.Workload

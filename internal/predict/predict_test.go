@@ -222,6 +222,25 @@ slo: [p99-itl < 30ms]`)
 	}
 }
 
+func TestRankingForATargetBeginsWithTheFewestGPUs(t *testing.T) {
+	fp8 := filepath.Dir(write(t, "config.json", strings.Replace(eightBillion, "{", `{"quantization_config": {"quant_method": "fp8"}, `, 1)))
+	p := draft(t, "H100", `
+command: vllm serve {model}
+model: [MODEL, `+fp8+`]
+load-per-gpu: true
+params: {tensor-parallel-size: [1, 2]}
+workload: {prompt-tokens: 500, output-tokens: 20, requests: 60}
+objective: max-rate-per-gpu
+slo: [p99-ttft < 1s]`)
+	var places []string
+	for _, r := range forecast(t, p, Evidence{}, capacity.Demand{TargetRate: 1}).Ranking {
+		places = append(places, fmt.Sprint(r.Capacity.GPUs, strings.Contains(r.Command, fp8)))
+	}
+	if want := []string{"1 true", "1 false", "2 true", "2 false"}; !slices.Equal(places, want) {
+		t.Errorf("GPUs, and whether it is the FP8 checkpoint: %q", places)
+	}
+}
+
 func TestNotesSayWhereAForecastMisleads(t *testing.T) {
 	for space, want := range map[string]string{
 		"workload: {rate: 5, requests: 100}":                              "",

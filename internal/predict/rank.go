@@ -8,6 +8,7 @@ import (
 
 	"autotune/internal/capacity"
 	"autotune/internal/feasibility"
+	"autotune/internal/plan"
 	"autotune/internal/record"
 	"autotune/objectives"
 	"autotune/spaces"
@@ -65,7 +66,21 @@ func (p *Predictor) rank(own server, baseline objectives.Metrics, demand capacit
 		s, _ := p.server(ranking[i].Params)
 		ranking[i].Capacity = p.capacity(s, demand)
 	}
+	if demand.TargetRate > 0 && p.plan.Goal.First().Metric == "max-rate-per-gpu" { // replicas are whole, so a wide one may stand half idle
+		needs := func(r Ranked) score {
+			return score{scores[r.Params.String()].violation, cmp.Or(float64(r.Capacity.GPUs), math.Inf(1))}
+		}
+		slices.SortStableFunc(ranking, func(a, b Ranked) int { return needs(a).compare(needs(b)) })
+	}
 	return ranking
+}
+
+// isRanked reports whether the model can judge a parameter. It can tell checkpoints apart if it has read them all.
+func isRanked(draft *plan.Plan, param string) bool {
+	if variants := draft.Sizing.Variants; variants != nil && ownName(draft.Baseline, param) == "model" {
+		return !slices.ContainsFunc(variants, func(in feasibility.Input) bool { return in.Model == nil })
+	}
+	return doubtOf(draft.Baseline, param) != unknownDoubt
 }
 
 // splitParams returns each combination of layout and precision, and the other parameters that the model knows.
@@ -80,7 +95,7 @@ func (r ranker) splitParams() (kinds []spaces.Config, settings []*spaces.Param) 
 			return err == nil && (s.GPUs() != r.own.GPUs() || s.Work != r.own.Work)
 		}
 		switch {
-		case doubtOf(r.plan.Baseline, param.Name) == unknownDoubt:
+		case !isRanked(r.plan, param.Name):
 		case !slices.ContainsFunc(valuesOf(param), changesKind) || len(kinds)*len(valuesOf(param)) > maxKinds:
 			settings = append(settings, param)
 		default:

@@ -83,7 +83,7 @@ const (
 
 // doubtOf knows only the flags of the baseline's engine, as the model is calibrated on that.
 func doubtOf(baseline plan.Launch, param string) float64 {
-	in, param := baseline.Engine, strings.TrimPrefix(param, baseline.Config["engine"].String()+".")
+	in, param := baseline.Engine, ownName(baseline, param)
 	switch {
 	case in.IsAmong(param, in.Speed.Exact):
 		return 0
@@ -91,4 +91,9 @@ func doubtOf(baseline plan.Launch, param string) float64 {
 		return roughDoubt
 	}
 	return unknownDoubt
+}
+
+// ownName is a parameter's name without that of the baseline's engine.
+func ownName(baseline plan.Launch, param string) string {
+	return strings.TrimPrefix(param, baseline.Config["engine"].String()+".")
 }
