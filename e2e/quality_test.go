@@ -111,7 +111,7 @@ func TestOwnEvaluationReplacesTokenProbabilities(t *testing.T) {
 		u.write("space.yaml", "command: vllm serve model\nparams: {kv-cache-dtype: {values: [auto, fp8], lossy: [fp8]}}\nquality:\n  command: |\n    "+script+quickLoad)
 	}
 	u.script(rule{When: "fp8"}, rule{FirstTokenMS: 200})
-	space(`echo "$AUTOTUNE_URL $AUTOTUNE_MODEL" >> runs; case $AUTOTUNE_PARAMS in *fp8*) echo 0.7;; *) echo '{"score": 0.8}';; esac`)
+	space(`echo "$AUTOTUNE_URL $AUTOTUNE_MODEL" >> runs; case $AUTOTUNE_PARAMS in *fp8*) echo .7;; *) echo '{"score": 0.8}';; esac`)
 	got := u.tune(2, "--no-output-check", "--json").expect(0, "a loss of 12.5%, and the limit is 2%", "score is 0.7 (the baseline's: 0.8)").decoded()
 	if got.Params["kv-cache-dtype"] != "auto" || strings.Contains(u.read("bodies.log"), "logprobs") {
 		t.Errorf("%+v", got)

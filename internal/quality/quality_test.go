@@ -158,4 +158,7 @@ func TestScores(t *testing.T) {
 	if _, err := Scores(m{"acc": 1}, "ac"); err == nil || CompareScores(m{"a": 1}, nil, false).Failed == "" || CompareScores(nil, nil, false).Unchecked == "" {
 		t.Error("a missing score passed in silence")
 	}
+	if q := CompareScores(m{"a": 0}, m{"a": 0}, false); q.Unchecked == "" || q.Loss != nil {
+		t.Errorf("an evaluation that nothing passes gave %+v", q)
+	}
 }

@@ -33,6 +33,10 @@ func CompareScores(baseline, scores objectives.Metrics, lowerIsBetter bool) *rec
 		q.Unchecked = "the quality command succeeded, but its last line holds no score to compare"
 		return q
 	}
+	if !lowerIsBetter && !slices.ContainsFunc(slices.Collect(maps.Values(baseline)), func(score float64) bool { return score != 0 }) {
+		q.Unchecked = "the quality command scored the baseline 0, so it cannot show a loss; see that trial's quality.log"
+		return q
+	}
 	q.Loss = new(0.0)
 	for _, name := range slices.Sorted(maps.Keys(baseline)) {
 		score, has := scores[name]

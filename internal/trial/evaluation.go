@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -68,9 +69,9 @@ func (e *evaluation) scores(named string) (objectives.Metrics, error) {
 		cause, _ := e.log.cause()
 		return nil, errors.New(strings.TrimSuffix("ended with "+e.process.Ending()+": "+strings.TrimSpace(cmp.Or(cause.Line, line)), ": "))
 	}
-	if _, err := strconv.ParseFloat(line, 64); err == nil {
-		line = fmt.Sprintf("{%q: %s}", cmp.Or(named, "score"), line)
-	}
 	printed, _ := parseMetrics(line)
+	if score, err := strconv.ParseFloat(line, 64); err == nil && !math.IsNaN(score) && !math.IsInf(score, 0) {
+		printed = objectives.Metrics{cmp.Or(named, "score"): score}
+	}
 	return quality.Scores(printed, named)
 }
