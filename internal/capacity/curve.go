@@ -18,11 +18,6 @@ type Point struct {
 	Saturation float64 `json:"saturation,omitempty"`
 }
 
-// Holds reports whether the server kept up, within the SLOs.
-func (p Point) Holds(slos []objectives.SLO) bool {
-	return p.Saturation == 0 && objectives.Sustained(slos, p.Metrics)
-}
-
 // Curve is a server's latency against its load.
 type Curve []Point
 

@@ -130,9 +130,6 @@ func (p *Plan) baselineOf(baseline, changes spaces.Config) spaces.Config {
 	return p.Space.Joined(i, p.variants[i].Baseline.Config)
 }
 
-// SizingOf is what was known, before any launch, of the model and the GPUs of a configuration.
-func (p *Plan) SizingOf(config spaces.Config) feasibility.Input { return p.Sizing.Of(config) }
-
 // engineLabel lists the engines with their versions.
 func (p *Plan) engineLabel() string {
 	var labels []string
