@@ -108,6 +108,10 @@ func commandIn(environ []string, old *record.Snapshot, side record.Configuration
 			space.Engine.Value = "" // of several, the command shows which
 		}
 		space.Model, space.Timeouts = old.Study.Model, cmp.Or(old.Study.Timeouts, space.Timeouts)
+		// Another checkpoint or engine would refuse requests for the baseline's model.
+		if first := old.Baseline(); first != nil && !space.Command.Holds(space.Model) && (strings.Contains(first.Command, space.Model) || !side.Params["engine"].Equal(first.Params["engine"])) {
+			space.Model = ""
+		}
 	}
 	return space, err
 }

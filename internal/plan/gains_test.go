@@ -252,6 +252,15 @@ func TestEngineIsLossyUnlessItServesTheBaselinesModel(t *testing.T) {
 	}
 }
 
+func TestRecheckAsksAnotherCheckpointForItsOwnModel(t *testing.T) {
+	for commands, want := range map[[2]string]string{{"serve bf16", "serve awq"}: "", {"serve -n 1", "serve -n 2"}: "bf16"} {
+		old := &record.Snapshot{Study: record.Study{Model: "bf16", FirstTrial: 1, Outcome: record.Outcome{Baseline: 1}}, Trials: []record.Trial{{Number: 1, State: record.OK, Command: commands[0]}}}
+		if space, err := commandIn(nil, old, record.Configuration{Command: commands[1]}); err != nil || space.Model != want {
+			t.Errorf("%q: %v: %+v", commands, err, space)
+		}
+	}
+}
+
 // begin stores a study whose baseline has been measured.
 func begin(t *testing.T, p *Plan, change func(*record.Study)) record.Study {
 	study := p.Definition(nil)
