@@ -84,6 +84,7 @@ var onSymptom = map[record.Symptom]advice{
 
 var (
 	onLastLine     = advise("The log ends with this line, before the server was ready. If the server has exited, this is the likely cause.")
+	onJoiningGPUs  = advise("The log ends while the GPUs are being joined, which takes seconds. If it stays there, look for the cause with NCCL_DEBUG=INFO, and try NCCL_P2P_DISABLE=1 or, across nodes, NCCL_SOCKET_IFNAME.")
 	onStoppedEarly = advise("The server was told to stop before it was ready. If a startup or liveness probe did that, raise its failureThreshold.")
 	onHostMemory   = advise("The system killed the server for lack of host memory, not GPU memory. Raise its container's or job's limit, or shrink what it keeps in RAM.")
 )

@@ -90,6 +90,9 @@ func TestAnUnknownFatalLineIsQuotedUnlessTheServerGoesOn(t *testing.T) {
 	for _, end := range []string{"flux-1 exited with code 0\n", "Warning: flux not found\n", listening + "flux not found\n"} {
 		expectFindings(t, findingsIn(t, vllmStart+end), "")
 	}
+	joining := vllmStart + vllmLine("INFO", "vLLM is using nccl==2.27.5")
+	expectFindings(t, findingsIn(t, joining), record.Hung, "nccl==2.27.5")
+	expectFindings(t, findingsIn(t, joining+vllmLine("INFO", "Capturing graphs")), "")
 	expectFindings(t, findingsIn(t, vllmStart+strings.Repeat(waitForWorker, 5)+listening), "")
 	expectFindings(t, findingsIn(t, "load_tensors: offloaded 0/33 layers to GPU\nsched_reserve: CPU compute buffer size = 1.00 MiB\n"), "")
 }

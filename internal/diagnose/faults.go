@@ -206,8 +206,12 @@ func (f *faults) asFailure(survived bool) (found failure, failed bool) {
 func (f faults) report(found *findings) {
 	f.failures = slices.Clone(f.failures)
 	f.endEpisode(false)
-	if len(f.failures) == 0 && !f.serving && !f.stopping && engine.NewLogParser().MayBeFatal(f.lastLine) {
+	switch {
+	case len(f.failures) > 0 || f.serving || f.stopping:
+	case engine.NewLogParser().MayBeFatal(f.lastLine):
 		f.failures = []failure{{record.Crashed, onLastLine.orExplained(f.lastLine), f.lastLine}}
+	case serverlog.JoinsGPUs(f.lastLine):
+		f.failures = []failure{{record.Hung, onJoiningGPUs, f.lastLine}}
 	}
 	for _, failure := range f.failures {
 		found.add(failure.code, failure.advice, "%s", quote(failure.line))

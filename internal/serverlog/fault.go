@@ -235,3 +235,6 @@ var trouble = regexp.MustCompile(`(?i)\b(error|fail(ed|ure)|fault|corrupt(ed|ion
 func (p *Parser) MayBeFatal(line string) bool {
 	return len(line) <= longestMessage && trouble.MatchString(line) && !isSource(line) && !p.isRoutine(line) && !isWarning(line, line) && !containsAny(line, p.harmless)
 }
+
+// JoinsGPUs matches the lines after which a server waits for its other GPUs, in silence.
+var JoinsGPUs = regexp.MustCompile(`using nccl==|NCCL (INFO|version)|Init torch distributed begin`).MatchString
