@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"path/filepath"
@@ -125,6 +126,12 @@ func (d *daemon) awaitStudy(id, state, reason string) (study studyJSON) {
 		return arrived
 	})
 	return study
+}
+
+// awaitTrial waits until a study has begun a trial. It is "running" earlier, while it has no folder yet.
+func (d *daemon) awaitTrial(id string, number int) {
+	d.Helper()
+	await(d, fmt.Sprint("study ", id, " runs trial ", number), time.Minute, func() bool { return d.study(id).Activity.Trial >= number })
 }
 
 // gatedSpace launches no server. Each trial ends once the file "open" is there.

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"io"
 	"math/rand/v2"
 	"net/http"
@@ -184,7 +183,7 @@ func TestDaemonKeepsDeadlines(t *testing.T) {
 	d.kill()
 	d.restart()
 	d.start("resume", timed).expect(0)
-	await(t, "a trial runs", time.Minute, func() bool { return d.study(timed).Activity.Trial > 0 })
+	d.awaitTrial(timed, 1)
 	var status struct {
 		End time.Time `json:"expected_end"`
 	}
@@ -208,7 +207,7 @@ func TestDaemonRetriesACrashButNotAVerdict(t *testing.T) {
 	missingFile := d.submit(1, "--workload", "prompts.txt")
 	check(t, os.Remove(filepath.Join(d.dir, "prompts.txt")))
 	for crash := 1; crash <= 4; crash++ {
-		await(t, fmt.Sprint("trial ", crash, " runs"), time.Minute, func() bool { return d.study(crashing).Activity.Trial == crash })
+		d.awaitTrial(crashing, crash)
 		d.signalProcess(childOf(d.process.cmd.Process.Pid), syscall.SIGKILL)
 	}
 	d.awaitStudy(crashing, "failed", "killed (4 times in a row)")

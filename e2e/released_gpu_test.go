@@ -95,7 +95,7 @@ func TestReleasedDaemonOutputsRemain(t *testing.T) {
 		d := u.serve()
 		d.write("space.yaml", gatedSpace)
 		id := d.submit(1, "--on-end", "cat >told.json")
-		await(t, "a trial runs", time.Minute, func() bool { return d.study(id).Activity.Trial > 0 })
+		d.awaitTrial(id, 1)
 		var running struct{ Activity json.RawMessage }
 		d.get("/api/v1/studies/"+id, &running)
 		results := map[string]result{
