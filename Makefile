@@ -42,9 +42,9 @@ ifneq ($(CGO),1)
 	@echo "Building without cgo (no C compiler, or CGO_ENABLED=0): autotune will tune, but cannot read GPUs." >&2
 endif
 
-# Most tests spend their time waiting for a server, so two share a core.
+# Most tests spend their time waiting for a server, so three share a core.
 test:
-	go test -timeout 20m -parallel $$((2 * $$(getconf _NPROCESSORS_ONLN))) ./...
+	go test -timeout 20m -parallel $$((3 * $$(getconf _NPROCESSORS_ONLN))) ./...
 	CGO_ENABLED=0 go test ./probe
 
 test-engines:

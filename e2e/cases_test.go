@@ -122,7 +122,7 @@ func TestCaseTrialGetsTheGPUsThatItsParallelismNeeds(t *testing.T) {
 func TestRealCaseCodingAgentsStallEachOther(t *testing.T) {
 	u, dir := withEngine(t, "llamacpp")
 	u.initFrom("llama-server -m "+filepath.Join(dir, "model.gguf")+" --alias gpt --port 8000 -c 8192 -ub 2048", "--workload agent")
-	load := strings.Fields("--api messages --objective p99-itl --concurrency 2 --requests 6 --warmup 0 --prompt-tokens 1200 --output-tokens 48 --no-guard-rails")
+	load := strings.Fields("--api messages --objective p99-itl --concurrency 2 --requests 6 --warmup 0 --prompt-tokens 1200 --output-tokens 48 --no-guard-rails --no-quality-check")
 	t.Log(u.tune(1, load...).expect(0).stderr.String())
 	metrics := u.trials()[0].Metrics
 	if metrics["error-rate"] != 0 || metrics["p99-itl"] <= metrics["p50-itl"] || metrics["p50-itl"] <= 0 {

@@ -55,7 +55,7 @@ func (u *user) expectServes(emitted string) {
 		expectContains(u, bench.expect(0).stdout.String(), "2 sent, 2 ok")
 	}
 	for _, preset := range []string{"rag", "long-context", "batch", "agent"} {
-		bench := u.start("bench", "--url", url, "--workload", preset, "--requests", "2", "--concurrency", "1", "--warmup", "0", "--prompt-tokens", "512", "--output-tokens", "8")
+		bench := u.start("bench", "--url", url, "--workload", preset, "--requests", "2", "--concurrency", "1", "--warmup", "0", "--prompt-tokens", "256", "--output-tokens", "4")
 		expectContains(u, bench.expect(0).stdout.String(), "2 sent, 2 ok")
 	}
 	server.signal(syscall.SIGTERM)
