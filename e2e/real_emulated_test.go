@@ -20,6 +20,8 @@ func TestRealVLLMOnAnEmulatedH100(t *testing.T) {
 	u.expectHealthyStudy(tuner, 6)
 	if said := tuner.stderr.String(); strings.Contains(said, "CPU build") {
 		t.Error("vLLM was taken for a CPU build")
+	} else if count := strings.Count(said, "the model has no MTP head"); count != 1 {
+		t.Errorf("a dropped value was named %d times", count)
 	}
 	// The interval from two pairs is so wide that a busy machine can leave even this gain unconfirmed.
 	best := u.best()

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"autotune/internal/feasibility"
 	"autotune/internal/plan"
 	"autotune/internal/record"
 	"autotune/internal/scheduler"
@@ -114,8 +115,11 @@ func (h *history) logBaseline() {
 			h.log.Info("the baseline's KV cache, in tokens", "reported", baseline.Engine.KVCapacityTokens, "estimated", expected.Tokens())
 		}
 		_, skipped := h.feasible.Narrow(baseline.Params)
+		_, inThePlan := feasibility.New(h.plan.Sizing).Narrow(h.plan.Baseline.Config)
 		for _, note := range skipped {
-			h.log.Info(note)
+			if !slices.Contains(inThePlan, note) {
+				h.log.Info(note)
+			}
 		}
 	}
 	var limits []string
