@@ -108,7 +108,10 @@ func (s *Snapshot) ExpectedEnd(now time.Time) time.Time {
 		return deadline
 	}
 	jobs := max(s.Study.Jobs, 1) // only the search's launches run side by side
-	left := time.Duration((f.Search+jobs-1)/jobs)*pace.Search + time.Duration(f.Pairs)*pace.Pair() + time.Duration(f.Ablations)*pace.Finalist + s.Study.CurveTime
+	left := time.Duration((f.Search+jobs-1)/jobs)*pace.Search + time.Duration(f.Pairs)*pace.Pair() + time.Duration(f.Ablations)*pace.Finalist
+	if f.Pairs > 0 || s.Study.Confirm == 0 { // the pairs measure the curves
+		left += s.Study.CurveTime
+	}
 	if end := now.Add(max(left-s.runningFor(now, pace), 0)); deadline.IsZero() || end.Before(deadline) {
 		return end
 	}

@@ -31,8 +31,12 @@ func TestNoPairsAreExpectedOnceTheBaselineIsLikelyToHold(t *testing.T) {
 			t.Errorf("%d pairs after %d trials of 6", got, ended+1)
 		}
 	}
-	if s.Study.Outcome.Best = 2; s.Forecast(time.Now()).Pairs != 3 {
-		t.Error("a winner gets no pairs")
+	now := time.Now()
+	if s.Study.CurveTime = time.Minute; !s.ExpectedEnd(now).Equal(now) {
+		t.Error("it expects curves, but no pair to measure them")
+	}
+	if s.Study.Outcome.Best = 2; s.ExpectedEnd(now).Sub(now) != 7*time.Minute {
+		t.Errorf("a winner's three pairs and curves take %v", s.ExpectedEnd(now).Sub(now))
 	}
 }
 
