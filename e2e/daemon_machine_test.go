@@ -11,7 +11,6 @@ import (
 
 	"autotune/internal/record"
 	"autotune/internal/store"
-	"autotune/launcher"
 )
 
 func TestDaemonUnitIsValid(t *testing.T) {
@@ -53,7 +52,10 @@ func BenchmarkIdleDaemon(b *testing.B) {
 	for b.Loop() {
 		d := newUser(b).serve()
 		resident := func(unit string) {
-			b.ReportMetric(float64(launcher.Identity{PID: d.process.cmd.Process.Pid}.ResidentBytes())/1e6, unit)
+			var size, pages, mapped float64 // how much of the binary is mapped depends on the page cache
+			must(fmt.Sscan(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/statm", d.process.cmd.Process.Pid)))), &size, &pages, &mapped))
+			b.ReportMetric(pages*float64(os.Getpagesize())/1e6, unit)
+			b.ReportMetric((pages-mapped)*float64(os.Getpagesize())/1e6, unit+"-private")
 		}
 		measure := func(unit string) {
 			time.Sleep(settling)
