@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"path/filepath"
@@ -129,9 +128,9 @@ func (d *daemon) awaitStudy(id, state, reason string) (study studyJSON) {
 }
 
 // awaitTrial waits until a study has begun a trial. It is "running" earlier, while it has no folder yet.
-func (d *daemon) awaitTrial(id string, number int) {
+func (d *daemon) awaitTrial(id string) {
 	d.Helper()
-	await(d, fmt.Sprint("study ", id, " runs trial ", number), time.Minute, func() bool { return d.study(id).Activity.Trial >= number })
+	await(d, "study "+id+" runs a trial", time.Minute, func() bool { return d.study(id).Activity.Trial > 0 })
 }
 
 // gatedSpace launches no server. Each trial ends once the file "open" is there.

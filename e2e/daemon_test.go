@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net/http"
@@ -183,7 +184,7 @@ func TestDaemonKeepsDeadlines(t *testing.T) {
 	d.kill()
 	d.restart()
 	d.start("resume", timed).expect(0)
-	d.awaitTrial(timed, 1)
+	d.awaitTrial(timed)
 	var status struct {
 		End time.Time `json:"expected_end"`
 	}
@@ -207,7 +208,7 @@ func TestDaemonRetriesACrashButNotAVerdict(t *testing.T) {
 	missingFile := d.submit(1, "--workload", "prompts.txt")
 	check(t, os.Remove(filepath.Join(d.dir, "prompts.txt")))
 	for crash := 1; crash <= 4; crash++ {
-		d.awaitTrial(crashing, crash)
+		await(t, fmt.Sprint("trial ", crash, " runs"), time.Minute, func() bool { return d.study(crashing).Activity.Trial == crash })
 		d.signalProcess(childOf(d.process.cmd.Process.Pid), syscall.SIGKILL)
 	}
 	d.awaitStudy(crashing, "failed", "killed (4 times in a row)")

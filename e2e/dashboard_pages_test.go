@@ -86,7 +86,7 @@ func TestDashboardPausesOnADoubleClickAndEndsWithFinalWords(t *testing.T) {
 
 	d.start("cancel", id).expect(0)
 	expired := d.submit(10, "--time", "1h")
-	d.awaitTrial(expired, 1)
+	d.awaitTrial(expired)
 	d.start("pause", expired).expect(0)
 	d.kill()
 	record := filepath.Join("autotune/queue", expired+".json")

@@ -286,7 +286,7 @@ func recordDaemon(u *user) []run {
 	await(d, "its hooks end", time.Minute, func() bool { s := d.study(finished); return s.OnEnd == "done" && s.Webhook != "pending" })
 	d.awaitStudy(submit(costSpace, "--trials 2 --slo speed>100", nil), "failed", "")
 	cancelled := submit(gatedSpace, "--trials 1", nil)
-	d.awaitTrial(cancelled, 1)
+	d.awaitTrial(cancelled)
 	d.awaitStudy(submit(gatedSpace, "--until "+time.Now().Add(3*time.Second).Format(time.RFC3339), nil), "expired", "")
 	d.start("cancel", submit(gatedSpace, "--trials 1", nil)).expect(0)
 	d.start("cancel", cancelled).expect(0)
@@ -306,7 +306,7 @@ func recordDaemon(u *user) []run {
 	}
 
 	running := submit(noGPU+strings.Replace(gatedSpace, "until", "mkdir first || until", 1), "--trials 3", nil)
-	d.awaitTrial(running, 2)
+	await(d, "its second trial runs", time.Minute, func() bool { return d.study(running).Activity.Trial == 2 })
 	submit(noGPU+gatedSpace, "--trials 1 --time 1h", map[string]any{"env": map[string]string{"NOTE": "from-the-submitter"}, "on_end": "echo $AUTOTUNE_STUDY_STATE $NOTE >>told"})
 	d.kill()
 	d.expectNothingRunning()

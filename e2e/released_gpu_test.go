@@ -95,7 +95,7 @@ func TestReleasedDaemonOutputsRemain(t *testing.T) {
 		d := u.serve()
 		d.write("space.yaml", gatedSpace)
 		id := d.submit(1, "--on-end", "cat >told.json")
-		d.awaitTrial(id, 1)
+		d.awaitTrial(id)
 		var running struct{ Activity json.RawMessage }
 		d.get("/api/v1/studies/"+id, &running)
 		results := map[string]result{

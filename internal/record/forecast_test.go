@@ -35,7 +35,10 @@ func TestNoPairsAreExpectedOnceTheBaselineIsLikelyToHold(t *testing.T) {
 	if s.Study.CurveTime = time.Minute; !s.ExpectedEnd(now).Equal(now) {
 		t.Error("it expects curves, but no pair to measure them")
 	}
-	if s.Study.Outcome.Best = 2; s.ExpectedEnd(now).Sub(now) != 7*time.Minute {
+	if s.Study.Outcome.Best = 2; s.Forecast(now).Pairs != 3 {
+		t.Error("a winner gets no pairs")
+	}
+	if s.ExpectedEnd(now).Sub(now) != 7*time.Minute {
 		t.Errorf("a winner's three pairs and curves take %v", s.ExpectedEnd(now).Sub(now))
 	}
 }
